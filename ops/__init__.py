@@ -1,0 +1,1 @@
+"""Numerics: kernels, the cell compiler and the ops. Private; use `import treadle`."""

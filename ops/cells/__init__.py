@@ -1,0 +1,1 @@
+"""The cell compiler: equations, derivatives, stages, generated kernels."""

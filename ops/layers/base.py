@@ -1,0 +1,124 @@
+"""The contract of an op. Its dataclass fields are its YAML options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from ops.errors import InputError
+from ops.initialisers import Init
+from ops.structure import Array, Layout, Shape
+
+if TYPE_CHECKING:
+    from ops.plan import Plan, Value
+    from ops.weights import Weight
+
+OPS: dict[str, type[Op]] = {}
+
+
+def option(doc: str, **arguments: Any) -> Any:
+    """A dataclass field with the sentence that the reference manual shows for it."""
+    return field(metadata={"doc": doc}, **arguments)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    shape: tuple[int, ...]  # as in PyTorch
+    init: Init
+    # A table is read by row. A statistic is stored with the weights, but no optimiser changes it.
+    kind: Literal["weight", "table", "statistic"] = "weight"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a NumPy implementation knows beside its arrays."""
+
+    shapes: Sequence[Shape]  # of the inputs
+    layouts: Mapping[str, Layout]
+    training: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        """The first input's rows."""
+        return self.layouts[self.shapes[0].level.name]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Op:
+    """Subclass with `name=` to register an op. Bad options and shapes raise `InputError`, keyed by the option."""
+
+    name: ClassVar[str]
+    arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs, a loss's target included
+    mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or on chance
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            cls.name = name
+            OPS[name] = cls
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        """The output's shape."""
+        return numbers(inputs[0])
+
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        return {}
+
+    def looks_ahead(self) -> bool:
+        """Whether a row's output needs more of its sequence than a carried state holds, which rules out windows."""
+        return False
+
+    def reference(self, inputs: Sequence[Array], weights: Mapping[str, Array], context: Context) -> Array:
+        """The output in plain float64 NumPy. Padding rows may hold anything."""
+        raise NotImplementedError
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        """Add the forward kernel calls to the plan, and register the backward ones with `plan.on_backward`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(Op):
+    """Reads scores and a `target`, and gives one loss for each row."""
+
+    arity = (2, 2)
+    weight: float = option("This loss's share of the training objective.", default=1.0)
+
+    def count(self, target: Array) -> float:
+        """What the summed loss is divided by, given the targets of the real rows."""
+        raise NotImplementedError
+
+    def predict(self, scores: Array, weights: Mapping[str, Array], context: Context) -> tuple[Array, Array | None]:
+        """For each row of scores, the predicted class or numbers, and the probability of each class or None."""
+        raise NotImplementedError
+
+
+def numbers(shape: Shape) -> Shape:
+    if shape.classes is not None:
+        raise InputError(f"it needs numbers, but its input {shape} holds ids. Put an embedding between them.", "input")
+    return shape
+
+
+def vectors(shape: Shape) -> Shape:
+    if len(numbers(shape).dims) != 1:
+        raise InputError(f"it needs vectors, but its input {shape} is an image. Put a flatten between them.", "input")
+    return shape
+
+
+def sequences(shape: Shape) -> Shape:
+    if vectors(shape).level.parent is None:
+        raise InputError(f"it needs a sequence, but its input {shape} has one row for each example.", "input")
+    return shape
+
+
+def at_least(op: Op, minimum: int, *options: str) -> None:
+    for name in options:
+        if (value := getattr(op, name)) is not None and value < minimum:
+            raise InputError(f"{name} must be at least {minimum}, not {value}.", name)
+
+
+def log_softmax(scores: Array) -> Array:
+    shifted = scores - scores.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))

@@ -1,0 +1,1 @@
+"""Configs, data, training and tasks. Private; use `import treadle`."""
