@@ -1,0 +1,7 @@
+# Adam, with the weight decay applied to the weights rather than added to the gradient.
+name: adamw
+lr: 0.001
+beta1: 0.9
+beta2: 0.999
+eps: 1.0e-8
+weight_decay: 0.01

@@ -1,0 +1,2 @@
+# The rate stays at optimizer.lr.
+name: constant

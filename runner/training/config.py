@@ -1,0 +1,57 @@
+"""The `trainer` and `schedule` sections of a config."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from ops.errors import InputError, suggest
+
+METRICS = ("loss", "accuracy", "root_accuracy", "span_f1", "macro_f1", "perplexity", "pearson", "mse")
+
+
+def higher_is_better(monitor: str) -> bool:
+    """The direction of `METRIC` or `NODE/METRIC`."""
+    return monitor.rsplit("/", 1)[-1] not in ("loss", "perplexity", "mse")
+
+
+@dataclass(frozen=True)
+class TrainerConfig:
+    epochs: int = 10
+    max_steps: int | None = None  # overrides epochs
+    clip_norm: float | None = None
+    accumulate: int = 1  # batches in one step
+    validate_every: int | None = None  # steps; by default, each epoch
+    patience: int | None = None  # validations without a better score before training stops
+    monitor: str = "loss"  # METRIC, or NODE/METRIC
+    checkpoint_every: int | None = None  # steps; each validation saves too
+
+    def __post_init__(self) -> None:
+        _at_least(self, 1, "epochs", "max_steps", "accumulate", "validate_every", "patience", "checkpoint_every")
+        if self.clip_norm is not None and not 0 < self.clip_norm < math.inf:
+            raise InputError(f"clip_norm must be above 0, not {self.clip_norm}. Use null for no clipping.", "clip_norm")
+        if (metric := self.monitor.rsplit("/", 1)[-1]) not in METRICS:
+            raise InputError(f"there is no metric {metric!r}.{suggest(metric, METRICS)}", "monitor")
+
+
+@dataclass(frozen=True)
+class ScheduleConfig:
+    name: Literal["constant", "cosine", "linear", "step", "exponential", "plateau"] = "constant"
+    warmup: int = 0  # steps
+    floor: float = 0.0  # the lowest rate after warm-up, as a share of optimizer.lr
+    factor: float = 0.5  # step, exponential and plateau multiply the rate by this
+    every: int = 1  # step: epochs between drops
+    patience: int = 1  # plateau: validations without a better score before a drop
+
+    def __post_init__(self) -> None:
+        _at_least(self, 0, "warmup")
+        _at_least(self, 1, "every", "patience")
+        if not 0 <= self.floor <= 1:
+            raise InputError(f"floor is a share of optimizer.lr, so it must be from 0 to 1, not {self.floor}.", "floor")
+        if not 0 < self.factor <= 1:
+            raise InputError(f"factor must be above 0 and at most 1, not {self.factor}.", "factor")
+
+
+def _at_least(config: object, minimum: int, *names: str) -> None:
+    for name in names:
+        if (value := getattr(config, name)) is not None and value < minimum:
+            raise InputError(f"{name} must be at least {minimum}, not {value}.", name)
