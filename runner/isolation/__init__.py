@@ -1,0 +1,1 @@
+"""Running one node alone, to check it."""

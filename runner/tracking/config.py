@@ -1,0 +1,46 @@
+"""Where runs are logged, and where the dashboard listens."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ops.errors import InputError
+
+DEFAULT_STORE = "mlflow.db"
+SQLITE = "sqlite:///"
+
+
+@dataclass(frozen=True)
+class TrackingConfig:
+    uri: str | None = None  # else MLFLOW_TRACKING_URI, else a SQLite file in the working directory
+    experiment: str | None = None  # else the name of the Treadle experiment
+    enabled: bool = True
+
+    def __post_init__(self) -> None:
+        if self.experiment is not None and not 0 < len(self.experiment.strip()) <= 250:
+            raise InputError("an experiment's name needs 1 to 250 characters.", "experiment")
+        if self.enabled and not re.match(r"(?!file:)[a-z][\w+.-]*://|databricks$", self.address):
+            source = "tracking.uri" if self.uri else "MLFLOW_TRACKING_URI"
+            raise InputError(
+                f"{source} must name a database or a server, such as sqlite:///runs.db or http://host:5000. "
+                "MLflow no longer stores runs in a plain folder.",
+                "uri",
+            )
+
+    @property
+    def address(self) -> str:
+        """The URI in use, password included. A SQLite path is absolute, so it means the same in any process."""
+        uri = self.uri or os.environ.get("MLFLOW_TRACKING_URI") or SQLITE + DEFAULT_STORE
+        if uri.startswith(SQLITE):
+            return SQLITE + str(Path(uri.removeprefix(SQLITE)).expanduser().absolute())
+        return uri
+
+
+@dataclass(frozen=True)
+class UiConfig:
+    port: int | None = None  # else the first free one from 5000
+
+    def __post_init__(self) -> None:
+        if self.port is not None and not 0 < self.port < 65536:
+            raise InputError(f"a port is a number from 1 to 65535, not {self.port}.", "port")
