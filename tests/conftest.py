@@ -1,0 +1,90 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@dataclass
+class Outcome:
+    status: int
+    output: str  # standard output and error
+    folder: Path | None  # the output folder; a sweep's own, for a sweep
+    result: dict | None  # its result.json
+
+
+@pytest.fixture(autouse=True)
+def own_tracking_store(monkeypatch):
+    """No test logs to the developer's own server."""
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets aren't in ../shared/data")
+    return folder
+
+
+def observe(folder, start):
+    """Calls `start() -> (status, output)` and finds the result that it wrote under `folder`."""
+
+    def results():
+        return {path: path.stat().st_mtime_ns for path in folder.rglob("result.json")}
+
+    before = results()
+    status, output = start()
+    written = [path for path, time in results().items() if before.get(path) != time]
+    if not written:
+        return Outcome(status, output, None, None)
+    path = min(written, key=lambda path: len(path.parts))
+    return Outcome(status, output, path.parent, json.loads(path.read_text()))
+
+
+def run_in(folder, *args, env=None, timeout=600):
+    """`run ARGS` in a process of its own. Fixtures of a wider scope import this."""
+
+    def start():
+        done = subprocess.run(
+            [sys.executable, "-m", "runner", *map(str, args)],
+            cwd=folder,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=timeout,
+        )
+        return done.returncode, done.stdout
+
+    return observe(folder, start)
+
+
+@pytest.fixture
+def run_cli(tmp_path, monkeypatch, capfd):
+    """`run ARGS` in this process, with tmp_path as the working directory."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args):
+        from runner.cli import main
+
+        def start():
+            capfd.readouterr()
+            status = main([str(arg) for arg in args])
+            return status, "".join(capfd.readouterr())
+
+        return observe(tmp_path, start)
+
+    return run
+
+
+@pytest.fixture
+def run_process(tmp_path):
+    return lambda *args, **options: run_in(tmp_path, *args, **options)
