@@ -1,0 +1,62 @@
+"""What `checkpoint=` and `resume=` refer to."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+
+from ops.errors import InputError, RunError
+from runner.tracking.config import TrackingConfig
+from runner.training.checkpoint import MODEL, RUN, SAVES
+from runner.training.console import note, warn
+from runner.training.storage import read_record, write_record
+
+# `last` is written down as a run starts. Searching for the newest checkpoint would skip a run that has none yet.
+LAST = Path("outputs") / "last.json"
+
+
+def find_run(reference: str, tracking_config: TrackingConfig) -> Path:
+    """A run's folder, or a checkpoint file, given either of those, an MLflow run id, or `last`."""
+    if reference == "last":
+        return _last()
+    path = Path(reference).expanduser().absolute()
+    try:
+        if path.is_dir() and path.name == SAVES and not is_run(path) and is_run(path.parent):
+            return path.parent
+        if path.is_file() or is_run(path):
+            return path
+    except OSError as error:
+        raise InputError(f"can't open {reference}: {error.strerror}.") from error
+    if re.fullmatch("[0-9a-f]{32}", reference):
+        from runner.tracking.lookup import run_folder
+
+        return run_folder(tracking_config, reference)
+    problem = "holds no training run" if path.is_dir() else "doesn't exist"
+    raise InputError(f"{reference} {problem}. Give a training run's output folder, its MLflow run id, or `last`.")
+
+
+def is_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (RUN, MODEL, SAVES))
+
+
+def mark_last(folder: Path) -> None:
+    folder = folder.absolute()
+    here = Path.cwd()
+    shown = folder.relative_to(here) if folder.is_relative_to(here) else folder  # so that the project can move
+    try:
+        write_record(LAST, {"folder": str(shown), "started": datetime.now().isoformat(" ", "seconds")})
+    except RunError as error:
+        warn(f"`last` will not mean this run: {error}")
+
+
+def _last() -> Path:
+    if not LAST.is_file():
+        raise InputError(
+            f"`last` means the training run started last in {Path.cwd()}, and there is none. "
+            "Train first, or give a run's output folder."
+        )
+    record = read_record(LAST)
+    folder = Path(record["folder"])
+    if not is_run(folder):
+        raise InputError(f"`last` is {folder}, which has been moved or deleted. Give a run's output folder instead.")
+    note(f"`last` is {folder}, started {record['started']}.")
+    return folder.absolute()

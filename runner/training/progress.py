@@ -1,0 +1,42 @@
+"""Where a run stands. With the weights, the optimiser and the carried state, this is all that resuming needs:
+the order of the data and the dropout masks are functions of the seed and of these counters."""
+
+from dataclasses import dataclass, field
+
+from runner.training.config import ScheduleConfig, higher_is_better
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    epoch: int = 0  # epochs finished
+    batch: int = 0  # batches taken from the next
+    items: int = 0
+    seconds: float = 0.0  # spent training
+    losses: dict[str, list[float]] = field(default_factory=dict)  # by node, the sum and count over the latest epoch
+    best_step: int | None = None
+    best_score: float | None = None
+    stale: int = 0  # validations since the best
+    plateau: int = 0  # validations since the best, or since the last drop of the rate
+    drops: int = 0
+
+    def beaten_by(self, score: float, monitor: str) -> bool:
+        if self.best_score is None:
+            return True
+        return score > self.best_score if higher_is_better(monitor) else score < self.best_score
+
+    def validated(self, score: float, monitor: str, schedule: ScheduleConfig) -> bool:
+        """Takes note of a validation, and says whether it is the best."""
+        if self.beaten_by(score, monitor):
+            self.best_step, self.best_score, self.stale, self.plateau = self.step, score, 0, 0
+            return True
+        self.stale += 1
+        if schedule.name == "plateau" and self.step >= schedule.warmup:
+            self.plateau += 1
+            if self.plateau >= schedule.patience:
+                self.plateau, self.drops = 0, self.drops + 1
+        return False
+
+    @property
+    def items_per_s(self) -> float:
+        return self.items / self.seconds if self.seconds > 0 else 0.0
