@@ -23,3 +23,12 @@ class Examples:
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
     # By field of ids: the unknown id, and for each id the chance that a training batch replaces it with that.
     word_dropout: dict[str, tuple[int, Array]] = field(default_factory=dict)
+    # Where the examples came from: the file, and each one's line in it.
+    source: str | None = None
+    lines: Array | None = None
+
+    def place(self, index: int) -> str:
+        """An example's file and line, for messages."""
+        if self.source is not None and self.lines is not None:
+            return f"{self.source}:{self.lines[index]}"
+        return f"example {index + 1}" + (f" of {self.source}" if self.source else "")

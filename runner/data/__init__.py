@@ -1,0 +1,1 @@
+"""From files to compact arrays, and from predictions back to files."""
