@@ -1,0 +1,113 @@
+"""A node's settings become a typed op: options checked, `FIELD.classes` looked up, cells found."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from ops.cells.cell import Cell
+from ops.errors import InputError, suggest
+from ops.layers import OPS
+from ops.layers.base import Op
+from ops.structure import Shape
+from runner.config.paths import find_config, list_configs
+from runner.config.typed import parse
+from runner.config.yaml_files import line_of, load_yaml
+from runner.graph.expand import Entry
+from runner.graph.specs import NODE_KEYS, Setting, about, given, option_names
+
+_hints = functools.cache(typing.get_type_hints)
+
+
+class OpMaker:
+    def __init__(
+        self, fields: Mapping[str, Shape], cells: Mapping[str, Setting], requires: Mapping[str, str], paths: list[str]
+    ) -> None:
+        self._fields, self._requires, self._paths = fields, requires, paths
+        self._cells = {name: _inline_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
+
+    def make(self, entry: Entry) -> Op:
+        cls = self._class(entry)
+        known = option_names(cls.name)
+        for name, setting in entry.settings.items():
+            if name not in known and name not in NODE_KEYS and setting.value is not None:
+                raise setting.error(f"node {entry.path!r} ({cls.name}) has no option {name!r}.{_hint(name, known)}")
+        with about(f"node {entry.path!r}"):
+            options = {}
+            for option in dataclasses.fields(cls):
+                if option.init and option.name in entry.settings:
+                    options[option.name] = self._value(_hints(cls)[option.name], entry.settings[option.name])
+                elif option.init and option.default is option.default_factory is dataclasses.MISSING:
+                    doc = option.metadata.get("doc", "")
+                    raise InputError(f"{cls.name} needs the option {option.name!r}. {doc}".strip(), entry.key)
+            try:
+                return cls(**options)
+            except InputError as error:
+                raise InputError(error.message, entry.key_of(error.key)) from None
+
+    def _class(self, entry: Entry) -> type[Op]:
+        setting = given(entry.settings, "op")
+        if setting is None:
+            for name, other in entry.settings.items():
+                if name not in NODE_KEYS and (hint := suggest(name, ("op", "block", "checkpoint"))).endswith("?"):
+                    raise other.error(f"node {entry.path!r} has no key {name!r}.{hint}")
+            # An override of a misspelt node arrives as a new node with one option.
+            hint = suggest(entry.path, set(self._paths) - {entry.path}) if "input" not in entry.settings else ""
+            raise InputError(f"there is no node {entry.path!r} with an `op` or a `block`.{hint}", entry.key)
+        name = setting.name(f"the op of {entry.path!r}")
+        if name in OPS:
+            return OPS[name]
+        if plugin := self._requires.get(name):
+            raise setting.error(
+                f"node {entry.path!r} needs the op {name!r} from the plug-in {plugin!r}. A checkpoint never loads "
+                f"code by itself: if you trust that file, name it with plugins=[{plugin}]."
+            )
+        raise setting.error(f"node {entry.path!r} has the op {name!r}, which doesn't exist.{suggest(name, OPS)}")
+
+    def _value(self, hint: Any, setting: Setting) -> Any:
+        value, kinds = setting.value, (hint, *typing.get_args(hint))
+        if Cell in kinds and not (value is None and type(None) in kinds):
+            return value if isinstance(value, Cell) else self._cell(setting)
+        if int in kinds and isinstance(value, str) and "." in value and value.rpartition(".")[2].isalpha():
+            value = self._classes(setting)
+        return parse(hint, value, setting.key)
+
+    def _classes(self, setting: Setting) -> int:
+        name, _, attribute = setting.value.rpartition(".")
+        name = dataclasses.replace(setting, value=name).outermost().value
+        with_ids = {f"{field}.classes": shape.classes for field, shape in self._fields.items() if shape.classes}
+        wanted = f"{name}.{attribute}"
+        if wanted not in with_ids:
+            raise setting.error(f"{wanted!r} is not the size of a field's vocabulary.{suggest(wanted, with_ids)}")
+        return with_ids[wanted]
+
+    def _cell(self, setting: Setting) -> Cell:
+        name = setting.name("cell")
+        if name not in self._cells:
+            path = find_config("cell", name) if name in list_configs("cell") else None
+            if path is None:
+                hint = suggest(name, {*self._cells, *list_configs("cell")})
+                raise setting.error(f"there is no cell {name!r} under `cells` or in conf/cell/.{hint}")
+            mapping = load_yaml(path)
+            try:
+                self._cells[name] = Cell.from_mapping(name, mapping)
+            except InputError as error:
+                line = line_of(path, error.key) if error.key else None
+                raise InputError(f"{path}:{line or 1}: {error.message}") from None
+        return self._cells[name]
+
+
+def _inline_cell(name: str, cell: Setting) -> Cell:
+    cell.entries(f"cell {name!r}")
+    try:
+        return Cell.from_mapping(name, cell.value)
+    except InputError as error:
+        raise InputError(error.message, f"{cell.key}.{error.key}" if error.key else cell.key) from None
+
+
+def _hint(name: str, known: list[str]) -> str:
+    hint = suggest(name, [*known, *(key for key in NODE_KEYS if key not in ("inputs", "source"))])
+    if not hint.endswith("?") and any(name in option_names(op) for op in OPS):
+        hint += f" If it is left over from another op, set `{name}: null`."
+    return hint

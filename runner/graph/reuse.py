@@ -1,0 +1,81 @@
+"""A cut in YAML: part of a trained model, presented as a block."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from ops.errors import InputError
+from runner.config.typed import parse
+from runner.graph.blocks import Definition
+from runner.graph.graph import Graph, Source, options_of
+from runner.graph.specs import Scope, Setting, about, given
+
+CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share")
+WeightsMode = Literal["share", "clone", "freeze"]
+
+
+class Reuse:
+    """The cuts of one model."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[Path, Graph] = {}
+        self._shared: dict[tuple[Path, str], str] = {}  # who holds each trained node's weights for `weights: share`
+
+    def definition(self, path: str, key: str, settings: Mapping[str, Setting], owns: bool) -> Definition:
+        with about(f"the cut {path!r}"):
+            checkpoint, start, end = settings["checkpoint"], given(settings, "start"), given(settings, "end")
+            weights = given(settings, "weights")
+            mode = parse(WeightsMode, weights.value, weights.key) if weights else "clone"
+            if end is None:
+                raise InputError("it needs `end`, the last node to take.", key)
+            folder = Path(checkpoint.name("checkpoint")).expanduser().absolute()
+            trained = self._graph(folder, checkpoint.key)
+            starts, last = [item.value for item in start.names("start")] if start else [], end.name("end")
+            try:
+                cut = trained.cut(starts, [last])
+            except InputError as error:
+                raise InputError(error.message, f"{key}.{error.key}") from None
+            if cut.losses:
+                raise end.error(f"it must end before the loss {cut.losses[0].path!r}. Give the new model its own loss.")
+
+        names = _local_names(cut)
+        owners = self._shared if mode == "share" and owns else {}
+        nodes = {}
+        for node in cut.nodes.values():
+            spec: dict[str, Any] = {"op": node.op.name, "input": [names[name] for name in node.inputs]}
+            spec |= options_of(node)
+            if "pretrained" in spec:
+                spec["pretrained"] = None
+            if node.parameters:
+                here = f"{path}.{names[node.path]}"
+                owner = owners.setdefault((folder, node.share or node.path), here)
+                source = dataclasses.asdict(Source(str(folder), node.path))
+                spec |= {"source": source, "frozen": mode == "freeze"} if owner == here else {"share": owner}
+            nodes[names[node.path]] = Setting(spec, f"{key}.{names[node.path]}", Scope())
+        inputs = [names[name] for name in cut.fields]
+        defaults = list(cut.fields) if set(cut.fields) <= set(trained.fields) else []
+        return Definition("cut", inputs, nodes, names[cut.outputs[0]], default_inputs=defaults, literal=True)
+
+    def _graph(self, folder: Path, key: str) -> Graph:
+        from runner.graph.trained import open_trained  # which builds graphs in its turn
+
+        if folder not in self._graphs:
+            self._graphs[folder] = open_trained(folder, key).graph
+        return self._graphs[folder]
+
+
+def _local_names(cut: Graph) -> dict[str, str]:
+    """Names without dots: the block that holds the whole cut is dropped, and other dots become underscores."""
+    parts = {path: path.split(".") for path in cut.nodes}
+    while all(len(part) > 1 for part in parts.values()) and len({part[0] for part in parts.values()}) == 1:
+        parts = {path: part[1:] for path, part in parts.items()}
+    names: dict[str, str] = {}
+    taken = set(CUT_KEYS)
+    for path in [*cut.nodes, *cut.fields]:
+        name = "_".join(parts.get(path) or path.split("."))
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names[path] = name
+    return names

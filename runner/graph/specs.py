@@ -1,0 +1,165 @@
+"""The raw material of a graph: values that remember where they were written, and the checks on their form."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ops.errors import InputError, suggest
+from ops.layers import OPS
+
+MAX_NODES = 10_000  # after expansion, uses of blocks included
+MAX_BLOCK_DEPTH = 32
+MAX_NAME = 200
+MAX_VALUE_DEPTH = 80
+MAX_MODEL_SIZE = 5_000_000  # values and characters
+MAX_ARGUMENT_SIZE = 100_000
+
+NODE_KEYS = ("op", "input", "inputs", "target", "share", "frozen", "init", "source")
+BLOCK_USE_KEYS = ("block", "input", "inputs", "share", "frozen", "init", "repeat")
+ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names that one use of a block, or the model itself, can see beside the data fields."""
+
+    prefix: str = ""
+    names: Collection[str] = ()
+    inputs: Mapping[str, Setting] = field(default_factory=dict)
+    args: Mapping[str, Setting] | None = None  # None where `$` is plain text
+
+    def holds(self, name: str) -> bool:
+        return name.partition(".")[0] in self.names
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A value, the config key to blame for it, and the scope of any name in it."""
+
+    value: Any
+    key: str
+    scope: Scope
+
+    def error(self, message: str) -> InputError:
+        return InputError(message, self.key)
+
+    def entries(self, what: str) -> dict[str, Setting]:
+        if not isinstance(self.value, dict):
+            raise self.error(f"{what} must be a mapping, not {brief(self.value)}.")
+        return {str(name): Setting(value, f"{self.key}.{name}", self.scope) for name, value in self.value.items()}
+
+    def name(self, what: str) -> str:
+        if isinstance(self.value, bool) or not isinstance(self.value, str | int):
+            raise self.error(f"{what} must be a name, not {brief(self.value)}.")
+        return str(self.value)
+
+    def names(self, what: str) -> list[Setting]:
+        """One name or a list of them, as a list."""
+        values = self.value if isinstance(self.value, list) else [self.value]
+        items = [dataclasses.replace(self, value=value) for value in values]
+        return [dataclasses.replace(item, value=item.name(what)) for item in items]
+
+    def outermost(self) -> Setting:
+        """This name, followed out through the inputs of blocks."""
+        name = self
+        while name.value in name.scope.inputs:
+            name = name.scope.inputs[name.value]
+        return name
+
+    def substituted(self) -> Setting:
+        """With each `$argument` replaced. A whole value keeps the key and scope of the place that gave it."""
+        if self.scope.args is None:
+            return self
+        if isinstance(self.value, str) and ARGUMENT.fullmatch(self.value):
+            return self._argument(self.value[1:])
+        budget = [MAX_ARGUMENT_SIZE]
+        value = self._fill(self.value, budget)
+        check_size(value, MAX_ARGUMENT_SIZE, self.key)
+        return Setting(value, self.key, dataclasses.replace(self.scope, args=None))
+
+    def _argument(self, name: str) -> Setting:
+        args = self.scope.args or {}
+        if name not in args:
+            raise self.error(f"the block has no argument {name!r}.{suggest(name, args) or ' Declare it under args.'}")
+        return args[name]
+
+    def _fill(self, value: Any, budget: list[int]) -> Any:
+        def text(match: re.Match[str]) -> str:
+            filled = str(self._argument(match[1]).value)
+            budget[0] -= len(filled)
+            if budget[0] < 0:
+                raise self.error(f"the arguments make this text longer than the limit of {MAX_ARGUMENT_SIZE:,}.")
+            return filled
+
+        if isinstance(value, dict):
+            return {name: self._fill(item, budget) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._fill(item, budget) for item in value]
+        if not isinstance(value, str):
+            return value
+        return self._argument(value[1:]).value if ARGUMENT.fullmatch(value) else ARGUMENT.sub(text, value)
+
+
+def brief(value: Any) -> str:
+    text = "nothing" if value is None else repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def check_size(value: Any, limit: int, key: str) -> None:
+    """Refuse a value that is too large or too deep, so that code which recurses over it is safe."""
+    pending, size = [(value, 0)], 0
+    while pending:
+        item, depth = pending.pop()
+        size += 1 + (len(item) if isinstance(item, str) else 0)
+        if size > limit or depth > MAX_VALUE_DEPTH:
+            limits = f"{limit:,} values and characters, nested {MAX_VALUE_DEPTH} deep"
+            raise InputError(f"{key} is past the limit of {limits}.", key)
+        if isinstance(item, dict | list):
+            pending += [(child, depth + 1) for child in (item.values() if isinstance(item, dict) else item)]
+
+
+def check_name(name: str, key: str, what: str) -> None:
+    if "." in name:
+        raise InputError(f"the {what} name {brief(name)} holds a dot, which separates the parts of a path.", key)
+    if not name or len(name) > MAX_NAME or not name.isprintable():
+        raise InputError(f"the {what} name {brief(name)} must be 1 to {MAX_NAME} printable characters.", key)
+
+
+def check_keys(settings: Mapping[str, Setting], known: Iterable[str], subject: str, what: str = "key") -> None:
+    """Refuse unknown keys. A null is allowed, since it is how a merged config removes a key."""
+    known = list(known)
+    for name, setting in settings.items():
+        if name not in known and setting.value is not None:
+            raise setting.error(f"{subject} has no {what} {name!r}.{suggest(name, known)}")
+
+
+def given(settings: Mapping[str, Setting], name: str) -> Setting | None:
+    setting = settings.get(name)
+    return None if setting is None or setting.value is None else setting
+
+
+def option_names(op: object) -> list[str]:
+    """The options of the op of this name, if there is one."""
+    known = isinstance(op, str) and op in OPS
+    return [option.name for option in dataclasses.fields(OPS[str(op)]) if option.init] if known else []
+
+
+def stale_options(old: object, new: object) -> set[str]:
+    """The keys that a node loses when its op changes."""
+    if old == new:
+        return set()
+    return {*option_names(old), "init", "source"} - set(option_names(new))
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Start the message of any error with what it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error.message}", error.key) from None
