@@ -1,0 +1,41 @@
+"""task=sync: send MLflow what it missed."""
+
+from pathlib import Path
+
+from ops.errors import InputError, RunError
+from runner.secrets import without_credentials
+from runner.tasks.job import Job, Result
+from runner.tracking import store
+from runner.tracking.backlog import find_runs
+from runner.tracking.delivery import Delivery
+
+
+def run(job: Job, result: Result) -> None:
+    address, named = job.config.tracking.address, job.config.input
+    public = without_credentials(address)
+    runs = find_runs(Path(named or "."))
+    if named and not runs:
+        raise InputError(f"there is no tracked run in {named}. Give a run's folder, or one that holds runs.", "input")
+    sent, failures, elsewhere = 0, [], set()
+    for folder, uri in runs:
+        # A journal never chooses the server: it may be someone else's, and the credentials are the user's.
+        if not named and uri.rstrip("/") != public.rstrip("/"):
+            if Delivery(folder, uri).is_pending():
+                elsewhere.add(uri)
+        elif (delivery := Delivery(folder, address)).is_pending():
+            try:
+                delivery.send()
+            except Exception as error:
+                failures.append(f"{folder}: {store.describe_failure(error)}")
+                if isinstance(error, ConnectionError):
+                    break
+            else:
+                print(f"Sent {folder} as the run {delivery.progress.run_id}.")
+                sent += 1
+    result.metrics["sync/runs"] = sent
+    if failures:
+        raise RunError(f"can't send to MLflow at {public}. Nothing is lost; try again later.\n" + "\n".join(failures))
+    if not sent:
+        print(f"No run under {named or 'this folder'} has anything left to send to {public}.")
+    for uri in sorted(elsewhere):
+        print(f"Some runs are waiting for another store. Send them with: {store.command_for('sync', uri)}")

@@ -1,0 +1,42 @@
+"""task=ui: open MLflow's dashboard on the store that runs are logged to."""
+
+import contextlib
+import signal
+
+from ops.errors import InputError, RunError
+from runner.secrets import without_credentials
+from runner.tasks.job import Job, Result
+from runner.tracking import dashboard, store
+
+
+def run(job: Job, result: Result) -> None:
+    address = job.config.tracking.address
+    public = without_credentials(address)
+    if (file := store.sqlite_file(address)) and not file.exists():
+        raise InputError(
+            f"there are no runs to show, as {file} doesn't exist. Train a model in this folder first, "
+            "or name the store with tracking.uri=."
+        )
+    port = None if store.is_server(address) else dashboard.free_port(job.config.ui.port)
+    try:
+        experiment = dashboard.experiment_to_show(address, job.config.tracking.experiment)
+    except InputError:
+        raise
+    except Exception as error:
+        raise RunError(f"can't open MLflow at {public}: {store.describe_failure(error)}.") from error
+    if port is None:
+        print(f"The runs are at {store.runs_link(public, experiment)}")
+        return
+    print(f"Starting MLflow on {public} ...", flush=True)
+    log = job.folder / "server.log"
+    # The server has its own process group, so it would outlive a signal that ended this process outright.
+    before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGHUP)}
+    try:
+        with contextlib.suppress(KeyboardInterrupt), dashboard.serve(address, port, log) as server:
+            link = store.runs_link(f"http://{dashboard.HOST}:{port}", experiment)
+            print(f"The runs are at {link}\nPress Ctrl-C to stop.", flush=True)
+            server.wait()
+            raise RunError(f"MLflow's server stopped. Its output is in {log}.")
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
