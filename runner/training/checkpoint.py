@@ -20,6 +20,7 @@ from runner.training.storage import DamagedError, read_arrays, read_record, writ
 MODEL = "weights.safetensors"
 SAVES = "checkpoints"
 RUN = "run.json"
+CONTINUED = "continued.json"
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Checkpoint:
     schema: Schema
     weights: dict[str, Array]
     step: int = 0
-    fingerprint: str | None = None
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of the data, by split
     training: TrainingState | None = None
     path: Path = field(default_factory=Path)  # the file that it was read from
 
@@ -49,7 +50,7 @@ class Checkpoint:
         weights, step = self.weights, self.step
         if self.training and self.training.best and not self.training.closing_best:
             weights, step = self.training.best, self.training.progress["best_step"]
-        return Checkpoint(self.config, self.schema, weights, step, self.fingerprint, None, self.path)
+        return Checkpoint(self.config, self.schema, weights, step, self.fingerprints, None, self.path)
 
 
 def save_model(folder: Path, config: Mapping[str, Any], schema: Schema, weights: Mapping[str, Array]) -> None:
@@ -139,7 +140,7 @@ def _record(checkpoint: Checkpoint) -> dict[str, Any]:
         "config": checkpoint.config,
         "schema": checkpoint.schema.to_json(),
         "step": checkpoint.step,
-        "fingerprint": checkpoint.fingerprint,
+        "fingerprints": checkpoint.fingerprints,
     }
 
 
@@ -157,6 +158,6 @@ def _read(path: Path) -> Checkpoint:
                 optimizer=part("optimizer/"), carried=part("carried/"), best=part("best/"), **record["training"]
             )
         schema = Schema.from_json(record["schema"])
-        return Checkpoint(record["config"], schema, weights, record["step"], record["fingerprint"], state, path)
+        return Checkpoint(record["config"], schema, weights, record["step"], record["fingerprints"], state, path)
     except (KeyError, TypeError) as error:
         raise DamagedError(path, "its record is incomplete") from error

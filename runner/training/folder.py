@@ -4,12 +4,12 @@ import fcntl
 import itertools
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
-from runner.training.checkpoint import MODEL, RUN, SAVES, Checkpoint, list_saves, write_model, write_save
+from ops.errors import InputError, RunError
+from runner.training.checkpoint import CONTINUED, MODEL, RUN, SAVES, Checkpoint, list_saves, write_model, write_save
 from runner.training.console import note
 from runner.training.storage import remove_partials, replacing, write_record
 
@@ -18,20 +18,20 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.latest: Path | None = None  # the newest save that is known to be intact
-        self._published: int | None = None  # the step of the weights in MODEL
+        self.published: int | None = None  # the step of the weights in MODEL
 
-    def describe(self, config: Mapping[str, Any], start: str | None, run_id: str | None = None) -> None:
+    def describe(self, config: Mapping[str, Any], start: str | None) -> None:
         """Stores enough to start again: the config, and the checkpoint that the first weights come from."""
-        write_record(self.path / RUN, {"config": config, "start": start, "run_id": run_id})
+        write_record(self.path / RUN, {"config": config, "start": start})
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Keeps this save and the one before it. Nothing is deleted until both new files are whole."""
         path = write_save(checkpoint, self.path)
         previous, self.latest = self.latest, path
         best = checkpoint.best()
-        if best.step != self._published:
+        if best.step != self.published:
             write_model(best, self.path / MODEL)
-            self._published = best.step
+            self.published = best.step
         if previous != path:
             for old in list_saves(self.path):
                 if old not in (path, previous):
@@ -74,7 +74,7 @@ def _locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def _earlier_run_set_aside(folder: Path) -> Iterator[None]:
     """Two runs' checkpoints must never mix, and the earlier ones must not be lost."""
-    names = [name for name in (MODEL, SAVES, RUN) if (folder / name).exists()]
+    names = [name for name in (MODEL, SAVES, RUN, CONTINUED) if (folder / name).exists()]
     if names in ([], [RUN]):
         (folder / RUN).unlink(missing_ok=True)
         yield
@@ -104,3 +104,5 @@ def _copy_run(source: Path, folder: Path) -> None:
         if file.is_file():
             with replacing(folder / file.relative_to(source)) as partial:
                 shutil.copyfile(file, partial)
+    with suppress(RunError):  # the source may be read-only
+        write_record(source / CONTINUED, {"folder": str(folder)})

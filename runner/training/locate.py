@@ -1,12 +1,13 @@
 """What `checkpoint=` and `resume=` refer to."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from ops.errors import InputError, RunError
 from runner.tracking.config import TrackingConfig
-from runner.training.checkpoint import MODEL, RUN, SAVES
+from runner.training.checkpoint import CONTINUED, MODEL, RUN, SAVES
 from runner.training.console import note, warn
 from runner.training.storage import read_record, write_record
 
@@ -23,6 +24,7 @@ def find_run(reference: str, tracking_config: TrackingConfig) -> Path:
         if path.is_dir() and path.name == SAVES and not is_run(path) and is_run(path.parent):
             return path.parent
         if path.is_file() or is_run(path):
+            _mention_continuation(path)
             return path
     except OSError as error:
         raise InputError(f"can't open {reference}: {error.strerror}.") from error
@@ -46,6 +48,13 @@ def mark_last(folder: Path) -> None:
         write_record(LAST, {"folder": str(shown), "started": datetime.now().isoformat(" ", "seconds")})
     except RunError as error:
         warn(f"`last` will not mean this run: {error}")
+
+
+def _mention_continuation(folder: Path) -> None:
+    with suppress(InputError):
+        later = Path(read_record(folder / CONTINUED)["folder"])
+        if is_run(later):
+            note(f"{folder} has since been resumed into {later}, which may be further on.")
 
 
 def _last() -> Path:

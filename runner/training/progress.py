@@ -14,6 +14,8 @@ class Progress:
     items: int = 0
     seconds: float = 0.0  # spent training
     losses: dict[str, list[float]] = field(default_factory=dict)  # by node, the sum and count over the latest epoch
+    validated_step: int | None = None
+    validation_due: bool = False
     best_step: int | None = None
     best_score: float | None = None
     stale: int = 0  # validations since the best

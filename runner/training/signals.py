@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from types import FrameType
 
 
+class Stopped(KeyboardInterrupt):
+    """An interruption at a point where the weights, the optimiser and the counters agree."""
+
+
 @dataclass
 class StopRequest:
     made: bool = False
 
     def check(self) -> None:
         if self.made:
-            raise KeyboardInterrupt
+            raise Stopped
 
 
 @contextmanager

@@ -1,0 +1,39 @@
+"""task=evaluate: scores a checkpoint on splits of its data, or on a labelled file."""
+
+from dataclasses import replace
+
+from ops.errors import InputError
+from runner.tasks.job import Job, Result
+from runner.training.config import higher_is_better
+from runner.training.display import show_compiling
+from runner.training.evaluation import Evaluator
+from runner.training.resuming import warn_of_changed_data
+from runner.training.setup import build_model, load_data, required_checkpoint
+from runner.training.summary import print_scores
+
+
+def run(job: Job, result: Result) -> None:
+    config, checkpoint = job.config, required_checkpoint(job)
+    splits = [config.split] if config.split else ["valid", "test"]
+    if config.input:
+        if config.split:
+            raise InputError("give split= or input=, not both. A file's scores are named test/METRIC.", "split")
+        config, splits = replace(config, data=replace(config.data, test=config.input)), ["test"]
+    show_compiling()
+    setup = build_model(config, checkpoint, with_data=False)
+    dataset = load_data(config, setup.schema, splits)
+    found = {split: dataset.splits[split] for split in splits if split in dataset.splits}
+    if not found:
+        raise InputError(f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train.")
+    if config.to_mapping()["data"] == checkpoint.config["data"]:
+        warn_of_changed_data(checkpoint, dataset.fingerprints)
+    evaluator = Evaluator(setup, found, config.batching, config.threads)
+    for split in found:
+        result.metrics |= evaluator.evaluate(split).checked_metrics()
+    if not result.metrics:
+        raise InputError("no row has a label to score against. To label the rows, use task=predict.")
+    result.steps = checkpoint.step
+    result.objective_name = f"{next(iter(found))}/{config.trainer.monitor}"
+    result.objective = result.metrics.get(result.objective_name)
+    result.maximise = higher_is_better(config.trainer.monitor)
+    print_scores(result.metrics)

@@ -1,0 +1,35 @@
+"""task=sample: continues a prompt with a trained language model."""
+
+import time
+from pathlib import Path
+
+from ops.errors import InputError
+from ops.kernels.cache import compile_seconds
+from runner.data.text import read_text
+from runner.tasks.job import Job, Result
+from runner.training.console import note, say
+from runner.training.display import show_compiling
+from runner.training.sampling import Sampler
+from runner.training.setup import build_model, required_checkpoint
+
+
+def run(job: Job, result: Result) -> None:
+    config, checkpoint = job.config, required_checkpoint(job)
+    if config.prompt and config.prompt_file:
+        raise InputError("give prompt= or prompt_file=, not both.", "prompt_file")
+    prompt = read_text(Path(config.prompt_file)) if config.prompt_file else config.prompt or ""
+    show_compiling()
+    sampler = Sampler(build_model(config, checkpoint, with_data=False), config.threads)
+    start = time.perf_counter() - compile_seconds()
+    text = sampler.continue_text(prompt, config.length, config.temperature, config.top_k, config.seed)
+    result.items_per_s = config.length / (time.perf_counter() - compile_seconds() - start)
+    if not config.output:
+        say(text)
+        return
+    output = Path(config.output)
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"can't write {output}: {error.strerror}.", "output") from error
+    note(f"Wrote {output}.")

@@ -1,0 +1,64 @@
+"""task=train: a new run, one that starts from `checkpoint=`, or one continued with `resume=`."""
+
+from pathlib import Path
+
+from ops.errors import InputError, RunError
+from runner.tasks.job import Job, Result
+from runner.tracking.tracker import Tracker
+from runner.training.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
+from runner.training.config import higher_is_better
+from runner.training.console import say
+from runner.training.folder import RunFolder, claim
+from runner.training.locate import mark_last
+from runner.training.resuming import stored_config
+
+
+def run(job: Job, result: Result) -> None:
+    config, source = job.config, job.checkpoint_folder
+    resumed = source if config.resume else None
+    if source and not resumed and job.folder.resolve() in (source.resolve(), source.resolve().parent):
+        raise InputError("a new run needs a folder of its own. To continue this one, use resume=.", "checkpoint")
+    result.objective_name = f"valid/{config.trainer.monitor}"
+    result.maximise = higher_is_better(config.trainer.monitor)
+    with claim(job.folder, resumed) as folder:
+        earlier = (read_run(resumed) or {}) if resumed else {}
+        start = earlier.get("start") if resumed else source and str(source)
+        if not resumed:
+            folder.describe(stored_config(config), start)
+        mark_last(job.folder)
+        saved = _latest_save(resumed, folder) if resumed else None
+        tracker = Tracker.start(
+            config.tracking,
+            job.folder,
+            job.run_name or config.name,
+            config.name,
+            run_id=saved.training.run_id if saved and saved.training else None,
+            tags={"sweep": job.sweep, "group": job.group},
+            continues=resumed if resumed and resumed.is_dir() else None,
+        )
+        result.status = "failed"
+        try:
+            # Imported only now, so that a run killed in its first second is already on record.
+            from runner.training.session import Session
+
+            session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None), start)
+            del saved
+            session.run()
+        except KeyboardInterrupt:
+            result.status = "interrupted"
+        except (InputError, RunError) as error:
+            tracker.tags({"error": str(error)})
+            raise
+        finally:
+            tracker.finish(result.status)
+            result.run_id = tracker.run_id
+
+
+def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:
+    if not list_checkpoints(resumed):
+        say("The run was stopped before its first save, so it starts again.")
+        return None
+    saved = load_checkpoint(resumed, "last")
+    if resumed.is_dir():
+        folder.latest = folder.path / saved.path.relative_to(resumed)
+    return saved

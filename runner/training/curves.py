@@ -1,0 +1,95 @@
+"""What training shows and logs as it goes."""
+
+from time import perf_counter
+
+from ops.structure import Batch
+from runner.tracking.tracker import Tracker
+from runner.training.console import say
+from runner.training.display import Display
+from runner.training.evaluation import Evaluation, outputs_of
+from runner.training.outputs import mean_losses
+from runner.training.progress import Progress
+from runner.training.sampling import Sampler, language_output
+from runner.training.setup import Setup
+
+POINTS = 100  # on a curve, unless that would leave more than LONGEST_GAP steps between two
+LONGEST_GAP = 1000
+SAMPLE_LENGTH = 200
+
+
+class Curves:
+    """Each point is the mean over the steps since the one before."""
+
+    def __init__(self, setup: Setup, progress: Progress, tracker: Tracker, display: Display) -> None:
+        self.progress, self.tracker, self.display = progress, tracker, display
+        self.outputs = outputs_of(setup)
+        self.sampler = Sampler(setup) if language_output(setup) else None
+        self._total = self._gap = 1
+        self._next_display = self._rate = self._loss = 0.0
+        self._open_window()
+
+    def begin_epoch(self, total_steps: int) -> None:
+        self._total, self._gap = total_steps, min(max(1, total_steps // POINTS), LONGEST_GAP)
+        self._open_window()
+
+    def stepped(self, batches: list[Batch], norm: float, rate: float) -> bool:
+        """Whether there is something to report. This runs at every step, so it does little."""
+        self._norms += norm
+        self._rate = rate
+        for batch in batches:
+            self._padding += batch.padding / len(batches)
+        return self.progress.step % self._gap == 0 or perf_counter() >= self._next_display
+
+    def report(self) -> None:
+        progress = self.progress
+        if progress.step % self._gap == 0:
+            self.log()
+        if (now := perf_counter()) >= self._next_display:
+            self._next_display = now + self.display.interval
+            loss = self._window_losses().get("train/loss", self._loss)
+            left = (self._total - progress.step) * progress.seconds / progress.step
+            self.display.update(self._epoch(), progress.step, self._total, loss, progress.items_per_s, left)
+
+    def log(self) -> None:
+        progress = self.progress
+        if steps := progress.step - self._step:
+            values = self._window_losses() | {
+                "train/lr": self._rate,
+                "train/gradient_norm": self._norms / steps,
+                "train/padding": self._padding / steps,
+                "train/items_per_s": (progress.items - self._items) / max(progress.seconds - self._seconds, 1e-9),
+            }
+            self._loss = values.get("train/loss", self._loss)
+            self.tracker.metrics(values, progress.step)
+            self._open_window()
+
+    def validated(self, evaluation: Evaluation | None, best: bool) -> None:
+        progress = self.progress
+        self.log()
+        scores = mean_losses(self.outputs, progress.losses, "train")
+        if evaluation:
+            self.tracker.metrics(evaluation.metrics, progress.step)
+            scores |= evaluation.metrics
+        shown = "  ".join(f"{name} {value:.4g}" for name, value in scores.items() if name.count("/") == 1)
+        say(f"epoch {self._epoch()}  step {progress.step}  {shown}{'  (best)' if best else ''}")
+        if self.sampler:
+            sample = self.sampler.continue_text("", SAMPLE_LENGTH, temperature=0.8)
+            self.tracker.text(f"samples/step-{progress.step:08}.txt", sample)
+            say(f"  sample: {' '.join(sample.split())[:68]}")
+
+    def _epoch(self) -> int:
+        """The one that the latest step belongs to, counted from 1."""
+        return self.progress.epoch + (self.progress.batch > 0)
+
+    def _open_window(self) -> None:
+        progress = self.progress
+        self._step, self._items, self._seconds = progress.step, progress.items, progress.seconds
+        self._losses = {path: list(sums) for path, sums in progress.losses.items()}
+        self._norms = self._padding = 0.0
+
+    def _window_losses(self) -> dict[str, float]:
+        sums = {
+            path: [total - self._losses[path][0], count - self._losses[path][1]]
+            for path, (total, count) in self.progress.losses.items()
+        }
+        return mean_losses(self.outputs, sums, "train")

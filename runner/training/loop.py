@@ -1,0 +1,236 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import NoReturn
+
+import numpy as np
+
+from ops.errors import InputError, RunError, suggest
+from ops.kernels.cache import compile_seconds
+from ops.network import Network
+from ops.optimizer import Optimizer
+from ops.structure import Array, Batch
+from runner.batching import Batcher
+from runner.config.schema import Config
+from runner.training.checkpoint import Checkpoint, TrainingState
+from runner.training.console import say
+from runner.training.curves import Curves
+from runner.training.evaluation import Evaluation, Evaluator
+from runner.training.folder import RunFolder
+from runner.training.progress import Progress
+from runner.training.resuming import stored_config
+from runner.training.schedule import rate_factor
+from runner.training.setup import Setup
+from runner.training.signals import Stopped, StopRequest
+
+
+class Trainer:
+    def __init__(self, config: Config, setup: Setup, folder: RunFolder) -> None:
+        assert setup.dataset is not None
+        self.config, self.setup, self.folder, self.dataset = config, setup, folder, setup.dataset
+        held_out = {split: examples for split, examples in self.dataset.splits.items() if split != "train"}
+        self.evaluator = Evaluator(setup, held_out, config.batching, config.threads)
+        self.validates = "valid" in held_out
+        self._check_monitor()
+        nodes = setup.graph.needed_for([node.path for node in setup.graph.losses])
+        self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
+        self.network = Network(nodes, setup.weights, threads=config.threads, seed=config.seed)
+        self.optimizer = Optimizer(config.optimizer, setup.weights, nodes, config.threads, config.trainer.clip_norm)
+        self.stored = stored_config(config, setup.graph)
+        self.progress = Progress()
+        self.best: dict[str, Array] = {}
+        self.best_evaluation: Evaluation | None = None
+        self._mark = 0.0
+
+    def restore(self, state: TrainingState, weights: dict[str, Array]) -> None:
+        self.progress = Progress(**state.progress)
+        self.optimizer.set_state(state.optimizer)
+        self.network.set_state(state.carried)
+        if self.progress.best_step is not None:
+            self.best = state.best or weights
+
+    def prepare(self) -> None:
+        self.network.prepare(self.batcher.largest(), True)
+
+    def train(self, curves: Curves, stop: StopRequest) -> None:
+        """Runs to the end, and leaves the best weights in the model. Saves before it raises `Stopped`."""
+        progress = self.progress
+        self._mark = _clock()
+        try:
+            if progress.validation_due:
+                self._validate(curves, stop)
+            while not self._done():
+                self._run_epoch(curves, stop)
+            self._close(curves, stop)
+        except Stopped:
+            self._save(curves)
+            raise
+
+    def out_of_patience(self) -> bool:
+        patience = self.config.trainer.patience
+        return patience is not None and self.progress.stale >= patience
+
+    def _done(self) -> bool:
+        options, progress = self.config.trainer, self.progress
+        reached = progress.step >= options.max_steps if options.max_steps else progress.epoch >= options.epochs
+        return reached or self.out_of_patience()
+
+    def _run_epoch(self, curves: Curves, stop: StopRequest) -> None:
+        config, options, progress = self.config, self.config.trainer, self.progress
+        count = self.batcher.count(progress.epoch)
+        if not count:
+            raise InputError("the training split is too short to make one batch. Give it more data.", "data.train")
+        total = options.max_steps or progress.step + _steps_left(progress, count, options.epochs, options.accumulate)
+        if progress.batch == 0:
+            self.network.reset_state()
+            progress.losses = {node.path: [0.0, 0.0] for node in self.setup.graph.losses}
+        curves.begin_epoch(total)
+        for batches in _groups(self.batcher.epoch(progress.epoch, progress.batch), options.accumulate):
+            if stop.made:
+                self._count_time()
+                raise Stopped
+            epochs = progress.epoch + progress.batch / count
+            rate = config.optimizer.lr * rate_factor(config.schedule, progress.step, total, epochs, progress.drops)
+            norm = self._step(batches, rate)
+            if progress.batch == count:
+                progress.epoch, progress.batch = progress.epoch + 1, 0
+            if curves.stepped(batches, norm, rate):
+                self._count_time()
+                curves.report()
+            if progress.step % options.validate_every == 0 if options.validate_every else progress.batch == 0:
+                self._count_time()
+                self._validate(curves, stop)
+            elif options.checkpoint_every and progress.step % options.checkpoint_every == 0:
+                self._count_time()
+                self._save(curves)
+            if self._done():
+                break
+        self._count_time()
+        curves.log()
+
+    def _step(self, batches: list[Batch], rate: float) -> float:
+        progress = self.progress
+        # To find the source of a NaN, the step must be run again from the state that it started with.
+        carried = self.network.state() if self.config.batching.strategy == "stateful" else None
+        losses = self.network.accumulate(batches, progress.step)
+        loss = 0.0
+        for total, _ in losses.values():
+            loss += total
+        norm = self.optimizer.step(rate) if math.isfinite(loss) else math.nan
+        if not math.isfinite(norm):
+            if carried is not None:
+                self.network.set_state(carried)
+            self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches)
+        for path, (total, count) in losses.items():
+            sums = progress.losses[path]
+            sums[0] += float(total)
+            sums[1] += float(count)
+        for batch in batches:
+            progress.items += int(batch.items)
+        progress.step += 1
+        progress.batch += len(batches)
+        return norm
+
+    def _validate(self, curves: Curves, stop: StopRequest) -> None:
+        progress = self.progress
+        progress.validation_due = True  # if it is interrupted, resuming starts with it
+        evaluation = self._evaluate(stop)
+        improved = False
+        if evaluation:
+            improved = progress.validated(self._score(evaluation), self.config.trainer.monitor, self.config.schedule)
+        if improved:
+            self.best = {}  # freed first, to keep the peak down
+            self.best, self.best_evaluation = self.setup.weights.arrays(), evaluation
+        progress.validation_due, progress.validated_step = False, progress.step
+        curves.validated(evaluation, improved)
+        self._mark = _clock()
+        self._save(curves)
+
+    def _close(self, curves: Curves, stop: StopRequest) -> None:
+        """The last weights get a validation of their own. `progress` doesn't record it, so that a run which is
+        extended later goes on exactly as one that never stopped here."""
+        progress, closing_best = self.progress, False
+        if progress.validated_step != progress.step:
+            evaluation = self._evaluate(stop)
+            if evaluation and progress.beaten_by(self._score(evaluation), self.config.trainer.monitor):
+                closing_best, self.best_evaluation = True, evaluation
+            curves.validated(evaluation, closing_best)
+        if progress.validated_step != progress.step or not self.folder.published:
+            self._save(curves, closing_best)
+        if self.best and not closing_best and progress.best_step != progress.step:
+            self.setup.weights.assign(self.best)
+            say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.config.trainer.monitor}.")
+
+    def _evaluate(self, stop: StopRequest) -> Evaluation | None:
+        if not self.validates:
+            return None
+        evaluation = self.evaluator.evaluate("valid", stop)
+        if evaluation.broken:
+            self.evaluator.network.reset_state()
+            self._diverged("validation loss", self.evaluator.network, [evaluation.broken])
+        return evaluation
+
+    def _score(self, evaluation: Evaluation) -> float:
+        name = f"valid/{self.config.trainer.monitor}"
+        if name not in evaluation.metrics:
+            raise InputError(f"there is no {name}: no validation row has a label that training has.", "data.valid")
+        return evaluation.metrics[name]
+
+    def _save(self, curves: Curves, closing_best: bool = False) -> None:
+        progress = self.progress
+        is_best = progress.best_step == progress.step
+        weights = self.best if is_best else self.setup.weights.arrays()
+        if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
+            raise RunError(f"the weight {broken[0]} is not finite after step {progress.step}. {self._advice()}")
+        best = {} if is_best else self.best
+        state = TrainingState(
+            asdict(progress), self.optimizer.state(), self.network.state(), best, closing_best, curves.tracker.run_id
+        )
+        fingerprints = dict(self.dataset.fingerprints)
+        self.folder.save(Checkpoint(self.stored, self.setup.schema, weights, progress.step, fingerprints, state))
+
+    def _diverged(self, what: str, network: Network, batches: list[Batch]) -> NoReturn:
+        from runner.isolation.blame import blame
+
+        step = self.progress.step
+        cause = blame(self.setup.graph, self.setup.weights, network, batches, step, self.folder.path)
+        raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{self._advice()}")
+
+    def _advice(self) -> str:
+        kept = f"The last good checkpoint is {self.folder.latest}." if self.folder.latest else "Nothing was saved yet."
+        return f"{kept} A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
+
+    def _count_time(self) -> None:
+        now = _clock()
+        self.progress.seconds += now - self._mark
+        self._mark = now
+
+    def _check_monitor(self) -> None:
+        monitor = self.config.trainer.monitor
+        if not self.validates:
+            if self.config.schedule.name == "plateau":
+                raise InputError("schedule=plateau needs a validation split. Give data.valid.", "schedule.name")
+        elif monitor not in (names := self.evaluator.metric_names("valid")):
+            raise InputError(f"this model has no metric {monitor!r}.{suggest(monitor, names)}", "trainer.monitor")
+
+
+def _clock() -> float:
+    """Stands still while a kernel compiles."""
+    return time.perf_counter() - compile_seconds()
+
+
+def _steps_left(progress: Progress, count: int, epochs: int, accumulate: int) -> int:
+    """Exact unless a token budget gives later epochs another number of batches."""
+    later = (epochs - progress.epoch - 1) * math.ceil(count / accumulate)
+    return math.ceil((count - progress.batch) / accumulate) + later
+
+
+def _groups(batches: Iterator[Batch], size: int) -> Iterator[list[Batch]]:
+    while group := list(itertools.islice(batches, size)):
+        yield group

@@ -1,0 +1,51 @@
+"""A model's outputs: what each loss node would predict, for the real rows of a batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ops.layers.base import Context, Loss
+from ops.network import Network
+from ops.node import Node
+from ops.structure import Array, Batch
+from ops.weights import Weights
+
+
+@dataclass(frozen=True)
+class Output:
+    node: Node  # a loss
+
+    @property
+    def op(self) -> Loss:
+        assert isinstance(self.node.op, Loss)
+        return self.node.op
+
+    @property
+    def scores(self) -> str:
+        return self.node.inputs[0]
+
+    @property
+    def target(self) -> str:
+        return self.node.inputs[-1]
+
+    @property
+    def level(self) -> str:
+        return self.node.input_shapes[-1].level.name
+
+    def predict(self, network: Network, weights: Weights, batch: Batch) -> tuple[Array, Array | None]:
+        """After `network.forward(batch)`."""
+        own = {name: weights[self.node.weight_name(name)].get() for name in self.node.parameters}
+        context = Context(self.node.input_shapes, batch.layouts)
+        values, probabilities = self.op.predict(network.value(self.scores), own, context)
+        real = batch.layouts[self.level].real
+        return values[real], None if probabilities is None else probabilities[real]
+
+
+def mean_losses(outputs: list[Output], sums: Mapping[str, list[float]], split: str) -> dict[str, float]:
+    """`SPLIT/loss`, weighted as in the objective, and each output's own where there are several."""
+    means = {path: total / count for path, (total, count) in sums.items() if count}
+    if not means:
+        return {}
+    named = {f"{split}/loss": sum(output.op.weight * means.get(output.node.path, 0.0) for output in outputs)}
+    if len(outputs) > 1:
+        named |= {f"{split}/{path}/loss": mean for path, mean in means.items()}
+    return named

@@ -1,0 +1,105 @@
+"""What a run leaves behind: its scores and next commands on the screen, and its artifacts in MLflow."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from ops.structure import Batch
+from runner.tasks.job import Job
+from runner.tracking.tracker import Tracker
+from runner.training.checkpoint import MODEL, SAVES, list_saves
+from runner.training.console import say, warn
+from runner.training.evaluation import Evaluation, outputs_of
+from runner.training.sampling import language_output
+from runner.training.scoring import Classes, Numbers
+from runner.training.setup import Setup
+
+WORST = 50
+MOST_CONFUSED_CLASSES = 1000  # the matrix is their square
+
+
+def print_scores(metrics: Mapping[str, float]) -> None:
+    """A table with a column for each split."""
+    splits = list(dict.fromkeys(key.split("/", 1)[0] for key in metrics))
+    names = list(dict.fromkeys(key.split("/", 1)[1] for key in metrics))
+    width = max(map(len, names), default=0)
+    say(" " * width + "".join(f"{split:>11}" for split in splits))
+    for name in names:
+        values = (metrics.get(f"{split}/{name}") for split in splits)
+        say(name.ljust(width) + "".join(_cell(value) for value in values))
+
+
+def command_for(job: Job, *arguments: str) -> str:
+    """A command that the user can paste. A stored config never loads plug-ins, so it names them again."""
+    plugins = [f"plugins=[{','.join(map(str, job.config.plugins))}]"] if job.config.plugins else []
+    program = "./run" if Path("run").is_file() else "run"
+    return shlex.join([program, *arguments, *plugins])
+
+
+def shown(folder: Path) -> str:
+    return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+
+
+def print_next_commands(job: Job, setup: Setup, link: str | None, more: str) -> None:
+    folder = shown(job.folder)
+    use = ("task=sample", "prompt=The ") if language_output(setup) else ("task=predict", "input=FILE")
+    say(f"\nThe model is in {folder}. Next:")
+    say(f"  {command_for(job, use[0], f'checkpoint={folder}', use[1])}")
+    say(f"  {command_for(job, 'task=evaluate', f'checkpoint={folder}')}")
+    say(f"  {command_for(job, f'resume={folder}', *more.split())}")
+    if link:
+        say(f"  {link}")
+
+
+def log_checkpoint(tracker: Tracker, folder: Path, latest: Path | None) -> None:
+    if (folder / MODEL).is_file():
+        tracker.file(folder / MODEL, f"checkpoint/{MODEL}")
+    if latest in list_saves(folder) and latest:
+        tracker.file(latest, f"checkpoint/{SAVES}/{latest.name}")
+
+
+def log_errors(tracker: Tracker, setup: Setup, evaluation: Evaluation) -> None:
+    """The worst predictions, and the confusion matrix."""
+    assert setup.dataset is not None
+    outputs = outputs_of(setup)
+    for output in outputs:
+        scorer = evaluation.scorers[output.node.path]
+        prefix = f"{evaluation.split}/{output.node.path}" if len(outputs) > 1 else evaluation.split
+        if isinstance(scorer, Classes | Numbers) and (worst := scorer.worst(WORST)):
+            rows = [[setup.dataset.describe(evaluation.split, output.level, row), *rest] for row, *rest in worst]
+            columns = ["input", "target", "predicted", "probability" if isinstance(scorer, Classes) else "error"]
+            tracker.table(f"{prefix}/worst_predictions", columns, rows)
+        if isinstance(scorer, Classes) and len(scorer.labels) <= MOST_CONFUSED_CLASSES:
+            tracker.confusion(f"{prefix}/confusion", scorer.labels, scorer.confusion())
+
+
+def log_model_views(tracker: Tracker, setup: Setup, batch: Batch | None, folder: Path) -> None:
+    """The graph's picture and the isolation configs. They wait until training has freed its memory."""
+    with _optional("the graph's picture"):
+        from runner.graph.draw import picture
+
+        tracker.bytes(*picture(setup.graph))
+    if batch is not None:
+        with _optional("the isolation configs"):
+            from runner.isolation.capture import write_configs
+
+            write_configs(setup.graph, setup.weights, batch, folder / "isolation")
+    if (folder / "isolation").is_dir():
+        tracker.file(folder / "isolation", "isolation")
+
+
+@contextmanager
+def _optional(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The model is trained and saved, and no extra may turn that into a failure.
+        warn(f"couldn't log {what}: {error}")
+
+
+def _cell(value: float | None) -> str:
+    if value is None:
+        return " " * 11
+    return f"{value:11.4f}" if abs(value) < 1e5 else f"{value:11.3g}"
