@@ -1,0 +1,119 @@
+"""Finds the node where a step stopped being finite, by running the step again."""
+
+import dataclasses
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ops.layers.base import Loss
+from ops.network import Network
+from ops.node import Node
+from ops.structure import EXAMPLE, Array, Batch
+from ops.weights import Weights
+from runner.config.paths import shown
+from runner.graph.graph import Graph
+from runner.isolation import rows
+from runner.isolation.capture import case_from
+from runner.isolation.case import Case, Kernels, differentiable_inputs
+from runner.isolation.writing import write_case
+from runner.plugins import plugin_of
+
+
+def blame(
+    graph: Graph,
+    weights: Weights,
+    network: Network,
+    batches: Sequence[Batch],
+    step: int,
+    folder: Path,
+    training: bool = True,
+) -> str:
+    """Names the first node to give NaN or infinity, and writes its config in `folder/isolation`.
+
+    `network` must carry the recurrent state that the step began with.
+    """
+    before = weights.arrays()  # a pass in training mode moves running statistics
+    try:
+        with np.errstate(all="ignore"):
+            found = _search(graph, weights.clone(), network, batches, step, training)
+    finally:
+        weights.assign(before)
+    if found is None:
+        return "Every node's output and gradients are finite, but too large to add up."
+    case, sentence = found
+    try:
+        path = write_case(case, folder / "isolation", f"This node stopped a run with {step} steps done.")
+    except OSError as error:
+        return f"{sentence} Its isolation config couldn't be written: {error.strerror}."
+    command = ["run", "task=isolate", f"isolation_file={shown(path)}"]
+    if plugin := plugin_of(type(case.node.op)):
+        command.append(f"plugins=[{plugin}]")
+    return f"{sentence}\nTo run it alone on the same inputs: {shlex.join(command)}"
+
+
+def _search(
+    graph: Graph, weights: Weights, network: Network, batches: Sequence[Batch], step: int, training: bool
+) -> tuple[Case, str] | None:
+    for batch in batches:
+        network.forward(batch, training=training, step=step)
+        # Every node's value joins the fields, so that one selection strips the padding from all.
+        shapes = {name: graph.shape(name) for name in [*graph.fields, *graph.nodes]}
+        values = {name: network.value(name) if name in graph.nodes else batch.values[name] for name in shapes}
+        real, _ = rows.select(Batch(values, batch.layouts), shapes, range(batch.layouts[EXAMPLE.name].rows))
+        found = _forward(graph, weights, real) or (_backward(graph, weights, real) if training else None)
+        if found:
+            return found
+    return None
+
+
+def _forward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] | None:
+    for node in graph.nodes.values():
+        if not _finite(real.values[node.path]):
+            case = _case(node, weights, real)
+            sources = {f"its input {name!r}": case.batch.values[name] for name in differentiable_inputs(case.node)}
+            sources |= {f"its weight {name!r}": array for name, array in case.weights.items()}
+            cause = next((f", as is {name}" for name, array in sources.items() if not _finite(array)), "")
+            return case, f"{_named(node)} is the first whose output is NaN or infinite{cause}."
+    return None
+
+
+def _backward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] | None:
+    """Each node runs alone, as the whole network only has each gradient's sum over all that read it."""
+    gradients: dict[str, Array] = {}
+    for node in reversed(list(graph.nodes.values())):
+        if isinstance(node.op, Loss):
+            share = node.op.weight / (node.op.count(real.values[node.inputs[-1]]) or 1)
+            gradients[node.path] = np.full_like(real.values[node.path], share)
+        if node.path not in gradients or not _needs_gradient(graph, node.path):
+            continue
+        case = dataclasses.replace(_case(node, weights, real), output_gradient=gradients[node.path])
+        outputs = Kernels(case).run(case.batch, gradients[node.path], training=True)
+        made = {} if node.frozen else {f"its weight {n!r}": array for n, array in outputs.weight_gradients.items()}
+        for name, own_name in zip(node.inputs, case.node.inputs, strict=True):
+            if own_name in outputs.input_gradients and _needs_gradient(graph, name):
+                gradients[name] = made[f"its input {name!r}"] = (
+                    gradients.get(name, 0) + outputs.input_gradients[own_name]
+                )
+        for name, array in made.items():
+            if not _finite(array):
+                sentence = f"{_named(node)} is the first, going backward, to give a gradient that is NaN or infinite"
+                return case, f"{sentence}: that of {name}."
+    return None
+
+
+def _needs_gradient(graph: Graph, name: str) -> bool:
+    return any(node.parameters and not node.frozen for node in graph.needed_for([name]))
+
+
+def _case(node: Node, weights: Weights, real: Batch) -> Case:
+    return case_from(node, weights, [real.values[name] for name in node.inputs], real.layouts)
+
+
+def _named(node: Node) -> str:
+    return f"Node {node.path!r} ({node.op.name})"
+
+
+def _finite(array: Array) -> bool:
+    return bool(np.isfinite(array).all())

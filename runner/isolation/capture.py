@@ -1,0 +1,64 @@
+"""What each node reads in a real batch.
+
+The values come from the float64 references, so capturing compiles and runs no kernel.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ops.node import Node
+from ops.structure import Array, Batch, Layout
+from ops.weights import Weights
+from runner.graph.graph import Graph
+from runner.isolation import rows
+from runner.isolation.case import Case, Kernels, alone, weights_of
+from runner.isolation.writing import write_case
+
+EXAMPLES = 2
+LONGEST_SEQUENCE = 12
+MOST_WEIGHTS = 1_000_000  # in one logged config; the checkpoint has the rest
+
+
+def write_configs(graph: Graph, weights: Weights, batch: Batch, folder: Path) -> None:
+    """One config for each node, with the output that it should give."""
+    for case in capture(graph, weights, batch, graph.nodes):
+        if sum(array.size for array in case.weights.values()) <= MOST_WEIGHTS:
+            write_case(case, folder)
+        else:
+            fresh = dataclasses.replace(case, weights={}, expected=None)
+            write_case(fresh, folder, "The trained weights are too large to log, so this runs with fresh ones.")
+
+
+def capture(graph: Graph, weights: Weights, batch: Batch, paths: Iterable[str]) -> Iterator[Case]:
+    """A case for each of these nodes, on a few short examples of the batch."""
+    paths = list(paths)
+    nodes = graph.needed_for(paths)
+    fields = {name: graph.fields[name] for node in nodes for name in node.inputs if name in graph.fields}
+    small, _ = rows.select(batch, fields, rows.small_examples(batch, fields, EXAMPLES), longest=LONGEST_SEQUENCE)
+    values = dict(small.values)
+    for node in nodes:
+        case = case_from(node, weights, [values[name] for name in node.inputs], small.layouts)
+        try:
+            output = case.reference(*case.float64())
+        except NotImplementedError:
+            output = Kernels(case).forward(case.batch)
+        with np.errstate(over="ignore"):
+            values[node.path] = output.astype(np.float32)
+        if node.path in paths:
+            yield dataclasses.replace(case, expected=values[node.path])
+
+
+def case_from(node: Node, weights: Weights, inputs: list[Array], layouts: dict[str, Layout]) -> Case:
+    """`inputs` and `layouts` have no padding."""
+    arrays, node = weights_of(node, weights), alone(node)
+    if node.op.name == "embedding" and arrays:
+        # Only the rows that are read: a table can be hundreds of megabytes.
+        used, ids = np.unique(inputs[0], return_inverse=True)
+        shape = dataclasses.replace(node.input_shapes[0], classes=len(used))
+        node, inputs = dataclasses.replace(node, input_shapes=(shape,)), [ids]
+        arrays = {name: table[used] for name, table in arrays.items()}
+    used_layouts = {name: layouts[name] for name in rows.levels_of(node.input_shapes)}
+    return Case(node, arrays, Batch(dict(zip(node.inputs, inputs, strict=True)), used_layouts))

@@ -1,0 +1,94 @@
+"""task=isolate: runs nodes alone, and checks each."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from ops.errors import InputError, RunError
+from runner.config.paths import group_folders
+from runner.config.typed import join
+from runner.isolation.capture import capture
+from runner.isolation.case import Case, generate, weights_of
+from runner.isolation.checks import Report, check
+from runner.isolation.reading import load_case, read_case
+from runner.isolation.report import COLUMNS, print_table, table_rows
+from runner.isolation.sample import real_batch
+from runner.isolation.writing import write_case
+from runner.tasks.job import Job, Result
+from runner.tracking.tracker import Tracker
+from runner.training.console import say
+from runner.training.display import show_compiling
+from runner.training.setup import open_model
+
+
+def run(job: Job, result: Result) -> None:
+    config = job.config
+    show_compiling()
+    cases = list(_cases(job))
+    name = job.run_name or f"isolate {cases[0].node.path if len(cases) == 1 else config.node or 'all'}"
+    tracker = Tracker.start(
+        config.tracking, job.folder, name, config.name, tags={"task": "isolate", "sweep": job.sweep}
+    )
+    try:
+        tracker.provenance(job.command, None)
+        reports = [check(case, config.threads, config.seed) for case in cases]
+        _publish(reports, tracker, result)
+        _save_failures(job, cases, reports, tracker)
+    except BaseException as error:
+        tracker.finish("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+        raise
+    else:
+        tracker.finish("finished")
+    finally:
+        result.run_id = tracker.run_id
+    say("The node passed." if len(reports) == 1 else f"All {len(reports)} nodes passed.")
+
+
+def _cases(job: Job) -> Iterator[Case]:
+    config = job.config
+    if sum(map(bool, (config.isolation, config.isolation_file, config.node))) > 1:
+        raise InputError("+isolation=, isolation_file= and node= each choose what to check. Give only one.")
+    if config.isolation_file:
+        yield load_case(Path(config.isolation_file).absolute(), config.seed)
+    elif config.isolation:
+        try:
+            yield read_case(config.isolation, group_folders("isolation"), config.seed)
+        except InputError as error:
+            raise InputError(error.message, join("isolation", error.key)) from None
+    else:
+        captured = config.isolate.inputs == "captured"
+        setup = open_model(job, with_data=captured)
+        nodes = setup.graph.under(config.node, "node") if config.node else list(setup.graph.nodes.values())
+        if captured:
+            yield from capture(setup.graph, setup.weights, real_batch(config, setup), [node.path for node in nodes])
+        else:
+            yield from (generate(node, weights_of(node, setup.weights), config.seed) for node in nodes)
+
+
+def _publish(reports: list[Report], tracker: Tracker, result: Result) -> None:
+    print_table(COLUMNS, table_rows(reports))
+    say("Each figure is the worst error, as a share of the largest value. A dash: not checked.")
+    result.metrics["isolate/nodes"] = len(reports)
+    result.metrics["isolate/failed"] = sum(bool(report.failures) for report in reports)
+    for report in reports:
+        for name, finding in report.findings.items():
+            if finding.error is not None and math.isfinite(finding.error):
+                result.metrics[f"isolate/{name}"] = max(finding.error, result.metrics.get(f"isolate/{name}", 0))
+    tracker.table("isolation", COLUMNS, table_rows(reports))
+    tracker.metrics(result.metrics, 0)
+
+
+def _save_failures(job: Job, cases: list[Case], reports: list[Report], tracker: Tracker) -> None:
+    """Raises if there are any, with a config that repeats each."""
+    failures = [failure for report in reports for failure in report.failures]
+    if not failures:
+        return
+    if not (job.config.isolation or job.config.isolation_file):
+        folder = job.folder / "isolation"
+        for case, report in zip(cases, reports, strict=True):
+            if report.failures:
+                write_case(case, folder)
+        tracker.file(folder, "isolation")
+        failures.append(f"Configs that repeat this are in {folder}.")
+    tracker.text("failures.txt", "\n".join(failures))
+    raise RunError("\n".join(failures))

@@ -1,0 +1,58 @@
+"""task=profile: the time, arithmetic and memory of each node in a training step."""
+
+from collections.abc import Sequence
+
+from ops.network import Network, NodeProfile
+from runner.isolation.report import print_table
+from runner.isolation.sample import real_batch
+from runner.tasks.job import Job, Result
+from runner.tracking.tracker import Tracker
+from runner.training.console import say
+from runner.training.display import show_compiling
+from runner.training.setup import open_model
+
+COLUMNS = ("node", "op", "forward ms", "backward ms", "share", "GFLOP/s", "memory MB")
+
+
+def run(job: Job, result: Result) -> None:
+    config = job.config
+    show_compiling()
+    setup = open_model(job)
+    nodes = list(setup.graph.nodes.values())
+    shown = setup.graph.under(config.node, "node") if config.node else nodes
+    batch = real_batch(config, setup)
+    network = Network(nodes, setup.weights, threads=config.threads, seed=config.seed)
+    profiles = network.profile(batch, config.profile.repeats)
+
+    whole = list(profiles.values())
+    rows = [[node.path, node.op.name, *_figures([profiles[node.path]], whole)] for node in shown]
+    rows.append(["whole model", "", *_figures(whole, whole)])
+    if config.profile.source:
+        for node in shown:
+            for name, source in network.sources(node.path).items():
+                say(f"# {node.path}: {name}\n{source}")
+    print_table(COLUMNS, rows)
+    say(f"One batch of {batch.items:,} items on {config.threads} thread(s), without the optimiser or batching.")
+
+    for path, profile in profiles.items():
+        result.metrics[f"profile/{path}/forward_s"] = profile.forward_s
+        result.metrics[f"profile/{path}/backward_s"] = profile.backward_s
+    # Only now, so that loading MLflow doesn't compete with what is timed.
+    tags = {"task": "profile", "sweep": job.sweep}
+    tracker = Tracker.start(config.tracking, job.folder, job.run_name or "profile", config.name, tags=tags)
+    tracker.provenance(job.command, None)
+    tracker.table("profile", COLUMNS, rows)
+    tracker.finish("finished")
+    result.run_id = tracker.run_id
+
+
+def _figures(profiles: Sequence[NodeProfile], whole: Sequence[NodeProfile]) -> list[str]:
+    forward, backward = sum(p.forward_s for p in profiles), sum(p.backward_s for p in profiles)
+    flops, seconds = sum(p.flops for p in profiles), forward + backward
+    return [
+        f"{forward * 1e3:.3f}",
+        f"{backward * 1e3:.3f}",
+        f"{seconds / (sum(p.forward_s + p.backward_s for p in whole) or 1):.0%}",
+        f"{flops / seconds / 1e9:.1f}" if flops and seconds else "-",
+        f"{sum(p.bytes for p in profiles) / 1e6:.2f}",
+    ]
