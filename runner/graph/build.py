@@ -150,14 +150,23 @@ class _Builder:
 
         owner = self.nodes[entry.owner]
         root = self.nodes[owner.share or owner.path]
-        _check_shareable(node, root, entry.key_of("share") if "share" in entry.settings else entry.layers[-1].key)
-        if own_init and not entry.twin:
-            raise own_init.error(f"its weights belong to {root.path!r}, so set init there.")
-        # A twin has the settings of its block's definition, which a change to the owner alone overrules.
-        from_definition = bool(entry.twin and frozen_by and frozen_by.key.startswith(entry.key + "."))
-        if frozen_by and frozen != root.frozen and not from_definition:
-            raise frozen_by.error(f"its weights belong to {root.path!r}, so set frozen there.")
+        _check_shareable(node, root, self.expansion.share_key(entry))
+        for name, setting in (("init", own_init or blocks_init), ("frozen", frozen_by)):
+            if setting and self._is_about_the_sharer(entry, setting) and (name == "init" or frozen != root.frozen):
+                raise setting.error(f"its weights belong to {root.path!r}, so set {name} there.")
         return dataclasses.replace(node, share=root.path, frozen=root.frozen)
+
+    def _is_about_the_sharer(self, entry: Entry, setting: Setting) -> bool:
+        """A setting that the owner has too, from a block's definition or a block around both, is the owner's."""
+        owner = self.entries[str(entry.owner)]
+        seen = [*owner.layers, *owner.handed_down.values()]
+        seen += [
+            use
+            for path, each in self.expansion.uses.items()
+            if owner.path.startswith(path + ".")
+            for use in each.layers
+        ]
+        return not any(setting.key in (each.key, f"{each.key}.init", f"{each.key}.frozen") for each in seen)
 
     def _outputs(self, outputs: Setting | None) -> tuple[str, ...]:
         if outputs:
@@ -183,3 +192,18 @@ class _Builder:
     def _sources(self) -> dict[str, Source]:
         found = {path: given(entry.settings, "source") for path, entry in self.entries.items() if not entry.owner}
         return {path: parse(Source, source.value, source.key) for path, source in found.items() if source}
+
+
+def _check_shareable(node: Node, owner: Node, key: str) -> None:
+    if not node.parameters:
+        raise InputError(f"{node.op.name} has no weights to share.", key)
+    for name, parameter in node.parameters.items():
+        if name not in owner.parameters:
+            has = ", ".join(owner.parameters) or "none"
+            raise InputError(f"it needs the weight {name!r}, and {owner.path!r}, which it shares, has {has}.", key)
+        if (shape := owner.parameters[name].shape) != parameter.shape:
+            raise InputError(
+                f"its {name} has shape {list(parameter.shape)}, but that of {owner.path!r}, which it shares, has "
+                f"{list(shape)}. Give both the same options, and inputs of the same size.",
+                key,
+            )

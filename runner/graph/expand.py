@@ -82,6 +82,12 @@ class Expansion:
             path = self.blocks[path].output
         return self.blocks[path].output if path in self.blocks else path
 
+    def share_key(self, entry: Entry) -> str:
+        """The `share` that makes this entry a sharer: its own, or that of a block around it."""
+        while entry.twin:
+            entry = self.uses[entry.path.rpartition(".")[0]]
+        return entry.key_of("share")
+
     def position(self, path: str) -> list[int]:
         """Sorts nodes as they are written, with each block's nodes in the place of its use."""
         parts = path.split(".")
@@ -168,7 +174,9 @@ class Expansion:
     def _open_repeat(self, use: Entry, definition: Definition, inputs: list[Setting], copies: list[str]) -> None:
         """A repeat is a block of numbered copies, each of which reads the one before as its first input."""
         if not inputs:
-            raise InputError(f"{use.path!r} can't repeat: block {definition.name!r} has no input.", use.key_of("repeat"))
+            raise InputError(
+                f"{use.path!r} can't repeat: block {definition.name!r} has no input.", use.key_of("repeat")
+            )
         aliases = {f"input {index}": name for index, name in enumerate(inputs)}
         scope = Scope(use.path + ".", set(copies), aliases)
         self.blocks[use.path] = Block(f"{len(copies)} x {definition.name}", scope.prefix + copies[-1])
@@ -225,7 +233,9 @@ def _inherit(entry: Entry, owner: Entry, owner_is_block: bool) -> None:
     owners_block, owners_op = given(owner.settings, "block"), given(owner.settings, "op")
     if (op and owner_is_block) or (block and (not owners_block or owners_block.value != block.value)):
         kind = f"a use of block {owners_block.value!r}" if owners_block else "a cut" if owner_is_block else "a node"
-        message = f"{entry.path!r} can't share {owner.path!r}, which is {kind}. Name a node, or a use of the same block."
+        message = (
+            f"{entry.path!r} can't share {owner.path!r}, which is {kind}. Name a node, or a use of the same block."
+        )
         raise InputError(message, entry.key_of("share"))
     if op and (not owners_op or op.value != owners_op.value):
         return

@@ -1,0 +1,80 @@
+"""docs/ops.md, from the ops' own dataclasses: `python -m runner.graph.reference > docs/ops.md`."""
+
+import dataclasses
+import inspect
+import json
+import typing
+from typing import Any, Literal
+
+from ops.cells.cell import Cell
+from ops.layers import OPS
+from ops.layers.base import Loss, Op
+from runner.config.typed import field_types, members
+from runner.plugins import plugin_of
+
+INTRODUCTION = """\
+# Ops
+
+Every op and its options. [Graphs](graphs.md) describes the keys that all nodes have, and [cells](cells.md) the
+equations that `recurrence`, `recursion` and `formula` take. An option of type `int` also accepts `FIELD.classes`.
+
+This page is generated from the code, and a test fails when it is out of date. To write it again:
+`python -m runner.graph.reference > docs/ops.md`.
+"""
+
+
+def reference() -> str:
+    ops = [op for _, op in sorted(OPS.items()) if plugin_of(op) is None]
+    groups = {
+        "Layers": [op for op in ops if not issubclass(op, Loss)],
+        "Losses": [op for op in ops if issubclass(op, Loss)],
+    }
+    parts = [INTRODUCTION]
+    parts += [f"{title}: {', '.join(f'[{op.name}](#{op.name})' for op in group)}.\n" for title, group in groups.items()]
+    for title, group in groups.items():
+        parts += [f"## {title}\n", *map(_section, group)]
+    return "\n".join(parts)
+
+
+def _section(op: type[Op]) -> str:
+    lines = [f"### {op.name}", "", f"{inspect.cleandoc(op.__doc__ or '')}", "", _inputs(op), ""]
+    if types := field_types(op):
+        lines += ["| Option | Type | Default | Meaning |", "| --- | --- | --- | --- |"]
+        for option in dataclasses.fields(op):
+            if option.init:
+                meaning = " ".join(option.metadata.get("doc", "").split()).replace("|", "\\|")
+                lines.append(f"| `{option.name}` | {_type(types[option.name])} | {_default(option)} | {meaning} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _inputs(op: type[Op]) -> str:
+    if issubclass(op, Loss):
+        return "Takes one `input` and a `target`."
+    fewest, most = op.arity
+    if most == 1:
+        return "Takes one input."
+    return f"Takes {fewest}{' or more' if most is None else '' if most == fewest else f' to {most}'} inputs."
+
+
+def _type(hint: Any) -> str:
+    names = []
+    for member in members(hint):
+        if typing.get_origin(member) is Literal:
+            names += [f"`{choice}`" for choice in typing.get_args(member)]
+        elif typing.get_args(member):
+            names.append(f"list of {_type(typing.get_args(member)[0])}")
+        else:
+            names.append({Cell: "a cell's name", type(None): "`null`", str: "text"}.get(member, member.__name__))
+    return ", ".join(names)
+
+
+def _default(option: dataclasses.Field[Any]) -> str:
+    value = option.default if option.default_factory is dataclasses.MISSING else option.default_factory()
+    if value is dataclasses.MISSING:
+        return "required"
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

@@ -1,0 +1,51 @@
+"""`task=graph`: a picture of the model, and a table of its nodes."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from ops.errors import InputError
+from runner.config.paths import shown
+from runner.graph.build import build_graph
+from runner.graph.picture.diagram import make_diagram
+from runner.graph.picture.render import render
+from runner.graph.picture.summary import summary_table, totals
+from runner.tasks.job import Job, Result
+from runner.training.checkpoint import load_checkpoint
+from runner.training.console import say
+from runner.training.setup import load_data
+from runner.training.storage import replacing
+
+SUFFIXES = {"svg": ".svg", "png": ".png", "dot": ".dot", "mermaid": ".mmd"}
+FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".gv": "dot", ".mermaid": "mermaid"}
+
+
+def run(job: Job, result: Result) -> None:
+    config = job.config
+    path, format = _destination(config.output, config.graph.format, job.folder)
+    # No weights are made, so a model too large for this machine can still be drawn.
+    source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config, None)
+    graph = build_graph(config.model, source.schema.shapes)
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200
+    console.print(summary_table(graph, config.graph.depth))
+    say(totals(graph))
+    content = render(make_diagram(graph, config.graph), format)
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+    say(f"The picture is in {shown(path)}")
+
+
+def _destination(output: str | Path | None, format: str | None, folder: Path) -> tuple[Path, str]:
+    if not output:
+        return folder / f"graph{SUFFIXES[format or 'svg']}", format or "svg"
+    path = Path(output).expanduser().absolute()
+    by_suffix = FORMATS.get(path.suffix.lower())
+    if path.is_dir():
+        raise InputError(f"{output} is a folder. Give a file, such as {Path(output, 'graph.svg')}.", "output")
+    if format and by_suffix and format != by_suffix:
+        raise InputError(f"{output} names a {by_suffix} file, but graph.format is {format}. Drop one.", "output")
+    if not (chosen := format or by_suffix):
+        raise InputError(f"end {output} with {', '.join(SUFFIXES.values())}, or set graph.format.", "output")
+    return path, chosen
