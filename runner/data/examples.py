@@ -23,6 +23,8 @@ class Examples:
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
     # By field of ids: the unknown id, and for each id the chance that a training batch replaces it with that.
     word_dropout: dict[str, tuple[int, Array]] = field(default_factory=dict)
+    # By field of labels: the text of each UNSEEN row, in row order.
+    unseen: dict[str, list[str]] = field(default_factory=dict)
     # Where the examples came from: the file, and each one's line in it.
     source: str | None = None
     lines: Array | None = None

@@ -54,6 +54,12 @@ def lines(text: str) -> Iterator[str]:
         yield from text[start:].removesuffix("\n").split("\n")
 
 
+def stream_encoding(start: bytes) -> str:
+    """The encoding for a file that is too large to decode at once, given its first bytes."""
+    marked = next((name for mark, name in _MARKS if start.startswith(mark)), None) or _unmarked_utf16(start)
+    return "utf-8-sig" if marked in (None, "utf-8") else str(marked)
+
+
 def _decode(data: bytearray, path: Path, encoding: str | None, notes: list[str]) -> str:
     for start, description in _NOT_TEXT.items():
         if data.startswith(start):
@@ -73,7 +79,7 @@ def _decode(data: bytearray, path: Path, encoding: str | None, notes: list[str])
     )
 
 
-def _unmarked_utf16(data: bytearray) -> str | None:
+def _unmarked_utf16(data: bytes | bytearray) -> str | None:
     """Spaces, digits and line ends put NUL bytes on one side of each pair."""
     even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
     if max(even, odd) < max(2, min(len(data), 4096) // 100, 4 * min(even, odd)):

@@ -1,0 +1,158 @@
+"""Finds the files of a named set, or downloads and checks them."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from ops.errors import InputError
+from runner.data.catalogue import Published, Remote
+from runner.data.files import MAX_UNPACKED, check_unpacked, read_chunks
+
+TIMEOUT = (5, 30)  # seconds to connect, and to wait for more
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "treadle" / "data"
+
+
+def content_hash(path: Path) -> str:
+    digest = hashlib.sha256()
+    for chunk in read_chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+class Store:
+    """The files of one set. Downloads go to `data_root`, or to the cache if that is not given or is read-only."""
+
+    def __init__(self, name: str, published: Published, data_root: Path | str | None, mirror: str | None) -> None:
+        self.name, self.published, self.mirror = name, published, mirror
+        self.roots = ([] if data_root is None else [Path(data_root).expanduser()]) + [cache_folder()]
+        self.remotes = [remote for remotes in published.splits.values() for remote in remotes]
+
+    def get(self, remote: Remote, notes: list[str]) -> Path:
+        if path := self._find(remote.path):
+            if remote.sha256 is not None and content_hash(path) != remote.sha256:
+                notes.append(
+                    f"{path} differs from the published file (its SHA-256 checksum is another), so scores on it are "
+                    "not comparable. If you didn't mean that, delete it to get the original."
+                )
+            return path
+        if remote.sample is not None and (path := self._find(remote.sample)):
+            notes.append(f"{path} is only a sample of {remote.path}, so scores say little.")
+            return path
+        url = f"{self.mirror.rstrip('/')}/{remote.path}" if self.mirror else remote.url
+        if url is None:
+            raise InputError(f"data={self.name} has no direct download. {self._instructions()}")
+        try:
+            self._download(url, remote)
+        except (OSError, ValueError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise InputError(f"{remote.path} couldn't be downloaded: {_reason(error)} {self._instructions()}") from None
+        if remote.sha256 is None:
+            notes.append(f"{remote.path} has no known checksum, so its download was not checked.")
+        return self._destination() / remote.path
+
+    def _find(self, relative: str) -> Path | None:
+        bare = relative.removesuffix(".gz")
+        paths = (root / name for root in self.roots for name in (relative, bare, f"{bare}.gz"))
+        return next((path for path in paths if os.path.isfile(path)), None)
+
+    def _destination(self) -> Path:
+        root = self.roots[0].absolute()
+        existing = next(folder for folder in (root, *root.parents) if os.path.exists(folder))
+        return self.roots[0] if os.access(existing, os.W_OK) else self.roots[-1]
+
+    def _download(self, url: str, remote: Remote) -> None:
+        """Files move into place only when all are checked, so a failure or a second process never sees half of one."""
+        root = self._destination()
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=root, prefix=".download-") as folder:
+            fetched = Path(folder, "download")
+            _fetch(url, fetched, PurePosixPath(remote.path).name)
+            files = {remote: fetched}
+            if remote.member is not None and not self.mirror:
+                wanted = [each for each in self.remotes if each.url == url and not self._find(each.path)]
+                files = {each: _extract(fetched, each.member, Path(folder, str(i))) for i, each in enumerate(wanted)}
+            for each, path in files.items():
+                if each.sha256 is not None and content_hash(path) != each.sha256:
+                    raise InputError(f"the SHA-256 checksum of {each.path} is wrong, so the download was thrown away.")
+            for each, path in files.items():
+                (root / each.path).parent.mkdir(exist_ok=True)
+                path.replace(root / each.path)
+
+    def _instructions(self) -> str:
+        files = [
+            f"\n  {self.roots[0] / remote.path}"
+            + (f"  from {remote.url}" if remote.url else "")
+            + (" (inside the archive)" if remote.member else "")
+            for remote in self.remotes
+            if not self._find(remote.path)
+        ]
+        return f"Put these files here, or set data_root= to where they are:{''.join(files)}\n{self.published.advice}".strip()
+
+
+def _reason(error: Exception) -> str:
+    """The messages of `requests` are long, and quote the address with any password in it."""
+    if isinstance(error, InputError):
+        return error.message
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered with status {response.status_code}."
+    if type(error).__module__.startswith("requests"):
+        return f"the server can't be reached, or it broke off ({type(error).__name__})."
+    return f"{getattr(error, 'strerror', None) or error}."
+
+
+def _extract(archive: Path, name: str | None, target: Path) -> Path:
+    with zipfile.ZipFile(archive) as opened:
+        member = next((each for each in opened.infolist() if PurePosixPath(each.filename).name == name), None)
+        if member is None:
+            raise InputError(f"the archive holds no {name}.")
+        check_unpacked(archive, member.file_size, "")
+        with opened.open(member) as source, open(target, "wb") as copy:
+            shutil.copyfileobj(source, copy)
+    return target
+
+
+def _fetch(url: str, target: Path, title: str) -> None:
+    import pooch
+
+    bar = _Bar(title)
+    try:
+        pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUT)(url, str(target), None)
+    finally:
+        bar.close()
+
+
+class _Bar:
+    """A rich progress bar with the methods of tqdm that pooch calls."""
+
+    def __init__(self, title: str) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+        self.total = self.done = 0
+        console = Console(file=sys.stderr)
+        self.progress = Progress(
+            "{task.description}", BarColumn(), DownloadColumn(), TimeRemainingColumn(), console=console
+        )
+        self.task = self.progress.add_task(f"Downloading {title}", total=None)
+        if not console.is_terminal:  # rich then draws the bar only when it ends
+            print(f"Downloading {title} ...", file=sys.stderr, flush=True)
+
+    def update(self, size: int) -> None:
+        self.progress.start()
+        self.done += size
+        if self.done > MAX_UNPACKED:
+            raise InputError(f"it is larger than the limit of {MAX_UNPACKED >> 20:,} MB.")
+        self.progress.update(self.task, completed=self.done, total=self.total or None)
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        self.progress.stop()
