@@ -17,7 +17,7 @@ class Outcome:
     status: int
     output: str  # standard output and error
     folder: Path | None  # the output folder; a sweep's own, for a sweep
-    result: dict | None  # its result.json
+    result: dict | None  # its result.json, or sweep.json
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def observe(folder, start):
     """Calls `start() -> (status, output)` and finds the result that it wrote under `folder`."""
 
     def results():
-        return {path: path.stat().st_mtime_ns for path in folder.rglob("result.json")}
+        return {path: path.stat().st_mtime_ns for name in ("result.json", "sweep.json") for path in folder.rglob(name)}
 
     before = results()
     status, output = start()

@@ -1,0 +1,10 @@
+# What a run uses where neither its experiment nor the command line chooses.
+# Every other default stands beside its key, in the dataclasses under runner/config/schema.py.
+defaults:
+  - model: char_rnn
+  - data: pydoc
+  - batching: null
+  - optimizer: adam
+  - schedule: null
+  - isolation: null
+  - _self_

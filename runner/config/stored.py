@@ -1,0 +1,31 @@
+"""A checkpoint's config, as the base that overrides apply to."""
+
+import os
+from pathlib import Path
+
+from runner.config.draft import Draft
+from runner.config.paths import shown
+from runner.secrets import scrub
+from runner.tracking.store import sqlite_file
+from runner.training.checkpoint import read_config
+
+# What describes the model and its training. The rest belonged to one command; above all, `plugins` would run code.
+INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimizer", "schedule", "trainer", "tracking")
+
+
+def stored_draft(folder: Path, resuming: bool) -> Draft:
+    stored = read_config(folder)
+    keys = (*INHERITED, "threads") if resuming else INHERITED  # the same threads give the same bits
+    draft = Draft({key: stored[key] for key in keys if key in stored})
+    draft.origins = dict.fromkeys(draft.values, f"the config stored in {shown(folder)}")
+    if (uri := draft.get("tracking.uri")) and not _still_applies(str(uri), resuming):
+        draft.remove("tracking.uri")
+    return draft
+
+
+def _still_applies(uri: str, resuming: bool) -> bool:
+    if scrub(os.environ.get("MLFLOW_TRACKING_URI")) == uri:
+        return False  # the same store, and the environment has its password
+    if file := sqlite_file(uri):
+        return file.is_file()
+    return resuming  # merely using someone's checkpoint must send nothing to their server

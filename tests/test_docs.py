@@ -1,0 +1,113 @@
+"""Runs the examples of the README and the manual: each page in order, in a folder of its own, with training cut short.
+
+A block with `title="PATH"` is written to that file. `<!-- not run -->` on the line before a block leaves it out.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ops.layers import OPS
+from runner.config.arguments import parse_arguments
+from runner.config.compose import compose
+from runner.config.files import Library
+from runner.config.hydra_settings import HydraSettings
+from runner.data.catalogue import CATALOGUE
+from runner.data.readers import READERS
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(<!-- not run -->\n+)?^( *)```(\w*)([^\n]*)\n(.*?)^\2```", re.DOTALL | re.MULTILINE)
+STEPS = 3
+# Setting up has tests of its own, and these would otherwise install things or run this test again.
+SETTING_UP = re.compile(r"(\./check|git clone|cd treadle|pip install|\S*python3? (-m venv|benchmarks/|-m benchmarks))")
+
+
+@pytest.fixture(autouse=True)
+def no_plugin_outlives_a_page():
+    before = [(registry, dict(registry)) for registry in (OPS, READERS)]
+    yield
+    for registry, entries in before:
+        registry.clear()
+        registry.update(entries)
+
+
+def cut_short(words, tracking, request):
+    """The overrides that make a command quick, or None for one that never ends."""
+    if not words or {"--help", "--cfg", "--version"} & set(words):
+        return []
+    arguments = parse_arguments([word for word in words if not word.startswith("-")])
+    texts = {argument.key: argument.text for argument in arguments}
+    if texts.get("task") == "ui":
+        return None
+    extra = [] if tracking else ["tracking.enabled=false"]
+    sweeping = "-m" in words
+    if sweeping and "resume" in texts:
+        return extra
+    fixed = [argument for argument in arguments if not (sweeping and argument.sweep())]
+    config = compose(Library(), fixed).config()
+    if config.data.source in CATALOGUE and config.data.train is None:
+        extra.append(f"data_root={request.getfixturevalue('data_root')}")  # skips, rather than downloads
+    if config.task == "train" and not (texts.get("trainer.max_steps") and config.trainer.max_steps <= 20):
+        extra.append(f"trainer.max_steps={STEPS * (10 if config.resume else 1)}")
+    hydra = HydraSettings(Library(), fixed).section()
+    if "n_jobs" in hydra.launcher:
+        extra.append("hydra.launcher.n_jobs=1")
+    if "n_trials" in hydra.sweeper:
+        extra.append("hydra.sweeper.n_trials=2")
+    return extra
+
+
+def run_bash(script, run):
+    """Plain `run` commands stay in this process, which saves a second each."""
+    commands = [script] if "<<" in script else script.replace("\\\n", " ").splitlines()
+    for command in commands:
+        if SETTING_UP.match(command):
+            continue
+        if re.match(r"(\./)?run\b", command) and "\n" not in command:
+            lexer = shlex.shlex(command, posix=True, punctuation_chars="|&;<>")
+            lexer.whitespace_split = True
+            if not any(set(word) <= set("|&;<>") for word in lexer if word):
+                run(command, shlex.split(command, comments=True)[1:])
+                continue
+        shim = 'run() { python -m runner "$@" tracking.enabled=false; }\n'
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        bash = ["bash", "-eo", "pipefail", "-c", shim + command.replace("./run ", "run ")]
+        subprocess.run(bash, env=os.environ | {"PATH": path}, check=True, timeout=300)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, run_cli, tmp_path, request):
+    def run(command, words):
+        if "optuna" in command or "search_char" in command:
+            pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+        if (extra := cut_short(words, page.name == "tracking.md", request)) is not None:
+            outcome = run_cli(*words, *extra)
+            assert outcome.status == 0, f"{command}\n{outcome.output}"
+
+    namespace = {"__name__": "__main__"}
+    for skipped, indent, language, info, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        text = re.sub(f"(?m)^{indent}", "", text)
+        if skipped:
+            continue
+        if title := re.search(r'title="([^"]+)"', info):
+            (tmp_path / title[1]).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / title[1]).write_text(text, encoding="utf-8")
+        elif language == "bash":
+            run_bash(text, run)
+        elif language == "python":
+            exec(compile(text, str(page), "exec"), namespace)
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    ]
+    assert links and not [link for link in links if not link.exists()]
