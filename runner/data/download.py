@@ -93,7 +93,9 @@ class Store:
             for remote in self.remotes
             if not self._find(remote.path)
         ]
-        return f"Put these files here, or set data_root= to where they are:{''.join(files)}\n{self.published.advice}".strip()
+        return (
+            f"Put these files here, or set data_root= to their place:{''.join(files)}\n{self.published.advice}".strip()
+        )
 
 
 def _reason(error: Exception) -> str:

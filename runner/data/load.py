@@ -64,8 +64,8 @@ class Dataset:
             level = leaves.name
             start, stop = examples.offsets[level][owner : owner + 2].tolist()
             first, last = first + start, last + start
-        name = next((name for name in texts if examples.field_levels[name] == level), None)
-        if name is None:
+        name = next((name for name in texts if examples.field_levels[name] == level), "")
+        if not name:
             return examples.place(owner)
         bounds = (max(start, first - _AROUND), first, last, min(stop, last + _AROUND))
         before, own_text, after = (self._text(split, name, *bounds[index : index + 2]) for index in range(3))

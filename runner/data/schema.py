@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,8 +32,8 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def __contains__(self, token: str) -> bool:
-        return normalise(token, self.lower) in self.ids
+    def __contains__(self, token: object) -> bool:
+        return isinstance(token, str) and normalise(token, self.lower) in self.ids
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -120,4 +120,4 @@ def _field_to_mapping(field: Field) -> dict[str, Any]:
 def _field_from_mapping(stored: dict[str, Any], levels: dict[str, Level]) -> Field:
     shape = Shape(levels[stored["shape"]["level"]], tuple(stored["shape"]["dims"]), stored["shape"]["classes"])
     vocabulary = Vocabulary(**stored["vocabulary"]) if stored["vocabulary"] else None
-    return Field(**stored | {"shape": shape, "vocabulary": vocabulary})
+    return replace(Field(**stored), shape=shape, vocabulary=vocabulary)

@@ -54,7 +54,7 @@ class ConllU(Reader, name="conllu"):
                     if _NOT_A_WORD.fullmatch(cells[0]):
                         continue
                     raise InputError(
-                        f"{path}:{number}: this line starts with {quote(cells[0])}, not with word number {len(rows) + 1}"
+                        f"{path}:{number}: this line starts with {quote(cells[0])}, not word number {len(rows) + 1}"
                         ". Number each sentence's words from 1, with a blank line between sentences. "
                         "For columns that are not CoNLL-U, set data.format=conll."
                     )
@@ -101,6 +101,11 @@ class ConllColumns(Reader, name="conll"):
                     rows.append(cells)
             if rows:
                 columns = list(zip(*rows, strict=True))
+                if width > 2 and columns[0][:3] == ("1", "2", "3") and "1" in self.columns and first <= 100:
+                    raise InputError(
+                        f"{path}:{start}: column 1 numbers the tokens, so it doesn't hold the words. For CoNLL-U use "
+                        "data=ud_ewt data.train=FILE; otherwise set data.fields.FIELD.column=2."
+                    )
                 row: dict[str, Any] = {str(index): cells for index, cells in enumerate(columns, 1)}
                 # Counting from the end never reaches the first column, so words alone are not their own tags.
                 yield start, row | {str(index): columns[index] for index in range(-1, -width, -1)}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import ClassVar
 
 from ops.errors import InputError
 from runner.data.columns import fold, is_pattern
@@ -22,7 +23,7 @@ csv.field_size_limit(2**31 - 1)
 
 
 class Delimited(Reader, name="csv"):
-    suffixes = (".csv",)
+    suffixes: ClassVar[tuple[str, ...]] = (".csv",)
 
     def read(self, path: Path) -> Iterator[Row]:
         text = self.text(path)
@@ -88,8 +89,8 @@ class Delimited(Reader, name="csv"):
                 for number, row in (*footer, (line, cells)):
                     if len(row) != len(names) and (len(row) < len(names) or "".join(row[len(names) :]).strip()):
                         raise InputError(
-                            f"{path}:{number}: this row has {len(row)} cell(s), and the table has {len(names)} columns. "
-                            'Put "quotes" around a cell that holds the delimiter or a line break, or set data.delimiter.'
+                            f"{path}:{number}: this row has {len(row)} cell(s) for {len(names)} columns. "
+                            'Put "quotes" around a cell with the delimiter or a line break, or set data.delimiter.'
                         )
                     yield number, dict(zip(names, row, strict=False))
                 footer.clear()
