@@ -141,7 +141,7 @@ class Model:
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         """The output in evaluation mode, or a dict of them by path where there are several."""
-        batch = _bind(values, named, self.inputs)
+        batch = _bind(values, named, self.inputs, self._needed)
         if self._network is None:
             self._network = Network(self._needed, self._weights)
         self._network.forward(batch)
@@ -173,7 +173,7 @@ class Model:
         named = dict(inputs) if isinstance(inputs, Mapping) else dict(zip(self.inputs, [inputs]))
         if target is not None:
             named[TARGET] = target
-        batch = _bind((), named, self._training.fields)
+        batch = _bind((), named, self._training.fields, self._training.network.nodes.values())
         return [self._training.step(batch, config.lr) for _ in range(steps)]
 
     def save(self, folder: str | Path) -> None:
@@ -229,7 +229,7 @@ class _Training:
         return sum(self.shares[path] * total / count for path, (total, count) in losses.items() if count)
 
 
-def _bind(values: Sequence[Any], named: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch:
+def _bind(values: Sequence[Any], named: Mapping[str, Any], shapes: Mapping[str, Shape], nodes: Iterable[Node]) -> Batch:
     given = dict(zip(shapes, values))
     for name in named:
         if name not in shapes:
@@ -237,4 +237,10 @@ def _bind(values: Sequence[Any], named: Mapping[str, Any], shapes: Mapping[str, 
     if len(values) + len(named) != len(shapes) or given.keys() & named.keys():
         wanted = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise InputError(f"give each input once: {wanted}.")
-    return to_batch(given | dict(named), shapes)
+    batch = to_batch(given | dict(named), shapes)
+    # Kernels take a negative id for padding, or in a target for a missing label.
+    targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
+    for name, rows in batch.values.items():
+        if shapes[name].classes is not None and name not in targets and rows.min() < 0:
+            raise InputError(f"input {name!r} holds the id {rows.min()}, and ids start at 0.")
+    return batch

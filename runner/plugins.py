@@ -1,6 +1,7 @@
 """Plug-ins: a user's ops and readers, from Python files that the user names."""
 
 import hashlib
+import inspect
 import sys
 import traceback
 import types
@@ -50,6 +51,10 @@ def _load(path: Path) -> None:
             for key, cls in earlier.items():
                 if registry.get(key) is not cls and plugin_of(cls) is None:
                     raise InputError(f"{path}: {key!r} is built in. Give the plug-in's class another name.", "plugins")
+        for op in (op for op in OPS.values() if op.__module__ == name):
+            if "__dataclass_fields__" not in vars(op) and set(inspect.get_annotations(op)) - set(dir(op.__base__)):
+                fix = "Put @dataclass(frozen=True, kw_only=True) above it."
+                raise InputError(f"{path}: the class {op.__name__} has options, but is not a dataclass. {fix}")
     except InputError:
         del sys.modules[name]
         for registry, earlier in zip(registries, before, strict=True):

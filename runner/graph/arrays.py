@@ -111,7 +111,7 @@ class _BatchBuilder:
 
 def _checked_parents(given: Any) -> Array:
     parents = np.asarray(given)
-    if parents.ndim != 1 or parents.dtype.kind != "i" or not ((-1 <= parents) & (parents < len(parents))).all():
+    if parents.ndim != 1 or parents.dtype.kind != "i" or not ((parents >= -1) & (parents < len(parents))).all():
         raise InputError("a tree's parents are indices of its nodes, and -1 for the root.")
     # Doubling the jump reaches the root from any depth in a few passes.
     above = np.where(parents < 0, np.arange(len(parents)), parents)

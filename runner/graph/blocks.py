@@ -32,8 +32,9 @@ def read_definition(name: str, block: Setting) -> Definition:
         # A use of the block gives arguments and changes to nodes side by side, so they share one set of names.
         _check_distinct([*args.items(), *nodes.items()], BLOCK_USE_KEYS)
         _check_distinct([*((item.value, item) for item in inputs), *nodes.items()], ())
-        output = _output(nodes, given(parts, "output"), block.key)
-    return Definition(name, [item.value for item in inputs], nodes, output, args)
+        names = [item.value for item in inputs]
+        output = _output(nodes, names, given(parts, "output"), block.key)
+    return Definition(name, names, nodes, output, args)
 
 
 def _check_distinct(named: list[tuple[str, Setting]], reserved: Sequence[str]) -> None:
@@ -47,20 +48,23 @@ def _check_distinct(named: list[tuple[str, Setting]], reserved: Sequence[str]) -
         seen.add(name)
 
 
-def _output(nodes: dict[str, Setting], output: Setting | None, key: str) -> str:
+def _output(nodes: dict[str, Setting], declared: list[str], output: Setting | None, key: str) -> str:
     if output:
         name = output.name("the output")
         if name not in nodes:
             raise output.error(f"its output {name!r} is not one of its nodes.{suggest(name, nodes)}")
         return name
-    read = set()
+    read: dict[str, Setting] = {}
     for name, node in nodes.items():
         spec = node.entries(f"node {name!r}")
         if inputs := given(spec, "input") or given(spec, "inputs"):
-            read |= {item.value.partition(".")[0] for item in inputs.names(f"each input of {name!r}")}
+            read |= {item.value.partition(".")[0]: item for item in inputs.names(f"each input of {name!r}")}
     unread = [name for name in nodes if name not in read]
     if len(unread) == 1:
         return unread[0]
-    # A misspelt input leaves its node unread too, so that is worth a look first.
+    # The likeliest cause is a misspelt input, which leaves its node unread.
+    for name in [name for name in read if name not in nodes and name not in declared][:100]:
+        if (hint := suggest(name, unread)).endswith("?"):
+            raise read[name].error(f"it reads {name!r}, which is not one of its nodes or inputs.{hint}")
     ends = f"no node reads {', '.join(map(repr, unread[:10]))}" if unread else "its nodes read each other in a circle"
     raise InputError(f"its output is unclear, as {ends}. Check the inputs, or name one with `output`.", key)

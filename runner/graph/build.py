@@ -102,8 +102,8 @@ class _Builder:
         if target:
             if not is_loss:
                 raise target.error(f"{subject} has a target, but {op.name} is not a loss.")
-            name = dataclasses.replace(target, value=target.name(f"the target of {entry.path!r}"))
-            names.append(self._resolve(name, f"{subject} has the target"))
+            field = dataclasses.replace(target, value=target.name(f"the target of {entry.path!r}"))
+            names.append(self._resolve(field, f"{subject} has the target"))
             if names[-1] in self.entries:
                 raise target.error(f"{subject}: a target is a data field, and {names[-1]!r} is a node.")
         return tuple(names)
@@ -151,22 +151,13 @@ class _Builder:
         owner = self.nodes[entry.owner]
         root = self.nodes[owner.share or owner.path]
         _check_shareable(node, root, self.expansion.share_key(entry))
-        for name, setting in (("init", own_init or blocks_init), ("frozen", frozen_by)):
-            if setting and self._is_about_the_sharer(entry, setting) and (name == "init" or frozen != root.frozen):
-                raise setting.error(f"its weights belong to {root.path!r}, so set {name} there.")
+        # What also reaches the owner, from a block's definition or a block around both, is the owner's business.
+        owners_keys = self.entries[entry.owner].weight_keys
+        if (init_by := own_init or (blocks_init if entry.twin else None)) and init_by.key not in owners_keys:
+            raise init_by.error(f"its weights belong to {root.path!r}, so set init there.")
+        if frozen_by and frozen != root.frozen and frozen_by.key not in owners_keys:
+            raise frozen_by.error(f"its weights belong to {root.path!r}, so set frozen there.")
         return dataclasses.replace(node, share=root.path, frozen=root.frozen)
-
-    def _is_about_the_sharer(self, entry: Entry, setting: Setting) -> bool:
-        """A setting that the owner has too, from a block's definition or a block around both, is the owner's."""
-        owner = self.entries[str(entry.owner)]
-        seen = [*owner.layers, *owner.handed_down.values()]
-        seen += [
-            use
-            for path, each in self.expansion.uses.items()
-            if owner.path.startswith(path + ".")
-            for use in each.layers
-        ]
-        return not any(setting.key in (each.key, f"{each.key}.init", f"{each.key}.frozen") for each in seen)
 
     def _outputs(self, outputs: Setting | None) -> tuple[str, ...]:
         if outputs:
@@ -186,6 +177,8 @@ class _Builder:
             output = self.expansion.follow(path)
             if output not in self.nodes or not output.startswith(path + "."):
                 raise InputError(f"block {path!r} has lost its output node {output!r}.", "model.expanded")
+            if (outer := path.rpartition(".")[0]) and outer not in self.expansion.blocks:
+                raise InputError(f"block {path!r} lies in {outer!r}, which is not a block.", "model.expanded")
             blocks[path] = dataclasses.replace(block, output=output)
         return blocks
 

@@ -4,6 +4,7 @@ A work list takes the place of recursion. An entry that shares waits until its o
 inherits the owner's settings.
 """
 
+import dataclasses
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class Entry:
     settings: dict[str, Setting] = field(default_factory=dict)
     changes: dict[str, list[Setting]] = field(default_factory=dict)  # to inner nodes, by their names
     owner: str | None = None
+    weight_keys: set[str] = field(default_factory=set)  # of each `frozen` and `init` that reaches it, overruled or not
 
     def inputs(self) -> list[Setting]:
         setting = given(self.settings, "input")
@@ -200,10 +202,14 @@ class Expansion:
             use.settings[name].entries(f"the change to node {use.path + '.' + name!r}")
         own = {key: setting for key in ("frozen", "init") if (setting := given(use.settings, key))}
         twin = use.owner and f"{use.owner}.{name}"
-        layers = [*layers, *use.changes.get(name, [])]
+        # Names in a change are read as if it were written in the block. Its `$arguments` are filled in already.
+        inside = dataclasses.replace(layers[0].scope, args=None)
+        layers = [*layers, *(dataclasses.replace(change, scope=inside) for change in use.changes.get(name, []))]
         handed_down = use.handed_down | own
         path = f"{use.path}.{name}"
-        self._add(Entry(path, layers[0].key, layers, within, twin, handed_down, settings or {}, changes or {}))
+        child = Entry(path, layers[0].key, layers, within, twin, handed_down, settings or {}, changes or {})
+        child.weight_keys |= use.weight_keys
+        self._add(child)
 
 
 def _merge_layers(entry: Entry) -> None:
@@ -218,6 +224,7 @@ def _merge_layers(entry: Entry) -> None:
             for name in stale_options(entry.settings["op"].value, settings["op"].value):
                 entry.settings.pop(name, None)
         entry.settings |= settings
+        entry.weight_keys |= {settings[name].key for name in ("frozen", "init") if name in settings}
         for name, setting in settings.items():
             if isinstance(setting.value, dict):
                 entry.changes.setdefault(name, []).append(setting)

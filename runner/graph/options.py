@@ -1,10 +1,9 @@
 """A node's settings become a typed op: options checked, `FIELD.classes` looked up, cells found."""
 
 import dataclasses
-import functools
 import typing
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from ops.cells.cell import Cell
 from ops.errors import InputError, suggest
@@ -12,12 +11,10 @@ from ops.layers import OPS
 from ops.layers.base import Op
 from ops.structure import Shape
 from runner.config.paths import find_config, list_configs
-from runner.config.typed import parse
+from runner.config.typed import field_types, parse
 from runner.config.yaml_files import line_of, load_yaml
 from runner.graph.expand import Entry
 from runner.graph.specs import NODE_KEYS, Setting, about, given, option_names
-
-_hints = functools.cache(typing.get_type_hints)
 
 
 class OpMaker:
@@ -34,10 +31,10 @@ class OpMaker:
             if name not in known and name not in NODE_KEYS and setting.value is not None:
                 raise setting.error(f"node {entry.path!r} ({cls.name}) has no option {name!r}.{_hint(name, known)}")
         with about(f"node {entry.path!r}"):
-            options = {}
+            options, hints = {}, field_types(cast(Any, cls))
             for option in dataclasses.fields(cls):
                 if option.init and option.name in entry.settings:
-                    options[option.name] = self._value(_hints(cls)[option.name], entry.settings[option.name])
+                    options[option.name] = self._value(hints[option.name], entry.settings[option.name])
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
                     raise InputError(f"{cls.name} needs the option {option.name!r}. {doc}".strip(), entry.key)

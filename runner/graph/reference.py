@@ -25,7 +25,7 @@ This page is generated from the code, and a test fails when it is out of date. T
 
 def reference() -> str:
     ops = [op for _, op in sorted(OPS.items()) if plugin_of(op) is None]
-    groups = {
+    groups: dict[str, list[type[Op]]] = {
         "Layers": [op for op in ops if not issubclass(op, Loss)],
         "Losses": [op for op in ops if issubclass(op, Loss)],
     }
@@ -36,7 +36,7 @@ def reference() -> str:
     return "\n".join(parts)
 
 
-def _section(op: type[Op]) -> str:
+def _section(op: Any) -> str:
     lines = [f"### {op.name}", "", f"{inspect.cleandoc(op.__doc__ or '')}", "", _inputs(op), ""]
     if types := field_types(op):
         lines += ["| Option | Type | Default | Meaning |", "| --- | --- | --- | --- |"]

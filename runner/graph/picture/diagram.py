@@ -48,7 +48,7 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Frame:
-    title: str
+    lines: list[str]
     parent: str | None
 
 
@@ -139,15 +139,15 @@ class _Drawing:
         if block not in self.graph.blocks:
             return None
         if block not in self.frame_ids:
-            title = f"{block}: block {self.graph.blocks[block].name}"
+            lines = [block, f"block {self.graph.blocks[block].name}"]
             if self.config.shared == "once" and (twins := [twin for twin, of in self.twins.items() if of == block]):
-                title += f", also used as {', '.join(twins)}"
-            self.frame_ids[block] = self._frame(title, self._frame_around(block))
+                lines.append(f"also used as {', '.join(twins)}")
+            self.frame_ids[block] = self._frame(lines, self._frame_around(block))
         return self.frame_ids[block]
 
-    def _frame(self, title: str, parent: str | None) -> str:
+    def _frame(self, lines: list[str], parent: str | None) -> str:
         name = f"cluster{len(self.diagram.frames)}"
-        self.diagram.frames[name] = Frame(one_line(title), parent)
+        self.diagram.frames[name] = Frame(list(map(one_line, lines)), parent)
         return name
 
     def _shapes(self, inputs: list[str], output: str) -> str:
@@ -175,7 +175,7 @@ class _Drawing:
         lines += [weights_text([node], node.share), self._also(node.path)]
         frame, cell = self._frame_around(node.path), cell_of(node)
         if cell and self.config.unroll and node.op.name == "recurrence":
-            frame = self._frame(f"{node.path}, unrolled", frame)
+            frame = self._frame([node.path, "unrolled"], frame)
         box = self._box("loss" if isinstance(node.op, Loss) else kind, node.path, lines, frame)
         self.entries[node.path], self.exits[node.path] = [box.id], box.id
         if cell:

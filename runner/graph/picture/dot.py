@@ -9,7 +9,7 @@ from runner.graph.picture.diagram import COLOURS, MEANINGS, Box, Diagram
 FONT = "Helvetica,Arial,DejaVu Sans,sans-serif"
 CODE_FONT = "Liberation Mono,Menlo,Courier New,monospace"
 STATE = {"color": "#1c64b4", "fontcolor": "#1c64b4"}
-ARROWS = {"data": {}, "target": {"style": "dashed"}, "state": STATE, "state_back": STATE | {"dir": "back"}}
+ARROWS = {"data": {"weight": "4"}, "target": {"style": "dashed"}, "state": STATE, "state_back": STATE | {"dir": "back"}}
 
 
 def to_dot(diagram: Diagram) -> str:
@@ -42,7 +42,9 @@ def _fill(dot: graphviz.Digraph, diagram: Diagram, frame: str | None) -> None:
     for name, inner in diagram.frames.items():
         if inner.parent == frame:
             with dot.subgraph(name=name) as cluster:
-                cluster.attr(label=f"<<B>{_text(inner.title)}</B>>", labeljust="l", labelloc="t", style="rounded")
+                title, *rest = map(_text, inner.lines)
+                label = "".join(f'{line}<BR ALIGN="LEFT"/>' for line in [f"<B>{title}</B>", *rest])
+                cluster.attr(label=f"<{label}>", labeljust="l", labelloc="t", style="rounded")
                 cluster.attr(color="#5a9e67", fontcolor="#2b6b38", bgcolor="#f7fcf8")
                 _fill(cluster, diagram, name)
 
@@ -58,7 +60,7 @@ def _label(box: Box) -> str:
     if box.code:
         code = "".join(f'{_text(line)}<BR ALIGN="LEFT"/>' for line in box.code)
         font = f'<FONT FACE="{CODE_FONT}" POINT-SIZE="9">{code}</FONT>'
-        cells.append(f'<TR><TD BGCOLOR="white" CELLPADDING="5">{font}</TD></TR>')
+        cells.append(f'<TR><TD BGCOLOR="white" CELLPADDING="5">{font}</TD></TR><TR><TD HEIGHT="2"></TD></TR>')
     return _table("".join(cells))
 
 

@@ -20,7 +20,7 @@ def one_line(text: object, limit: int = 200) -> str:
 def op_text(node: Node) -> str:
     """The op with its cell, and the options that differ from their defaults."""
     defaults = {option.name: option.default for option in dataclasses.fields(node.op)}
-    parts = []
+    parts: list[str] = []
     for name, value in options_of(node).items():
         if isinstance(value, Cell):
             parts.insert(0, one_line(value.name, LONGEST_VALUE))

@@ -27,7 +27,8 @@ def _members(diagram: Diagram, frame: str | None, indent: str) -> list[str]:
             lines.append(f"{indent}{box.id}{shape}:::{box.kind}Box")
     for name, inner in diagram.frames.items():
         if inner.parent == frame:
-            lines.append(f'{indent}subgraph {name}["{_text(inner.title)}"]')
+            title = _text(", ".join(inner.lines))
+            lines.append(f'{indent}subgraph {name}["{title}"]')
             lines += [*_members(diagram, name, indent + "  "), f"{indent}end"]
     return lines
 
