@@ -164,11 +164,13 @@ def _input_format(path: Path, config: DataConfig, specs: dict[str, FieldConfig])
     if config.format in ("parquet", "npz") and path.suffix.lower() != ".txt":
         return config.format
     top = list(islice(lines(read_text(path, config.encoding)), 1000))
-    filled = [line.strip() for line in top if line.strip() and not line.startswith("# ")]
+    filled = [line.strip() for line in top if line.strip() and not re.match(r"# |#\w+ ?=", line)]
     if not filled:
         return None
     if config.format in _TOKEN_COLUMN:
-        if re.match(r"1(-\d+)?\t", filled[0]) and (config.format == "conllu" or filled[0].count("\t") == 9):
+        numbered = filled[0][0] == "1" and all(re.match(r"[0-9.-]+\t", line) for line in filled if line[0] != "#")
+        words_are_numbers = all(_TAG.fullmatch(line.partition("\t")[2]) for line in filled)
+        if numbered and (config.format == "conllu" or not words_are_numbers):
             return "conllu"
         return "conll" if _is_one_token_a_line(filled) else None
     if filled[0].startswith('{"'):
@@ -195,7 +197,9 @@ def _has_header(filled: list[str], wanted: list[str]) -> bool:
         cells = {fold(cell.strip(' "')) for cell in re.split(r"[\t;,|]", line)}
         if prefixes and any(cell[:1].isalpha() and cell.startswith(prefixes) for cell in cells):
             return True
-        # Further down, a raw sentence might hold the one wanted name between commas.
-        if names and names <= cells and (index == 0 or len(names) > 1):
+        if len(names) > 1 and names <= cells:
             return True
+        # A raw sentence might hold one wanted name between commas, so the other lines must look like rows.
+        if index == 0 and names and names <= cells:
+            return len(cells) == 1 or any(all(mark in each for each in filled[:3]) for mark in "\t;,|")
     return False

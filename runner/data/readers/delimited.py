@@ -14,6 +14,7 @@ from runner.data.readers.base import Reader, Row
 from runner.data.text import lines
 
 HEADER_WITHIN = 50  # lines
+_MAX_FOOTER = 5  # lines
 _DELIMITERS = "\t;,|"
 _ONE_COLUMN = "\x1f"  # in a table of one column, commas are text
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -45,15 +46,15 @@ class Delimited(Reader, name="csv"):
     def _find_header(self, top: list[str], delimiters: str) -> tuple[int, str]:
         """The line and the delimiter that show the most wanted columns, or else that give the most regular table."""
         wanted = {fold(name) for name in self.columns if not is_pattern(name)} if self.config.header else set()
-        best, choice = (0, False, 0, 0), (0, _ONE_COLUMN)
+        best, choice = (-1, 0, False, 0, 0), (0, _ONE_COLUMN)
         for delimiter in delimiters:
             rows = [_split(line, delimiter) for line in top]
             widths = Counter(len(row) for row in rows if any(row))
             for index, row in enumerate(rows):
                 if any(row):
                     found = len(wanted.intersection(map(fold, row)))
-                    score = (found, len(row) > 1, widths[len(row)] if not found else 0, -index)
-                    if score > best or best == (0, False, 0, 0):
+                    score = (found, -index if found else 0, len(row) > 1, widths[len(row)], -index)
+                    if score > best:
                         best, choice = score, (index, delimiter if len(row) > 1 else _ONE_COLUMN)
         if not self.config.header:  # nothing tells a title from data, so nothing is passed over
             return next((index for index, line in enumerate(top) if line.strip()), 0), choice[1]
@@ -72,6 +73,7 @@ class Delimited(Reader, name="csv"):
         for name, count in Counter(names).items():
             if count > 1 and any(is_pattern(each) or fold(each) == fold(name) for each in self.columns):
                 raise InputError(f"{path}:{line}: {count} columns are named {name!r}. Rename all but one.")
+        first_alone = bool(names) and set(map(fold, self.columns)) == {fold(names[0])}
         # A lone cell or a total is a footer if no row follows it.
         footer: list[tuple[int, list[str]]] = []
         for line, cells in records:
@@ -80,7 +82,9 @@ class Delimited(Reader, name="csv"):
                     self.skip(line, "empty")
             elif cells[: len(header)] == header and len(header) > 1:
                 self.skip(line, "the header again")
-            elif len(names) > 1 and (len(cells) == 1 or _is_total(cells)):
+            elif first_alone and len(cells) == 1:  # unlabelled rows under the training file's header
+                yield line, {names[0]: cells[0]}
+            elif len(names) > 1 and len(footer) < _MAX_FOOTER and (len(cells) == 1 or _is_total(cells)):
                 if len(cells) == 1 and cells[0].startswith("#"):
                     self.skip(line, "a comment")
                 else:

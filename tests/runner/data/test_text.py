@@ -1,0 +1,126 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from ops.errors import InputError
+from ops.structure import UNLABELLED, UNSEEN
+from runner.data import collectors, files, raw, text
+from runner.data.load import load
+from runner.data.schema import Schema
+from runner.data.text import lines, read_text
+from runner.data.tokens import split_prompt, tokenise
+from tests.runner.data.samples import config_of, decoded, load_file, put
+
+WESTERN = "Un café, s\u2019il vous plaît.\nGrüße für 5 €\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_every_way_of_saving_gives_the_same_text(tmp_path, encoding, newline, pack):
+    assert read_text(put(tmp_path / "a", pack(WESTERN.replace("\n", newline).encode(encoding)))) == WESTERN
+
+
+@pytest.mark.parametrize(
+    ("sample", "encoding"),
+    [("Привет, мир", "cp1251"), ("今天天气很好", "gbk"), ("良い映画です", "shift_jis"), ("był mały", "cp1250")],
+)
+def test_another_code_page_is_refused_until_it_is_named(tmp_path, sample, encoding):
+    path = put(tmp_path / "a", f"first\n{sample}".encode(encoding))
+    with pytest.raises(InputError, match=r"a:2: .*data\.encoding"):
+        read_text(path)
+    assert read_text(path, encoding) == f"first\n{sample}"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("café déjà\n".encode() + b"\xe9", ":2: this is not valid UTF-8"),
+        (b"PK\x03\x04rest", "Excel"),
+        (b"a good line of text\nb\0c", ":2: it holds a NUL"),
+        (gzip.compress(b"abc" * 100)[:-9], "cut short"),
+    ],
+)
+def test_what_is_not_text_is_named(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read_text(put(tmp_path / "a", content))
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "ALWAYS_UNPACKED", 1 << 20)
+    with pytest.raises(InputError, match="unpacks to more than 1 MB"):
+        read_text(put(tmp_path / "a.gz", gzip.compress(b"a" * (3 << 20))))
+
+
+@pytest.mark.parametrize("sample", ["", "a", "a\n", "\n\n", "abc\n\nd\u2028e\x0cf\ng\n\n", "abc\nd"])
+def test_lines_split_at_line_feeds_alone(sample, monkeypatch):
+    monkeypatch.setattr(text, "CHUNK", 2)
+    assert list(lines(sample)) == (sample.removesuffix("\n").split("\n") if sample else [])
+
+
+def test_the_last_tenth_is_held_out_and_targets_are_the_next_characters(tmp_path):
+    dataset = load_file(tmp_path / "a.txt", "abcabcabc" * 3 + "aZb", "text", valid_fraction=None)
+    assert decoded(dataset, "chars") == [list("abcabcabc" * 3)]
+    assert decoded(dataset, "next_char") == [[*("abcabcabc" * 3)[1:], UNLABELLED]]
+    assert decoded(dataset, "chars", "valid") == [["a", "<unk>", "b"]]
+    assert decoded(dataset, "next_char", "valid") == [[UNSEEN, "b", UNLABELLED]]
+    assert dataset.splits["valid"].unseen == {"next_char": ["Z"]}
+    assert dataset.splits["train"].values["chars"].dtype == np.int8
+    assert dataset.schema.fields["next_char"].next_of == "chars"
+    assert dataset.describe("valid", "chars", 1) == "a[Z]b"
+
+
+def test_a_fold_of_one_text_is_a_stretch_of_it(tmp_path):
+    dataset = load_file(tmp_path / "a.txt", "abbaaabbb", "text", folds=3, fold=1)
+    assert decoded(dataset, "chars") == [list("abb"), list("bbb")]
+    assert decoded(dataset, "chars", "valid") == [list("aaa")]
+
+
+@pytest.mark.parametrize(
+    ("unit", "expected"), [("line", ["\nab\n", "\nc\n", "\nd\n"]), ("paragraph", ["\nab\nc\n\n", "\nd\n\n"])]
+)
+def test_lines_and_paragraphs_as_sequences(tmp_path, unit, expected):
+    dataset = load_file(tmp_path / "a.txt", "ab\nc\n \n\nd", "text", unit=unit)
+    assert ["".join(run) for run in decoded(dataset, "chars")] == expected
+    assert [run[-1] for run in decoded(dataset, "next_char")] == [UNLABELLED] * len(expected)
+    assert dataset.splits["train"].place(len(expected) - 1).endswith("a.txt:5")
+
+
+@pytest.mark.parametrize("kind", ["characters", "tokens"])
+def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, kind):
+    content = "".join(f"{chr(0x4E00 + i % 300)} {i % 7}\n" for i in range(500))
+    arguments = (tmp_path / "a.txt", content, "text", {"chars": {"type": kind}})
+    whole = load_file(*arguments, valid_fraction=0.2)
+    monkeypatch.setattr(raw, "PIECE", 37)
+    monkeypatch.setattr(collectors, "PIECE", 37)
+    assert load_file(*arguments, valid_fraction=0.2).fingerprint == whole.fingerprint
+
+
+def test_the_default_corpus_repeats_no_paragraph_across_its_splits(tmp_path):
+    dataset = load(config_of("pydoc"), tmp_path)
+    train, valid = ("".join(decoded(dataset, "chars", split)[0]) for split in ("train", "valid"))
+    assert len(train) > 200_000
+    assert not set(train.split("\n\n")) & set(valid.split("\n\n"))
+    assert split_prompt("a b", dataset.schema.fields["chars"]) == (["a", " ", "b"], "")
+
+
+@pytest.mark.parametrize(
+    ("sample", "expected"),
+    [
+        ("It's 3.5, isn\u2019t it...", "It 's 3.5 , is n't it ..."),
+        ("好电影 ok", "好 电 影 ok"),
+        ("यह अच्छी है", "यह अच्छी है"),
+        ("cafe\u0301\xa0noir", "café noir"),
+    ],
+)
+def test_tokenise(sample, expected):
+    assert tokenise(sample) == expected.split(" ")
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"), [("{", "damaged"), ('{"version": 1}', "damaged"), ('{"version": 9}', "Upgrade")]
+)
+def test_a_stored_schema_that_cant_be_read(stored, message):
+    with pytest.raises(InputError, match=message):
+        Schema.from_json(stored)
