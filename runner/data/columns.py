@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 from ops.errors import InputError
 from runner.data.report import quote
 
+UNNAMED = "Unnamed: "  # as pandas calls a column with no name, which is usually its row index
+
 
 def fold(name: str) -> str:
     folded = unicodedata.normalize("NFKC", name).casefold().strip()
@@ -27,12 +29,13 @@ def find(wanted: str, present: Collection[str]) -> str | None:
 
 
 def expand(pattern: str, present: Iterable[str], taken: Collection[str]) -> list[str]:
-    """The columns that `prefix*` stands for, less those that are named outright.
+    """The columns that `prefix*` stands for, less those that are named outright or have no name.
 
     They are sorted, `x2` before `x10`, so that the order of a file's columns doesn't change a vector.
     """
     prefix, others = fold(pattern[:-1]), {fold(name) for name in taken}
-    names = [name for name in present if fold(name).startswith(prefix) and fold(name) not in others]
+    named = (name for name in present if not name.startswith(UNNAMED))
+    names = [name for name in named if fold(name).startswith(prefix) and fold(name) not in others]
     return sorted(names, key=lambda name: natural_order(fold(name)))
 
 

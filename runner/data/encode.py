@@ -1,5 +1,6 @@
 """Learns the schema from the training split, and applies it to any split."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,6 +32,8 @@ def fit(train: Raw, specs: Mapping[str, FieldConfig], notes: list[str]) -> Schem
             next_of = spec.of if spec.type == "next" else None
             shape = Shape(level, (), len(vocabulary))
             fields[name] = Field(shape, vocabulary, next_of, spec.type, specs[owner].min_count)
+            if spec.type == "class":
+                notes += _lookalikes(vocabulary.entries, f"{train.source}: in {name!r}")
         if name not in fields and not spec.optional:
             notes.append(f"{train.source} has no labels for the field {name!r}, so a model can't use it.")
     return Schema(fields)
@@ -66,6 +69,12 @@ def _refuse_case_variants(train: Raw, name: str) -> None:
                 f"{train.source}: the labels {other!r} and {entry!r} differ only in letter case. "
                 f"Set data.fields.{name}.lower=true to make them one class, or false to keep both."
             )
+
+
+def _lookalikes(labels: list[str], place: str) -> list[str]:
+    plain = {label: unicodedata.normalize("NFKC", label).rstrip(".,;") for label in labels}
+    pairs = [(label, other) for label, other in plain.items() if other != label and other in plain]
+    return [f"{place}, {label!r} and {other!r} are two classes. Is one a typing error?" for label, other in pairs[:5]]
 
 
 def _numbers(train: Raw, name: str, spec: FieldConfig) -> Field:

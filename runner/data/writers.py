@@ -38,7 +38,10 @@ def write(path: Path | str | None, unlabelled: Unlabelled, outputs: Mapping[str,
     named = named_outputs(unlabelled, outputs)
     records = to_records(unlabelled, named)
     if path is None:
-        sys.stdout.write(_encode(_json_lines(records, named, unlabelled)).decode())
+        text = _json_lines(records, named, unlabelled)
+        if (sys.stdout.encoding or "utf").lower()[:3] != "utf":
+            text = re.sub(r"[^\0-\x7f]", lambda match: json.dumps(match[0])[1:-1], text)
+        sys.stdout.write(_encode(text).decode())
         return
     path = Path(path).expanduser()
     check_output(path, unlabelled.path)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from ops.errors import InputError
-from runner.data.columns import fold, is_pattern
+from runner.data.columns import UNNAMED, fold, is_pattern
 from runner.data.readers.base import Reader, Row
 from runner.data.text import lines
 
@@ -69,7 +69,7 @@ class Delimited(Reader, name="csv"):
             yield line, dict(zip(header, first[1], strict=True))
         while header and not header[-1].strip():
             header = header[:-1]
-        names = [name.strip() or f"column {index}" for index, name in enumerate(header, 1)]
+        names = [name.strip() or f"{UNNAMED}{index}" for index, name in enumerate(header)]
         for name, count in Counter(names).items():
             if count > 1 and any(is_pattern(each) or fold(each) == fold(name) for each in self.columns):
                 raise InputError(f"{path}:{line}: {count} columns are named {name!r}. Rename all but one.")

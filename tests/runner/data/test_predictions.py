@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 
 import numpy as np
@@ -151,3 +152,11 @@ def test_numbers_use_the_training_scale_and_return_to_the_files_units(tmp_path):
 def test_refusals(predict, name, content, file, output, message):
     with pytest.raises(InputError, match=message):
         predict(name, content, file, output)
+
+
+def test_standard_output_is_json_in_any_locale(tmp_path, monkeypatch):
+    schema = load_file(tmp_path / "a.csv", "text,label\na,é\n", "table").schema
+    unlabelled = read_texts(config_of("table"), schema, ["好"], ["label"])
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    write(None, unlabelled, {"loss": Prediction("label", np.zeros(1, int))})
+    assert json.loads(stream.buffer.getvalue()) == {"line": 1, "text": "好", "label": "é"}

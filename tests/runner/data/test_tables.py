@@ -178,3 +178,13 @@ def test_a_plug_in_reader_only_yields_rows(tmp_path):
     finally:
         del READERS["arrows"]
     assert (decoded(dataset, "text"), decoded(dataset, "label")) == ([["nice", "one"]], ["good"])
+
+
+def test_the_row_index_that_pandas_writes_is_not_a_feature(tmp_path):
+    dataset = load_file(tmp_path / "a.csv", ",a,b\n0,1,2\n1,3,4\n", None, {"x": {"type": "number", "column": "*"}})
+    assert dataset.schema.fields["x"].columns == ["a", "b"]
+
+
+def test_labels_that_look_like_typing_errors_are_pointed_out(tmp_path):
+    dataset = load_file(tmp_path / "a.csv", "text,label\na,bad\nb,bad.\n", "table")
+    assert "'bad.' and 'bad' are two classes" in dataset.notes[0]

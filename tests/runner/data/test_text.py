@@ -5,7 +5,8 @@ import pytest
 
 from ops.errors import InputError
 from ops.structure import UNLABELLED, UNSEEN
-from runner.data import collectors, files, raw, text
+from runner.data import files, raw, text
+from runner.data.collectors import ids
 from runner.data.load import load
 from runner.data.schema import Schema
 from runner.data.text import lines, read_text
@@ -93,7 +94,7 @@ def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, kind):
     arguments = (tmp_path / "a.txt", content, "text", {"chars": {"type": kind}})
     whole = load_file(*arguments, valid_fraction=0.2)
     monkeypatch.setattr(raw, "PIECE", 37)
-    monkeypatch.setattr(collectors, "PIECE", 37)
+    monkeypatch.setattr(ids, "PIECE", 37)
     assert load_file(*arguments, valid_fraction=0.2).fingerprint == whole.fingerprint
 
 
