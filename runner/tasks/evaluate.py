@@ -24,7 +24,9 @@ def run(job: Job, result: Result) -> None:
     dataset = load_data(config, setup.schema, splits)
     found = {split: dataset.splits[split] for split in splits if split in dataset.splits}
     if not found:
-        raise InputError(f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train.")
+        raise InputError(
+            f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train."
+        )
     if config.to_mapping()["data"] == checkpoint.config["data"]:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
     evaluator = Evaluator(setup, found, config.batching, config.threads)

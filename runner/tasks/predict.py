@@ -15,12 +15,12 @@ def run(job: Job, result: Result) -> None:
     config, checkpoint = job.config, required_checkpoint(job)
     if bool(config.input) == bool(config.prompt):
         raise InputError("task=predict needs either input=FILE or prompt=TEXT.")
-    output = Path(config.output) if config.output else None
-    if output and config.input and output.resolve() == Path(config.input).resolve():
-        raise InputError("output would overwrite the input file. Choose another name.", "output")
+    source, output = (Path(name).expanduser() if name else None for name in (config.input, config.output))
+    if output:
+        predictions.check_output(output, source if source and source.exists() else None)
     show_compiling()
     predictor = Predictor(checkpoint, config)
-    unlabelled = predictor.read(Path(config.input)) if config.input else predictor.read_texts([config.prompt or ""])
+    unlabelled = predictor.read(source) if source else predictor.read_texts([config.prompt or ""])
     for line in unlabelled.notes:
         note(line)
     predictions.write(output, unlabelled, predictor.predict(unlabelled.examples))

@@ -15,9 +15,7 @@ from runner.training.setup import build_model, required_checkpoint
 
 def run(job: Job, result: Result) -> None:
     config, checkpoint = job.config, required_checkpoint(job)
-    if config.prompt and config.prompt_file:
-        raise InputError("give prompt= or prompt_file=, not both.", "prompt_file")
-    prompt = read_text(Path(config.prompt_file)) if config.prompt_file else config.prompt or ""
+    prompt = read_text(Path(config.prompt_file).expanduser()) if config.prompt_file else config.prompt or ""
     show_compiling()
     sampler = Sampler(build_model(config, checkpoint, with_data=False), config.threads)
     start = time.perf_counter() - compile_seconds()
@@ -26,7 +24,7 @@ def run(job: Job, result: Result) -> None:
     if not config.output:
         say(text)
         return
-    output = Path(config.output)
+    output = Path(config.output).expanduser()
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8", errors="replace")

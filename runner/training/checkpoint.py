@@ -112,7 +112,9 @@ def load_checkpoint(folder: Path | str, which: Literal["best", "last"] = "best",
             f"To start a new run from those weights, use checkpoint={folder}."
         )
     if (Path(folder) / RUN).is_file():
-        raise InputError(f"the run in {folder} has saved no checkpoint. If it has stopped, resume={folder} starts it again.")
+        raise InputError(
+            f"the run in {folder} has saved no checkpoint. If it has stopped, resume={folder} starts it again."
+        )
     raise InputError(f"{folder} holds no checkpoint. Give a training run's output folder, the one with {MODEL} in it.")
 
 

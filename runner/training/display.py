@@ -50,12 +50,16 @@ class Bar(Display):
 
 @contextmanager
 def open_display() -> Iterator[Display]:
-    if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+    if _on_terminal():
         bar = Bar()
         with bar.progress:
             yield bar
     else:
         yield Display()
+
+
+def _on_terminal() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def _status(loss: float, items_per_s: float, seconds_left: float) -> str:

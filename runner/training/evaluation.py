@@ -1,7 +1,7 @@
 """Scores a model on one split."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ops.errors import InputError, RunError
 from ops.network import Network
@@ -13,9 +13,6 @@ from runner.training.outputs import Output, mean_losses
 from runner.training.scoring import Scorer, make_scorer
 from runner.training.setup import Setup
 from runner.training.signals import StopRequest
-
-# Each lane starts part of a long text with no context, so a score that followed batching.size would vary with it.
-TEXT_LANES = 16
 
 
 @dataclass
@@ -43,8 +40,7 @@ class Evaluator:
         self.network = Network(nodes, setup.weights, threads=threads)
         # Made now, so that a fault in the test split is found before training rather than after it.
         self.batchers = {
-            split: Batcher(scoring_batches(batching, examples), examples, nodes, training=False)
-            for split, examples in splits.items()
+            split: Batcher(batching, examples, nodes, training=False) for split, examples in splits.items()
         }
 
     def metric_names(self, split: str) -> list[str]:
@@ -58,6 +54,7 @@ class Evaluator:
     def evaluate(self, split: str, stop: StopRequest | None = None) -> Evaluation:
         scorers, broken = self._scorers(split), None
         sums = {path: [0.0, 0.0] for path in scorers}
+        self.network.prepare(self.batchers[split].largest())
         self.network.reset_state()
         for batch in self.batchers[split].epoch(0):
             if stop:
@@ -95,9 +92,3 @@ def outputs_of(setup: Setup) -> list[Output]:
             "model.nodes",
         )
     return [Output(node) for node in setup.graph.losses]
-
-
-def scoring_batches(batching: BatchingConfig, examples: Examples) -> BatchingConfig:
-    if batching.strategy == "stateful" and examples.count == 1:
-        return replace(batching, size=TEXT_LANES)
-    return batching

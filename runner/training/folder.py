@@ -44,7 +44,9 @@ def claim(path: Path, resumed: Path | None) -> Iterator[RunFolder]:
     path.mkdir(parents=True, exist_ok=True)
     in_place = resumed is not None and resumed.resolve() == path.resolve()
     if resumed and resumed.is_file() and resumed.resolve().is_relative_to(path.resolve()):
-        raise InputError(f"to resume in {path}, give that folder. To resume from one file, use another folder.", "resume")
+        raise InputError(
+            f"to resume in {path}, give that folder. To resume from one file, use another folder.", "resume"
+        )
     with ExitStack() as stack:
         stack.enter_context(_locked(path))
         remove_partials(path)

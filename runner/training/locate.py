@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ops.errors import InputError, RunError
+from runner.config.paths import shown
 from runner.tracking.config import TrackingConfig
 from runner.training.checkpoint import CONTINUED, MODEL, RUN, SAVES
 from runner.training.console import note, warn
@@ -41,11 +42,8 @@ def is_run(folder: Path) -> bool:
 
 
 def mark_last(folder: Path) -> None:
-    folder = folder.absolute()
-    here = Path.cwd()
-    shown = folder.relative_to(here) if folder.is_relative_to(here) else folder  # so that the project can move
     try:
-        write_record(LAST, {"folder": str(shown), "started": datetime.now().isoformat(" ", "seconds")})
+        write_record(LAST, {"folder": shown(folder), "started": datetime.now().isoformat(" ", "seconds")})
     except RunError as error:
         warn(f"`last` will not mean this run: {error}")
 

@@ -117,7 +117,7 @@ class Trainer:
     def _step(self, batches: list[Batch], rate: float) -> float:
         progress = self.progress
         # To find the source of a NaN, the step must be run again from the state that it started with.
-        carried = self.network.state() if self.config.batching.strategy == "stateful" else None
+        carried = self.network.state() if self.batcher.strategy == "stateful" else None
         losses = self.network.accumulate(batches, progress.step)
         loss = 0.0
         for total, _ in losses.values():
@@ -198,8 +198,8 @@ class Trainer:
     def _diverged(self, what: str, network: Network, batches: list[Batch]) -> NoReturn:
         from runner.isolation.blame import blame
 
-        step = self.progress.step
-        cause = blame(self.setup.graph, self.setup.weights, network, batches, step, self.folder.path)
+        step, training = self.progress.step, network is self.network
+        cause = blame(self.setup.graph, self.setup.weights, network, batches, step, self.folder.path, training)
         raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{self._advice()}")
 
     def _advice(self) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from ops.layers.base import Context, Loss
 from ops.network import Network
 from ops.node import Node
@@ -35,7 +37,8 @@ class Output:
         """After `network.forward(batch)`."""
         own = {name: weights[self.node.weight_name(name)].get() for name in self.node.parameters}
         context = Context(self.node.input_shapes, batch.layouts)
-        values, probabilities = self.op.predict(network.value(self.scores), own, context)
+        with np.errstate(all="ignore"):  # padding rows may hold anything
+            values, probabilities = self.op.predict(network.value(self.scores), own, context)
         real = batch.layouts[self.level].real
         return values[real], None if probabilities is None else probabilities[real]
 

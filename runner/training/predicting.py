@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,13 +57,10 @@ class Predictor:
 
     def predict(self, examples: Examples) -> dict[str, Prediction]:
         """By loss node, with a row for each row of its level, in the input's order."""
-        batching = self.batching
-        if batching.strategy == "stateful":
-            batching = replace(batching, size=min(batching.size, examples.count))  # never cut a text into lanes
         found: dict[str, list[Array | None]] = {}
         with self._lock:
             self.network.reset_state()
-            for batch in Batcher(batching, examples, self.nodes, training=False).epoch(0):
+            for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0):
                 self.network.forward(batch)
                 for output in self.outputs:
                     parts = output.predict(self.network, self.setup.weights, batch)

@@ -19,7 +19,7 @@ _FREE = ("batching.show",)
 
 
 def stored_config(config: Config, graph: Graph | None = None) -> dict[str, Any]:
-    """Self-contained once there is a graph. It doesn't say how this process was started, so a resumed run's is equal."""
+    """Self-contained once there is a graph. It leaves out how this process began, so resuming changes nothing."""
     return config.to_mapping() | {"checkpoint": None, "resume": None} | ({"model": graph.to_mapping()} if graph else {})
 
 
@@ -38,7 +38,9 @@ def check_resumable(saved: Checkpoint, config: Mapping[str, Any], fingerprints: 
             )
     warn_of_changed_data(saved, fingerprints)
     if before.get("threads") != now["threads"]:
-        warn(f"the run had threads={before.get('threads')}. With {now['threads']}, its rounding may differ from here on.")
+        warn(
+            f"the run had threads={before.get('threads')}. With {now['threads']}, its rounding may differ from here on."
+        )
 
 
 def warn_of_changed_data(saved: Checkpoint, fingerprints: Mapping[str, str]) -> None:

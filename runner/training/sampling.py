@@ -10,6 +10,7 @@ import numpy as np
 from ops.errors import InputError, RunError
 from ops.network import Network
 from ops.structure import EXAMPLE, Array, Batch, Layout
+from runner.data.tokens import split_prompt
 from runner.training.console import warn
 from runner.training.outputs import Output
 from runner.training.setup import Setup
@@ -41,7 +42,7 @@ class Sampler:
         self.input = setup.schema.fields[output.target].next_of or ""
         field = setup.schema.fields[self.input]
         assert field.vocabulary is not None
-        self.vocabulary, self.type = field.vocabulary, field.type
+        self.field, self.vocabulary = field, field.vocabulary
         nodes = setup.graph.needed_for([self.scores])
         self.carries = not any(node.op.looks_ahead() for node in nodes)
         self.network = Network(nodes, setup.weights, threads=threads)
@@ -52,7 +53,7 @@ class Sampler:
         """The prompt, and `length` more characters or words."""
         ids = self.generate(self._encode(prompt), length, temperature, top_k, seed)
         tokens = self.vocabulary.decode(ids)
-        if self.type == "characters":
+        if self.field.type == "characters":
             return prompt + "".join(tokens)
         return " ".join([prompt.rstrip(), *tokens] if prompt.strip() else tokens)
 
@@ -87,7 +88,7 @@ class Sampler:
         return Batch({self.input: ids}, {EXAMPLE.name: Layout.flat(1), self.level: layout})
 
     def _encode(self, prompt: str) -> Array:
-        tokens = split_text(prompt, self.type)
+        tokens, _ = split_prompt(prompt, self.field)
         if strange := list(dict.fromkeys(token for token in tokens if token not in self.vocabulary)):
             shown = ", ".join(map(repr, strange[:10])) + (f" and {len(strange) - 10} more" if strange[10:] else "")
             warn(f"the prompt holds {shown}, outside the model's vocabulary. The model reads each as unknown.")

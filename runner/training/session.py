@@ -2,10 +2,10 @@
 
 import math
 
-import yaml
-
 from ops.errors import RunError
 from ops.structure import Batch
+from runner.config.paths import shown
+from runner.outputs import to_yaml
 from runner.tasks.job import Job, Result
 from runner.tracking.tracker import Tracker
 from runner.training import summary
@@ -37,13 +37,13 @@ class Session:
             check_resumable(saved, trainer.stored, trainer.dataset.fingerprints)
         folder.describe(trainer.stored, start)
         tracker.params(trainer.stored)
-        tracker.text("config.yaml", yaml.safe_dump(trainer.stored, sort_keys=False, allow_unicode=True))
+        tracker.text("config.yaml", to_yaml(trainer.stored))
         tracker.provenance(job.command, trainer.dataset.fingerprint)
         self._introduce()
-        trainer.prepare()
         if saved and saved.training:
             trainer.restore(saved.training, saved.weights)
             say(f"Resuming after step {saved.step}.")
+        trainer.prepare()
 
     def run(self) -> None:
         self.tracker.ready()
@@ -51,7 +51,7 @@ class Session:
             self._train()
         except Stopped:
             self.result.status = "interrupted"
-            command = summary.command_for(self.job, f"resume={summary.shown(self.job.folder)}")
+            command = summary.command_for(self.job, f"resume={shown(self.job.folder)}")
             say(f"Stopped, and saved after step {self.result.steps}. Continue with: {command}")
             self._log_artifacts(None)
         except RunError:

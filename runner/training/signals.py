@@ -1,11 +1,12 @@
 """Ctrl-C and SIGTERM, held back until training can save."""
 
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
+
+from runner.interrupts import handling
 
 
 class Stopped(KeyboardInterrupt):
@@ -31,10 +32,5 @@ def deferred_signals() -> Iterator[StopRequest]:
             raise KeyboardInterrupt
         request.made = True
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
+    with handling(handle, signal.SIGINT, signal.SIGTERM):
         yield request
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ops.structure import Batch
+from runner.config.paths import shown
 from runner.tasks.job import Job
 from runner.tracking.tracker import Tracker
-from runner.training.checkpoint import MODEL, SAVES, list_saves
+from runner.training.checkpoint import MODEL, SAVES
 from runner.training.console import say, warn
 from runner.training.evaluation import Evaluation, outputs_of
 from runner.training.sampling import language_output
@@ -39,17 +40,13 @@ def command_for(job: Job, *arguments: str) -> str:
     return shlex.join([program, *arguments, *plugins])
 
 
-def shown(folder: Path) -> str:
-    return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
-
-
 def print_next_commands(job: Job, setup: Setup, link: str | None, more: str) -> None:
     folder = shown(job.folder)
     use = ("task=sample", "prompt=The ") if language_output(setup) else ("task=predict", "input=FILE")
     say(f"\nThe model is in {folder}. Next:")
     say(f"  {command_for(job, use[0], f'checkpoint={folder}', use[1])}")
     say(f"  {command_for(job, 'task=evaluate', f'checkpoint={folder}')}")
-    say(f"  {command_for(job, f'resume={folder}', *more.split())}")
+    say(f"  {command_for(job, f'resume={folder}', more)}")
     if link:
         say(f"  {link}")
 
@@ -57,7 +54,7 @@ def print_next_commands(job: Job, setup: Setup, link: str | None, more: str) -> 
 def log_checkpoint(tracker: Tracker, folder: Path, latest: Path | None) -> None:
     if (folder / MODEL).is_file():
         tracker.file(folder / MODEL, f"checkpoint/{MODEL}")
-    if latest in list_saves(folder) and latest:
+    if latest:
         tracker.file(latest, f"checkpoint/{SAVES}/{latest.name}")
 
 
