@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ops.weights import Weight
 
 OPS: dict[str, type[Op]] = {}
+Arrays = Sequence[Array]
+Named = Mapping[str, Array]
 
 
 def option(doc: str, **arguments: Any) -> Any:
@@ -86,13 +88,43 @@ class Loss(Op):
     arity = (2, 2)
     weight: float = option("This loss's share of the training objective.", default=1.0)
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.weight < 1e30:
+            raise InputError("a loss's weight must be a finite number, 0 or more.", "weight")
+
     def count(self, target: Array) -> float:
         """What the summed loss is divided by, given the targets of the real rows."""
-        raise NotImplementedError
+        return float(np.count_nonzero(labelled(target)))
 
     def predict(self, scores: Array, weights: Mapping[str, Array], context: Context) -> tuple[Array, Array | None]:
         """For each row of scores, the predicted class or numbers, and the probability of each class or None."""
         raise NotImplementedError
+
+
+def labelled(target: Array) -> Array:
+    """For each row, whether it has a target."""
+    return target >= 0 if target.ndim == 1 else ~np.isnan(target).any(1)
+
+
+def class_scores(inputs: Sequence[Shape]) -> Shape:
+    """The scores, after checking that they suit a target of classes."""
+    scores, target = aligned_scores(inputs), inputs[1]
+    if target.classes is None:
+        raise InputError(f"its target {target} must hold classes. For numbers, use the op mse.", "target")
+    if scores.width != target.classes:
+        hint = "Give the node before it `size: FIELD.classes`."
+        raise InputError(
+            f"it reads {scores.width} scores, but its target has {target.classes} classes. {hint}", "input"
+        )
+    return scores
+
+
+def aligned_scores(inputs: Sequence[Shape]) -> Shape:
+    scores, target = vectors(inputs[0]), inputs[1]
+    if scores.level != target.level:
+        hint = " Put a pool before it." if scores.level.parent == target.level else ""
+        raise InputError(f"its input {scores} and its target {target} have different rows.{hint}", "target")
+    return scores
 
 
 def numbers(shape: Shape) -> Shape:
@@ -104,6 +136,12 @@ def numbers(shape: Shape) -> Shape:
 def vectors(shape: Shape) -> Shape:
     if len(numbers(shape).dims) != 1:
         raise InputError(f"it needs vectors, but its input {shape} is an image. Put a flatten between them.", "input")
+    return shape
+
+
+def images(shape: Shape) -> Shape:
+    if len(numbers(shape).dims) != 3 or shape.level.parent is not None:
+        raise InputError(f"it needs one image for each example, as channels x height x width, not {shape}.", "input")
     return shape
 
 

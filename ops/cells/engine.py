@@ -1,0 +1,103 @@
+"""Runs a compiled cell over schedules, forward and backward. Sequences and trees differ only in those."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from ops.cells.compile import CompiledCell
+from ops.cells.emit import BoundBlock
+from ops.cells.schedule import Schedule
+from ops.cells.terms import Place, Space
+from ops.cells.widths import INPUT, SIZE
+from ops.kernels import rows as row_kernels
+from ops.levels import LevelBuffers
+from ops.plan import Plan, Value
+from ops.structure import Array
+from ops.weights import Weight
+
+CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache beside the data
+
+
+def least_rows(compiled: CompiledCell, size: int) -> int:
+    """How many rows a thread needs in each step to pay for reading all the weights by itself."""
+    matrices = sum(len(getattr(stage, "matrices", ())) for stage in compiled.kinds[-1].forward)
+    floats = matrices * size * size
+    return 1 if floats <= CACHED_WEIGHTS else 8 if floats <= 2 * CACHED_WEIGHTS else 32
+
+
+class CellRun:
+    """`slots` has a part for each of the cell's links, then one row for each run's final state."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        compiled: CompiledCell,
+        links: Sequence[str],
+        x: Value,
+        size: int,
+        level: LevelBuffers,
+        weights: Mapping[str, Weight],
+    ) -> None:
+        self.plan, self.compiled, self.links, self.level, self.weights = plan, compiled, links, level, weights
+        self.widths = {INPUT: x.width, SIZE: size}
+        # Straight after an embedding, the hoisted work is done once for each distinct id.
+        self.x, self._index = x.distinct if x.distinct and not plan.exact_gradients else (x, None)
+        self.out = plan.value(level.rows, size)
+        self.finals = max(len(links), 1) * level.rows.capacity
+        self.slots = self._new_slots()
+        self.d_slots: dict[int, Array] = {}
+        self.after_backward: Callable[[], None] = lambda: None  # may read `d_slots`
+        self._hoisted = BoundBlock(plan, compiled.hoisted, weights, self.widths, {"input": self.x.rows})
+        self._hoisted.buffers["x0"] = self.x.data
+        self._loops: list[tuple[BoundBlock, Schedule]] = []
+        for call in self._hoisted.forward():
+            plan.add(call)
+        plan.on_backward(self.out, self._backward)
+
+    def add_loop(self, schedule: Schedule, input_rows: Array | None) -> None:
+        """Run the next kind of node. `input_rows` has the input's row for each position."""
+        block = self.compiled.kinds[len(self._loops)]
+        rows = {"node": schedule.nodes, "edge": schedule.edges}
+        spans = {"node": schedule.steps[:, :2], "edge": schedule.steps[:, 2:]}
+        bound = BoundBlock(self.plan, block, self.weights, self.widths, rows, spans)
+        bound.links = {"row": schedule.row, "slot": schedule.slot}
+        bound.links |= {"parent": schedule.edge_parent, "first_edge": schedule.first_edge}
+        if input_rows is not None:
+            bound.links["source"] = input_rows
+            if self._index is not None:
+                bound.links["source"] = self.plan.integers(schedule.nodes.capacity)
+                self.plan.call(row_kernels.look_up, schedule.nodes, bound.links["source"], self._index, input_rows)
+        bound.buffers |= {name: self._hoisted.view(place) for name, place in self.compiled.hoisted_places.items()}
+        bound.buffers |= {"out": self.out.data, **self._named("", self.slots)}
+        self.plan.add(schedule.loop(bound.forward()))
+        self._loops.append((bound, schedule))
+
+    def _backward(self, d_out: Array) -> None:
+        plan, hoisted, names = self.plan, self._hoisted, list(self.compiled.hoisted_places)
+        self.d_slots = self._new_slots()
+        if names:
+            d_hoisted = hoisted.allocate("d_hoisted", Space("input", SIZE), len(names))
+            plan.call(row_kernels.fill_zero, self.x.rows, d_hoisted)
+        for bound, schedule in reversed(self._loops):
+            bound.buffers |= {"d_out": d_out, **self._named("d_", self.d_slots)}
+            plan.add(schedule.loop(bound.backward(), backwards=True))
+            bound.add_weight_gradients()
+            for place, gradient in bound.block.shared_gradients.items():
+                target = hoisted.view(Place("d_hoisted", names.index(place.buffer)))
+                plan.call(row_kernels.scatter_add, schedule.nodes, target, bound.view(gradient), bound.links["source"])
+        if self.x.wanted:
+            hoisted.buffers["d_x0"], hoisted.adds["d_x0"] = plan.gradient_to_put(self.x)
+        for call in hoisted.backward():
+            plan.add(call)
+        hoisted.add_weight_gradients()
+        self.after_backward()
+
+    def _new_slots(self) -> dict[int, Array]:
+        rows = self.finals + self.level.runs.capacity
+        return {state: self.plan.matrix(rows, self.widths[SIZE]) for state in self.compiled.carried}
+
+    def _named(self, prefix: str, slots: Mapping[int, Array]) -> dict[str, Array]:
+        capacity, named = self.level.rows.capacity, {}
+        for state, matrix in slots.items():
+            named[f"{prefix}slots:{state}"] = matrix
+            for index, link in enumerate(self.links):
+                named[f"{prefix}{link}:{state}"] = matrix[index * capacity : (index + 1) * capacity]
+        return named

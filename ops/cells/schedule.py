@@ -1,0 +1,83 @@
+"""Every batch lowers to a schedule: steps, each a range of positions, and for each position the slot that it feeds.
+
+Rows are sorted into positions by group, then by step. A group is the sequences or trees that one thread takes
+through all its steps, so that no step waits for another thread.
+"""
+
+from ops.kernels.lanes import Work
+from ops.kernels.program import Call, Loop, span
+from ops.levels import LevelBuffers, Rows
+from ops.plan import Plan
+from ops.structure import Array
+
+
+class Schedule:
+    """Filled by kernels at the start of each forward pass."""
+
+    def __init__(self, plan: Plan, level: LevelBuffers) -> None:
+        self.plan, self.level = plan, level
+        capacity = level.rows.capacity
+        self.nodes, self.edges = Rows(capacity), Rows(capacity)
+        self.step_of_row, self.position = plan.integers(2, capacity)  # by row; a negative step leaves the row out
+        self.row, self.slot, self.edge_parent = plan.integers(3, capacity)
+        self.first_edge = plan.integers(capacity + 1)
+        self.steps = plan.integers(capacity + 1, 4)  # the positions of each step, then its edges
+        self.bounds, self.groups = plan.integers(plan.threads + 1), span()
+
+    def arrange(self, least_rows: int) -> None:
+        """With fewer than `least_rows` for each thread in a mean step, threads share each call instead."""
+        level, work = self.level, (self.plan.integers(self.level.runs.capacity), self.plan.integers(self.plan.threads))
+        tables = (self.row, self.position, self.steps, self.bounds, self.groups, self.nodes.span)
+        arguments = (level.starts, level.lengths, self.step_of_row, least_rows, *work, *tables)
+        self.plan.call(arrange, self.every_batch, level.runs.span, *arguments, cost=0)
+
+    @property
+    def every_batch(self) -> Array:
+        """A span for kernels that must run even when there are no rows."""
+        return span(1)
+
+    def loop(self, body: list[Call], backwards: bool = False) -> Loop:
+        return Loop(body, self.steps, self.bounds, self.groups, backwards)
+
+
+def arrange(
+    work: Work, runs: Array, starts: Array, lengths: Array, step_of_row: Array, least_rows: int,
+    group_of_run: Array, load: Array,
+    row_at: Array, position: Array, steps: Array, bounds: Array, groups: Array, positions: Array,
+) -> None:  # fmt: skip
+    count, depth = 0, 0
+    for run in range(runs[1]):
+        for row in range(starts[run], starts[run] + lengths[run]):
+            count += step_of_row[row] >= 0
+            depth = max(depth, step_of_row[row] + 1)
+    groups[1] = len(load) if runs[1] >= len(load) and count >= least_rows * len(load) * depth else 1
+    for group in range(len(load)):
+        load[group] = 0
+    for run in range(runs[1]):
+        lightest = 0
+        for group in range(groups[1]):
+            lightest = group if load[group] < load[lightest] else lightest
+        group_of_run[run] = lightest
+        load[lightest] += lengths[run]
+    placed = 0
+    for group in range(groups[1]):  # a counting sort of the group's rows by step
+        first = last = bounds[group]
+        for run in range(runs[1]):
+            for row in range(starts[run], starts[run] + (lengths[run] if group_of_run[run] == group else 0)):
+                while last <= first + step_of_row[row]:
+                    steps[last, 1] = 0
+                    last += 1
+                if step_of_row[row] >= 0:
+                    steps[first + step_of_row[row], 1] += 1
+        for step in range(first, last):
+            rows = steps[step, 1]
+            steps[step, 0] = steps[step, 1] = placed
+            placed += rows
+        for run in range(runs[1]):
+            for row in range(starts[run], starts[run] + (lengths[run] if group_of_run[run] == group else 0)):
+                if step_of_row[row] >= 0:
+                    position[row] = steps[first + step_of_row[row], 1]
+                    row_at[position[row]] = row
+                    steps[first + step_of_row[row], 1] += 1
+        bounds[group + 1] = last
+    positions[1] = placed

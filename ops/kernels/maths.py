@@ -1,0 +1,88 @@
+"""Elementary functions on vectors, within 1e-6. NaN in gives NaN out."""
+
+import math
+
+from ops.kernels.lanes import Vector, absolute, exponent, if_less, inline, low_bits_as_exponent, mantissa
+
+LOG2_E, LN2, ROOT2 = 1 / math.log(2), math.log(2), math.sqrt(2)
+LN2_HIGH = 355 / 512  # has few bits, so that its multiples are exact
+LN2_LOW = LN2 - LN2_HIGH
+ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, and leaves the biased exponent in the low bits
+INFINITY, NAN, SMALLEST = math.inf, math.nan, 2.0**-126
+
+
+@inline
+def clamp(x: Vector, low: float, high: float) -> Vector:
+    x = if_less(x, low, low, x)
+    return if_less(high, x, high, x)
+
+
+@inline
+def exp_parts(x: Vector) -> tuple[Vector, Vector]:
+    """`scale` and `rest` with exp(x) = scale * (1 + rest)."""
+    rounded = x * LOG2_E + ROUNDER
+    n = rounded - ROUNDER
+    r = x - n * LN2_HIGH - n * LN2_LOW
+    rest = r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
+    return low_bits_as_exponent(rounded), rest
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    scale, rest = exp_parts(clamp(x, -88.0, 89.0))
+    return scale * (1.0 + rest)
+
+
+@inline
+def sigmoid(x: Vector) -> Vector:
+    return 1.0 / (1.0 + exp(-x))
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    scale, rest = exp_parts(clamp(x + x, -20.0, 20.0))
+    less_one = scale * rest + (scale - 1.0)  # exp(2x) - 1, with no cancellation near zero
+    return less_one / (less_one + 2.0)
+
+
+@inline
+def log_one_plus(x: Vector) -> Vector:
+    """For x between -0.5 and 1."""
+    s = x / (x + 2.0)
+    z = s * s
+    return s * (2.0 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9 + z * (2 / 11 + z * (2 / 13)))))))
+
+
+@inline
+def log(x: Vector) -> Vector:
+    m, e = mantissa(x), exponent(x)
+    result = log_one_plus(if_less(ROOT2, m, m * 0.5, m) - 1.0) + if_less(ROOT2, m, e + 1.0, e) * LN2
+    result = if_less(x, INFINITY, result, x)
+    return if_less(x, 0.0, NAN, if_less(x, SMALLEST, -INFINITY, result))
+
+
+@inline
+def relu(x: Vector) -> Vector:
+    return if_less(x, 0.0, 0.0, x)
+
+
+@inline
+def softplus(x: Vector) -> Vector:
+    return relu(x) + log_one_plus(exp(-absolute(x)))
+
+
+@inline
+def maximum(a: Vector, b: Vector) -> Vector:
+    # Where neither is less, they are equal or one is NaN: their mean is right for both.
+    return if_less(a, b, b, if_less(b, a, a, a * 0.5 + b * 0.5))
+
+
+@inline
+def minimum(a: Vector, b: Vector) -> Vector:
+    return -maximum(-a, -b)
+
+
+@inline
+def above(a: Vector, b: Vector) -> Vector:
+    """1 where a > b, else 0."""
+    return if_less(b, a, 1.0, 0.0)

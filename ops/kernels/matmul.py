@@ -1,0 +1,118 @@
+"""Matrix multiplies. A weight is stored as [inputs, outputs], and packed into panels as wide as a register tile.
+
+Dimensions: R rows of data, K the depth that is summed over, N output columns.
+"""
+
+from ops.kernels.cpu import LANES, TILE_ROWS, TILE_VECTORS
+from ops.kernels.lanes import Work, address, inline, load, outline, share, store, tile, transpose
+from ops.structure import Array
+
+ROW_BLOCK = 16 * TILE_ROWS  # with one block of a panel, these rows stay in the second-level cache
+DEPTH_BLOCK = 512
+GRADIENT_BLOCK = 128  # this many rows of a panel stay in the first-level cache
+OVERWRITE, ADD, BIAS = range(3)
+
+
+@inline
+def panel_vectors(vectors: int) -> int:
+    """Even panels: five vectors go faster as 3 + 2 than as 4 + 1."""
+    panels = (vectors + TILE_VECTORS - 1) // TILE_VECTORS
+    return (vectors + panels - 1) // panels
+
+
+@inline
+def panel_share(work: Work, vectors: int, first: int, span: int, rows: int) -> tuple[int, int]:
+    """This part's rows of one panel, when the parts take equal runs of a product panel by panel."""
+    low = vectors * work.part - first * work.parts
+    whole = span * work.parts
+    return rows * min(max(low, 0), whole) // whole, rows * min(max(low + vectors, 0), whole) // whole
+
+
+@outline
+def sweep(
+    c: Array, row: int, column: int, rows: int, vectors: int,
+    a: Array, a_row: int, a_column: int,
+    b: Array, b_row: int, b_column: int, depth: int,
+    addend: Array, mode: int, following: int,
+) -> None:  # fmt: skip
+    """Tiles of even height down one panel. Each fetches a slice of the block of `b` at the address `following`."""
+    tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
+    least, taller = rows // tiles, rows % tiles
+    lines = (vectors * LANES + 15) // 16
+    done = 0
+    for index in range(tiles):
+        height = least + (index < taller)
+        addend_row = row + done if mode == ADD else 0 if mode == BIAS else -1
+        ahead, ahead_step = following + 64 * index, b.strides[0]
+        if index >= lines:  # the rest fetch what comes next of `a`, if that is read down its columns
+            ahead, ahead_step = address(a, a_row + done + 24, a_column), a.strides[1]
+        tile(
+            c, row + done, column, height, vectors, a, a_row + done, a_column, b, b_row, b_column, depth,
+            addend, addend_row, mode == ADD, ahead, ahead_step,
+        )  # fmt: skip
+        done += height
+
+
+def multiply(work: Work, out: Array, x: Array, panels: Array, bias: Array, mode: int, scratch: int) -> None:
+    """out[R, N] = x[R, K] @ panels, plus `out` or `bias` as `mode` says."""
+    depth, vectors, span = x.shape[1], (out.shape[1] + LANES - 1) // LANES, panels.shape[1] // LANES
+    blocks = (depth + DEPTH_BLOCK - 1) // DEPTH_BLOCK
+    # Threads split the larger side, so that each reads only its share of it.
+    by_rows = work.stop - work.start >= out.shape[1]
+    mine = share(work) if by_rows else range(work.start, work.stop)
+    for top in range(mine.start, mine.stop, ROW_BLOCK):
+        rows = min(ROW_BLOCK, mine.stop - top)
+        for first in range(0, vectors, span):
+            width = min(span, vectors - first)
+            low, high = (0, rows) if by_rows else panel_share(work, vectors, first, width, rows)
+            for index in range(blocks if high > low else 0):
+                k, k_end = depth * index // blocks, depth * (index + 1) // blocks
+                panel_row, how = first // span * depth + k, ADD if index else mode
+                sweep(
+                    out, top + low + work.shift * scratch, first * LANES, high - low, width, x, top + low, k,
+                    panels, panel_row, 0, k_end - k,
+                    bias if how == BIAS else out, how, address(panels, panel_row + k_end - k, 0),
+                )  # fmt: skip
+
+
+def weight_gradient(work: Work, gradient: Array, x_transposed: Array, d_out: Array) -> None:
+    """gradient[K, N] += x_transposed[K, R] @ d_out[R, N], with neither operand copied."""
+    vectors = (gradient.shape[1] + LANES - 1) // LANES
+    span, rows = panel_vectors(vectors), work.stop - work.start
+    blocks = (rows + GRADIENT_BLOCK - 1) // GRADIENT_BLOCK
+    for index in range(blocks):
+        top, bottom = work.start + rows * index // blocks, work.start + rows * (index + 1) // blocks
+        for first in range(0, vectors, span):
+            width = min(span, vectors - first)
+            low, high = panel_share(work, vectors, first, width, x_transposed.shape[0])
+            if high > low:
+                last = (first + width) * work.parts >= vectors * (work.part + 1)
+                restart = vectors * work.part // work.parts // span * span
+                following = address(d_out, bottom if last else top, (restart if last else first + width) * LANES)
+                sweep(
+                    gradient, low, first * LANES, high - low, width, x_transposed, low, top,
+                    d_out, top, first * LANES, bottom - top, gradient, ADD, following,
+                )  # fmt: skip
+
+
+def pack(work: Work, panels: Array, depth: int, weight: Array, first_column: int) -> None:
+    """Copy weight[K, N] to the columns from `first_column` on. The span counts vectors of N."""
+    width, mine = panels.shape[1], share(work)
+    vector = mine.start
+    while vector < mine.stop:
+        column = first_column + vector * LANES
+        top, left = column // width * depth, column % width
+        count = min((width - left) // LANES, mine.stop - vector)
+        for k in range(depth):
+            for j in range(count):
+                store(panels, top + k, left + j * LANES, load(weight, k, (vector + j) * LANES))
+        vector += count
+
+
+def pack_transposed(work: Work, panels: Array, depth: int, weight: Array, outputs: int, first_row: int) -> None:
+    """Copy weight[K, N] transposed, K padded, to the rows from `first_row` on. The span counts vectors of K."""
+    width = panels.shape[1]
+    for vector in share(work):
+        top, left = vector * LANES // width * depth + first_row, vector * LANES % width
+        for n in range(0, outputs, LANES):
+            transpose(panels, top + n, left, weight, vector * LANES, n, min(LANES, outputs - n))

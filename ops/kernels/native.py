@@ -1,0 +1,33 @@
+"""Primitives of the thread pool, on addresses. They exist only as machine code, which `lowering` gives."""
+
+FLUSH_DENORMALS = 0x9FC0  # x86's default mode, with denormal inputs and results taken as zero
+
+
+def peek(address: int) -> int:
+    """Read a word, and see all that its writer did before."""
+    raise NotImplementedError
+
+
+def poke(address: int, value: int) -> None:
+    raise NotImplementedError
+
+
+def swap_if(address: int, expected: int, value: int) -> bool:
+    raise NotImplementedError
+
+
+def pause() -> None:
+    raise NotImplementedError
+
+
+def call_function(function: int) -> None:
+    raise NotImplementedError
+
+
+def call_kernel(entry: int, arguments: int, start: int, stop: int, part: int, parts: int, slot: int, shift: int) -> int:
+    """Zero, unless a bounds check failed."""
+    raise NotImplementedError
+
+
+def swap_float_mode(mode: int) -> int:
+    raise NotImplementedError

@@ -1,0 +1,111 @@
+"""Optimiser kernels. Each updates the listed rows, and clears their gradient while it is in the cache."""
+
+import math
+from collections.abc import Callable
+
+from ops.kernels.lanes import Vector, Work, columns, inline, load, share, splat, sqrt, store, total
+from ops.structure import Array
+
+Kernel = Callable[..., None]
+RATE, MEAN_BIAS, SQUARES_BIAS, NORM, CLIP, FACTORS = range(6)
+
+
+def add_squares(work: Work, gradient: Array, rows: Array, squares: Array) -> None:
+    summed = 0.0
+    for index in share(work):
+        row, lanes = rows[index], splat(0.0)
+        for column in columns(gradient):
+            lanes += load(gradient, row, column) * load(gradient, row, column)
+        summed += total(lanes)
+    squares[work.slot, 0] += summed
+
+
+def clip(work: Work, squares: Array, factors: Array, limit: float) -> None:
+    summed = 0.0
+    for slot in range(len(squares)):
+        summed += squares[slot, 0]
+        squares[slot, 0] = 0.0
+    factors[NORM] = math.sqrt(summed)
+    factors[CLIP] = min(1.0, limit / (factors[NORM] + 1e-6))
+
+
+def forget_touched(work: Work, is_touched: Array, touched: Array, touched_span: Array, factors: Array) -> None:
+    if math.isfinite(factors[NORM]):
+        for index in range(work.stop):
+            is_touched[touched[index]] = 0
+        touched_span[1] = 0
+
+
+@inline
+def rows_to_update(work: Work, factors: Array) -> range:
+    return share(work) if math.isfinite(factors[NORM]) else range(0, 0)
+
+
+@inline
+def take(weight: Array, gradient: Array, row: int, column: int, scale: float, decay: float) -> tuple[Vector, Vector]:
+    w, g = load(weight, row, column), load(gradient, row, column)
+    store(gradient, row, column, splat(0.0))
+    return w, g * scale + w * decay
+
+
+@inline
+def blend(moment: Array, row: int, column: int, kept: float, new: Vector) -> Vector:
+    value = load(moment, row, column) * kept + new
+    store(moment, row, column, value)
+    return value
+
+
+def sgd(
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array,
+    velocity: Array, momentum: float, nesterov: int, decay: float,
+) -> None:  # fmt: skip
+    rate, scale = factors[RATE], factors[CLIP]
+    for index in rows_to_update(work, factors):
+        row = rows[index]
+        for column in columns(weight):
+            w, g = take(weight, gradient, row, column, scale, decay)
+            if momentum:
+                v = blend(velocity, row, column, momentum, g)
+                g = g + v * momentum if nesterov else v
+            store(weight, row, column, w - g * rate)
+
+
+def adagrad(
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, squares: Array, eps: float, decay: float
+) -> None:
+    rate, scale = factors[RATE], factors[CLIP]
+    for index in rows_to_update(work, factors):
+        row = rows[index]
+        for column in columns(weight):
+            w, g = take(weight, gradient, row, column, scale, decay)
+            store(weight, row, column, w - g * rate / (sqrt(blend(squares, row, column, 1.0, g * g)) + eps))
+
+
+def rmsprop(
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array,
+    squares: Array, velocity: Array, alpha: float, momentum: float, eps: float, decay: float,
+) -> None:  # fmt: skip
+    rate, scale = factors[RATE], factors[CLIP]
+    for index in rows_to_update(work, factors):
+        row = rows[index]
+        for column in columns(weight):
+            w, g = take(weight, gradient, row, column, scale, decay)
+            change = g / (sqrt(blend(squares, row, column, alpha, g * g * (1 - alpha))) + eps)
+            if momentum:
+                change = blend(velocity, row, column, momentum, change)
+            store(weight, row, column, w - change * rate)
+
+
+def adam(
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array,
+    mean: Array, squares: Array, beta1: float, beta2: float, eps: float, decay: float, decoupled_decay: float,
+) -> None:  # fmt: skip
+    rate, scale = factors[RATE] / factors[MEAN_BIAS], factors[CLIP]
+    unbias, kept = 1 / math.sqrt(factors[SQUARES_BIAS]), 1 - factors[RATE] * decoupled_decay
+    for index in rows_to_update(work, factors):
+        row = rows[index]
+        for column in columns(weight):
+            w, g = take(weight, gradient, row, column, scale, decay)
+            m = blend(mean, row, column, beta1, g * (1 - beta1))
+            v = blend(squares, row, column, beta2, g * g * (1 - beta2))
+            store(weight, row, column, w * kept - m * rate / (sqrt(v) * unbias + eps))

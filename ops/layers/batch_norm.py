@@ -1,0 +1,152 @@
+"""Batch normalisation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.errors import InputError
+from ops.initialisers import ONE, ZERO
+from ops.kernels.lanes import (
+    Vector,
+    Work,
+    add_to,
+    column_share,
+    columns,
+    if_less,
+    inline,
+    load,
+    put,
+    share,
+    splat,
+    sqrt,
+    store,
+)
+from ops.kernels.maths import INFINITY
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    Op,
+    Parameter,
+    option,
+)
+from ops.plan import Plan, Value
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchNorm(Op, name="batch_norm"):
+    """Normalises each feature or channel over the batch's real rows; in evaluation, by running statistics."""
+
+    mixes_examples = True
+    momentum: float = option("The share of each batch in the running statistics.", default=0.1)
+    eps: float = option("Added to the variance.", default=1e-5)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.momentum <= 1:
+            raise InputError("momentum must be from 0 to 1.", "momentum")
+        if not self.eps > 0:
+            raise InputError("eps must be more than 0.", "eps")
+
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        shape = (inputs[0].width,)
+        return {
+            "weight": Parameter(shape, ONE),
+            "bias": Parameter(shape, ZERO),
+            "running_mean": Parameter(shape, ZERO, "statistic"),
+            "running_var": Parameter(shape, ONE, "statistic"),
+        }
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        x, mean, variance = np.moveaxis(inputs[0], 1, -1), weights["running_mean"], weights["running_var"]
+        if context.training:
+            real = x[context.layout.real].reshape(-1, x.shape[-1])
+            mean, variance = real.mean(0), real.var(0)
+        return np.moveaxis((x - mean) / np.sqrt(variance + self.eps) * weights["weight"] + weights["bias"], -1, 1)
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        x, out, gain, bias = inputs[0], plan.output(), weights["weight"], weights["bias"]
+        padding = plan.level(plan.shapes[0].level).padding_span
+        moments = plan.matrix(2, x.width)  # the mean, and the inverse of the deviation
+        running = (weights["running_mean"].data, weights["running_var"].data, self.momentum * plan.trains * 1.0)
+        arguments = (moments, x.data, plan.level(plan.shapes[0].level).padding, padding, *running)
+        plan.call(find_moments, x.rows, *arguments, float(self.eps), plan.training, cost=x.width // 2)
+        plan.call(batch_norm, x.rows, out.data, x.data, moments, gain.data, bias.data)
+
+        def backward(d_out: Array) -> None:
+            sums = plan.matrix(2, x.width)
+            plan.call(sum_gradients, x.rows, sums, gain.grad, bias.grad, plan.trains, d_out, x.data, moments)
+            if x.wanted:
+                known = (d_out, x.data, moments, sums, gain.data, padding, plan.training)
+                plan.call(batch_norm_backward, x.rows, *plan.gradient_to_put(x), *known)
+
+        plan.on_backward(out, backward)
+        return out
+
+
+def find_moments(
+    work: Work, moments: Array, x: Array, padding: Array, padding_count: Array,
+    running_mean: Array, running_var: Array, momentum: float, eps: float, training: int,
+) -> None:  # fmt: skip
+    count = work.stop - padding_count[1]
+    for column in column_share(work, x):
+        mean, variance = load(running_mean, 0, column), load(running_var, 0, column)
+        if training and count:
+            old_mean, old_variance = mean, variance
+            mean, variance, skipped = splat(0.0), splat(0.0), 0
+            for row in range(work.stop):  # padding is zero, so it adds nothing here
+                mean += load(x, row, column)
+            mean /= count
+            for row in range(work.stop):
+                if skipped < padding_count[1] and padding[skipped] == row:
+                    skipped += 1
+                else:
+                    variance += (load(x, row, column) - mean) * (load(x, row, column) - mean)
+            new_mean = old_mean + (mean - old_mean) * momentum
+            new_variance = old_variance + (variance / max(count - 1, 1) - old_variance) * momentum
+            # A batch that is not finite must not spoil the weights that are saved.
+            store(running_mean, 0, column, if_less(variance, INFINITY, new_mean, old_mean))
+            store(running_var, 0, column, if_less(variance, INFINITY, new_variance, old_variance))
+            variance /= count
+        store(moments, 0, column, mean)
+        store(moments, 1, column, 1.0 / sqrt(variance + eps))
+
+
+@inline
+def normalised(x: Array, moments: Array, row: int, column: int) -> Vector:
+    return (load(x, row, column) - load(moments, 0, column)) * load(moments, 1, column)
+
+
+def batch_norm(work: Work, out: Array, x: Array, moments: Array, gain: Array, bias: Array) -> None:
+    for row in share(work):
+        for column in columns(x):
+            store(out, row, column, normalised(x, moments, row, column) * load(gain, 0, column) + load(bias, 0, column))
+
+
+def sum_gradients(
+    work: Work, sums: Array, d_gain: Array, d_bias: Array, trains: int, d_out: Array, x: Array, moments: Array
+) -> None:
+    for column in column_share(work, x):
+        plain, weighted = splat(0.0), splat(0.0)
+        for row in range(work.stop):
+            plain += load(d_out, row, column)
+            weighted += load(d_out, row, column) * normalised(x, moments, row, column)
+        store(sums, 0, column, plain)
+        store(sums, 1, column, weighted)
+        if trains:
+            add_to(d_bias, 0, column, plain)
+            add_to(d_gain, 0, column, weighted)
+
+
+def batch_norm_backward(
+    work: Work, d_x: Array, add: int, d_out: Array, x: Array, moments: Array, sums: Array, gain: Array,
+    padding_count: Array, training: int,
+) -> None:  # fmt: skip
+    each = training / max(work.stop - padding_count[1], 1)
+    for row in share(work):
+        for column in columns(x):
+            shared = load(sums, 0, column) + normalised(x, moments, row, column) * load(sums, 1, column)
+            change = (load(d_out, row, column) - shared * each) * load(gain, 0, column) * load(moments, 1, column)
+            put(d_x, row, column, change, add)

@@ -1,0 +1,66 @@
+"""What the ops that take several inputs share: an input from the level above is repeated for each row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ops.errors import InputError
+from ops.kernels import rows as row_kernels
+from ops.kernels.lanes import (
+    Work,
+    add_to,
+    columns,
+    load,
+    share,
+    store,
+)
+from ops.layers.base import Arrays, Context, numbers
+from ops.levels import LevelBuffers
+from ops.plan import Plan, Value
+from ops.structure import Array, Level, Shape
+
+
+def common_level(inputs: Sequence[Shape]) -> Level:
+    levels = [numbers(shape).level for shape in inputs]
+    for level in levels:
+        if all(other in (level, level.parent) for other in levels):
+            return level
+    raise InputError(f"its inputs {', '.join(map(str, inputs))} have different rows. Pool them first.", "input")
+
+
+def repeated(inputs: Arrays, context: Context) -> list[Array]:
+    level = common_level(context.shapes)
+    layout = context.layouts[level.name]
+    owners = np.zeros(layout.rows, int)
+    owners[layout.real] = np.repeat(np.arange(len(layout.lengths)), layout.lengths)
+    return [x if shape.level == level else x[owners] for x, shape in zip(inputs, context.shapes, strict=True)]
+
+
+def build_repeated(plan: Plan, inputs: Sequence[Value]) -> list[Value]:
+    level = plan.level(common_level(plan.shapes))
+    pairs = zip(inputs, plan.shapes, strict=True)
+    return [x if shape.level == level.level else _repeat(plan, x, level) for x, shape in pairs]
+
+
+def _repeat(plan: Plan, x: Value, level: LevelBuffers) -> Value:
+    out = plan.value(level.rows, x.width, x.wanted)
+    plan.call(repeat_rows, level.runs, out.data, x.data, level.starts, level.lengths)
+    plan.call(row_kernels.zero_listed, level.padding_span, out.data, level.padding)
+    plan.on_backward(
+        out, lambda d: plan.call(add_run_sums, level.runs, plan.gradient_to_add(x), d, level.starts, level.lengths)
+    )
+    return out
+
+
+def repeat_rows(work: Work, out: Array, x: Array, starts: Array, lengths: Array) -> None:
+    for run in share(work):
+        for row in range(starts[run], starts[run] + lengths[run]):
+            for column in columns(x):
+                store(out, row, column, load(x, run, column))
+
+
+def add_run_sums(work: Work, d_x: Array, d_out: Array, starts: Array, lengths: Array) -> None:
+    for run in share(work):
+        for row in range(starts[run], starts[run] + lengths[run]):
+            for column in columns(d_x):
+                add_to(d_x, run, column, load(d_out, row, column))

@@ -1,0 +1,53 @@
+"""Convolution over images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.errors import InputError
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    at_least,
+    option,
+)
+from ops.layers.dense import Affine
+from ops.layers.patches import build_patches, window_origins, windowed
+from ops.plan import Plan, Value
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv2d(Affine, name="conv2d"):
+    """A convolution over an image, with a square window."""
+
+    kernel: int = option("The side of the window.", default=3)
+    stride: int = option("How far the window moves.", default=1)
+    padding: int = option("Zeros added on each side, fewer than `kernel`.", default=0)
+
+    def __post_init__(self) -> None:
+        at_least(self, 1, "size", "kernel", "stride")
+        if not 0 <= self.padding < self.kernel:
+            raise InputError(f"padding must be from 0 to {self.kernel - 1}, one less than the kernel.", "padding")
+
+    def window(self) -> tuple[int, ...]:
+        return (self.kernel, self.kernel)
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        return windowed(inputs[0], self.size, self.kernel, self.stride, self.padding)
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        x = np.pad(inputs[0], [(0, 0), (0, 0), *[(self.padding, self.padding)] * 2])
+        windows = np.lib.stride_tricks.sliding_window_view(x, self.window(), (2, 3))[
+            :, :, :: self.stride, :: self.stride
+        ]
+        return self.finish(np.tensordot(windows, weights["weight"], [(1, 4, 5), (1, 2, 3)]), weights)
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        shape, out = plan.shapes[0], self.infer(plan.shapes)
+        origins = window_origins(plan, shape, self.kernel, self.stride, self.padding)
+        patches = build_patches(plan, inputs[0], plan.rows(out), origins, out.pixels, shape.pixels)
+        return super().build(plan, [patches], weights)

@@ -1,0 +1,90 @@
+"""Softmax and cross-entropy, fused."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.errors import InputError
+from ops.kernels.lanes import (
+    Work,
+    columns,
+    keep,
+    load,
+    put,
+    share,
+)
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Loss,
+    Named,
+    class_scores,
+    log_softmax,
+    option,
+)
+from ops.layers.softmax import exponentiate
+from ops.plan import Plan, Value
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossEntropy(Loss, name="cross_entropy"):
+    """The negative log of the softmax probability of the target class. Rows with no label add nothing."""
+
+    class_weights: list[float] | None = option("A weight for each class, in the vocabulary's order.", default=None)
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        scores = class_scores(inputs)
+        given = self.class_weights
+        if given is not None and (len(given) != scores.width or not all(0 <= each < 1e30 for each in given)):
+            raise InputError(f"class_weights needs {scores.width} numbers, each 0 or more.", "class_weights")
+        return Shape(scores.level, (1,))
+
+    def count(self, target: Array) -> float:
+        if self.class_weights is None:
+            return super().count(target)
+        return float(np.take(self.class_weights, target[target >= 0], mode="clip").sum())
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        scores, target = inputs
+        chosen = target[:, None] == np.arange(scores.shape[1])
+        losses = -np.where(chosen, log_softmax(scores), 0.0) * (self.class_weights or 1.0)
+        return losses.sum(1, keepdims=True)
+
+    def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
+        return scores.argmax(1), np.exp(log_softmax(scores))
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        (x, target), out = inputs, plan.output()
+        class_weights = np.array(self.class_weights or np.ones(x.width), np.float32)
+        # The exponentials, and their sum for each row.
+        saved = (target.data, class_weights, plan.matrix(x.rows.capacity, x.width), plan.matrix(x.rows.capacity, 1))
+        plan.call(cross_entropy, x.rows, out.data, x.data, *saved, cost=100 + x.width)
+        plan.on_backward(out, lambda d: plan.call(cross_entropy_backward, x.rows, *plan.gradient_to_put(x), d, *saved))
+        return out
+
+
+def cross_entropy(
+    work: Work, out: Array, x: Array, target: Array, class_weights: Array, powers: Array, sums: Array
+) -> None:
+    for row in share(work):
+        label, out[row, 0] = target[row], 0.0
+        if label >= 0:
+            peak, sums[row, 0] = exponentiate(powers, x, row)
+            out[row, 0] = (math.log(sums[row, 0]) + (peak - x[row, label])) * class_weights[label]
+
+
+def cross_entropy_backward(
+    work: Work, d_x: Array, add: int, d_out: Array, target: Array, class_weights: Array, powers: Array, sums: Array
+) -> None:
+    for row in share(work):
+        label = target[row]
+        scale = d_out[row, 0] * class_weights[max(label, 0)]
+        for column in columns(d_x):
+            change = load(powers, row, column) * (scale / sums[row, 0])
+            put(d_x, row, column, keep(change, d_x.shape[1] - column if label >= 0 else 0, 0.0), add)
+        if label >= 0:
+            d_x[row, label] -= scale

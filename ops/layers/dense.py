@@ -1,0 +1,62 @@
+"""The fully connected layer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.initialisers import ZERO, by_fan_in
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    Op,
+    Parameter,
+    at_least,
+    option,
+    vectors,
+)
+from ops.layers.formula import Activation, activate, build_activation
+from ops.plan import Plan, Value
+from ops.products import linear
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class Affine(Op):
+    """What dense layers and convolutions share."""
+
+    size: int = option("The number of output features or channels.")
+    bias: bool = option("Add a learned bias.", default=True)
+    activation: Activation = option("Applied to the result.", default="none")
+
+    def __post_init__(self) -> None:
+        at_least(self, 1, "size")
+
+    def window(self) -> tuple[int, ...]:
+        return ()
+
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        init = by_fan_in(inputs[0].width * math.prod(self.window()))
+        weight = Parameter((self.size, inputs[0].width, *self.window()), init)
+        return {"weight": weight, **({"bias": Parameter((self.size,), ZERO)} if self.bias else {})}
+
+    def finish(self, products: Array, weights: Named) -> Array:
+        """Features are last in `products`, and on axis 1 in the result."""
+        return activate(self.activation, np.moveaxis(products + weights.get("bias", 0.0), -1, 1))
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        return build_activation(plan, self.activation, linear(plan, inputs[0], weights["weight"], weights.get("bias")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dense(Affine, name="dense"):
+    """`weight @ x + bias`, on each row."""
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        return Shape(vectors(inputs[0]).level, (self.size,))
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        return self.finish(inputs[0] @ weights["weight"].T, weights)

@@ -1,0 +1,71 @@
+"""Dropout, with a mask that is a pure function of the seed, the step and the node."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ops.errors import InputError
+from ops.kernels.lanes import (
+    Work,
+    columns,
+    if_less,
+    inline,
+    load,
+    put,
+    share,
+    uniform,
+)
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    Op,
+    option,
+)
+from ops.plan import Plan, Value
+from ops.structure import Array
+from ops.weights import Weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropout(Op, name="dropout"):
+    """In training, zeroes each feature by chance and scales up the rest. In evaluation it does nothing."""
+
+    mixes_examples = True
+    rate: float = option("The chance that a feature is zeroed.", default=0.5)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.rate < 1:
+            raise InputError(f"rate must be at least 0 and less than 1, not {self.rate}.", "rate")
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        """As in evaluation."""
+        return inputs[0]
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        x = inputs[0]
+        if not (plan.training and self.rate):
+            return x
+        out, mask = plan.output(), (plan.random, zlib.crc32(plan.path.encode()), float(self.rate))
+        plan.call(drop, x.rows, out.data, x.data, *mask, False)
+
+        def backward(d_out: Array) -> None:
+            d_x, add = plan.gradient_to_put(x)
+            plan.call(drop, x.rows, d_x, d_out, *mask, add)
+
+        plan.on_backward(out, backward)
+        return out
+
+
+@inline
+def mix(key: int, value: int) -> int:
+    key = (key ^ value) * 0x2545F4914F6CDD1D
+    return key ^ (key >> 29)
+
+
+def drop(work: Work, out: Array, x: Array, random: Array, node: int, rate: float, add: int) -> None:
+    key, scale = mix(mix(mix(node, random[0]), random[1]), node), 1 / (1 - rate)
+    for row in share(work):
+        for column in columns(x):
+            chance = uniform(key, row * x.shape[1] + column)
+            put(out, row, column, if_less(chance, rate, 0.0, load(x, row, column) * scale), add)

@@ -1,0 +1,132 @@
+"""Looks up a vector for each id."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.errors import InputError
+from ops.initialisers import Init
+from ops.kernels import rows as row_kernels
+from ops.kernels.lanes import (
+    Work,
+    add_to,
+    columns,
+    load,
+    share,
+    splat,
+    store,
+)
+from ops.kernels.program import span
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    Op,
+    Parameter,
+    at_least,
+    option,
+)
+from ops.levels import Rows
+from ops.plan import Plan, Value
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding(Op, name="embedding"):
+    """A learned vector for each id, or a fixed one-hot vector."""
+
+    size: int | None = option("The width of the vectors; not for `one_hot`.", default=None)
+    one_hot: bool = option("Give one-hot vectors, with no weights.", default=False)
+    pretrained: str | None = option("A GloVe text file to start from.", default=None)
+
+    def __post_init__(self) -> None:
+        at_least(self, 1, "size")
+        if self.size is None and not self.one_hot:
+            raise InputError("it needs a size, or `one_hot: true`.", "size")
+        if self.one_hot and self.pretrained:
+            raise InputError("one-hot vectors can't be pretrained.", "pretrained")
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        if (classes := inputs[0].classes) is None:
+            raise InputError(f"it needs ids, but its input {inputs[0]} holds numbers. Use a dense node.", "input")
+        return Shape(inputs[0].level, (classes if self.one_hot else self.size or 0,))
+
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        shape = (inputs[0].classes or 0, self.size or 0)
+        return {} if self.one_hot else {"weight": Parameter(shape, Init("normal"), "table")}
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        ids, classes = inputs[0], context.shapes[0].classes or 0
+        known = (ids >= 0) & (ids < classes)
+        if self.one_hot:
+            return (ids[:, None] == np.arange(classes)).astype(np.float64)
+        return np.where(known[:, None], weights["weight"][np.where(known, ids, 0).astype(int)], 0.0)
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        ids, classes, width = inputs[0], plan.shapes[0].classes or 0, self.infer(plan.shapes).width
+        distinct = plan.value(Rows(min(ids.rows.capacity, classes)), width)
+        index, found, seen = (
+            plan.integers(ids.rows.capacity),
+            plan.integers(distinct.rows.capacity),
+            plan.integers(classes),
+        )
+        plan.call(find_distinct, span(1), ids.rows.span, ids.data, index, found, distinct.rows.span, seen, cost=0)
+        if self.one_hot:
+            plan.call(one_hot, distinct.rows, distinct.data, found)
+        else:
+            plan.call(row_kernels.gather, distinct.rows, distinct.data, weights["weight"].data, found)
+
+        def make() -> Array:
+            rows = plan.matrix(ids.rows.capacity, width)
+            plan.call(row_kernels.gather, ids.rows, rows, distinct.data, index)
+            return rows
+
+        def to_distinct(d_out: Array) -> None:
+            plan.call(row_kernels.scatter_add, ids.rows, plan.gradient_to_add(distinct), d_out, index)
+
+        def to_table(d_distinct: Array) -> None:
+            table = weights["weight"]
+            plan.call(add_to_rows, distinct.rows, table.grad, d_distinct, found)
+            plan.call(touch, distinct.rows, found, table.is_touched, table.touched, table.touched_span, cost=0)
+
+        out = Value(ids.rows, width, plan.wanted, make=make, distinct=(distinct, index))
+        plan.on_backward(distinct, to_table)
+        plan.on_backward(out, to_distinct)
+        return out
+
+
+def find_distinct(work: Work, rows: Array, ids: Array, index: Array, found: Array, count: Array, seen: Array) -> None:
+    """found[index[r]] = ids[r], with each id in `found` once. Padding, a negative id, has the index -1."""
+    count[1] = 0
+    for row in range(rows[1]):
+        entry = ids[row]
+        if entry >= 0 and not seen[entry]:
+            found[count[1]] = entry
+            count[1] += 1
+            seen[entry] = count[1]
+        index[row] = seen[entry] - 1 if entry >= 0 else -1
+    for row in range(count[1]):
+        seen[found[row]] = 0
+
+
+def one_hot(work: Work, out: Array, ids: Array) -> None:
+    for row in share(work):
+        for column in columns(out):
+            store(out, row, column, splat(0.0))
+        out[row, ids[row]] = 1.0
+
+
+def add_to_rows(work: Work, table: Array, source: Array, distinct_ids: Array) -> None:
+    for row in share(work):
+        entry = distinct_ids[row]
+        for column in columns(table):
+            add_to(table, entry, column, load(source, row, column))
+
+
+def touch(work: Work, ids: Array, is_touched: Array, touched: Array, count: Array) -> None:
+    for row in range(work.stop):
+        if not is_touched[ids[row]]:
+            is_touched[ids[row]], touched[count[1]] = 1, ids[row]
+            count[1] += 1

@@ -1,0 +1,168 @@
+"""Element-wise ops. Each is an expression for the cell compiler."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ops.cells.compile import compile_formula
+from ops.cells.emit import BoundBlock
+from ops.cells.expression import Expression, convert, parse_syntax, walk
+from ops.cells.interpreter import Interpreter
+from ops.cells.widths import SIZE
+from ops.errors import InputError
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    Op,
+    option,
+)
+from ops.layers.combining import build_repeated, common_level, repeated
+from ops.plan import Plan, Value
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+Activation = Literal["none", "sigmoid", "tanh", "relu", "softplus", "gelu", "silu"]
+ACTIVATIONS = {
+    "sigmoid": "sigmoid(x)",
+    "tanh": "tanh(x)",
+    "relu": "relu(x)",
+    "softplus": "softplus(x)",
+    "gelu": "x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x))",
+    "silu": "x * sigmoid(x)",
+}
+MAX_INPUTS = 64
+
+
+def input_names(count: int) -> tuple[str, ...]:
+    return ("x", "y", "z")[:count] if count <= 3 else tuple(f"x{index + 1}" for index in range(count))
+
+
+@functools.cache
+def parse_formula(text: str, inputs: int = 1, vectors: tuple[str, ...] = ()) -> Expression:
+    names = {name: Expression("input", name=name) for name in input_names(inputs)}
+    return convert(parse_syntax(text), names | {name: Expression("vector", name=name) for name in vectors})
+
+
+def evaluate(text: str, inputs: Arrays, weights: Named) -> Array:
+    """Features, or an image's channels, are on axis 1."""
+    values = dict(zip(input_names(len(inputs)), (np.moveaxis(x, 1, -1) for x in inputs), strict=True))
+    interpreter = Interpreter([parse_formula(text, len(inputs), tuple(weights))], weights, inputs[0].shape[1])
+    return np.moveaxis(interpreter(values, {})[0], -1, 1)
+
+
+def build_formula(plan: Plan, text: str, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    rows, width = inputs[0].rows, inputs[0].width
+    expression = parse_formula(text, len(inputs), tuple(weights))
+    block = compile_formula(expression, input_names(len(inputs)), tuple(x.wanted for x in inputs))
+    out, bound = plan.value(rows, width), BoundBlock(plan, block, weights, {SIZE: width}, {"input": rows})
+    bound.buffers |= {"out": out.data, **{f"x{index}": x.data for index, x in enumerate(inputs)}}
+    for call in bound.forward():
+        plan.add(call)
+
+    def backward(d_out: Array) -> None:
+        bound.buffers["d_out"] = d_out
+        for index, x in enumerate(inputs):
+            if x.wanted:
+                if inputs.count(x) > 1:  # its two gradients may be written in either order
+                    plan.gradient_to_add(x)
+                bound.buffers[f"d_x{index}"], bound.adds[f"d_x{index}"] = plan.gradient_to_put(x)
+        for call in bound.backward():
+            plan.add(call)
+        bound.add_weight_gradients()
+
+    plan.on_backward(out, backward)
+    return out
+
+
+def activate(activation: Activation, x: Array) -> Array:
+    return x if activation == "none" else evaluate(ACTIVATIONS[activation], [x], {})
+
+
+def build_activation(plan: Plan, activation: Activation, x: Value) -> Value:
+    return x if activation == "none" else build_formula(plan, ACTIVATIONS[activation], [x], {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elementwise(Op):
+    def text(self, inputs: int) -> str:
+        return ACTIVATIONS[self.name]
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        level = common_level(inputs)
+        if len({shape.dims for shape in inputs}) > 1:
+            raise InputError(f"its inputs {', '.join(map(str, inputs))} must have the same size.", "input")
+        return Shape(level, inputs[0].dims)
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        return evaluate(self.text(len(inputs)), repeated(inputs, context), weights)
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        return build_formula(plan, self.text(len(inputs)), build_repeated(plan, inputs), weights)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula(Elementwise, name="formula"):
+    """An expression of the cell language. Its inputs are `x`, `y` and `z`, or `x1`, `x2`, ... for more than three."""
+
+    arity = (1, MAX_INPUTS)
+    formula: str = option("For example `x * sigmoid(1.702 * x)` or `abs(x - y)`.")
+
+    def text(self, inputs: int) -> str:
+        return self.formula
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        try:
+            used = {each.name for each in walk([parse_formula(self.formula, len(inputs))])}
+        except InputError as error:
+            raise InputError(f"in its formula, {error.message}", "formula") from None
+        if unused := [name for name in input_names(len(inputs)) if name not in used]:
+            raise InputError(f"its formula never reads its input {unused[0]!r}.", "formula")
+        return super().infer(inputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Add(Elementwise, name="add"):
+    """The sum of its inputs. One from the level above, such as a sentence's vector, is added to each of its rows."""
+
+    arity = (2, MAX_INPUTS)
+
+    def text(self, inputs: int) -> str:
+        return " + ".join(input_names(inputs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multiply(Elementwise, name="multiply"):
+    """The element-wise product of its inputs."""
+
+    arity = (2, MAX_INPUTS)
+
+    def text(self, inputs: int) -> str:
+        return " * ".join(input_names(inputs))
+
+
+class Sigmoid(Elementwise, name="sigmoid"):
+    """`1 / (1 + exp(-x))`."""
+
+
+class Tanh(Elementwise, name="tanh"):
+    """The hyperbolic tangent."""
+
+
+class Relu(Elementwise, name="relu"):
+    """`max(x, 0)`."""
+
+
+class Softplus(Elementwise, name="softplus"):
+    """`log(1 + exp(x))`."""
+
+
+class Gelu(Elementwise, name="gelu"):
+    """The Gaussian error linear unit, in its tanh form."""
+
+
+class Silu(Elementwise, name="silu"):
+    """`x * sigmoid(x)`."""

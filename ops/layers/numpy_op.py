@@ -1,0 +1,79 @@
+"""The base of ops written in NumPy, such as users' plug-ins."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.errors import RunError
+from ops.fields import shown
+from ops.layers.base import (
+    Arrays,
+    Context,
+    Named,
+    Op,
+)
+from ops.plan import Plan, Value
+from ops.structure import Array, Shape
+from ops.weights import Weight
+
+Gradients = tuple[Sequence[Array | None], Named]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumpyOp(Op):
+    """Write `forward` and `backward`. Arrays are `[rows, *dims]`; `context.layout` gives their structure."""
+
+    def forward(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        raise NotImplementedError(f"op {self.name!r} has no forward")
+
+    def backward(self, grad: Array, inputs: Arrays, output: Array, weights: Named, context: Context) -> Gradients:
+        """The gradient of each input (None for ids), and of each weight by name."""
+        raise NotImplementedError(f"op {self.name!r} has no backward")
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        return self.forward(inputs, weights, context)
+
+    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        node, out, stored = plan.node, plan.output(), [x.data for x in inputs]
+        assert node is not None
+
+        def view(array: Array, shape: Shape) -> Array:
+            return shown(array, shape, plan.batch.layouts[shape.level.name].rows)
+
+        def arguments() -> tuple[Arrays, Named, Context]:
+            """Copies, so that an op can't change what other nodes read."""
+            arrays = [view(array, shape).copy() for array, shape in zip(stored, node.input_shapes, strict=True)]
+            values = {name: weight.get() for name, weight in weights.items()}
+            return arrays, values, Context(node.input_shapes, plan.batch.layouts, plan.training)
+
+        def checked(result: Array, like: Array, what: str) -> Array:
+            if np.shape(result) != like.shape:
+                shapes = f"shape {list(np.shape(result))}, not {list(like.shape)}"
+                raise RunError(f"node {node.path!r} (op {self.name!r}) gave {what} of {shapes}.")
+            return result
+
+        def run_forward() -> None:
+            target = view(out.data, node.shape)
+            target[...] = checked(self.forward(*arguments()), target, "an output")
+
+        def backward(d_out: Array) -> None:
+            buffers = [plan.gradient_to_add(x) if x.wanted else None for x in inputs]
+
+            def run_backward() -> None:
+                arrays, values, context = arguments()
+                grad, output = view(d_out, node.shape).copy(), view(out.data, node.shape).copy()
+                d_inputs, d_weights = self.backward(grad, arrays, output, values, context)
+                if len(d_inputs) != len(inputs) or not set(d_weights) <= set(weights):
+                    raise RunError(f"node {node.path!r} must give a gradient for each input, and only for its weights.")
+                for buffer, shape, d_input in zip(buffers, node.input_shapes, d_inputs, strict=True):
+                    if buffer is not None and d_input is not None:
+                        view(buffer, shape)[...] += checked(d_input, view(buffer, shape), "an input's gradient")
+                for name, d_weight in ({} if node.frozen else d_weights).items():
+                    weights[name].add_gradient(checked(d_weight, values[name], f"a gradient for {name!r}"))
+
+            plan.add(run_backward)
+
+        plan.add(run_forward)
+        plan.on_backward(out, backward)
+        return out

@@ -1,0 +1,68 @@
+"""Calls that multiply by weights."""
+
+from collections.abc import Sequence
+
+from ops.kernels import matmul
+from ops.kernels import rows as row_kernels
+from ops.kernels.buffers import padded
+from ops.kernels.cpu import LANES
+from ops.kernels.program import Call, span
+from ops.plan import Plan, Value
+from ops.structure import Array
+from ops.weights import Weight
+
+
+def product(
+    plan: Plan,
+    rows: Array,
+    out: Array,
+    x: Array,
+    weights: Sequence[Weight],
+    *,
+    backward: bool = False,
+    add: bool = False,
+    bias: Array | None = None,
+    scratch: bool = False,
+) -> Call:
+    """`x` times weights of one shape, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
+    depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
+    width = matmul.panel_vectors(vectors)
+    panels = plan.matrix(-(-vectors // width) * depth, width * LANES)
+    for index, weight in enumerate(weights):
+        first, stored = index * padded(weight.shape[0]), weight.data
+        if backward == weight.table:
+            copy = Call(matmul.pack, span(padded(stored.shape[1]) // LANES), (panels, depth, stored, first), 4 * depth)
+        else:
+            arguments = (panels, depth, weight.whole, stored.shape[1], first)
+            copy = Call(matmul.pack_transposed, span(padded(len(stored)) // LANES), arguments, 6 * stored.shape[1])
+        plan.packing[plan.path].append(copy)
+    mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
+    arguments_ = (out, x, panels, out if bias is None else bias, mode, scratch)
+    # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
+    return Call(matmul.multiply, rows, arguments_, depth * vectors, 2 * sum(weight.data.size for weight in weights))
+
+
+def weight_gradient(rows: Array, weight: Weight, x: Array, d_out: Array) -> Call:
+    left, right = (d_out, x) if weight.table else (x, d_out)
+    size = weight.data.size
+    return Call(matmul.weight_gradient, rows, (weight.grad, left.T, right), size // LANES, 2 * size)
+
+
+def linear(plan: Plan, x: Value, weight: Weight, bias: Weight | None) -> Value:
+    out = plan.value(x.rows, weight.shape[0])
+    plan.add(product(plan, x.rows.span, out.data, x.data, [weight], bias=bias.data if bias else None))
+
+    def backward(d_out: Array) -> None:
+        if x.wanted:
+            d_x, add = plan.gradient_to_put(x)
+            plan.add(product(plan, x.rows.span, d_x, d_out, [weight], backward=True, add=add))
+        if not plan.trains:
+            return
+        plan.add(weight_gradient(x.rows.span, weight, x.data, d_out))
+        if bias:
+            sums = plan.thread_sums(bias)
+            plan.call(row_kernels.add_column_sums, x.rows, sums, d_out)
+            plan.collect(bias, sums)
+
+    plan.on_backward(out, backward)
+    return out
