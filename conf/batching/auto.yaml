@@ -1,0 +1,2 @@
+# The fastest strategy that fits the model and the data.
+strategy: auto

@@ -1,0 +1,2 @@
+# Examples of similar length together, with no padding.
+strategy: bucketed

@@ -1,0 +1,2 @@
+# Trees by height: all nodes of one height in one call.
+strategy: levels

@@ -1,0 +1,2 @@
+# Shuffled examples, padded to rectangles.
+strategy: padded

@@ -1,0 +1,2 @@
+# Shuffled minibatches of fixed-size examples.
+strategy: rows

@@ -1,0 +1,2 @@
+# Trees in lockstep, one transition at a time.
+strategy: shift_reduce

@@ -1,0 +1,3 @@
+# Benchmark: the character model with the cell gru.
+defaults: [bench_char_lstm]
+model.nodes.rnn.cell: gru

@@ -1,0 +1,6 @@
+# Benchmark: a character LSTM on Shakespeare, 32 lanes of 64 steps.
+model: char_rnn
+data: shakespeare
+batching: {strategy: stateful, size: 32, steps: 64}
+optimizer: {name: adam, lr: 2e-3}
+trainer: {epochs: 1, clip_norm: 5}

@@ -1,0 +1,3 @@
+# Benchmark: the character model with the cell peephole.
+defaults: [bench_char_lstm]
+model.nodes.rnn.cell: peephole

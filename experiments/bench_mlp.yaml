@@ -1,0 +1,6 @@
+# Benchmark: a sigmoid 784-400-30-10 perceptron on MNIST.
+model: mlp
+data: mnist
+batching: {strategy: rows, size: 64}
+optimizer: {name: adam, lr: 1e-3}
+trainer: {epochs: 5}

@@ -1,0 +1,152 @@
+"""The batches of one split."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ops import trees
+from ops.layers.base import Loss
+from ops.node import Node
+from ops.structure import EXAMPLE, UNLABELLED, Array, Batch, Layout, Level, ranges
+from runner.batching import fit, groups
+from runner.batching.config import BatchingConfig
+from runner.batching.table import table
+from runner.batching.windows import Window, Windows
+from runner.data.examples import Examples
+
+
+class Batcher:
+    """An epoch is a pure function of the seed and its number, so a run can resume anywhere in it."""
+
+    def __init__(
+        self, config: BatchingConfig, examples: Examples, nodes: Iterable[Node], seed: int = 0, training: bool = True
+    ) -> None:
+        nodes = list(nodes)
+        self.config, self.examples, self.seed, self.training = config, examples, seed % 2**64, training
+        read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
+        self.fields = [name for name in examples.values if name in read]
+        targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
+        self._dropped = [name for name in self.fields if training and name in examples.word_dropout.keys() - targets]
+        used = {level.name for name in self.fields for level in _lineage(examples.levels[examples.field_levels[name]])}
+        self.levels = [level for name, level in examples.levels.items() if name in used and level.parent]
+        self._tops = [level for level in self.levels if level.parent == EXAMPLE]
+        self.strategy = fit.choose(config, examples, nodes, self._tops)
+        # When each tree node is computed: at the transition that makes it, or with all others of its height.
+        order = trees.post_order if self.strategy == "shift_reduce" else trees.heights
+        forests = {level.name: fit.forest_of(examples, node, level) for node, level in fit.tree_readers(nodes)}
+        self._steps = {name: order(parents).astype(np.int32) for name, parents in forests.items()}
+        self._planned: tuple[int, groups.Groups | Windows] | None = None
+
+    def count(self, epoch: int) -> int:
+        if self.strategy != "stateful" and self.config.tokens is None:
+            return -(-self.examples.count // self.config.size)
+        return len(self._plan(epoch))
+
+    def epoch(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
+        plan = self._plan(epoch)
+        for index in range(skip, len(plan)):
+            batch = self._assemble(plan[index])
+            if self._dropped:
+                self._drop_words(batch, np.random.default_rng([self.seed, epoch, index]))
+            yield batch
+
+    def largest(self) -> Batch:
+        """A batch about as large as any, to size the buffers by."""
+        plan = self._plan(0)
+        if isinstance(plan, Windows) or not self._tops:
+            return self._assemble(plan[0] if len(plan) else np.arange(0))
+        return self._assemble(groups.bucketed(self.config, self._lengths, None)[0] if len(plan) else np.arange(0))
+
+    def table(self, batch: Batch) -> str:
+        return table(self.strategy, batch, self._tops, self.examples)
+
+    @functools.cached_property
+    def _lengths(self) -> Array:
+        return sum((np.diff(self.examples.offsets[top.name]) for top in self._tops), np.zeros(self.examples.count, int))
+
+    def _plan(self, epoch: int) -> groups.Groups | Windows:
+        if self._planned is None or (self._planned[0] != epoch and self.training):
+            rng = np.random.default_rng([self.seed, epoch]) if self.training else None
+            if self.strategy == "stateful":
+                self._planned = epoch, Windows(self.config, self.examples.offsets[self._tops[0].name], rng)
+            elif self.strategy == "bucketed":
+                self._planned = epoch, groups.bucketed(self.config, self._lengths, rng)
+            else:
+                self._planned = epoch, groups.shuffled(self.config, self.examples.count, rng)
+        return self._planned[1]
+
+    def _assemble(self, chosen: Array | Window) -> Batch:
+        picked = chosen.examples if isinstance(chosen, Window) else chosen
+        batch = Batch({}, {EXAMPLE.name: _flat(len(picked))}, {EXAMPLE.name: picked}, len(picked))
+        for level in self.levels:
+            assert level.parent is not None
+            if isinstance(chosen, Window) and level.parent == EXAMPLE:
+                layout = replace(Layout.packed(chosen.lengths), carry_in=chosen.carry_in, carry_out=chosen.carry_out)
+                origins = ranges(chosen.starts, chosen.lengths)
+            else:
+                layout, origins = self._lay_out(
+                    level, batch.layouts[level.parent.name], batch.origins[level.parent.name]
+                )
+            batch.layouts[level.name], batch.origins[level.name] = layout, origins
+        for name in self.fields:
+            level_name = self.examples.field_levels[name]
+            values = self.examples.values[name].take(batch.origins[level_name], axis=0)
+            if values.ndim > 1:
+                values = _scaled(values, *self.examples.scaling.get(name, (0.0, 1.0)))
+            batch.values[name] = _spread(values, batch.layouts[level_name], 0 if values.ndim > 1 else UNLABELLED)
+        if self.levels:
+            layouts = [batch.layouts[level.name] for level in self.levels]
+            batch.padding = 1 - sum(each.count for each in layouts) / max(sum(each.rows for each in layouts), 1)
+            words = sum(batch.layouts[top.name].count for top in self._tops)
+            batch.items = len(picked) * len(self._steps) or words
+        return batch
+
+    def _lay_out(self, level: Level, above: Layout, owners: Array) -> tuple[Layout, Array]:
+        offsets = self.examples.offsets[level.name]
+        starts = offsets[owners]
+        lengths = offsets[owners + 1] - starts
+        origins = ranges(starts, lengths)
+        layout = (Layout.padded if self.strategy == "padded" else Layout.packed)(_spread(lengths, above, 0))
+        if level.name in self.examples.parents and level.tree:
+            local = self.examples.parents[level.name][origins]
+            parents = np.where(local >= 0, local + layout.starts.repeat(layout.lengths), -1)
+            steps = _spread(self._steps[level.name][origins], layout, 0) if level.name in self._steps else None
+            layout = replace(layout, parents=_spread(parents, layout, -1), steps=steps)
+        return layout, origins
+
+    def _drop_words(self, batch: Batch, rng: np.random.Generator) -> None:
+        for name in self._dropped:
+            (unknown, chances), ids = self.examples.word_dropout[name], batch.values[name]
+            ids[(rng.random(len(ids)) < chances[ids]) & (ids >= 0)] = unknown
+
+
+def _lineage(level: Level | None) -> list[Level]:
+    return [] if level is None else [level, *_lineage(level.parent)]
+
+
+@functools.lru_cache(maxsize=8)
+def _flat(rows: int) -> Layout:
+    """The same object each time, which spares the network its checks."""
+    return Layout.flat(rows)
+
+
+def _scaled(values: Array, shift: float, scale: float) -> Array:
+    if shift:
+        values = values - np.float64(shift)
+    values = values.astype(np.float32, copy=False)
+    if scale != 1:
+        values *= np.float32(scale)
+    return values
+
+
+def _spread(values: Array, layout: Layout, fill: int) -> Array:
+    """The values of the real rows, with padding between them."""
+    if len(values) == layout.rows:
+        return values
+    spread = np.full((layout.rows, *values.shape[1:]), fill, np.promote_types(values.dtype, np.int8))
+    spread[layout.real] = values
+    return spread

@@ -1,0 +1,46 @@
+"""Which examples go together, for the strategies that take whole examples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ops.structure import Array
+from runner.batching.config import BatchingConfig
+
+
+class Groups(Sequence[Array]):
+    """Each batch's examples, as slices of one order."""
+
+    def __init__(self, order: Array, bounds: Array, rng: np.random.Generator | None = None) -> None:
+        self._order, self._slices = order, np.column_stack([bounds[:-1], bounds[1:]])
+        if rng is not None:
+            self._slices = self._slices[rng.permutation(len(self._slices))]
+
+    def __len__(self) -> int:
+        return len(self._slices)
+
+    def __getitem__(self, index: int) -> Array:  # type: ignore[override]
+        return self._order[self._slices[index, 0] : self._slices[index, 1]]
+
+
+def shuffled(config: BatchingConfig, count: int, rng: np.random.Generator | None) -> Groups:
+    return Groups(np.arange(count) if rng is None else rng.permutation(count), _even_bounds(count, config.size))
+
+
+def bucketed(config: BatchingConfig, lengths: Array, rng: np.random.Generator | None) -> Groups:
+    order, keys = np.arange(len(lengths)), lengths
+    if rng is not None:
+        order = rng.permutation(order)
+        keys = lengths[order] * rng.uniform(1 - config.noise, 1 + config.noise, len(order))
+    order = order[np.argsort(-keys, kind="stable")]
+    if config.tokens is None:
+        return Groups(order, _even_bounds(len(order), config.size), rng)
+    before, bounds = np.concatenate([[0], np.cumsum(lengths[order])]), [0]
+    while bounds[-1] < len(order):  # an example over the budget gets a batch of its own
+        fitting = int(np.searchsorted(before, before[bounds[-1]] + config.tokens, "right")) - 1
+        bounds.append(max(fitting, bounds[-1] + 1))
+    return Groups(order, np.array(bounds), rng)
+
+
+def _even_bounds(count: int, size: int) -> Array:
+    return np.append(np.arange(0, count, size), count)
