@@ -56,8 +56,8 @@ def blame(
 def _search(
     graph: Graph, weights: Weights, network: Network, batches: Sequence[Batch], step: int, training: bool
 ) -> tuple[Case, str] | None:
-    for batch in batches:
-        network.forward(batch, training=training, step=step)
+    for index, batch in enumerate(batches):
+        network.forward(batch, training, step * len(batches) + index)  # the dropout masks of `accumulate`
         # Every node's value joins the fields, so that one selection strips the padding from all.
         shapes = {name: graph.shape(name) for name in [*graph.fields, *graph.nodes]}
         values = {name: network.value(name) if name in graph.nodes else batch.values[name] for name in shapes}

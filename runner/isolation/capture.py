@@ -14,7 +14,7 @@ from ops.structure import Array, Batch, Layout
 from ops.weights import Weights
 from runner.graph.graph import Graph
 from runner.isolation import rows
-from runner.isolation.case import Case, Kernels, alone, weights_of
+from runner.isolation.case import Case, alone, weights_of
 from runner.isolation.writing import write_case
 
 EXAMPLES = 2
@@ -41,14 +41,21 @@ def capture(graph: Graph, weights: Weights, batch: Batch, paths: Iterable[str]) 
     values = dict(small.values)
     for node in nodes:
         case = case_from(node, weights, [values[name] for name in node.inputs], small.layouts)
-        try:
-            output = case.reference(*case.float64())
-        except NotImplementedError:
-            output = Kernels(case).forward(case.batch)
-        with np.errstate(over="ignore"):
-            values[node.path] = output.astype(np.float32)
+        output = _output(case)
         if node.path in paths:
-            yield dataclasses.replace(case, expected=values[node.path])
+            yield dataclasses.replace(case, expected=output)
+        if output is None:  # the checks will say why, and the nodes after it shouldn't fail for it
+            output = rows.generate_values(node.shape, case.output_size[0], np.random.default_rng(0))
+        values[node.path] = output
+
+
+def _output(case: Case) -> Array | None:
+    try:
+        with np.errstate(over="ignore"):
+            output = case.reference(*case.float64()).astype(np.float32)
+    except Exception:  # a plug-in's code may raise anything
+        return None
+    return output if output.shape == case.output_size and np.isfinite(output).all() else None
 
 
 def case_from(node: Node, weights: Weights, inputs: list[Array], layouts: dict[str, Layout]) -> Case:

@@ -75,7 +75,7 @@ def weights_of(node: Node, weights: Weights) -> dict[str, Array]:
 
 def takes_only_binary_trees(node: Node) -> bool:
     cell = getattr(node.op, "cell", None)
-    return cell is not None and not any("child." in text for text in cell.equations.values())
+    return cell is not None and "child" not in cell.links
 
 
 def generate(

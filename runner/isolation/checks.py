@@ -1,11 +1,13 @@
 """The checks of `task=isolate`. `check(case)` runs them all."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ops.layers.numpy_op import NumpyOp
 from ops.structure import EXAMPLE, Array
+from ops.trees import post_order
 from runner.isolation import rows
 from runner.isolation.case import Case, Kernels, Outputs, label_gradients
 from runner.isolation.gradients import compare_gradients, gradient_floor
@@ -137,6 +139,11 @@ class _Checker:
             examples = list(range(self.case.batch.layouts[EXAMPLE.name].rows))
             for training in self.outputs:
                 yield from self._same_in_another_batch(examples, True, training, "with NaN in the padding")
+            if isinstance(self.case.node.op, NumpyOp):
+                # The engine zeroes padding as it enters, which would hide a plug-in that reads it.
+                padded = replace(self.case, batch=rows.select(self.case.batch, self.case.shapes, examples, True)[0])
+                found = padded.reference(*padded.float64())[padded.batch.layouts[self.output_level].real]
+                yield self._unchanged(found, self.outputs[False].value, "with NaN in the padding")
 
     def expected(self) -> Iterator[Finding]:
         if self.case.expected is not None:
@@ -148,10 +155,11 @@ class _Checker:
         kept = origins[self.output_level]
         if any(len(level) == 0 for level in origins.values()):
             return
+        for name, layout in batch.layouts.items():
+            if layout.parents is not None:  # the original went level by level, so this goes by shift and reduce
+                batch.layouts[name] = replace(layout, steps=post_order(layout.parents))
         after = self.kernels.run(batch, self.output_gradient[kept], training)
-        yield _compare(
-            after.value, before.value[kept], VALUE_FLOOR, case.tolerance.value, f"{how}, the output", "the original"
-        )
+        yield self._unchanged(after.value, before.value[kept], how)
         whole = len(examples) == case.batch.layouts[EXAMPLE.name].rows
         wanted = label_gradients(
             {name: array[origins[case.shapes[name].level.name]] for name, array in before.input_gradients.items()},
@@ -161,6 +169,9 @@ class _Checker:
         found = after.named()
         for name, array in wanted.items():
             yield _compare(found[name], array, floor, case.tolerance.gradient, f"{how}, {name}", "the original")
+
+    def _unchanged(self, found: Array, before: Array, how: str) -> Finding:
+        return _compare(found, before, VALUE_FLOOR, self.case.tolerance.value, f"{how}, the output", "the original")
 
     def _same_value(self, found: Array, wanted: Array, other: str) -> Finding:
         return _compare(found, wanted, VALUE_FLOOR, self.case.tolerance.value, "the output", other)

@@ -1,0 +1,8 @@
+node: concat
+op: concat
+levels:
+  words: {lengths: [2, 1]}
+inputs:
+  a: {level: words, values: [[1, 2], [3, 4], [5, 6]]}
+  b: {level: words, values: [[2, 0], [-1, 1], [0.5, 3]]}
+expected: [[1, 2, 2, 0], [3, 4, -1, 1], [5, 6, 0.5, 3]]

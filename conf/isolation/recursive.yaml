@@ -1,0 +1,9 @@
+node: recursive
+op: recursion
+options: {cell: recursive, size: 7}
+levels:
+  words: {}
+  nodes: {leaves: words}
+inputs:
+  x: {level: words, dims: [5]}
+  tree: {level: nodes, classes: 1}
