@@ -17,6 +17,8 @@ from runner.tracking.config import TrackingConfig
 from runner.training.locate import find_run
 
 VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
+# An inherited value of the second would silently overrule a typed value of the first.
+OVERRULED_BY = {"trainer.epochs": "trainer.max_steps", "batching.size": "batching.tokens"}
 
 
 @dataclass
@@ -136,8 +138,9 @@ def _add_settings(draft: Draft, settings: list[Argument]) -> None:
     keys = {argument.key for argument in settings}
     if "data.train" in keys:
         _forget_splits(draft)
-    if "trainer.epochs" in keys and "trainer.max_steps" not in keys:
-        draft.remove("trainer.max_steps")  # an inherited limit would silently overrule what was just asked for
+    for key, stronger in OVERRULED_BY.items():
+        if key in keys and stronger not in keys:
+            draft.remove(stronger)
     for argument in settings:
         if argument.text is None:
             if not draft.remove(argument.key):

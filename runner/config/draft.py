@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from omegaconf import OmegaConf
+
 from ops.errors import InputError
 from runner.config.files import ConfigFile, hydra_errors, nest
-from runner.config.typed import join
+from runner.config.schema import Config
+from runner.config.typed import defaults, join
+from runner.graph.overrides import apply
 
 NODES = "model.nodes."
 _KINDS = {"op", "block", "source"}  # the keys that say what a node is
@@ -34,8 +38,6 @@ class Draft:
             self.templates |= {where: text for where, text in _texts(value, key) if "${" in text}
         value = copy.deepcopy(value)
         if key.startswith(NODES) and "." in key.removeprefix(NODES):
-            from runner.graph.overrides import apply
-
             apply(self.values.setdefault("model", {}), key.removeprefix(NODES), value)
         else:
             _merge(self.values, nest(key, value), "")
@@ -56,8 +58,6 @@ class Draft:
         """Fills in `${KEY}` and `${oc.env:NAME}`, but never in typed text or in a stored config."""
         if not self.templates:
             return
-        from omegaconf import OmegaConf
-
         with hydra_errors(self.origin(next(iter(self.templates))) or "config"):
             config = OmegaConf.create(self.escaped())
         for key, text in self.templates.items():
@@ -77,7 +77,7 @@ class Draft:
         self.templates = {}
 
     def escaped(self) -> dict[str, Any]:
-        """The values for OmegaConf, which would read any `${` as its own."""
+        """The values and defaults for OmegaConf, which would read any `${` as its own."""
 
         def escape(value: Any, key: str) -> Any:
             if isinstance(value, dict):
@@ -88,7 +88,9 @@ class Draft:
                 return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", value)
             return value
 
-        return escape(self.values, "")
+        values = defaults(Config)
+        _merge(values, escape(self.values, ""), "")
+        return values
 
     def origin(self, key: str) -> str | None:
         """Where the key was set, or else its nearest ancestor, with any override just inside that."""

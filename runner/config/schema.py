@@ -1,6 +1,6 @@
 """Every key of a run's config. Each section is declared by the part that reads it."""
 
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
 from ops.errors import InputError, suggest
@@ -74,7 +74,9 @@ class Config:
 
 
 def parse_config(raw: dict[str, Any]) -> Config:
-    sections = {name: field_types(kind) for name, kind in field_types(Config).items() if is_dataclass(kind)}
+    sections = {
+        name: [key.name for key in fields(kind)] for name, kind in field_types(Config).items() if is_dataclass(kind)
+    }
     for name in raw:
         homes = [f"{section}.{name}" for section, keys in sections.items() if name in keys]
         if name not in field_types(Config) and homes:

@@ -75,6 +75,15 @@ def to_plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def defaults(cls: Any) -> dict[str, Any]:
+    """The plain defaults of a dataclass, and of those inside it."""
+    kinds = field_types(cls)
+    inner = {name: defaults(kind) for name, kind in kinds.items() if dataclasses.is_dataclass(kind)}
+    return {
+        f.name: to_plain(f.default) for f in dataclasses.fields(cls) if f.default is not dataclasses.MISSING
+    } | inner
+
+
 def members(cls: Any) -> tuple[Any, ...]:
     return typing.get_args(cls) if typing.get_origin(cls) in _UNIONS else (cls,)
 

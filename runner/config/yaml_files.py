@@ -94,6 +94,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
     return InputError(f"{source}:{line + 1}: not valid YAML: {error.problem}{start}. {fix}")
 
 
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
 class _Builder:
     def __init__(self, text: str, source: str) -> None:
         self.events = yaml.parse(text, Loader=_LOADER)
@@ -114,7 +118,7 @@ class _Builder:
         return Document(data, self.lines)
 
     def error(self, event: Any, message: str) -> InputError:
-        return InputError(f"{self.source}:{event.start_mark.line + 1}: {message}")
+        return InputError(f"{self.source}:{_line(event)}: {message}")
 
     def grow(self, event: Any, values: int, depth: int) -> None:
         self.count += values
@@ -150,7 +154,7 @@ class _Builder:
     def sequence(self, key: str, depth: int) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            self.lines[join(key, len(items))] = event.start_mark.line + 1
+            self.lines[join(key, len(items))] = _line(event)
             items.append(self.value(event, join(key, len(items)), depth + 1))
         return items
 
@@ -162,7 +166,7 @@ class _Builder:
             inner = join(key, event.value)
             if event.value in items:
                 raise self.error(event, f"{event.value!r} is already set on line {self.lines[inner]}. Keep one.")
-            self.lines[inner] = event.start_mark.line + 1  # type: ignore[union-attr]
+            self.lines[inner] = _line(event)
             items[event.value] = self.value(next(self.events), inner, depth + 1)
         inherited = items.pop("<<", [])
         merged: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 from ops.errors import InputError
 from runner import outputs
@@ -160,9 +161,9 @@ def _any_point(axis: Argument) -> Argument:
     sweep = axis.sweep()
     assert sweep is not None
     if sweep.is_interval_sweep():
-        interval = sweep.value()
-        middle = (interval.start + interval.end) / 2  # type: ignore[union-attr]
-        return plan.point(axis.key, str(int(middle) if isinstance(interval.start, int) else middle))  # type: ignore[union-attr]
+        interval: Any = sweep.value()
+        middle = (interval.start + interval.end) / 2
+        return plan.point(axis.key, str(int(middle) if isinstance(interval.start, int) else middle))
     return plan.point(axis.key, next(sweep.sweep_string_iterator()))
 
 
