@@ -1,11 +1,16 @@
 """A named use of an op, with its shapes resolved."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ops.initialisers import Init
-from ops.layers.base import Op, Parameter
 from ops.structure import Shape
+
+if TYPE_CHECKING:
+    from ops.layers.base import Op, Parameter
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Plan:
         self.backward: dict[str, list[Entry]] = defaultdict(list)
         self.bytes: dict[str, int] = defaultdict(int)
         self._limit = buffers.memory_limit()
-        self._entries = self.forward
+        self._entries: dict[str, list[Entry]] = self.forward
         self._tape: list[tuple[Node | None, Value, Callable[[Array], None]]] = []
         self._with_gradient: list[Value] = []
 

@@ -8,7 +8,7 @@ from ops.cells.stages import Barrier, Block, Fused
 from ops.cells.terms import Place, Space
 from ops.kernels import rows as row_kernels
 from ops.kernels.buffers import padded
-from ops.kernels.cache import generated_kernel
+from ops.kernels.cache import Kernel, generated_kernel
 from ops.kernels.cpu import LANES
 from ops.kernels.program import Call
 from ops.levels import Rows
@@ -16,7 +16,7 @@ from ops.plan import Plan, make_call
 from ops.structure import Array
 from ops.weights import Weight
 
-ROW_KERNELS = {
+ROW_KERNELS: dict[str, Kernel] = {
     "layer_norm": row_kernels.normalise,
     "layer_norm_backward": row_kernels.normalise_backward,
     "sum": row_kernels.sum_runs,

@@ -39,7 +39,8 @@ class CellRun:
         self.plan, self.compiled, self.links, self.level, self.weights = plan, compiled, links, level, weights
         self.widths = {INPUT: x.width, SIZE: size}
         # Straight after an embedding, the hoisted work is done once for each distinct id.
-        self.x, self._index = x.distinct if x.distinct and not plan.exact_gradients else (x, None)
+        distinct = None if plan.exact_gradients else x.distinct
+        self.x, self._index = distinct[0] if distinct else x, distinct[1] if distinct else None
         self.out = plan.value(level.rows, size)
         self.finals = max(len(links), 1) * level.rows.capacity
         self.slots = self._new_slots()

@@ -102,7 +102,7 @@ def keep(value: Vector, count: int, fill: float) -> Vector:
 
 
 def if_less(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
-    return np.where(a < b, then, otherwise).astype(np.float32)
+    return np.asarray(np.where(a < b, then, otherwise), np.float32)
 
 
 def sqrt(value: Vector) -> Vector:

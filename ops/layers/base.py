@@ -103,7 +103,7 @@ class Loss(Op):
 
 def labelled(target: Array) -> Array:
     """For each row, whether it has a target."""
-    return target >= 0 if target.ndim == 1 else ~np.isnan(target).any(1)
+    return target >= 0 if target.ndim == 1 else np.isnan(target).sum(1) == 0
 
 
 def class_scores(inputs: Sequence[Shape]) -> Shape:

@@ -44,7 +44,7 @@ class Conv2d(Affine, name="conv2d"):
         windows = np.lib.stride_tricks.sliding_window_view(x, self.window(), (2, 3))[
             :, :, :: self.stride, :: self.stride
         ]
-        return self.finish(np.tensordot(windows, weights["weight"], [(1, 4, 5), (1, 2, 3)]), weights)
+        return self.finish(np.tensordot(windows, weights["weight"], ((1, 4, 5), (1, 2, 3))), weights)
 
     def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         shape, out = plan.shapes[0], self.infer(plan.shapes)
