@@ -7,7 +7,9 @@ from ops.layers.base import Loss
 from ops.node import Node
 from runner.graph.draw import DrawConfig
 from runner.graph.graph import Graph
-from runner.graph.picture.labels import cell_of, one_line, op_text, parameter_count, weights_text
+from runner.graph.picture.labels import cell_of, one_line, op_text, parameter_count, shape_text, weights_text
+
+UNROLLED_LAYERS = 4
 
 Kind = Literal["tensor", "op", "weights", "shared", "block", "loss"]
 COLOURS: dict[Kind, str] = {
@@ -43,7 +45,8 @@ class Arrow:
     start: str
     end: str
     label: str = ""
-    kind: Literal["data", "target", "state", "state_back"] = "data"
+    # The last three carry state between steps, and always start at the earlier one.
+    kind: Literal["data", "target", "forward", "backward", "both"] = "data"
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class _Drawing:
         read = {name for node in graph.nodes.values() for name in self._data_inputs(node)}
         for name, shape in graph.fields.items():
             role = "target" if name in targets - read else "input"
-            self.exits[name] = self._box("tensor", name, [f"{role} {shape}"]).id
+            self.exits[name] = self._box("tensor", name, [f"{role} {shape_text(shape)}"]).id
         self.places = {path: self._place(path) for path in graph.nodes}
         self.users: dict[str, set[str]] = {}
         for path, place in self.places.items():
@@ -151,7 +154,7 @@ class _Drawing:
         return name
 
     def _shapes(self, inputs: list[str], output: str) -> str:
-        shapes = [str(self.graph.shape(name)) for name in inputs]
+        shapes = [shape_text(self.graph.shape(name)) for name in inputs]
         reads = f"{len(shapes)} x {shapes[0]}" if len(shapes) > 1 and len(set(shapes)) == 1 else ", ".join(shapes)
         node = self.graph.nodes[output]
         return f"{reads} → {'loss' if isinstance(node.op, Loss) else node.shape}"
@@ -193,25 +196,17 @@ class _Drawing:
             self.exits[node.path] = tensor.id
 
     def _unroll(self, node: Node, whole: Box, cell: str, state: str) -> None:
-        """A row of steps for each direction and layer. The node's own box gathers the outputs of the last layer."""
-        direction, layers = getattr(node.op, "direction", "forward"), getattr(node.op, "layers", 1)
-        arrows, steps = self.diagram.arrows, range(self.config.unroll)
-        inputs = [self._box("tensor", f"x, step {step + 1}", [], whole.frame).id for step in steps]
-        self.entries[node.path] = inputs
-        below = [inputs]
-        for layer in range(min(layers, 4)):
-            rows = []
-            for way in ("forward", "backward") if direction == "both" else (direction,):
-                detail = [way * (direction != "forward"), f"layer {layer + 1} of {layers}" * (layers > 1)]
-                row = [self._box("weights", f"{cell}, step {step + 1}", detail, whole.frame).id for step in steps]
-                arrows += [Arrow(source[step], row[step]) for source in below for step in steps]
-                arrows += [
-                    Arrow(a, b, state, "state" if way == "forward" else "state_back") for a, b in zip(row, row[1:])
-                ]
-                rows.append(row)
-            self.diagram.rows += rows
-            below = rows
-        arrows += [Arrow(box, whole.id) for row in below for box in row]
+        """A row of steps for each layer. The node's own box gathers the outputs of the last."""
+        direction, layers = vars(node.op)["direction"], vars(node.op)["layers"]
+        arrows, steps = self.diagram.arrows, range(1, self.config.unroll + 1)
+        row = self.entries[node.path] = [self._box("tensor", f"x, step {step}", [], whole.frame).id for step in steps]
+        for layer in range(min(layers, UNROLLED_LAYERS)):
+            detail = ["one cell each way" * (direction == "both"), f"layer {layer + 1} of {layers}" * (layers > 1)]
+            inputs, row = row, [self._box("weights", f"{cell}, step {step}", detail, whole.frame).id for step in steps]
+            arrows += [Arrow(source, box) for source, box in zip(inputs, row)]
+            arrows += [Arrow(earlier, later, state, direction) for earlier, later in zip(row, row[1:])]
+            self.diagram.rows.append(row)
+        arrows += [Arrow(box, whole.id) for box in row]
         whole.lines.append("gathers the output of every step")
 
     def _connect(self, node: Node) -> None:

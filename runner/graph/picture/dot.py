@@ -9,7 +9,13 @@ from runner.graph.picture.diagram import COLOURS, MEANINGS, Box, Diagram
 FONT = "Helvetica,Arial,DejaVu Sans,sans-serif"
 CODE_FONT = "Liberation Mono,Menlo,Courier New,monospace"
 STATE = {"color": "#1c64b4", "fontcolor": "#1c64b4"}
-ARROWS = {"data": {"weight": "4"}, "target": {"style": "dashed"}, "state": STATE, "state_back": STATE | {"dir": "back"}}
+ARROWS = {
+    "data": {"weight": "4"},
+    "target": {"style": "dashed"},
+    "forward": STATE,
+    "backward": STATE | {"dir": "back"},
+    "both": STATE | {"dir": "both"},
+}
 
 
 def to_dot(diagram: Diagram) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ops.cells.cell import Cell
 from ops.node import Node
+from ops.structure import Shape
 from runner.graph.graph import options_of
 
 LONGEST_VALUE = 60
@@ -15,6 +16,10 @@ def one_line(text: object, limit: int = 200) -> str:
     """Text that any format can hold."""
     plain = "".join(letter if letter.isprintable() else " " for letter in str(text))
     return plain if len(plain) <= limit else plain[: limit - 1] + "…"
+
+
+def shape_text(shape: Shape) -> str:
+    return f"[{shape.level.name}, structure]" if shape.level.tree and shape.classes == 1 else str(shape)
 
 
 def op_text(node: Node) -> str:

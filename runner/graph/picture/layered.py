@@ -141,12 +141,14 @@ def _draw_arrow(result: Sketch, arrow: Arrow, route: list[_Slot]) -> None:
         points += [(slot.x, y) for slot in route[1:-1] for y in (slot.top, slot.top + slot.layer_height)]
         reach = last.width / 3
         points.append((last.x + max(-reach, min(reach, (points[-1][0] - last.x) / 3)), last.top))
-    if arrow.kind == "state_back":
+    if arrow.kind == "backward":
         points.reverse()
     result.lines.append((points, arrow.kind == "target"))
     tail, tip = complex(*points[-2]), complex(*points[-1])
     step = (tip - tail) / (abs(tip - tail) or 1)
     result.heads.append([(corner.real, corner.imag) for corner in (tip, tip - step * (8 + 3j), tip - step * (8 - 3j))])
+    if arrow.kind == "both":
+        result.heads.append([(tail.real + tip.real - x, y) for x, y in result.heads[-1]])
     if arrow.label:
         middle = (tail + tip) / 2
         result.texts.append(((middle.real - _width(arrow.label) / 2, middle.imag - 4), arrow.label, False))

@@ -4,14 +4,14 @@ import re
 
 from runner.graph.picture.diagram import COLOURS, Diagram
 
-LINKS = {"data": "-->", "target": "-.->", "state": "==>", "state_back": "==>"}
+LINKS = {"data": "-->", "target": "-.->", "forward": "==>", "backward": "==>", "both": "<==>"}
 
 
 def to_mermaid(diagram: Diagram) -> str:
     lines = ["flowchart TD", *_members(diagram, None, "  ")]
     lines += [f'  {box.id} ==>|"{_text(box.loop)}"| {box.id}' for box in diagram.boxes if box.loop]
     for arrow in diagram.arrows:
-        start, end = (arrow.end, arrow.start) if arrow.kind == "state_back" else (arrow.start, arrow.end)
+        start, end = (arrow.end, arrow.start) if arrow.kind == "backward" else (arrow.start, arrow.end)
         label = f'|"{_text(arrow.label)}"|' if arrow.label else ""
         lines.append(f"  {start} {LINKS[arrow.kind]}{label} {end}")
     lines += [f"  classDef {kind}Box fill:{colour},stroke:#687078,color:#000" for kind, colour in COLOURS.items()]

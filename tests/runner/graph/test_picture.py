@@ -66,7 +66,7 @@ def test_cells_open_and_unroll():
     assert any(line.startswith("h = ") for line in boxes(cells=True)["left.rnn"].code)
     drawn = diagram(unroll=3)
     assert sum(box.title.startswith("lstm, step") for box in drawn.boxes) == 6
-    assert [arrow.label for arrow in drawn.arrows if arrow.kind == "state"] == ["h, c"] * 4
+    assert [arrow.label for arrow in drawn.arrows if arrow.kind == "forward"] == ["h, c"] * 4
 
 
 def test_names_stay_text_in_svg(layout):
