@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ops.errors import InputError, RunError
@@ -60,7 +61,8 @@ def _cases(job: Job) -> Iterator[Case]:
         setup = open_model(job, with_data=captured)
         nodes = setup.graph.under(config.node, "node") if config.node else list(setup.graph.nodes.values())
         if captured:
-            yield from capture(setup.graph, setup.weights, real_batch(config, setup), [node.path for node in nodes])
+            for case in capture(setup.graph, setup.weights, real_batch(config, setup), [node.path for node in nodes]):
+                yield replace(case, expected=None)  # it is the reference's output, which has a check of its own
         else:
             yield from (generate(node, weights_of(node, setup.weights), config.seed) for node in nodes)
 

@@ -47,6 +47,7 @@ def serve(address: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes
         **os.environ,
         "MLFLOW_BACKEND_STORE_URI": address,  # it may hold a password, so not on the command line
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # with one worker: 2 processes rather than 16
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     with log.open("wb") as output:

@@ -1,0 +1,171 @@
+"""The dashboard, a shared server and a served model, each as a real process on loopback."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from runner.isolation.checks import check
+from runner.isolation.reading import load_case
+from runner.tracking import dashboard, store
+from runner.tracking.config import TrackingConfig
+from runner.tracking.tracker import Tracker
+from tests.conftest import run_in
+from tests.runner.tracking.test_helper import eventually
+
+REVIEWS = ["good fine day,yes", "bad,no", "so good,yes", "a very bad day,no", "fine,yes", "not good,no"]
+TRAIN = ["+experiment=classify_text", "data.train=reviews.csv", "data.text=text", "data.label=label", "threads=1"]
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def write_reviews(folder):
+    (folder / "reviews.csv").write_text("\n".join(["text,label", *REVIEWS * 5]))
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def running(command, folder, **options):
+    """A process with a group of its own, which ends with it."""
+    with subprocess.Popen([sys.executable, *command], cwd=folder, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+
+
+def answers(url):
+    try:
+        store.probe(url)
+    except ConnectionError:
+        return False
+    return True
+
+
+def test_the_printed_link_shows_a_sweep_with_its_curves_and_graph(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    write_reviews(tmp_path)
+    sweep = run_in(tmp_path, "-m", *TRAIN, "trainer.epochs=3", "optimizer.lr=0.01,0.02")
+    assert sweep.status == 0, sweep.output
+    command = ["-m", "runner", "task=ui", f"ui.port={unused_port()}"]
+    with running(command, tmp_path, stdout=subprocess.PIPE, text=True) as ui, playwright.sync_playwright() as driver:
+        link = next(found[0] for line in ui.stdout if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
+        page = driver.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
+        page.set_default_timeout(120_000)
+        page.route("**/assistant/**", lambda route: route.abort())  # MLflow's chat panel looks for model servers
+        page.goto(link)
+        page.get_by_role("link", name="lr=0.01").wait_for()
+        page.get_by_role("link", name="lr=0.02").click()
+        page.get_by_role("tab", name="Model metrics").click()
+        page.get_by_placeholder("Search metric charts").fill("valid/loss")
+        chart = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text="valid/loss")
+        chart.locator(".scatterlayer path.js-line").first.wait_for(state="attached")
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text(re.compile(r"^graph\.(svg|png)$")).first.click()
+        page.wait_for_function("document.querySelector('img[alt^=graph]')?.naturalWidth > 0")
+        ui.terminate()
+        assert ui.wait() == 0
+    assert not answers(link.partition("/#")[0]), "the server outlived task=ui"
+
+
+def test_what_a_server_missed_is_sent_by_sync(config, client, tmp_path, run_cli, capfd):
+    port, log = unused_port(), tmp_path / "server.log"
+    url = f"http://127.0.0.1:{port}"
+    with dashboard.serve(config.address, port, log):
+        tracker = Tracker.start(TrackingConfig(uri=url), tmp_path / "run", "name", "experiment")
+        tracker.metrics({"loss": 2.0}, 1)
+        eventually(lambda: tracker.run_id)
+    tracker.metrics({"loss": 1.0}, 2)
+    tracker.text("samples/late.txt", "late")
+    tracker.finish("finished")
+    assert f"run task=sync tracking.uri={url}" in capfd.readouterr().err
+    assert tracker.link == f"{url}/#/experiments/1/runs?workflowType=machine_learning"
+    assert f"run task=sync tracking.uri={url}" in run_cli("task=sync").output
+    assert run_cli("task=sync", f"tracking.uri={url}").status == 1
+
+    with dashboard.serve(config.address, port, log):
+        sent = [run_cli("task=sync", f"tracking.uri={url}").result["metrics"]["sync/runs"] for _ in range(2)]
+        assert sent == [1, 0]
+        late = store.open_client(url).download_artifacts(tracker.run_id, "samples/late.txt", str(tmp_path))
+        assert Path(late).read_text() == "late"
+        assert tracker.link in run_cli("task=ui", f"tracking.uri={url}").output
+    assert [point.step for point in client.get_metric_history(tracker.run_id, "loss")] == [1, 2]
+    assert client.get_run(tracker.run_id).info.status == "FINISHED"
+
+
+def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
+    write_reviews(tmp_path)
+    texts = ["so good", "a bad, unheard-of day", "", "NA", "123"]
+    (tmp_path / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    (tmp_path / "pyproject.toml").write_text("private")
+    assert run_cli(*TRAIN, "trainer.max_steps=5", "tracking.enabled=false").status == 0
+    assert run_cli("task=predict", "checkpoint=last", "input=texts.jsonl", "output=labels.jsonl").status == 0
+    assert run_cli("task=export", "checkpoint=last", "output=outputs").status == 2
+    exported = run_in(tmp_path, "task=export", "checkpoint=last", "output=model")
+    assert exported.status == 0, exported.output
+    assert not [file for file in (tmp_path / "model").rglob("*") if file.suffix in (".pkl", ".toml")]
+    (tmp_path / "reviews.csv").unlink()
+    shutil.rmtree(tmp_path / "outputs")
+    (tmp_path / "model").rename(tmp_path / "moved")
+
+    port = unused_port()
+    url = f"http://127.0.0.1:{port}"
+    command = ["-m", "mlflow", "models", "serve", "-m", "moved", "--env-manager", "local", "--port", str(port)]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    with running(command, tmp_path, env=environment) as server:
+        eventually(lambda: server.poll() is not None or answers(url))
+        body = json.dumps({"inputs": {"text": texts}}).encode()
+        request = urllib.request.Request(f"{url}/invocations", body, {"Content-Type": "application/json"})
+        with urllib.request.urlopen(request) as answer:
+            served = json.load(answer)["predictions"]
+    assert served == [json.loads(line) for line in (tmp_path / "labels.jsonl").read_text().splitlines()]
+    assert served[0]["label"] in ("yes", "no")
+
+
+def test_ui_without_a_store_says_what_to_do(run_cli):
+    outcome = run_cli("task=ui")
+    assert outcome.status == 2 and "Train a model in this folder first" in outcome.output
+
+
+def test_a_run_logs_no_secret_and_configs_that_replay_elsewhere(config, client, tmp_path, run_cli, monkeypatch):
+    write_reviews(tmp_path)
+    monkeypatch.setenv("LAB_TOKEN", "hunter2hunter2")
+    tracked = f"tracking.uri={config.uri}"
+    trained = run_cli(*TRAIN, "trainer.max_steps=3", tracked, "tracking.experiment=lab-hunter2hunter2")
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
+    run = client.get_run(trained.result["run_id"])
+    assert run.data.metrics["valid/loss"] == pytest.approx(trained.result["metrics"]["valid/loss"])
+    folder = Path(client.download_artifacts(run.info.run_id, "isolation", str(tmp_path)))
+    shutil.rmtree(tmp_path / "outputs")
+    (tmp_path / "reviews.csv").unlink()
+
+    reports = {path.stem: check(load_case(path)) for path in folder.glob("*.yaml")}
+    assert {"embed", "rnn", "pool", "logits", "loss"} <= set(reports)
+    assert all(report.findings["expected"].passed and not report.failures for report in reports.values())
+    replay = run_cli("task=isolate", f"isolation_file={folder / 'rnn.yaml'}", tracked).result["run_id"]
+    assert client.get_run(replay).data.metrics["isolate/failed"] == 0
+    assert json.loads(Path(client.download_artifacts(replay, "isolation.json")).read_text())["data"][0][0] == "rnn"
+    assert run_cli("task=predict", f"checkpoint={run.info.run_id}", "prompt=so good", tracked).status == 0
