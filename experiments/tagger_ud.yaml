@@ -16,7 +16,7 @@ model:
     drop_out: {op: dropout, input: rnn, rate: 0.3}
     logits:   {op: dense, input: drop_out, size: tags.classes}
     loss:     {op: cross_entropy, input: logits, target: tags}
-data: ud_ewt
+data: {name: ud_ewt, fields: {words: {heads: null}}}
 batching: {strategy: bucketed, size: 32}
 optimizer: {name: adam, lr: 3e-3}
 schedule: cosine

@@ -56,7 +56,7 @@ def read(value: Value, shape: Shape, rows: int, gradient: bool = False) -> Array
     if value.distinct is None or gradient:
         return np.zeros((rows, *shape.dims), np.float32)
     distinct, index = value.distinct
-    return np.where(index[:rows, None] >= 0, distinct.data[index[:rows]], np.float32(0))
+    return distinct.data[index[:rows]]
 
 
 def _as_image(plan: Plan, planar: Value, shape: Shape) -> Value:

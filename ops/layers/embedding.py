@@ -8,6 +8,7 @@ import numpy as np
 from ops.errors import InputError
 from ops.initialisers import Init
 from ops.kernels import rows as row_kernels
+from ops.kernels.cpu import LANES
 from ops.kernels.lanes import (
     Work,
     add_to,
@@ -66,11 +67,11 @@ class Embedding(Op, name="embedding"):
 
     def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         ids, classes, width = inputs[0], plan.shapes[0].classes or 0, self.infer(plan.shapes).width
-        distinct = plan.value(Rows(min(ids.rows.capacity, classes)), width)
+        distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width)
         index, found, seen = (
             plan.integers(ids.rows.capacity),
             plan.integers(distinct.rows.capacity),
-            plan.integers(classes),
+            plan.integers(classes + 1),
         )
         plan.call(find_distinct, span(1), ids.rows.span, ids.data, index, found, distinct.rows.span, seen, cost=0)
         if self.one_hot:
@@ -98,35 +99,36 @@ class Embedding(Op, name="embedding"):
 
 
 def find_distinct(work: Work, rows: Array, ids: Array, index: Array, found: Array, count: Array, seen: Array) -> None:
-    """found[index[r]] = ids[r], with each id in `found` once. Padding, a negative id, has the index -1."""
+    """found[index[r]] = ids[r], with each id in `found` once. A negative id, as in padding, is found as -1: zeros."""
     count[1] = 0
     for row in range(rows[1]):
-        entry = ids[row]
-        if entry >= 0 and not seen[entry]:
+        entry = max(ids[row], -1)
+        if not seen[entry + 1]:
             found[count[1]] = entry
             count[1] += 1
-            seen[entry] = count[1]
-        index[row] = seen[entry] - 1 if entry >= 0 else -1
+            seen[entry + 1] = count[1]
+        index[row] = seen[entry + 1] - 1
     for row in range(count[1]):
-        seen[found[row]] = 0
+        seen[found[row] + 1] = 0
 
 
 def one_hot(work: Work, out: Array, ids: Array) -> None:
     for row in share(work):
         for column in columns(out):
             store(out, row, column, splat(0.0))
-        out[row, ids[row]] = 1.0
+        if ids[row] >= 0:
+            out[row, ids[row]] = 1.0
 
 
 def add_to_rows(work: Work, table: Array, source: Array, distinct_ids: Array) -> None:
     for row in share(work):
         entry = distinct_ids[row]
-        for column in columns(table):
+        for column in range(0, table.shape[1] if entry >= 0 else 0, LANES):
             add_to(table, entry, column, load(source, row, column))
 
 
 def touch(work: Work, ids: Array, is_touched: Array, touched: Array, count: Array) -> None:
     for row in range(work.stop):
-        if not is_touched[ids[row]]:
+        if ids[row] >= 0 and not is_touched[ids[row]]:
             is_touched[ids[row]], touched[count[1]] = 1, ids[row]
             count[1] += 1

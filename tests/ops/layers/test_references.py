@@ -95,7 +95,9 @@ def test_a_graph_with_fan_out_shortcuts_and_tied_weights(threads):
         logits=("dense", "total", {"size": 19, "bias": False, "share": "embed"}),
         loss=("cross_entropy", "logits tag", {}),
     )
-    check(nodes, random_batch(FIELDS, rng, rng.integers(1, 9, 14)), rng, threads, exact=False)
+    batch = random_batch(FIELDS, rng, rng.integers(1, 9, 14))
+    batch.values["tag"][[2, 5]] = -1, -2
+    check(nodes, batch, rng, threads, exact=False)
 
 
 def test_a_stack_of_image_ops():

@@ -1,0 +1,72 @@
+"""The cache, and the switches that need a process of their own."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+
+HELPER = "from ops.kernels.lanes import inline\nFACTOR = {}\n@inline\ndef scaled(x):\n    return x * FACTOR + {}\n"
+SCRIPT = """
+import sys, numpy as np
+from helper import scaled
+from ops.kernels.program import run_once
+def kernel(work, out):
+    out[0] = scaled(10)
+out = np.zeros(1, np.int64)
+run_once(kernel, 1, out)
+print(out[0], "numba" in sys.modules)
+"""
+SOME = ["tests/ops/layers/test_references.py", "-k", "fan_out and 2"]
+
+
+def python(*arguments, **env):
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"} | env
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=env, capture_output=True, text=True)
+
+
+def test_the_cache_is_never_stale_and_survives_damage(tmp_path):
+    def result(factor, term):
+        (tmp_path / "helper.py").write_text(HELPER.format(factor, term))
+        return python("-c", SCRIPT, PYTHONPATH=str(tmp_path), TREADLE_CACHE=str(tmp_path)).stdout.split()
+
+    assert [result(2, 0), result(2, 0)] == [["20", "True"], ["20", "False"]]
+    assert [result(3, 0)[0], result(3, 1)[0]] == ["30", "31"]  # a constant, then a callee, in another file
+    for path in tmp_path.glob("kernels/*.bin"):
+        path.write_bytes(path.read_bytes()[:-40])
+    assert result(2, 0) == ["20", "True"]
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
+        {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"},
+        {"NUMBA_DISABLE_JIT": "1"},
+    ],
+    ids=["four lanes", "eight lanes", "interpreted"],
+)
+def test_other_targets(env):
+    from ops.kernels import cpu
+
+    if "+avx2" in env.get("NUMBA_CPU_FEATURES", "") and "+avx2" not in cpu.FEATURES:
+        pytest.skip(f"this {platform.machine()} processor can't run AVX2")
+    done = python("-m", "pytest", "-q", *SOME, **env)
+    assert done.returncode == 0, done.stdout
+
+
+def test_ops_and_fuzzed_batches_stay_in_bounds():
+    files = ["tests/ops/layers/test_references.py", "tests/ops/test_network.py", "tests/ops/kernels/test_matmul.py"]
+    done = python("-m", "pytest", "-q", *files, "-k", "not packed", NUMBA_BOUNDSCHECK="1")
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_bounds_check_catches_a_stray_row():
+    script = (
+        "from ops.kernels import buffers, program, rows\n"
+        "program.Program([program.Call(rows.fill_zero, program.span(3), [buffers.matrix(2, 5)], 0)], 1).run()"
+    )
+    assert "the kernel fill_zero went out of bounds" in python("-c", script, NUMBA_BOUNDSCHECK="1").stderr

@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from ops.network import Network
+from ops.structure import EXAMPLE, Batch, Layout
+from tests.ops.harness import graph, reference, vectors
+
+SPAN = np.concatenate([np.linspace(-30, 30, 60001), np.geomspace(1e-30, 80, 2000), -np.geomspace(1e-30, 80, 2000)])
+
+
+@pytest.mark.parametrize("text", ["tanh(x)", "sigmoid(x)", "exp(x)", "log(x)", "softplus(x)", "relu(x)", "max(x, 1)"])
+def test_relative_error_infinities_and_nan(text):
+    x = np.append(SPAN, [np.nan, np.inf, -np.inf, 0, 1e30, -1e30]).astype(np.float32)[None]
+    nodes, layouts = (
+        graph({"x": vectors(EXAMPLE, x.size)}, f=("formula", "x", {"formula": text})),
+        {"example": Layout.flat(1)},
+    )
+    network = Network(nodes, {})
+    network.forward(Batch({"x": x}, layouts))
+    np.testing.assert_allclose(network.value("f"), reference(nodes, {"x": x.astype(float)}, layouts)["f"], rtol=1e-6)

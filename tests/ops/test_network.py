@@ -1,0 +1,60 @@
+"""Nothing that a batch holds may reach a kernel unchecked."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ops.errors import InputError
+from ops.network import Network
+from ops.structure import Layout
+from ops.weights import Weights
+from tests.ops.harness import NODES, WORDS, cell, graph, ids, random_batch, random_weights
+
+FIELDS = {"word": ids(WORDS, 9), "tree": ids(NODES, 1)}
+
+
+def tree_model(size=5):
+    return graph(
+        FIELDS,
+        embed=("embedding", "word", {"size": 4}),
+        rnn=("recurrence", "embed", {"cell": cell("lstm"), "size": size}),
+        up=("recursion", "rnn tree", {"cell": cell("treelstm"), "size": 6}),
+        root=("pool", "up", {"mode": "root"}),
+    )
+
+
+def test_fuzzed_batches_give_a_result_or_a_clear_error():
+    rng, nodes, refused = np.random.default_rng(0), tree_model(), 0
+    network = Network(nodes, random_weights(nodes, rng), threads=2)
+    for _ in range(600):
+        batch = random_batch(FIELDS, rng, rng.integers(1, 6, 3), [Layout.packed, Layout.padded][rng.integers(2)])
+        level, part = (
+            rng.choice(["example", "words", "nodes"]),
+            rng.choice(["starts", "lengths", "parents", "steps", "carry_in", "carry_out", "word"]),
+        )
+        layout = batch.layouts[level]
+        array = batch.values["word"] if part == "word" else getattr(layout, part)
+        array = np.zeros(layout.rows if part == "steps" else 3, int) if array is None else array.copy()
+        array[rng.integers(len(array))] = rng.choice([-9, -1, 0, 1, 2, 5, 40])
+        array = array[: len(array) - (rng.random() < 0.1)]
+        if part == "word":
+            batch.values["word"] = array
+        else:
+            batch.layouts[level] = replace(layout, **{part: array})
+        try:
+            network.forward(batch, True)
+            network.backward({"root": 1.0})
+            assert np.isfinite(network.value("root")).all()
+        except InputError:
+            refused += 1
+    assert 100 < refused < 550
+
+
+def test_what_cannot_fit_is_refused_with_an_estimate():
+    with pytest.raises(InputError, match=r"about [\d,.]+ GiB.*'rnn\.U_"):
+        Weights.create(tree_model(10**6), 0)
+    nodes, batch = tree_model(), random_batch(FIELDS, np.random.default_rng(0), [2])
+    batch.layouts["words"] = Layout.packed([10**11])
+    with pytest.raises(InputError, match=r"about [\d,.]+ GiB.*batching.size"):
+        Network(nodes, Weights.create(nodes, 0)).forward(batch)

@@ -1,0 +1,183 @@
+"""A strategy changes the speed and never the answer."""
+
+import numpy as np
+import pytest
+
+from ops.errors import InputError
+from ops.network import Network
+from ops.optimizer import Optimizer, OptimizerConfig
+from ops.structure import EXAMPLE
+from runner.batching import Batcher, BatchingConfig
+from runner.data.examples import Examples
+from tests.ops.harness import CHARS, NODES, WORDS, assert_close, cell, graph, ids, random_tree, random_weights, vectors
+
+FIELDS = {
+    "x": vectors(WORDS, 6),
+    "word": ids(WORDS, 11),
+    "char": ids(CHARS, 7),
+    "tag": ids(WORDS, 4),
+    "label": ids(EXAMPLE, 4),
+    "node_label": ids(NODES, 4),
+}
+
+
+def make_examples(rng, lengths, most_children=2, trees=None):
+    trees = trees or [random_tree(rng, length, most_children) for length in lengths]
+    sizes = {"words": lengths, "chars": rng.integers(1, 5, sum(lengths)), "nodes": [len(tree) for tree in trees]}
+    offsets = {name: np.cumsum([0, *each]) for name, each in sizes.items()}
+    values = {}
+    for name, shape in FIELDS.items():
+        rows = len(lengths) if shape.level == EXAMPLE else offsets[shape.level.name][-1]
+        low = -1 if name == "node_label" else 0
+        values[name] = rng.integers(low, shape.classes, rows) if shape.classes else rng.normal(size=(rows, 6))
+    levels = {level.name: level for level in (EXAMPLE, WORDS, CHARS, NODES)}
+    field_levels = {name: shape.level.name for name, shape in FIELDS.items()}
+    return Examples(len(lengths), levels, field_levels, values, offsets, {"nodes": np.concatenate(trees)})
+
+
+def outcome(nodes, examples, threads=1, **config):
+    """The scores in the data's order, the loss and the gradients, with NaN in all padding."""
+    weights = random_weights(nodes, np.random.default_rng(0))
+    batches = list(Batcher(BatchingConfig(**config), examples, nodes, seed=3).epoch(0))
+    network, level, scores = Network(nodes, weights, threads), nodes[-2].shape.level.name, []
+    for batch in batches:
+        if "x" in batch.values:
+            batch.values["x"][~batch.layouts["words"].mask] = np.nan
+        network.forward(batch, training=True)
+        scores.append(network.value("scores")[batch.layouts[level].real])
+    origins = np.concatenate([batch.origins[level] for batch in batches])
+    assert sorted(origins) == list(range(len(origins)))  # none dropped or repeated
+    network.reset_state()
+    total, count = network.accumulate(batches, 0)["loss"]
+    gradients = np.concatenate([weight.gradient().ravel() for weight in weights.values()])
+    return np.concatenate(scores)[origins.argsort()], total / count, gradients
+
+
+def assert_same(outcomes):
+    for other in outcomes[1:]:
+        for actual, expected in zip(other, outcomes[0], strict=True):
+            assert_close(actual, expected)
+
+
+def model(target, loss="cross_entropy", **specs):
+    scores = ("dense", list(specs)[-1], {"size": 4})
+    return graph(FIELDS, first=("dense", "x", {"size": 5}), **specs, scores=scores, loss=(loss, f"scores {target}", {}))
+
+
+SEQUENCE_MODELS = {
+    **{
+        way: model(
+            "tag",
+            rnn=("recurrence", "first", {"cell": cell("lstm"), "size": 7, "direction": way, "initial": "learned"}),
+        )
+        for way in ("forward", "backward", "both")
+    },
+    **{
+        mode: model("label", pool=("pool", "first", {"mode": mode}))
+        for mode in ("last", "first", "ends", "mean", "max", "sum", "attention")
+    },
+    "conv1d": model("tag", conv=("conv1d", "first", {"size": 3})),
+    "crf": model("tag", "crf", norm=("layer_norm", "first", {})),
+    "infinite_at_zero": model("tag", f=("formula", "first", {"formula": "log(abs(x))"}), soft=("softmax", "f", {})),
+    "batch_norm": model("tag", norm=("batch_norm", "first", {})),
+    "nested": model(
+        "tag",
+        embed=("embedding", "char", {"size": 3}),
+        rnn=("recurrence", "embed", {"cell": cell("gru"), "size": 5}),
+        last=("pool", "rnn", {"mode": "last"}),
+        mean=("pool", "first", {}),
+        both=("concat", "last first mean", {}),
+    ),
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", SEQUENCE_MODELS)
+def test_one_at_a_time_padded_and_bucketed_agree(name, seed):
+    rng, nodes = np.random.default_rng(seed), SEQUENCE_MODELS[name]
+    examples = make_examples(rng, rng.integers(1, 9, 11).tolist())
+    ways = [{"strategy": "bucketed", "size": 11}, {"strategy": "padded", "size": 11, "threads": 2}]
+    if name != "batch_norm":
+        ways += [{"strategy": "padded", "size": size} for size in (1, 4)]
+        ways += [{"strategy": "bucketed", "size": 3, "threads": 2}, {"strategy": "bucketed", "tokens": 7}]
+    assert_same([outcome(nodes, examples, **way) for way in ways])
+
+
+def tree_model(name):
+    encoder = ("recurrence", "first", {"cell": cell("gru"), "size": 5})
+    return model("node_label", encoder=encoder, up=("recursion", "encoder node_label", {"cell": cell(name), "size": 9}))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", ["treelstm", "childsum", "recursive"])
+def test_tree_strategies_agree(name, seed):
+    rng = np.random.default_rng(seed)
+    examples = make_examples(rng, [1, *rng.integers(1, 12, 12).tolist()], 5 if name == "childsum" else 2)
+    ways = [("levels", 1, 1), ("levels", 13, 2), ("shift_reduce", 5, 1), ("shift_reduce", 13, 2), ("padded", 6, 2)]
+    assert_same([outcome(tree_model(name), examples, threads, strategy=way, size=size) for way, size, threads in ways])
+
+
+@pytest.mark.parametrize("strategy", ["levels", "shift_reduce"])
+def test_a_deep_chain_and_a_wide_node_train(strategy):
+    chain, wide = np.append(np.arange(1, 10_000), -1), np.append(np.full(1000, 1000), -1)
+    examples, nodes = make_examples(np.random.default_rng(0), [1, 1000], trees=[chain, wide]), tree_model("childsum")
+    weights, losses = random_weights(nodes, np.random.default_rng(0)), []
+    network, optimizer = Network(nodes, weights, 2), Optimizer(OptimizerConfig(), weights, nodes, 2, clip_norm=1)
+    for step in range(4):
+        losses.append(
+            network.accumulate(list(Batcher(BatchingConfig(strategy), examples, nodes).epoch(0)), step)["loss"][0]
+        )
+        optimizer.step(1e-3)
+    assert losses[-1] < losses[0]
+    with pytest.raises(InputError, match=r"example 2: a node has 1000 children.*binarize.*childsum"):
+        Batcher(BatchingConfig(strategy), examples, tree_model("treelstm"))
+
+
+def test_the_transition_table():
+    trees = [np.array([2, 2, 4, 4, -1]), np.array([4, 3, 3, 4, -1]), np.array([3, 3, 3, -1])]
+    examples = make_examples(np.random.default_rng(0), [3, 3, 3], trees=trees)
+    batcher = Batcher(BatchingConfig("shift_reduce"), examples, tree_model("childsum"), training=False)
+    assert [" ".join(line.split()[2:]) for line in batcher.table(next(batcher.epoch(0))).splitlines()[1:]] == [
+        "SHIFT 1 SHIFT 2 REDUCE SHIFT 3 REDUCE",
+        "SHIFT 1 SHIFT 2 SHIFT 3 REDUCE REDUCE",
+        "SHIFT 1 SHIFT 2 SHIFT 3 REDUCE 3",
+    ]
+
+
+@pytest.mark.parametrize(("size", "steps"), [(1, 5), (3, 4), (4, 1), (2, 100)])
+def test_windows_carry_state_and_reset_it_between_sequences(size, steps):
+    rng, nodes = np.random.default_rng(0), SEQUENCE_MODELS["forward"]
+    examples = make_examples(rng, [9, 1, 14, 4, 4, 20, 2])
+    whole, windowed = (
+        outcome(nodes, examples, strategy="padded"),
+        outcome(nodes, examples, 2, strategy="stateful", size=size, steps=steps),
+    )
+    compared = 3 if steps == 100 else 2  # gradients stop at a window's edge
+    assert_same([whole[:compared], windowed[:compared]])
+
+
+def test_one_long_text_fills_every_lane():
+    examples = make_examples(np.random.default_rng(0), [1000])
+    batches = list(Batcher(BatchingConfig("stateful", 8, 10), examples, SEQUENCE_MODELS["forward"]).epoch(0))
+    assert [batch.items for batch in batches] == [80] * 12 + [40]
+    assert sorted(np.concatenate([batch.origins["words"] for batch in batches])) == list(range(1000))
+
+
+def test_buckets_differ_between_epochs_and_resume_exactly():
+    rng = np.random.default_rng(0)
+    examples, nodes = make_examples(rng, rng.integers(1, 30, 200).tolist()), SEQUENCE_MODELS["both"]
+    bucketed, padded = (Batcher(BatchingConfig(way, 10), examples, nodes) for way in ("bucketed", "padded"))
+
+    def groups(*arguments):
+        return [sorted(batch.origins["example"].tolist()) for batch in bucketed.epoch(*arguments)]
+
+    assert sorted(groups(0)) != sorted(groups(1)) and groups(1, 7) == groups(1)[7:]
+    assert next(bucketed.epoch(0)).padding == 0 and 0.2 < next(padded.epoch(0)).padding < 0.7
+
+
+@pytest.mark.parametrize(
+    ("strategy", "name"), [("rows", "both"), ("levels", "both"), ("stateful", "both"), ("stateful", "max")]
+)
+def test_a_strategy_that_does_not_fit_names_one_that_does(strategy, name):
+    with pytest.raises(InputError, match="Use batching=bucketed"):
+        Batcher(BatchingConfig(strategy), make_examples(np.random.default_rng(0), [3]), SEQUENCE_MODELS[name])
