@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ops.errors import InputError
 from runner.tasks.job import Job, Result
+from runner.training.checkpoint import read_config
 from runner.training.config import higher_is_better
 from runner.training.display import show_compiling
 from runner.training.evaluation import Evaluator
@@ -27,7 +28,7 @@ def run(job: Job, result: Result) -> None:
         raise InputError(
             f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train."
         )
-    if config.to_mapping()["data"] == checkpoint.config["data"]:
+    if config.to_mapping()["data"] == read_config(job.checkpoint_folder or checkpoint.path)["data"]:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
     evaluator = Evaluator(setup, found, config.batching, config.threads)
     for split in found:

@@ -22,7 +22,7 @@ def run(job: Job, result: Result) -> None:
     result.maximise = higher_is_better(config.trainer.monitor)
     with claim(job.folder, resumed) as folder:
         earlier = (read_run(resumed) or {}) if resumed else {}
-        start = earlier.get("start") if resumed else source and str(source)
+        start = earlier.get("start") if resumed else str(source) if source else None
         if not resumed:
             folder.describe(stored_config(config), start)
         mark_last(job.folder)

@@ -5,6 +5,7 @@ Each is one file that needs no other, so that one rename commits it.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -133,8 +134,17 @@ def read_run(folder: Path) -> dict[str, Any] | None:
 def read_config(folder: Path | str) -> dict[str, Any]:
     """A run's config, also where it was killed before its first save."""
     if run := read_run(Path(folder)):
-        return dict(run["config"])
+        config = dict(run["config"])
+        _find_data(config.get("data", {}), Path(run["directory"]))
+        return config
     return load_checkpoint(folder, quiet=True).config
+
+
+def _find_data(data: dict[str, Any], directory: Path) -> None:
+    """A relative path means a file here, so that a project can move, or else one where the run was started."""
+    for split in ("train", "valid", "test"):
+        if (name := data.get(split)) and not os.path.exists(name) and os.path.exists(directory / name):
+            data[split] = str(directory / name)
 
 
 def _record(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from runner.batching import Batcher, BatchingConfig
 from runner.data.examples import Examples
 from runner.training.console import warn
 from runner.training.outputs import Output, mean_losses
-from runner.training.scoring import Scorer, make_scorer
+from runner.training.scoring import NextTokens, Scorer, make_scorer
 from runner.training.setup import Setup
 from runner.training.signals import StopRequest
 
@@ -68,9 +68,7 @@ class Evaluator:
             if broken:
                 return Evaluation(split, {}, scorers, broken)
             for output in self.outputs:
-                predicted, probabilities = output.predict(self.network, self.setup.weights, batch)
-                target = self.network.value(output.target)[batch.layouts[output.level].real]
-                scorers[output.node.path].add(batch.origins[output.level], predicted, probabilities, target)
+                self._score_batch(output, scorers[output.node.path], batch)
         metrics = mean_losses(self.outputs, sums, split)
         for path, scorer in scorers.items():
             total, count = sums[path]
@@ -79,6 +77,14 @@ class Evaluator:
                 if len(scorers) > 1:
                     metrics[f"{split}/{path}/{name}"] = score
         return Evaluation(split, metrics, scorers, None)
+
+    def _score_batch(self, output: Output, scorer: Scorer, batch: Batch) -> None:
+        if isinstance(scorer, NextTokens) and output.op.name == "cross_entropy":
+            predicted, probabilities = output.likeliest(self.network, batch), None
+        else:
+            predicted, probabilities = output.predict(self.network, self.setup.weights, batch)
+        target = self.network.value(output.target)[batch.layouts[output.level].real]
+        scorer.add(batch.origins[output.level], predicted, probabilities, target)
 
     def _scorers(self, split: str) -> dict[str, Scorer]:
         return {output.node.path: make_scorer(output, self.setup, self.splits[split]) for output in self.outputs}

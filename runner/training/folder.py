@@ -22,7 +22,7 @@ class RunFolder:
 
     def describe(self, config: Mapping[str, Any], start: str | None) -> None:
         """Stores enough to start again: the config, and the checkpoint that the first weights come from."""
-        write_record(self.path / RUN, {"config": config, "start": start})
+        write_record(self.path / RUN, {"config": config, "start": start, "directory": str(Path.cwd())})
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Keeps this save and the one before it. Nothing is deleted until both new files are whole."""

@@ -42,6 +42,10 @@ class Output:
         real = batch.layouts[self.level].real
         return values[real], None if probabilities is None else probabilities[real]
 
+    def likeliest(self, network: Network, batch: Batch) -> Array:
+        """The classes that cross_entropy predicts. For a large vocabulary, probabilities would cost far more."""
+        return network.value(self.scores).argmax(1)[batch.layouts[self.level].real]
+
 
 def mean_losses(outputs: list[Output], sums: Mapping[str, list[float]], split: str) -> dict[str, float]:
     """`SPLIT/loss`, weighted as in the objective, and each output's own where there are several."""

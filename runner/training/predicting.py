@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ops.errors import InputError
 from ops.network import Network
 from ops.structure import Array
 from runner.batching import Batcher, BatchingConfig
@@ -35,7 +36,9 @@ class Predictor:
         else:
             self.setup = build_model(config, checkpoint, with_data=False)
             self.data, self.batching = config.data, config.batching
-        self.outputs = outputs_of(self.setup)
+        self.outputs = [output for output in outputs_of(self.setup) if output.target in self.setup.schema.fields]
+        if not self.outputs:
+            raise InputError("no loss of this model has a data field as its target, so there is nothing to predict.")
         self.targets = [output.target for output in self.outputs]
         self.nodes = self.setup.graph.needed_for([output.scores for output in self.outputs])
         read = {name for node in self.nodes for name in node.inputs} | {output.scores for output in self.outputs}
@@ -57,7 +60,7 @@ class Predictor:
 
     def predict(self, examples: Examples) -> dict[str, Prediction]:
         """By loss node, with a row for each row of its level, in the input's order."""
-        found: dict[str, list[Array | None]] = {}
+        found: dict[str, list[Any]] = {}
         with self._lock:
             self.network.reset_state()
             for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0):

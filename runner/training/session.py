@@ -73,13 +73,14 @@ class Session:
                     trainer.train(curves, stop)
             finally:
                 result.steps, result.items_per_s = progress.step, progress.items_per_s
-                result.metrics = mean_losses(curves.outputs, progress.losses, "train")
+                result.metrics = mean_losses(trainer.evaluator.outputs, progress.losses, "train")
             if trainer.out_of_patience():
                 say(f"Stopped early: {progress.stale} validations in a row were no better (trainer.patience).")
             evaluations = [
                 (split == "valid" and trainer.best_evaluation) or trainer.evaluator.evaluate(split, stop)
                 for split in trainer.evaluator.splits
             ]
+        stop.check()  # a sweep must hear of a signal, however late it came
         self._report(evaluations)
         if curves.sampler:
             sample = curves.sampler.continue_text("", SAMPLE_LENGTH, temperature=0.8, seed=self.config.seed)

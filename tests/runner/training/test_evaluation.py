@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pytest
+
+from runner.training.predicting import Predictor
+from runner.training.scoring import Flags
+
+
+def scores(run, *args):
+    return run("task=evaluate", "checkpoint=last", *args).result["metrics"]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "strategies", "names"),
+    [
+        ("text", ["stateful"], {"loss", "perplexity", "accuracy"}),
+        ("tags", ["padded", "bucketed"], {"loss", "accuracy", "span_f1", "macro_f1"}),
+        ("trees", ["levels", "shift_reduce"], {"loss", "accuracy", "root_accuracy", "macro_f1"}),
+    ],
+)
+def test_metrics_fit_the_target_and_ignore_the_batching(run, experiment, strategies, names):
+    trained = run(f"+experiment={experiment}", "trainer.max_steps=4").result["metrics"]
+    del trained["train/loss"]
+    assert trained.keys() == {f"valid/{name}" for name in names}
+    for strategy in strategies:
+        for size in (1, 7, 100):
+            assert scores(run, f"batching={strategy}", f"batching.size={size}") == pytest.approx(trained, rel=1e-5)
+
+
+def test_several_outputs_are_named_and_weighted(run):
+    metrics = run("+experiment=table").result["metrics"]
+    assert metrics["valid/loss"] == pytest.approx(metrics["valid/kind/loss"] + 0.5 * metrics["valid/amount/loss"])
+    assert metrics["valid/amount/mse"] == pytest.approx(metrics["valid/amount/loss"], rel=1e-4)
+    assert metrics["valid/accuracy"] == metrics["valid/kind/accuracy"] > 0.8
+    assert metrics["valid/pearson"] == metrics["valid/amount/pearson"] > 0.9
+
+
+def test_a_label_that_training_lacks_is_an_error(run, project):
+    assert run("+experiment=tags", "trainer.epochs=6").result["metrics"]["valid/span_f1"] == 1
+    (project / "mine.txt").write_text("new B-state\nyork I-state\nto O\nrome B-city\n\ntoday B-day\nto I-day\n")
+    metrics = scores(run, "input=mine.txt")
+    assert metrics["test/accuracy"] == pytest.approx(3 / 6)
+    assert metrics["test/span_f1"] == pytest.approx(1 / 3)  # only `rome`, of three spans on each side
+    assert scores(run, "data.test=mine.txt", "split=test") == metrics
+
+
+def test_root_accuracy_counts_roots_alone(run, project):
+    run("+experiment=trees", "trainer.epochs=8")
+    (project / "mine.txt").write_text("(0 (2 w2) (1 w1))\n(1 w1)\n")
+    metrics = scores(run, "input=mine.txt")
+    assert (metrics["test/root_accuracy"], metrics["test/accuracy"]) == (1 / 2, 3 / 4)
+
+
+def test_flags_are_scored_by_column():
+    scorer = Flags()
+    scorer.add(np.arange(2), np.array([[1.0, 0], [1, 1]]), None, np.array([[1.0, 0], [0, np.nan]]))
+    scorer.add(np.arange(1), np.array([[0.0, 1]]), None, np.array([[0.0, 1]]))
+    assert scorer.scores(0.1) == pytest.approx({"accuracy": 4 / 5, "macro_f1": (2 / 3 + 1) / 2})
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.nodes.rnn.size=5", "can't change shape"),
+        ("model.nodes.logits.bias=false", "logits.bias"),
+        ("data.fields.words.lower=true", "vocabulary"),
+        ("split=test", "no test split"),
+    ],
+)
+def test_overrides_that_a_checkpoint_cannot_take(run, override, message):
+    run("+experiment=tags", "trainer.max_steps=1")
+    assert message in run("task=evaluate", "checkpoint=last", override, status=2).output
+
+
+@pytest.mark.parametrize("task", ["evaluate", "sample", "predict"])
+def test_a_task_without_a_checkpoint_says_what_to_add(run, task):
+    assert "checkpoint=last" in run(f"task={task}", status=2).output
+
+
+def test_predictions_keep_the_order_of_the_input(run, project):
+    folder = run("+experiment=tags", "trainer.epochs=6").folder
+    texts = ["fly from new york to rome today", "rome", "to new york"] * 5
+    expected = [["O", "O", "B-city", "I-city", "O", "B-city", "B-day"], ["B-city"], ["O", "B-city", "I-city"]] * 5
+    records = Predictor(folder).predict_texts(texts)
+    assert [record["tags"] for record in records] == expected
+    (project / "raw.txt").write_text("\n".join(texts))
+    run("task=predict", "checkpoint=last", "input=raw.txt", "output=out.jsonl")
+    assert [json.loads(line) for line in (project / "out.jsonl").read_text().splitlines()] == records
+    assert "would be lost" in run("task=predict", "checkpoint=last", "input=raw.txt", "output=raw.txt", status=2).output

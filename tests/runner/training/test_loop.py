@@ -1,0 +1,118 @@
+import shlex
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from runner.training.checkpoint import MODEL, load_checkpoint
+
+
+def weights(outcome):
+    return load_file(outcome.folder / MODEL)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_same_seed_and_threads_give_the_same_bits(run, threads):
+    first, again, other = (run("+experiment=text", f"threads={threads}", f"seed={seed}") for seed in (1, 1, 2))
+    assert (first.folder / MODEL).read_bytes() == (again.folder / MODEL).read_bytes()
+    assert not np.array_equal(weights(first)["rnn.U_i"], weights(other)["rnn.U_i"])
+
+
+def test_max_steps_overrides_epochs_and_the_curves_are_logged(run, logged):
+    outcome = run("+experiment=tags", "batching=padded", "trainer.epochs=1", "trainer.max_steps=25", "schedule=linear")
+    assert outcome.result["steps"] == 25
+    assert list(logged["train/lr"].values()) == pytest.approx(0.02 * (1 - np.arange(25) / 25))
+    assert list(logged["valid/span_f1"]) == [10, 20, 25, 26]
+    assert 0 < logged["train/padding"][1] < 1
+    assert logged["train/gradient_norm"][1] > 0
+    assert logged["train/loss"][25] < logged["train/loss"][1]
+    assert "\x1b" not in outcome.output and "\r" not in outcome.output
+
+
+def test_accumulating_equals_a_larger_batch(run):
+    common = ("+experiment=table", "optimizer=sgd", "optimizer.lr=0.02")
+    whole, parts = run(*common, "batching.size=48"), run(*common, "batching.size=16", "trainer.accumulate=3")
+    assert whole.result["steps"] == parts.result["steps"] == 12
+    for name, array in weights(whole).items():
+        np.testing.assert_allclose(weights(parts)[name], array, atol=1e-5)
+
+
+def test_clipping_bounds_a_step(run):
+    common = ("+experiment=table", "trainer.max_steps=1", "optimizer=sgd", "trainer.clip_norm=0.01")
+    one, two = (weights(run(*common, f"optimizer.lr={lr}")) for lr in (1, 2))
+    assert np.sqrt(sum(np.square(one[name] - two[name]).sum() for name in one)) == pytest.approx(0.01, rel=1e-2)
+
+
+def test_early_stopping_keeps_and_scores_the_best_weights(run, logged):
+    options = ("trainer.epochs=50", "trainer.patience=2", "trainer.monitor=amount/mse", "data.test_fraction=0.1")
+    outcome = run("+experiment=table", "optimizer.lr=0.1", *options)
+    steps, curve = outcome.result["steps"], logged["valid/amount/mse"]
+    best = min(curve, key=curve.get)
+    assert len([step for step in curve if best < step <= steps]) == 2
+    assert load_checkpoint(outcome.folder).step == best
+    assert outcome.result["objective"] == curve[best]
+    for name, score in run("task=evaluate", "checkpoint=last").result["metrics"].items():
+        assert outcome.result["metrics"][name] == pytest.approx(score)
+    assert "test/kind/accuracy" in outcome.result["metrics"]
+
+
+def test_with_no_validation_the_last_weights_are_kept(run):
+    outcome = run("+experiment=table", "data.valid_fraction=0", "trainer.max_steps=30")
+    np.testing.assert_equal(weights(outcome), load_checkpoint(outcome.folder, "last").weights)
+    assert all(name.startswith("train/") for name in outcome.result["metrics"])
+
+
+def test_speed_counts_batching_and_steps_but_not_compiling_or_evaluation(run, monkeypatch):
+    from ops.network import Network
+    from runner.batching import Batcher
+    from runner.training import loop
+
+    clock = SimpleNamespace(now=0.0, compiling=0.0)
+    accumulate, epoch = Network.accumulate, Batcher.epoch
+
+    def slow_step(self, batches, step):
+        clock.now += 1 + 500
+        clock.compiling += 500
+        return accumulate(self, batches, step)
+
+    def slow_batches(self, *args):
+        for batch in epoch(self, *args):
+            clock.now += 1  # validation's batches too
+            yield batch
+
+    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(loop, "compile_seconds", lambda: clock.compiling)
+    monkeypatch.setattr(Network, "accumulate", slow_step)
+    monkeypatch.setattr(Batcher, "epoch", slow_batches)
+    assert run("+experiment=table", "trainer.validate_every=7").result["items_per_s"] == 8 / 2
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(run):
+    good = run("+experiment=table", "optimizer=sgd", "optimizer.lr=0.01", "trainer.epochs=1")
+    bad = run("resume=last", "trainer.epochs=2", "optimizer.lr=1e30", status=1)
+    assert "stopped being finite" in bad.output and "Node '" in bad.output
+    assert bad.result["status"] == "failed"
+    assert list((bad.folder / "isolation").glob("*.yaml"))
+    np.testing.assert_equal(load_checkpoint(bad.folder, "last").weights, weights(good))
+
+
+def test_a_metric_that_the_model_lacks_is_refused_before_training(run):
+    outcome = run("+experiment=text", "trainer.monitor=span_f1", status=2)
+    assert "perplexity" in outcome.output and outcome.result["steps"] == 0
+
+
+def test_the_commands_that_a_run_suggests_work(run):
+    output = run("+experiment=text", "trainer.epochs=1", "hydra.run.dir=my run").output
+    commands = [shlex.split(line)[1:] for line in output.splitlines() if line.startswith("  run ")]
+    assert len(commands) == 3
+    for command in commands:
+        assert run(*command).result["status"] == "finished"
+
+
+def test_a_terminal_gets_a_bar(run, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setattr("runner.training.display._on_terminal", lambda: True)
+    output = run("+experiment=table", "trainer.epochs=1").output
+    assert "━" in output and "items/s" in output and "left" in output
