@@ -44,8 +44,12 @@ def form(shape: Shape) -> str:
     chain = _chain(shape.level)
     kind = "whole numbers" if shape.classes is not None else "numbers"
     dims = ", ".join([shape.level.name if chain else "examples", *map(str, shape.dims)])
-    lists = "".join(f"a list with, for each row of {level.parent.name!r}, " for level in chain if level.parent)
+    lists = "".join(f"a list that holds, for each {_row(level.parent)}, " for level in chain if level.parent)
     return f"{lists}an array of {kind} of shape [{dims}]"
+
+
+def _row(level: Level) -> str:
+    return "example" if level.parent is None else f"of its {level.name}"
 
 
 def _chain(level: Level) -> list[Level]:

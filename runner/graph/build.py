@@ -193,7 +193,9 @@ def _check_shareable(node: Node, owner: Node, key: str) -> None:
     for name, parameter in node.parameters.items():
         if name not in owner.parameters:
             has = ", ".join(owner.parameters) or "none"
-            raise InputError(f"it needs the weight {name!r}, and {owner.path!r}, which it shares, has {has}.", key)
+            raise InputError(
+                f"it needs a {name!r}, which {owner.path!r} has none of to share. The weights there: {has}.", key
+            )
         if (shape := owner.parameters[name].shape) != parameter.shape:
             raise InputError(
                 f"its {name} has shape {list(parameter.shape)}, but that of {owner.path!r}, which it shares, has "

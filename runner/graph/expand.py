@@ -181,7 +181,9 @@ class Expansion:
             )
         aliases = {f"input {index}": name for index, name in enumerate(inputs)}
         scope = Scope(use.path + ".", set(copies), aliases)
-        self.blocks[use.path] = Block(f"{len(copies)} x {definition.name}", scope.prefix + copies[-1])
+        self.blocks[use.path] = Block(
+            f"{len(copies)} x {definition.name}", scope.prefix + copies[-1], {"repeat": len(copies)}
+        )
         first, *others = aliases
         common = {name: use.settings[name] for name in ("block", *definition.args) if name in use.settings}
         for previous, name in zip([first, *copies], copies, strict=False):

@@ -24,7 +24,12 @@ def apply(model: dict[str, Any], dotted_rest: str, value: Any) -> None:
         while len(parts) > 1 and parts[0] in expanded:
             block, path = parts[0], f"{parts[0]}.{parts[1]}"
             if path not in nodes and path not in expanded:
-                return _refuse_unless_unchanged(block, parts[1], value, expanded[block], nodes, key)
+                try:
+                    for rest in _spread(block, parts[1:], value, model, key):
+                        apply(model, rest, value)
+                except InputError as error:
+                    raise InputError(error.message, key) from None
+                return
             parts = [path, *parts[2:]]
 
     spec = nodes
@@ -59,12 +64,19 @@ def _set(spec: dict[str, Any], name: str, value: Any) -> None:
     spec[name] = value
 
 
-def _refuse_unless_unchanged(block: str, name: str, value: Any, stored: Any, nodes: dict[str, Any], key: str) -> None:
-    args = stored.get("args") if isinstance(stored, dict) else None
+def _spread(block: str, parts: list[str], value: Any, model: dict[str, Any], key: str) -> list[str]:
+    """The overrides of a checkpoint's nodes that stand for one override of a whole block or repeat."""
+    nodes, expanded, name = model["nodes"], model["expanded"], parts[0]
     inner = [path for path in map(str, nodes) if path.startswith(block + ".")]
+    if parts == ["frozen"]:
+        return [f"{path}.frozen" for path in inner if isinstance(nodes[path], dict) and "share" not in nodes[path]]
+    args = expanded[block].get("args") if isinstance(expanded[block], dict) else None
     if isinstance(args, dict) and name in args:
-        if args[name] == value:
-            return
-        problem = f"a checkpoint's blocks are already expanded, so the argument {name!r} can't change."
+        if args[name] == value:  # as when a run is resumed with its first command line
+            return []
+        problem = f"a checkpoint's blocks are already expanded, so {name!r} can't change."
         raise InputError(f"{problem} Set the option on a node: {', '.join(inner[:10])}.", key)
+    if isinstance(args, dict) and "repeat" in args and not name.isdigit():
+        copies = [path for path in map(str, expanded) if path.rpartition(".")[0] == block]
+        return [".".join([copy, *parts]) for copy in copies]
     raise InputError(f"block {block!r} has no node {name!r}.{suggest(f'{block}.{name}', inner)}", key)

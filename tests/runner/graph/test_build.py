@@ -150,6 +150,14 @@ def test_the_stored_form_builds_the_same_graph(text):
     assert (again.to_mapping(), list(again.nodes), again.blocks) == (stored, list(graph.nodes), graph.blocks)
 
 
+@pytest.mark.parametrize(("key", "value"), [("a.layers.fc.size", 3), ("b.layers.act.op", "tanh"), ("a.frozen", True)])
+def test_an_override_means_the_same_before_and_after_storing(key, value):
+    written, stored = read(STACK), build(STACK).to_mapping()
+    for model in (written, stored):
+        apply(model, key, value)
+    assert build(stored).to_mapping() == build(written).to_mapping()
+
+
 def test_overrides_on_the_stored_form():
     stored = build(STACK).to_mapping()
     apply(stored, "a.layers.1.act.formula", "tanh(x)")
