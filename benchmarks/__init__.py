@@ -1,0 +1,1 @@
+"""Treadle beside its peers. Run `python -m benchmarks --help`."""

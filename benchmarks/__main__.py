@@ -1,0 +1,28 @@
+"""Prints one benchmark as a Markdown table. Run it with nothing else on the machine."""
+
+import argparse
+import os
+from pathlib import Path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("topic", choices=["training", "others", "strategies", "threads", "sizes", "startup"])
+    parser.add_argument("names", nargs="*", help="only these rows, such as char_lstm")
+    parser.add_argument("--data-root", type=Path, required=True, help="the folder that holds the data sets")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    # Before NumPy loads, so that BLAS and every child process get the same cores.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    from benchmarks.measure import Bench
+    from benchmarks.topics import TOPICS
+
+    bench = Bench(options.data_root, options.threads, options.repeats)
+    for index, row in enumerate(TOPICS[options.topic](bench, options.names)):
+        print(f"| {' | '.join(row)} |", flush=True)
+        if index == 0:
+            print("| --- " * len(row) + "|")
+
+
+main()

@@ -1,0 +1,170 @@
+"""The benchmarks. Each yields the rows of one table, its header first. Rivals take turns, so that noise hits all."""
+
+import importlib.util
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import median
+
+import numpy as np
+
+from benchmarks.measure import Bench, Measurement
+from benchmarks.workloads import WORKLOADS, Workload
+
+Table = Iterator[Sequence[str]]
+CHAR = "+experiment=bench_char_lstm"
+QUIET = ("tracking.enabled=false", "data.valid_fraction=0")  # for grids of many short runs
+
+
+def in_turn(bench: Bench, rivals: dict[str, Callable[[], Measurement]]) -> dict[str, list[Measurement]]:
+    rounds = [{name: rival() for name, rival in rivals.items()} for _ in range(bench.repeats)]
+    return {name: [each[name] for each in rounds] for name in rivals}
+
+
+def speed(runs: list[Measurement]) -> float:
+    return median(run.items_per_s for run in runs)
+
+
+def shown(runs: list[Measurement]) -> str:
+    """The median, and half the range as a share of it."""
+    speeds = [run.items_per_s for run in runs]
+    return f"{speed(runs):,.0f}" + (f" ±{(max(speeds) - min(speeds)) / 2 / speed(runs):.0%}" if len(runs) > 1 else "")
+
+
+def multiply_rate() -> float:
+    square = np.ones((2048, 2048), np.float32)
+    return 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=15))
+
+
+def training(bench: Bench, names: Sequence[str]) -> Table:
+    """The seven workloads against every installed peer."""
+    peers, rate = ["torch", "jax", "dynet", "torch_tuned"], multiply_rate()
+    yield [
+        "Workload",
+        "Treadle",
+        *peers,
+        "× fastest plain",
+        "× strongest",
+        f"Share of {rate / 1e9:.0f} GFLOP/s",
+        "Peak MiB (torch)",
+    ]
+    for name in names or WORKLOADS:
+        workload = WORKLOADS[name]
+        installed = [peer for peer in workload.peers if importlib.util.find_spec(peer.partition("_")[0])]
+        bench.treadle(f"+experiment=bench_{name}", "trainer.max_steps=1", "tracking.enabled=false")  # fills the cache
+        rivals = {peer: partial(bench.peer, peer, workload) for peer in installed}
+        runs = in_turn(bench, {"treadle": partial(bench.treadle, f"+experiment=bench_{name}"), **rivals})
+        ours = speed(runs["treadle"])
+        plain = [peer for peer in installed if not peer.endswith("tuned")]
+        ratios = [f"{ours / max(speed(runs[peer]) for peer in group):.2f}" for group in (plain, installed)]
+        memory = [median(run.peak_mib for run in runs[rival]) for rival in ("treadle", "torch")]
+        speeds = [shown(runs[rival]) if rival in runs else "" for rival in ("treadle", *peers)]
+        yield [name, *speeds, *ratios, f"{ours * workload.flops / rate:.0%}", "{:.0f} ({:.0f})".format(*memory)]
+
+
+def others(bench: Bench, names: Sequence[str]) -> Table:
+    """Sampling, and the convolutional net."""
+    yield ["Workload", "Treadle", "torch", "Ratio"]
+    model = bench.folder / "model"
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "runner",
+            CHAR,
+            "trainer.max_steps=50",
+            f"data_root={bench.data_root}",
+            f"hydra.run.dir={model}",
+            *QUIET,
+        ],
+        cwd=bench.folder,
+        check=True,
+        capture_output=True,
+    )
+    for name, arguments, workload in [
+        ("sampling", ("task=sample", f"checkpoint={model}", "length=30000"), Workload("sample", 1, ())),
+        ("cnn_mnist", ("+experiment=cnn_mnist", "trainer.epochs=1"), Workload("cnn", 64, ())),
+    ]:
+        runs = in_turn(
+            bench, {"ours": partial(bench.treadle, *arguments), "torch": partial(bench.peer, "torch", workload)}
+        )
+        yield [name, shown(runs["ours"]), shown(runs["torch"]), f"{speed(runs['ours']) / speed(runs['torch']):.2f}"]
+
+
+def strategies(bench: Bench, names: Sequence[str]) -> Table:
+    """Batching strategies on the same model."""
+    yield ["Experiment", "Batching", "Items/s"]
+    trees = ["batching=levels", "batching=shift_reduce", "batching.size=1"]
+    for name in names or ["bench_tree", "childsum_ud", "bench_tagger", "tagger_ud"]:
+        ways = ["batching=bucketed", "batching=padded"] if "tagger" in name else trees
+        common = (f"+experiment={name}", "trainer.epochs=1", "tracking.enabled=false")
+        for way, runs in in_turn(bench, {way: partial(bench.treadle, *common, way) for way in ways}).items():
+            yield [name, way, shown(runs)]
+
+
+def threads(bench: Bench, names: Sequence[str]) -> Table:
+    """`char_lstm` on one thread, on all, and on all beside a busy process."""
+
+    def beside_a_busy_process() -> Measurement:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                return bench.treadle(CHAR)
+            finally:
+                busy.kill()
+
+    yield ["Setting", "Items/s", "× one thread"]
+    rivals = {
+        "one thread": partial(bench.treadle, CHAR, "threads=1"),
+        f"{bench.threads} threads": partial(bench.treadle, CHAR),
+    }
+    runs = in_turn(bench, {**rivals, "the same, beside a busy process": beside_a_busy_process})
+    yield from ([name, shown(each), f"{speed(each) / speed(runs['one thread']):.2f}"] for name, each in runs.items())
+
+
+def sizes(bench: Bench, names: Sequence[str]) -> Table:
+    """`char_lstm` against `nn.LSTM` at other sizes, given as HIDDENxBATCH."""
+    yield ["Hidden", "Batch", "Treadle", "torch", "Ratio", "GFLOP/s"]
+    grid = [f"{size}x32" for size in (32, 33, 100, 255, 257, 512, 1024)] + [f"256x{batch}" for batch in (1, 2, 7, 256)]
+    for pair in names or [*grid, "32x1", "32x256", "1024x1", "1024x256"]:
+        size, batch = map(int, pair.split("x"))
+        workload = replace(WORKLOADS["char_lstm"], size=size, batch=batch)
+        steps = int(np.clip(4e11 / (workload.flops + 1e5) / (64 * (batch + 8)), 3, 3000))
+        arguments = (
+            CHAR,
+            f"model.nodes.rnn.size={size}",
+            f"batching.size={batch}",
+            f"trainer.max_steps={steps}",
+            *QUIET,
+        )
+        runs = in_turn(
+            bench, {"ours": partial(bench.treadle, *arguments), "torch": partial(bench.peer, "torch", workload)}
+        )
+        ours, theirs = map(speed, runs.values())
+        yield [
+            str(size),
+            str(batch),
+            *map(shown, runs.values()),
+            f"{ours / theirs:.2f}",
+            f"{ours * workload.flops / 1e9:.0f}",
+        ]
+
+
+def startup(bench: Bench, names: Sequence[str]) -> Table:
+    """Seconds to the first step, and memory in a short and a long run."""
+    yield ["Workload", "Empty cache, s", "Warm, s", "Peak MiB, 100 steps", "Peak MiB, 1,000 steps"]
+    for name in names or ["char_lstm", "tagger", "tree", "mlp"]:
+        run = partial(bench.treadle, f"+experiment=bench_{name}", env={"TREADLE_CACHE": str(bench.folder / name)})
+        cold, short, long = (run(f"trainer.max_steps={steps}") for steps in (100, 100, 1000))
+        yield [
+            name,
+            f"{cold.first_step_s:.1f}",
+            f"{short.first_step_s:.1f}",
+            f"{short.peak_mib:.0f}",
+            f"{long.peak_mib:.0f}",
+        ]
+
+
+TOPICS = {topic.__name__: topic for topic in (training, others, strategies, threads, sizes, startup)}

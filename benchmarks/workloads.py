@@ -1,0 +1,113 @@
+"""The workloads' sizes, and their batches for the peers. These are built beforehand, in the peers' favour."""
+
+import gzip
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+CHARACTERS, CHAR_EMBEDDING = 65, 64
+TAGS, TAGGER_SIZE = 17, 128
+SENTIMENTS, TREE_EMBEDDING, TREE_SIZE = 5, 300, 150
+MLP_SIZES = (784, 400, 30, 10)
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    batch: int
+    peers: tuple[str, ...]
+    cell: str = "lstm"
+    steps: int = 64
+    size: int = 256
+
+    @property
+    def flops(self) -> float:
+        """Of matrix multiplies for one item, forward and backward, with no input projection for characters."""
+        products = {
+            "char": self.size * ((3 if self.cell == "gru" else 4) * self.size + CHARACTERS),
+            "tagger": 2 * TAGGER_SIZE * (8 * TAGGER_SIZE + TAGS),
+            "tree": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE + 18.14 * 10 * TREE_SIZE**2,  # mean leaves and branches
+            "mlp": 784 * 400 * 2 / 3 + 400 * 30 + 30 * 10,  # the images need no gradient
+        }
+        return 6 * products[self.kind]
+
+
+WORKLOADS = {
+    "char_lstm": Workload("char", 32, ("torch", "jax")),
+    "char_lstm_long": Workload("char", 128, ("torch", "jax"), steps=200),
+    "char_gru": Workload("char", 32, ("torch", "jax", "torch_tuned"), "gru"),
+    "char_peephole": Workload("char", 32, ("torch", "jax", "torch_tuned"), "peephole"),
+    "tagger": Workload("tagger", 32, ("torch", "dynet", "torch_tuned")),
+    "tree": Workload("tree", 25, ("torch", "dynet", "torch_tuned")),
+    "mlp": Workload("mlp", 64, ("torch", "jax", "torch_tuned")),
+}
+
+
+@dataclass(eq=False)
+class Tree:
+    label: int
+    word: int | None
+    children: list["Tree"] = field(default_factory=list)
+    height: int = 0
+
+
+@dataclass
+class Data:
+    batches: list
+    items: int
+    vocabulary: int = 0
+
+
+def load(workload: Workload, root: Path) -> Data:
+    readers = {"char": _text, "sample": _text, "tagger": _sentences, "tree": _trees, "mlp": _images, "cnn": _images}
+    return readers[workload.kind](workload, root)
+
+
+def _text(workload: Workload, root: Path) -> Data:
+    """Pairs of [steps, lanes] windows: the characters, and those that follow."""
+    _, ids = np.unique(np.fromfile(root / "tinyshakespeare" / "input.txt", np.uint8), return_inverse=True)
+    text = np.ascontiguousarray(ids[: len(ids) - len(ids) % workload.batch].reshape(workload.batch, -1).T)
+    count = max(3, min(20, 40_000 * 256 // (workload.batch * workload.steps * max(workload.size, 256))))
+    windows = [text[n * workload.steps :][: workload.steps + 1] for n in range(count)]
+    return Data([(window[:-1], window[1:]) for window in windows], count * workload.steps * workload.batch)
+
+
+def _sentences(workload: Workload, root: Path) -> Data:
+    """Batches of [words, 2] arrays of word and tag, of nearly equal length, the longest first."""
+    words, tags, sentences = {}, {}, [[]]
+    with open(root / "ud_english_ewt" / "en_ewt-ud-train.conllu", encoding="utf-8") as file:
+        for line in file:
+            number, *columns = line.split("\t")
+            if number.isdigit():
+                sentences[-1].append((words.setdefault(columns[0], len(words)), tags.setdefault(columns[2], len(tags))))
+            elif line.isspace():
+                sentences.append([])
+    ordered = sorted((np.array(sentence) for sentence in sentences if sentence), key=len, reverse=True)
+    firsts = np.random.default_rng(0).permutation(range(0, len(ordered), workload.batch))[:60]
+    batches = [ordered[first : first + workload.batch] for first in firsts]
+    return Data(batches, sum(len(sentence) for batch in batches for sentence in batch), len(words))
+
+
+def _trees(workload: Workload, root: Path) -> Data:
+    words, path = {}, [Tree(0, None)]
+    for label, word in re.findall(r"\((\d) ([^()]*)|\)", (root / "sst" / "train.txt").read_text(encoding="utf-8")):
+        if label:
+            path.append(Tree(int(label), words.setdefault(word, len(words)) if word else None))
+            path[-2].children.append(path[-1])
+        else:
+            height = path.pop().height
+            path[-1].height = max(path[-1].height, height + 1)
+    trees = path[0].children
+    chosen = np.random.default_rng(0).permutation(len(trees))[: 40 * workload.batch].reshape(40, -1)
+    return Data([[trees[index] for index in batch] for batch in chosen], chosen.size, len(words))
+
+
+def _images(workload: Workload, root: Path) -> Data:
+    count = 150 * workload.batch
+    with gzip.open(root / "mnist" / "train-images-idx3-ubyte.gz") as file:
+        images = np.frombuffer(file.read()[16:], np.uint8).reshape(-1, 784).astype(np.float32) / 255
+    with gzip.open(root / "mnist" / "train-labels-idx1-ubyte.gz") as file:
+        labels = np.frombuffer(file.read()[8:], np.uint8).astype(np.int64)
+    return Data(list(zip(np.split(images[:count], 150), np.split(labels[:count], 150))), count)
