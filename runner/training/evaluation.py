@@ -1,7 +1,7 @@
 """Scores a model on one split."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ops.errors import InputError, RunError
 from ops.network import Network
@@ -13,6 +13,8 @@ from runner.training.outputs import Output, mean_losses
 from runner.training.scoring import NextTokens, Scorer, make_scorer
 from runner.training.setup import Setup
 from runner.training.signals import StopRequest
+
+LONGEST_WINDOW = 64  # with no gradient to pass back, a longer one gives the same scores for more memory
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Evaluator:
         self.outputs = outputs_of(setup)
         nodes = setup.graph.needed_for([output.node.path for output in self.outputs])
         self.network = Network(nodes, setup.weights, threads=threads)
+        batching = replace(batching, steps=min(batching.steps, LONGEST_WINDOW))
         # Made now, so that a fault in the test split is found before training rather than after it.
         self.batchers = {
             split: Batcher(batching, examples, nodes, training=False) for split, examples in splits.items()
@@ -69,6 +72,7 @@ class Evaluator:
                 return Evaluation(split, {}, scorers, broken)
             for output in self.outputs:
                 self._score_batch(output, scorers[output.node.path], batch)
+        release(self.network)
         metrics = mean_losses(self.outputs, sums, split)
         for path, scorer in scorers.items():
             total, count = sums[path]
@@ -88,6 +92,11 @@ class Evaluator:
 
     def _scorers(self, split: str) -> dict[str, Scorer]:
         return {output.node.path: make_scorer(output, self.setup, self.splits[split]) for output in self.outputs}
+
+
+def release(network: Network) -> None:
+    """Frees its buffers and its carried state, so that they don't add to the peak of whatever comes next."""
+    network.set_state({})
 
 
 def outputs_of(setup: Setup) -> list[Output]:

@@ -21,7 +21,7 @@ from runner.config.schema import Config
 from runner.training.checkpoint import Checkpoint, TrainingState
 from runner.training.console import say
 from runner.training.curves import Curves
-from runner.training.evaluation import Evaluation, Evaluator
+from runner.training.evaluation import Evaluation, Evaluator, release
 from runner.training.folder import RunFolder
 from runner.training.progress import Progress
 from runner.training.resuming import stored_config
@@ -163,6 +163,7 @@ class Trainer:
             curves.validated(evaluation, closing_best)
         if progress.validated_step != progress.step or not self.folder.published:
             self._save(curves, closing_best)
+        release(self.network)
         if self.best and not closing_best and progress.best_step != progress.step:
             self.setup.weights.assign(self.best)
             say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.config.trainer.monitor}.")
@@ -179,7 +180,10 @@ class Trainer:
     def _score(self, evaluation: Evaluation) -> float:
         name = f"valid/{self.config.trainer.monitor}"
         if name not in evaluation.metrics:
-            raise InputError(f"there is no {name}: no validation row has a label that training has.", "data.valid")
+            raise InputError(
+                f"there is no {name}, since no validation row has a label that training has. "
+                "Give more data or another data.valid, or train without validation: data.valid_fraction=0."
+            )
         return evaluation.metrics[name]
 
     def _save(self, curves: Curves, closing_best: bool = False) -> None:

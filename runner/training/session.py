@@ -103,7 +103,8 @@ class Session:
         config, trainer = self.config, self.trainer
         parameters = sum(math.prod(weight.shape) for weight in self.setup.weights.values())
         sizes = ", ".join(f"{examples.count:,} {split}" for split, examples in trainer.dataset.splits.items())
-        say(f"Training {parameters:,} parameters on {config.data.name} (examples: {sizes}), threads={config.threads}.")
+        data = config.data.train or config.data.name
+        say(f"Training {parameters:,} parameters on {data} (examples: {sizes}), threads={config.threads}.")
         if not trainer.validates and config.trainer.patience:
             warn("there is no validation split, so trainer.patience has no effect.")
         if config.batching.show:

@@ -25,7 +25,8 @@ def test_metrics_fit_the_target_and_ignore_the_batching(run, experiment, strateg
     assert trained.keys() == {f"valid/{name}" for name in names}
     for strategy in strategies:
         for size in (1, 7, 100):
-            assert scores(run, f"batching={strategy}", f"batching.size={size}") == pytest.approx(trained, rel=1e-5)
+            batching = (f"batching={strategy}", f"batching.size={size}", f"batching.steps={size}")
+            assert scores(run, *batching) == pytest.approx(trained, rel=1e-5)
 
 
 def test_several_outputs_are_named_and_weighted(run):

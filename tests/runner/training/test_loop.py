@@ -89,12 +89,12 @@ def test_speed_counts_batching_and_steps_but_not_compiling_or_evaluation(run, mo
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(run):
-    good = run("+experiment=table", "optimizer=sgd", "optimizer.lr=0.01", "trainer.epochs=1")
+    good = weights(run("+experiment=table", "optimizer=sgd", "optimizer.lr=0.01", "trainer.epochs=1"))
     bad = run("resume=last", "trainer.epochs=2", "optimizer.lr=1e30", status=1)
     assert "stopped being finite" in bad.output and "Node '" in bad.output
     assert bad.result["status"] == "failed"
     assert list((bad.folder / "isolation").glob("*.yaml"))
-    np.testing.assert_equal(load_checkpoint(bad.folder, "last").weights, weights(good))
+    np.testing.assert_equal(load_checkpoint(bad.folder, "last").weights, good)
 
 
 def test_a_metric_that_the_model_lacks_is_refused_before_training(run):

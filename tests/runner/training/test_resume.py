@@ -1,5 +1,6 @@
 import json
 import random
+import resource
 import signal
 import subprocess
 import sys
@@ -37,6 +38,7 @@ def newest_step(folder):
 
 
 def assert_same_run(one, other):
+    assert one.folder != other.folder
     for which in ("best", "last"):
         mine, theirs = (load_checkpoint(outcome.folder, which) for outcome in (one, other))
         assert mine.step == theirs.step
@@ -108,9 +110,24 @@ def test_more_epochs_continue_as_if_the_run_had_never_ended(run, project, first)
 
 def test_resuming_a_finished_run_changes_nothing(run):
     finished = run("+experiment=tags", "trainer.max_steps=13")
-    again = run("resume=last")
-    assert_same_run(again, finished)
-    assert (again.folder / MODEL).read_bytes() == (finished.folder / MODEL).read_bytes()
+    for output in ("hydra.run.dir=elsewhere", f"hydra.run.dir={finished.folder}"):
+        model = (finished.folder / MODEL).read_bytes()
+        again = run(f"resume={finished.folder}", output)
+        assert again.result["metrics"] == finished.result["metrics"]
+        assert (again.folder / MODEL).read_bytes() == model
+    assert "has since been resumed into" in again.output
+
+
+def test_a_full_disk_fails_the_run_clearly_and_it_resumes_later(run):
+    run("+experiment=text", "trainer.epochs=1")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, limits[1]))  # room for result.json, but not for a save
+    try:
+        full = run("resume=last", "trainer.epochs=3", status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "disk has space" in full.output and full.result["status"] == "failed"
+    assert_same_run(run("resume=last"), run("+experiment=text"))
 
 
 def test_a_damaged_save_costs_only_the_steps_since_the_one_before(run):
