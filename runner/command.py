@@ -28,7 +28,8 @@ def run_command(words: list[str], multirun: bool) -> int:
         library = Library()
         settings = HydraSettings(library, arguments) if not multirun else None
         if show:
-            print(outputs.to_yaml(compose(library, arguments).config().to_mapping()), end="")
+            fixed = [argument for argument in arguments if not (multirun and argument.sweep())]
+            print(outputs.to_yaml(compose(library, fixed).config().to_mapping()), end="")
             return SUCCESS
         if settings is None or sweep_parameters(settings, arguments) or find_sweep(arguments, multirun):
             from runner.sweeps.sweep import run_sweep

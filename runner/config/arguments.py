@@ -48,6 +48,10 @@ class Argument:
         return f"override {word if len(word) <= 100 else word[:97] + '...'}"
 
     @property
+    def is_hydra(self) -> bool:
+        return re.split("[./]", self.key)[0] == "hydra"
+
+    @property
     def is_choice(self) -> bool:
         """Whether it names a file of a config group, rather than giving a value."""
         names_group = self.key in (*GROUPS, "experiment") or self.key.startswith("hydra/")
@@ -73,7 +77,8 @@ class Argument:
             # Shells leave the ~ after `key.name=` alone.
             return os.path.expanduser(text) if text.startswith("~/") else text
         if self.sweep():
-            raise InputError(f"{self.origin}: that is several values. Add -m to sweep, or write a list as [a,b].")
+            fix = "Add -m to sweep. A list is written [a,b], and a decimal with a point."
+            raise InputError(f"{self.origin}: that is several values. {fix}")
         if not text.startswith(("[", "{", "'", '"')):
             return scalar(text)
         if override := _hydra_override(text):
@@ -83,7 +88,7 @@ class Argument:
     def sweep(self) -> Override | None:
         """The values, if it reads as several."""
         text = self.text or ""
-        if self.key in VERBATIM or self.key == "tracking.uri" or self.key.startswith("hydra"):
+        if self.key in VERBATIM or self.key == "tracking.uri" or self.is_hydra:
             return None
         if self.is_text and not _SWEEP.fullmatch(text):
             if "," not in text or os.path.exists(text) or text[0] in "'\"":

@@ -47,11 +47,11 @@ def choices_of(arguments: list[Argument]) -> dict[str, str | None]:
 
 def compose(library: Library, arguments: list[Argument]) -> Request:
     choices = choices_of(arguments)
-    settings = [argument for argument in arguments if not argument.is_choice and not argument.key.startswith("hydra")]
+    settings = [argument for argument in arguments if not argument.is_choice and not argument.is_hydra]
     # The experiment is built on the groups that it chose; the command line's then replace them.
     files = library.chosen({"experiment": choices.get("experiment")})
     experiments = [file for file in files if file.group == "experiment"]
-    words = [argument.word for argument in arguments if not argument.key.startswith("hydra")]
+    words = [argument.word for argument in arguments if not argument.is_hydra]
 
     draft = Draft()
     _add_experiment(draft, files, [group for group in GROUPS if not _is_inline(group, experiments)])
@@ -68,7 +68,7 @@ def compose(library: Library, arguments: list[Argument]) -> Request:
             # The checkpoint came from this experiment, and knows the overrides that it was trained with.
             for key in fresh.values.keys() - draft.values.keys() - set(GROUPS):
                 draft.set(key, fresh.values[key], fresh.origin(key) or key)
-        words = [_pinned(word, folder) for word in words]
+        words = [pinned(word, folder) for word in words]
 
     for group in GROUPS:
         if group in choices:
@@ -123,12 +123,12 @@ def _replace_group(draft: Draft, group: str, files: list[ConfigFile]) -> None:
         names = old if old.get("strategy") == new.get("strategy") else ["size"]
         kept = {f"batching.{name}": old[name] for name in names if old.get(name) is not None}
     elif group == "data":
-        # How an experiment builds its vocabularies belongs with its model, so that outlasts a change of data set.
+        # How an experiment or a checkpoint builds its vocabularies belongs with its model, and not with the set.
         for name, spec in _mapping(old.get("fields")).items():
             same_kind = _mapping(draft.get(f"data.fields.{name}")).get("type") == _mapping(spec).get("type")
             for option in VOCABULARY_OPTIONS if same_kind else ():
                 key = f"data.fields.{name}.{option}"
-                if option in spec and f"experiments{os.sep}" in origins.get(key, ""):
+                if option in spec and os.path.join("conf", "data", "") not in origins.get(key, ""):
                     kept[key] = spec[option]
     for key, value in kept.items():
         draft.set(key, value, origins.get(key, key))
@@ -174,7 +174,7 @@ def _find_checkpoint(draft: Draft, settings: list[Argument]) -> Path | None:
     return None
 
 
-def _pinned(word: str, folder: Path) -> str:
+def pinned(word: str, folder: Path) -> str:
     """`last` will soon mean another run, so the command that reproduces this one names the folder."""
     key, _, text = word.partition("=")
     return f"{key}={folder}" if key.lstrip("+") in ("checkpoint", "resume") and text == "last" else word

@@ -11,7 +11,9 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 def usable_cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([allowed, *quotas(CGROUPS, _own_cgroup())])
+    # Not every cluster confines a job to the cores that it was given.
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return max(1, min([allowed, int(granted) if granted.isdecimal() else allowed, *quotas(CGROUPS, _own_cgroup())]))
 
 
 def default_threads(jobs: int = 1) -> int:

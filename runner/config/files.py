@@ -30,6 +30,7 @@ from runner.config.paths import SHIPPED, find_config, group_folders, list_config
 from runner.config.yaml_files import load_document
 
 PRIMARY = "config"
+HYDRA_GROUPS = ("hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler", "hydra/job_logging", "hydra/hydra_logging")
 EXTRAS = {"optuna": "optuna", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 # The key by which a mapping in an experiment picks its group's file.
 _NAMED_BY = {"data": "name", "batching": "strategy", "optimizer": "name", "schedule": "name"}
@@ -58,7 +59,9 @@ def nest(key: str, value: Any) -> dict[str, Any]:
 
 
 def check_choice(group: str, name: str | None, origin: str) -> None:
-    if name is None or group.startswith("hydra/") or find_config(group, name):
+    if group.startswith("hydra/") and group not in HYDRA_GROUPS:
+        raise InputError(f"{origin}: there is no config group {group!r}.{suggest(group, HYDRA_GROUPS)}")
+    if name is None or group in HYDRA_GROUPS or find_config(group, name):
         return
     folder = shown(group_folders(group)[0])
     hint = suggest(Path(name).stem, list_configs(group))
@@ -106,7 +109,8 @@ class Library:
 
     def _experiment_origin(self, choices: dict[str, str | None]) -> str:
         name = choices.get("experiment")
-        return shown(self.file(f"experiment/{name}").path) if name else "command line"
+        places = [shown(self.file(f"experiment/{name}").path)] if name else []
+        return ", with ".join(places + [f"override {g}={n}" for g, n in choices.items() if g != "experiment"])
 
 
 @contextmanager

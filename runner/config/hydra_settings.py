@@ -6,7 +6,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from ops.errors import InputError, suggest
-from runner.config.arguments import Argument
+from runner.config.arguments import FOLDER_KEYS, Argument
 from runner.config.compose import choices_of
 from runner.config.draft import Draft
 from runner.config.files import ConfigFile, Library, hydra_errors
@@ -19,7 +19,7 @@ class HydraSettings:
     def __init__(self, library: Library, arguments: list[Argument]) -> None:
         self._library = library
         self._choices = choices_of([a for a in arguments if a.key == "experiment" or a.key.startswith("hydra/")])
-        self._overrides = [a for a in arguments if a.key.startswith("hydra.") and not a.key.startswith(PARAMS)]
+        self._overrides = [a for a in arguments if a.is_hydra and not a.is_choice and not a.key.startswith(PARAMS)]
         files = library.chosen({"experiment": self._choices.get("experiment")})
         self.experiments: list[ConfigFile] = [file for file in files if file.group == "experiment"]
         self._section: DictConfig | None = None
@@ -62,6 +62,8 @@ class HydraSettings:
             return
         if not any(f"{key}.".startswith(f"{name}.") for name in _SUPPORTED):
             raise InputError(f"{argument.origin}: Treadle doesn't use this setting.{suggest(key, _SUPPORTED)}")
+        if argument.key in FOLDER_KEYS and not argument.value():
+            raise InputError(f"{argument.origin}: name a folder, or leave this out for a new one.")
         parent, _, name = key.rpartition(".")
         with hydra_errors(argument.origin):
             holder = OmegaConf.select(section, parent) if parent else section

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import math
+import uuid
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -36,7 +37,7 @@ class Record:
     @classmethod
     def load(cls, folder: Path, experiment: str = "sweep") -> "Record":
         if not (folder / RECORD).exists():
-            return cls(f"{experiment}-{datetime.now():%Y%m%d-%H%M%S}")
+            return cls(f"{experiment}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         try:
             return cls(**outputs.read_json(folder / RECORD))  # type: ignore[arg-type]
         except TypeError:

@@ -1,6 +1,5 @@
 """Searches with Hydra's Optuna sweeper, which proposes the values while Treadle runs the jobs."""
 
-import logging
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import OmegaConf
 
+from ops.errors import InputError
 from runner.config.arguments import Argument
 from runner.config.files import hydra_errors
 from runner.config.hydra_settings import HydraSettings
@@ -32,13 +32,14 @@ def search(settings: HydraSettings, axes: list[Argument], config: Config, folder
         scores = [worst if score is None else score for score in evaluate(points)]
         return [JobReturn(status=JobStatus.COMPLETED, _return_value=score) for score in scores]
 
-    logging.getLogger("optuna").disabled = True
     with warnings.catch_warnings(), hydra_errors("hydra.sweeper"):
         warnings.filterwarnings("ignore", module="optuna|hydra_plugins")
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         hydra = settings.section()
+        if min(hydra.sweeper.n_trials, hydra.sweeper.n_jobs) < 1:
+            raise InputError("hydra.sweeper.n_trials and hydra.sweeper.n_jobs must be at least 1.")
         hydra.sweeper.direction = "maximize" if maximise else "minimize"
         # With a seed, a second run proposes the same trials, and finds those that are done.
         if "seed" in hydra.sweeper.sampler and hydra.sweeper.sampler.seed is None:

@@ -7,7 +7,7 @@ from typing import Any
 from ops.errors import InputError
 from runner import outputs
 from runner.config.arguments import Argument, parse_arguments
-from runner.config.compose import Request, compose
+from runner.config.compose import Request, compose, pinned
 from runner.config.draft import Draft
 from runner.config.files import Library
 from runner.config.hydra_settings import HydraSettings
@@ -72,7 +72,9 @@ class Sweep:
         self.launcher = Launcher(self.settings.resolve("launcher"), self.folder / ".stop")
         self.launcher.stop_file.unlink(missing_ok=True)
         self.record = plan.Record.load(self.folder, self.config.name)
-        self.record.words = scrub([argument.word for argument in arguments if argument.key != "hydra.sweep.dir"])
+        words = [argument.word for argument in arguments if argument.key != "hydra.sweep.dir"]
+        start = first.checkpoint_folder
+        self.record.words = scrub([pinned(word, start) for word in words] if start else words)
         self.record.save(self.folder)
         plan.mark_last(self.folder)
         self.tickets: dict[str, Ticket] = {}

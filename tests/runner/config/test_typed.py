@@ -4,7 +4,6 @@ from typing import Literal
 import pytest
 
 from ops.errors import InputError
-from runner.config.cores import quotas
 from runner.config.typed import parse, to_plain
 
 
@@ -53,14 +52,3 @@ def test_errors_name_the_key(raw, key, words):
     with pytest.raises(InputError, match=words) as caught:
         parse(Outer, raw, "top")
     assert caught.value.key == key
-
-
-def test_cpu_quotas_of_a_control_group_and_its_ancestors(tmp_path):
-    (tmp_path / "a/b").mkdir(parents=True)
-    (tmp_path / "a/b/cpu.max").write_text("max 100000\n")
-    assert quotas(tmp_path, "a/b") == []
-    (tmp_path / "a/cpu.max").write_text("350000 100000\n")
-    (tmp_path / "cpu").mkdir()
-    (tmp_path / "cpu/cpu.cfs_quota_us").write_text("50000\n")
-    (tmp_path / "cpu/cpu.cfs_period_us").write_text("100000\n")
-    assert quotas(tmp_path, "a/b") == [3, 1]

@@ -41,6 +41,7 @@ def weights(folder):
 
 def test_four_jobs_share_a_fresh_store_and_an_empty_kernel_cache(run_process, tmp_path):
     words = ["-m", "+experiment=tiny", "seed=1,2", "model.nodes.rnn.size=3,5", *PARALLEL, "hydra.launcher.n_jobs=4"]
+    words.append("model.nodes.rnn.op=dense")  # quicker to compile
     sweep = run_process(*words, env={"TREADLE_CACHE": str(tmp_path / "cache")})
     assert sweep.status == 0, sweep.output
     assert read_config(sweep.folder / "0")["threads"] == default_threads(4)
