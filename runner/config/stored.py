@@ -18,6 +18,11 @@ def stored_draft(folder: Path, resuming: bool) -> Draft:
     keys = (*INHERITED, "threads") if resuming else INHERITED  # the same threads give the same bits
     draft = Draft({key: stored[key] for key in keys if key in stored})
     draft.origins = dict.fromkeys(draft.values, f"the config stored in {shown(folder)}")
+    if (plugins := stored.get("plugins")) and isinstance(plugins, list):
+        # A reader's name doesn't say which file defines it.
+        draft.origins["data.format"] = (
+            f"{draft.origins.get('data')}, whose run had plugins=[{','.join(map(str, plugins))}]"
+        )
     if (uri := draft.get("tracking.uri")) and not _still_applies(str(uri), resuming):
         draft.remove("tracking.uri")
     return draft

@@ -24,7 +24,7 @@ _WORDS: dict[str, Any] = {"": None, "~": None, "null": None, "true": True, "fals
 _WORDS |= {".nan": float("nan"), ".inf": float("inf"), "-.inf": float("-inf")}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,40}(?<!_))")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
-_INDENT = re.compile(r"^[ \u00a0]+", re.MULTILINE)
+_LAYOUT_SPACES = re.compile(r"^[ \u00a0]+-?[ \u00a0]*|(?<=:)\u00a0[ \u00a0]*", re.MULTILINE)
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -62,8 +62,8 @@ def load_document(path: Path | str) -> Document:
 
 
 def parse_yaml(text: str, source: str) -> Document:
-    # Text pasted from a web page is often indented with no-break spaces, which YAML would make part of the key.
-    text = _INDENT.sub(lambda match: " " * len(match[0]), text)
+    # Text pasted from a web page is often laid out with no-break spaces, which YAML would make part of the key.
+    text = _LAYOUT_SPACES.sub(lambda match: match[0].replace("\u00a0", " "), text)
     try:
         return _Builder(text, source).document()
     except yaml.MarkedYAMLError as error:
@@ -88,6 +88,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
     fix = "Check the indentation and brackets, and put quotes round text that holds ': ', '#', '*', '@' or brackets."
     if re.match(r" *\t", lines[line]):
         fix = "Indent with spaces, not tabs."
+    elif lines[line].startswith("```"):
+        fix = "Remove the ``` lines, which belong to the page that this was copied from."
     elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
         fix = "Put a path with backslashes in single quotes."
     start = f" ({error.context} that starts on line {error.context_mark.line + 1})" if error.context_mark else ""

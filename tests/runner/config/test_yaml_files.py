@@ -20,6 +20,7 @@ DATA = {"name": "données", "model": {"size": 3, "formula": "a\nb\n"}}
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
         TEXT.replace("\n  ", "\n\u00a0\u00a0").encode(),
+        TEXT.replace(": ", ":\u00a0").encode(),
         (TEXT + "\n\n---\n").encode(),
     ],
 )
@@ -48,6 +49,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     "text, message",
     [
         ("a: 1\nb: 2\na: 3", "f:3: 'a' is already set on line 1"),
+        ("```yaml\na: 1\n```", "f:1: .*Remove the ```"),
         ("a:\n\tb: 1", "f:2: .*not tabs"),
         ('a: "C:\\Users\\me"', "f:1: .*single quotes"),
         ("a: [1\nb: 2", "f:2: .*starts on line 1"),
