@@ -7,7 +7,7 @@ from pathlib import Path
 from ops.errors import InputError
 from runner.config.paths import shown
 from runner.tasks.job import Job, Result
-from runner.tracking.export import MARKER, export_model
+from runner.tracking.export import SCRIPT, export_model
 from runner.training.console import say
 from runner.training.setup import build_model, required_checkpoint
 
@@ -15,7 +15,7 @@ from runner.training.setup import build_model, required_checkpoint
 def run(job: Job, result: Result) -> None:
     config, checkpoint = job.config, required_checkpoint(job)
     target = Path(config.output).expanduser().resolve() if config.output else job.folder / "model"
-    replaceable = target.is_dir() and ((target / MARKER).is_file() or not any(target.iterdir()))
+    replaceable = target.is_dir() and ((target / SCRIPT).is_file() or not any(target.iterdir()))
     if (target.exists() and not replaceable) or Path.cwd().is_relative_to(target):
         raise InputError(f"{shown(target)} is in use for something else. Name a new folder for the model.", "output")
     setup = build_model(config, checkpoint, with_data=False)

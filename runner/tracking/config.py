@@ -20,6 +20,8 @@ class TrackingConfig:
     def __post_init__(self) -> None:
         if self.experiment is not None and not 0 < len(self.experiment.strip()) <= 250:
             raise InputError("an experiment's name needs 1 to 250 characters.", "experiment")
+        if self.uri and self.uri.startswith(SQLITE) and "?" in self.uri:
+            raise InputError("a SQLite store takes no options. Remove the ? and what follows it.", "uri")
         if self.enabled and not re.match(r"(?!file:)[a-z][\w+.-]*://|databricks$", self.address):
             source = "tracking.uri" if self.uri else "MLFLOW_TRACKING_URI"
             raise InputError(

@@ -45,7 +45,7 @@ def serve(address: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes
     environment = {
         **store.ENVIRONMENT,
         **os.environ,
-        "MLFLOW_BACKEND_STORE_URI": address,  # it may hold a password, so not on the command line
+        "MLFLOW_BACKEND_STORE_URI": store.for_mlflow(address),  # not on the command line: it may hold a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # with one worker: 2 processes rather than 16
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }

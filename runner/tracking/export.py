@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -14,7 +15,7 @@ from runner.tracking import store
 from runner.training.checkpoint import MODEL, Checkpoint, write_model
 from runner.training.predicting import Predictor
 
-MARKER = "MLmodel"
+SCRIPT = "served_model.py"
 ENVIRONMENT = {
     # Else MLflow copies the working directory's pyproject.toml, and lists the names of API keys that it saw.
     "MLFLOW_UV_AUTO_DETECT": "false",
@@ -31,7 +32,11 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
     from mlflow.pyfunc import save_model
 
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as name:
+    # The warnings, which MLflow shows whatever the filters say, are on inferring a signature. We give it one.
+    with (
+        tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as name,
+        warnings.catch_warnings(record=True),
+    ):
         scratch = Path(name)
         write_model(checkpoint, scratch / MODEL)
         artifacts = {"checkpoint": str(scratch / MODEL)}
@@ -39,7 +44,7 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
             artifacts[f"plugin{number:03}"] = str(shutil.copyfile(plugin, scratch / f"{number}_{plugin.name}"))
         save_model(
             str(scratch / "model"),
-            python_model=str(Path(__file__).with_name("served_model.py")),
+            python_model=str(Path(__file__).with_name(SCRIPT)),
             artifacts=artifacts,
             signature=_signature(predictor),
             # Treadle is on no package index, so a requirement by that name could only fetch a stranger's code.

@@ -5,6 +5,7 @@ import hashlib
 import platform
 import shlex
 import subprocess
+import textwrap
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +16,8 @@ PACKAGES = ("treadle", "numpy", "numba", "llvmlite", "hydra-core", "mlflow")
 def provenance_tags(command: Sequence[str], fingerprint: str | None) -> dict[str, str | None]:
     tags = {
         "command": shlex.join(command),
+        # The dashboard cuts tags short, but shows this whole. It is Markdown, where an indent keeps text as it is.
+        "mlflow.note.content": "Reproduce with:\n\n" + textwrap.indent(shlex.join(command), "    "),
         "data.fingerprint": fingerprint,
         "code.fingerprint": _source_fingerprint(),
         "mlflow.source.name": "treadle",

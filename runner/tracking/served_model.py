@@ -19,7 +19,8 @@ class TreadleModel(PythonModel):
     # MLflow would take type hints here for a signature, in place of the stored one.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         try:
-            return self.predictor.predict_texts(model_input["text"].fillna("").tolist())
+            # From Python, MLflow turns {"text": [a, b]} into one row that holds the list.
+            return self.predictor.predict_texts(model_input["text"].explode().fillna("").astype(str).tolist())
         except InputError as error:
             raise MlflowException.invalid_parameter_value(error.message) from None
 

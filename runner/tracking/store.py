@@ -52,6 +52,12 @@ def sqlite_file(address: str) -> Path | None:
     return Path(address.removeprefix(SQLITE)) if address.startswith(SQLITE) else None
 
 
+def for_mlflow(address: str) -> str:
+    """SQLAlchemy gives % and ? a meaning, so a working directory that holds one is left out of the path."""
+    file = sqlite_file(address)
+    return SQLITE + os.path.relpath(file) if file and {"%", "?"} & set(address) else address
+
+
 def runs_link(server: str, experiment_id: str) -> str:
     # Without workflowType, MLflow opens its pages for generative AI, which hide the runs.
     return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
@@ -89,7 +95,7 @@ def open_client(address: str) -> MlflowClient:
 
     if (file := sqlite_file(address)) and not file.exists():
         _create_database(file)
-    return MlflowClient(address)
+    return MlflowClient(for_mlflow(address))
 
 
 def _create_database(file: Path) -> None:
@@ -99,7 +105,7 @@ def _create_database(file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{file.name}-", dir=file.parent) as scratch:
         draft = Path(scratch, file.name)
-        MlflowClient(SQLITE + str(draft)).search_experiments()
+        MlflowClient(for_mlflow(SQLITE + str(draft))).search_experiments()
         try:
             os.link(draft, file)
         except OSError:  # another job won, or the file system has no hard links

@@ -159,6 +159,14 @@ def test_a_run_id_gives_its_folder_or_else_its_downloaded_checkpoint(config, tmp
         run_folder(config, "0" * 32)
 
 
+def test_the_default_store_works_in_a_folder_whose_name_looks_like_a_uri(tmp_path, monkeypatch):
+    (folder := tmp_path / "a%20b?c#d").mkdir()
+    monkeypatch.chdir(folder)
+    config = TrackingConfig()
+    assert deliver(config, log_steps(config, folder / "run", [1])).info.status == "FINISHED"
+    assert list(tmp_path.iterdir()) == [folder] and (folder / "mlflow.db").is_file()
+
+
 def test_disabled_tracking_writes_nothing(tmp_path):
     log_steps(TrackingConfig(enabled=False), tmp_path, [1])
     assert list(tmp_path.iterdir()) == []

@@ -125,7 +125,7 @@ def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
     assert run_cli("task=predict", "checkpoint=last", "input=texts.jsonl", "output=labels.jsonl").status == 0
     assert run_cli("task=export", "checkpoint=last", "output=outputs").status == 2
     exported = run_in(tmp_path, "task=export", "checkpoint=last", "output=model")
-    assert exported.status == 0, exported.output
+    assert exported.status == 0 and "Warning" not in exported.output, exported.output
     assert not [file for file in (tmp_path / "model").rglob("*") if file.suffix in (".pkl", ".toml")]
     (tmp_path / "reviews.csv").unlink()
     shutil.rmtree(tmp_path / "outputs")
