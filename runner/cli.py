@@ -1,5 +1,6 @@
 """The `run` command: flags, help, and the exit status."""
 
+import contextlib
 import io
 import os
 import signal
@@ -16,9 +17,11 @@ def main(words: list[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a terminal that lacks a character must not end a run
     if not words or {"-h", "--help", "help"} & set(words):
-        from runner.help import WELCOME, help_text
+        from runner.help import help_text, welcome
 
-        print(help_text() if words else WELCOME)
+        with contextlib.suppress(BrokenPipeError):  # as in `run --help | head`
+            sys.stdout.write(f"{help_text() if words else welcome()}\n")
+            sys.stdout.flush()
         return 0
     if "--version" in words:
         from importlib.metadata import version

@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from runner.config.paths import list_configs
+from runner.config.paths import command_line, list_configs
 from runner.tasks import TASKS
 
 WELCOME = """\
@@ -34,6 +34,10 @@ FLAGS = {
     "-c, --cfg job": "print the config, with every default, and stop",
     "--version": "print the version",
 }
+
+
+def welcome() -> str:
+    return WELCOME.replace("  run ", f"  {command_line()} ")
 
 
 def help_text() -> str:

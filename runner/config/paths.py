@@ -1,5 +1,6 @@
 """Where config files are found: under the working directory first, then among those shipped."""
 
+import shlex
 from pathlib import Path
 
 _RUNNER = Path(__file__).resolve().parent.parent
@@ -32,3 +33,8 @@ def find_config(group: str, name: str) -> Path | None:
 def shown(path: Path) -> str:
     """The path as messages give it: relative, when it lies under the working directory."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def command_line(*words: str) -> str:
+    """A command that the user can paste here: in a clone, `run` is not on the PATH."""
+    return shlex.join(["./run" if Path("run").is_file() else "run", *words])

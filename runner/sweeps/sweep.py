@@ -1,6 +1,5 @@
 """A sweep from start to end: plans its jobs, launches those not yet finished, and sums up."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from runner.config.compose import Request, compose, pinned
 from runner.config.draft import Draft
 from runner.config.files import Library
 from runner.config.hydra_settings import HydraSettings
-from runner.config.paths import shown
+from runner.config.paths import command_line, shown
 from runner.config.schema import Config
 from runner.execute import BAD_INPUT, FAILURE, SUCCESS
 from runner.secrets import scrub
@@ -28,7 +27,7 @@ def run_sweep(library: Library, arguments: list[Argument], multirun: bool) -> in
         typed = [argument.word for argument in arguments if argument.key != "resume"]
         arguments = parse_arguments(plan.Record.load(resumed).words + typed)
     sweep = Sweep(library, arguments, resumed)
-    command = f"run -m {shlex.quote(f'resume={shown(sweep.folder)}')}"
+    command = command_line("-m", f"resume={shown(sweep.folder)}")
     try:
         if sweep.searching:
             from runner.sweeps.search import search
@@ -46,7 +45,8 @@ def run_sweep(library: Library, arguments: list[Argument], multirun: bool) -> in
     rows = summarise(outcomes, sweep.config, sweep.folder, sweep.record)
     say(f"The table, the plot and the jobs are in {shown(sweep.folder)}")
     if rows and sweep.config.task == "train":
-        say(f"The best: run task=evaluate {shlex.quote(f'checkpoint={shown(Path(rows[0].best_folder))}')}")
+        plugins = [argument.word for argument in sweep.arguments if argument.key == "plugins"]
+        say("The best: " + command_line("task=evaluate", f"checkpoint={shown(Path(rows[0].best_folder))}", *plugins))
     finished = [outcome.result.status == "finished" for outcome in outcomes]
     if all(finished) or (sweep.searching and any(finished)):  # a search is expected to try values that fail
         return SUCCESS

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from ops.structure import Batch
-from runner.config.paths import shown
+from runner.config.paths import command_line, shown
 from runner.tasks.job import Job
 from runner.tracking.tracker import Tracker
 from runner.training.checkpoint import MODEL, SAVES
@@ -36,8 +35,7 @@ def print_scores(metrics: Mapping[str, float]) -> None:
 def command_for(job: Job, *arguments: str) -> str:
     """A command that the user can paste. A stored config never loads plug-ins, so it names them again."""
     plugins = [f"plugins=[{','.join(map(str, job.config.plugins))}]"] if job.config.plugins else []
-    program = "./run" if Path("run").is_file() else "run"
-    return shlex.join([program, *arguments, *plugins])
+    return command_line(*arguments, *plugins)
 
 
 def print_next_commands(job: Job, setup: Setup, link: str | None, more: str) -> None:
