@@ -25,7 +25,9 @@ def tree_readers(nodes: Sequence[Node]) -> list[tuple[Node, Level]]:
 def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], tops: Sequence[Level]) -> Strategy:
     """The strategy to use; `tops` are the levels directly under the example."""
     strategy, trees = config.strategy, tree_readers(nodes)
-    best: Strategy = "levels" if trees and config.tokens is None else "bucketed" if tops else "rows"
+    best: Strategy = "levels" if trees else "bucketed" if tops else "rows"
+    if config.tokens is not None:  # no other strategy takes a budget
+        return "bucketed"
     if strategy == "auto":
         long = len(tops) == 1 and examples.offsets[tops[0].name][-1] > LONG_SEQUENCE * examples.count
         return "stateful" if long and _against_windows(nodes, tops) is None else best

@@ -35,7 +35,8 @@ def bucketed(config: BatchingConfig, lengths: Array, rng: np.random.Generator | 
     order = order[np.argsort(-keys, kind="stable")]
     if config.tokens is None:
         return Groups(order, _even_bounds(len(order), config.size), rng)
-    before, bounds = np.concatenate([[0], np.cumsum(lengths[order])]), [0]
+    # An example that is empty, or of fixed size, counts as one token.
+    before, bounds = np.concatenate([[0], np.cumsum(np.maximum(lengths[order], 1))]), [0]
     while bounds[-1] < len(order):  # an example over the budget gets a batch of its own
         fitting = int(np.searchsorted(before, before[bounds[-1]] + config.tokens, "right")) - 1
         bounds.append(max(fitting, bounds[-1] + 1))

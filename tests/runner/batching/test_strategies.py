@@ -181,3 +181,15 @@ def test_buckets_differ_between_epochs_and_resume_exactly():
 def test_a_strategy_that_does_not_fit_names_one_that_does(strategy, name):
     with pytest.raises(InputError, match="Use batching=bucketed"):
         Batcher(BatchingConfig(strategy), make_examples(np.random.default_rng(0), [3]), SEQUENCE_MODELS[name])
+
+
+@pytest.mark.parametrize("strategy", ["auto", "bucketed"])
+def test_a_budget_of_tokens_is_never_ignored(strategy):
+    def sizes(lengths, field):
+        examples = make_examples(np.random.default_rng(0), lengths, trees=[np.array([-1])] * len(lengths))
+        nodes = graph(FIELDS, embed=("embedding", field, {"size": 2}))
+        batches = Batcher(BatchingConfig(strategy, tokens=4), examples, nodes).epoch(0)
+        return sorted(batch.layouts["example"].rows for batch in batches)
+
+    assert sizes([1] * 10, "label") == sizes([0] * 10, "word") == [2, 4, 4]
+    assert sizes([3000, 3000], "word") == [1, 1]
