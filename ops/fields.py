@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ops.errors import InputError
-from ops.kernels.lanes import Work, share
+from ops.kernels.cpu import LANES
+from ops.kernels.lanes import Work, inline, share, splat, store
 from ops.plan import Plan, Value
 from ops.structure import UNLABELLED, UNSEEN, Array, Shape
 
@@ -26,13 +27,14 @@ class FieldInput:
 
     def load(self, values: Array, rows: int) -> None:
         classes, buffer = self.shape.classes, self._buffer[:rows]
-        if values.shape != (rows, *self.shape.dims) or values.dtype.kind not in ("iu" if classes else "fiub"):
-            expected = f"{'whole numbers' if classes else 'numbers'} of shape {[rows, *self.shape.dims]}"
+        ids = classes is not None
+        if values.shape != (rows, *self.shape.dims) or values.dtype.kind not in ("iu" if ids else "fiub"):
+            expected = f"{'whole numbers' if ids else 'numbers'} of shape {[rows, *self.shape.dims]}"
             raise InputError(f"{self.name!r} needs {expected}, not {values.dtype} of shape {list(values.shape)}.")
         buffer[...] = values.reshape(buffer.shape)
         if self.level.padding_span[1]:
-            buffer[self.level.padding_rows] = UNLABELLED if classes else 0
-        if classes and rows:
+            buffer[self.level.padding_rows] = UNLABELLED if ids else 0
+        if classes is not None and rows:
             low, high = (buffer[0], buffer[0]) if rows == 1 else (buffer.min(), buffer.max())
             if low < UNSEEN or high >= classes:
                 bad = low if low < UNSEEN else high
@@ -74,9 +76,17 @@ def _as_image(plan: Plan, planar: Value, shape: Shape) -> Value:
     return image
 
 
+@inline
+def clear_last_vector(matrix: Array, row: int) -> None:
+    """For its spare lanes, where a multiply that added to it in the last batch may have left NaN."""
+    store(matrix, row, (matrix.shape[1] - 1) // LANES * LANES, splat(0.0))
+
+
 def planes_to_pixels(work: Work, pixels: Array, add: int, planes: Array) -> None:
     count = planes.shape[1] // pixels.shape[1]
     for image in share(work):
+        for pixel in range(count if pixels.shape[1] % LANES and not add else 0):
+            clear_last_vector(pixels, image * count + pixel)
         for channel in range(pixels.shape[1]):
             for pixel in range(count):
                 row = image * count + pixel
@@ -86,6 +96,8 @@ def planes_to_pixels(work: Work, pixels: Array, add: int, planes: Array) -> None
 def pixels_to_planes(work: Work, planes: Array, add: int, pixels: Array) -> None:
     count = planes.shape[1] // pixels.shape[1]
     for image in share(work):
+        if not add:
+            clear_last_vector(planes, image)
         for channel in range(pixels.shape[1]):
             for pixel in range(count):
                 column = channel * count + pixel

@@ -115,6 +115,10 @@ class Network:
         for carried in self._carried.values():
             carried.known[:] = 0
 
+    def release(self) -> None:
+        """Free the plans and the carried state. The next batch makes a new plan."""
+        self.set_state({})
+
     def profile(self, batch: Batch, repeats: int = 10) -> dict[str, NodeProfile]:
         """Median times of each node in a training step. It leaves gradients in the weights."""
         seeds = dict.fromkeys([node.path for node, _ in self._losses] or list(self.nodes)[-1:], 1e-3)
@@ -156,7 +160,7 @@ class Network:
         return self._last
 
     def _step_for(self, batch: Batch, training: bool) -> Step:
-        lanes = 0
+        lanes, before = 0, dict(self._capacities)
         for name, capacity in self._capacities.items():
             if (layout := batch.layouts.get(name)) is None:
                 raise InputError(f"the batch has no layout for the level {name!r}.")
@@ -169,7 +173,13 @@ class Network:
             self._lanes = lanes
             self.set_state(self.state())
         if training not in self._steps:
-            self._steps[training] = Step(self, {**self._capacities, LANES_KEY: self._lanes}, training, self._carried)
+            capacities = {**self._capacities, LANES_KEY: self._lanes}
+            try:
+                self._steps[training] = Step(self, capacities, training, self._carried)
+            except InputError:  # a batch that can't fit must leave neither its size nor stand-ins for buffers
+                self._capacities = before
+                self.set_state(self.state())
+                raise
         return self._steps[training]
 
     def _drop_steps(self) -> None:

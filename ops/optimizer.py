@@ -10,6 +10,7 @@ import numpy as np
 from ops.errors import InputError
 from ops.kernels import updates
 from ops.kernels.buffers import matrix
+from ops.kernels.maths import SMALLEST_EPS
 from ops.kernels.program import Program, span
 from ops.node import Node
 from ops.plan import make_call
@@ -36,8 +37,8 @@ class OptimizerConfig:
         for name in ("momentum", "beta1", "beta2", "alpha"):
             if not 0 <= getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 0 and less than 1.", name)
-        if self.eps == 0:
-            raise InputError("eps must be more than 0.", "eps")
+        if self.eps is not None and self.eps < SMALLEST_EPS:
+            raise InputError(f"eps must be at least {SMALLEST_EPS}.", "eps")
         if self.momentum and self.name not in ("sgd", "rmsprop"):
             raise InputError(f"{self.name} has no momentum; it is for sgd and rmsprop.", "momentum")
         if self.nesterov and not (self.name == "sgd" and self.momentum):

@@ -11,6 +11,7 @@ import numpy as np
 
 from ops.errors import InputError, suggest
 from ops.kernels.buffers import matrix, padded, require_memory, row_stride
+from ops.kernels.lanes import block
 from ops.kernels.program import span
 from ops.node import Node
 from ops.structure import Array
@@ -111,7 +112,8 @@ class Weights(dict[str, Weight]):
 
     def zero_gradients(self) -> None:
         for weight in self.values():
-            weight.grad[...] = 0
+            rows, width = weight.grad.shape
+            block(weight.grad, 0, rows, 0, padded(width))[...] = 0  # a NaN reaches the spare lanes too
             weight.is_touched[:] = weight.touched_span[1] = 0
 
 

@@ -38,6 +38,7 @@ class CompiledCell:
     carried: list[int]  # the states that are read through a link
     parameters: dict[str, str]  # those that survive, with the width of each vector or of each matrix's operand
     tied: bool
+    singular: bool  # whether the hoisted block, or its derivative, may not be finite on a row of zeros
 
 
 class _Lowering:
@@ -103,7 +104,8 @@ def compile_cell(cell: Cell, kinds: tuple[Kind, ...], input_gradient: bool) -> C
     needed = ancestry([*(term for states in lowered for term in states), *(term for term, _ in seeds)])
     names = {term.detail for term in needed if term.op in ("product", "vector")}
     parameters = {name: widths.parameters[name] for name in (*cell.matrices, *cell.vectors) if name in names}
-    return CompiledCell(block, places, blocks, carried, parameters, widths.tied)
+    singular = any(term.op in ("divide", "log", "sqrt") for term in ancestry(term for term, _ in seeds))
+    return CompiledCell(block, places, blocks, carried, parameters, widths.tied, singular)
 
 
 def _node_block(terms: Terms, states: list[Term], carried: list[int], links: Sequence[str]) -> Block:

@@ -8,6 +8,7 @@ from ops.cells.schedule import Schedule
 from ops.cells.terms import Place, Space
 from ops.cells.widths import INPUT, SIZE
 from ops.kernels import rows as row_kernels
+from ops.kernels.lanes import Work
 from ops.levels import LevelBuffers
 from ops.plan import Plan, Value
 from ops.structure import Array
@@ -38,14 +39,15 @@ class CellRun:
     ) -> None:
         self.plan, self.compiled, self.links, self.level, self.weights = plan, compiled, links, level, weights
         self.widths = {INPUT: x.width, SIZE: size}
+        if compiled.singular:
+            x = _with_real_padding(plan, x, plan.level(plan.shapes[0].level))
         # Straight after an embedding, the hoisted work is done once for each distinct id.
         distinct = None if plan.exact_gradients else x.distinct
         self.x, self._index = distinct[0] if distinct else x, distinct[1] if distinct else None
         self.out = plan.value(level.rows, size)
         self.finals = max(len(links), 1) * level.rows.capacity
         self.slots = self._new_slots()
-        self.d_slots: dict[int, Array] = {}
-        self.after_backward: Callable[[], None] = lambda: None  # may read `d_slots`
+        self.after_backward: Callable[[Mapping[int, Array]], None] = lambda d_slots: None
         self._hoisted = BoundBlock(plan, compiled.hoisted, weights, self.widths, {"input": self.x.rows})
         self._hoisted.buffers["x0"] = self.x.data
         self._loops: list[tuple[BoundBlock, Schedule]] = []
@@ -73,12 +75,12 @@ class CellRun:
 
     def _backward(self, d_out: Array) -> None:
         plan, hoisted, names = self.plan, self._hoisted, list(self.compiled.hoisted_places)
-        self.d_slots = self._new_slots()
+        d_slots = self._new_slots()
         if names:
             d_hoisted = hoisted.allocate("d_hoisted", Space("input", SIZE), len(names))
             plan.call(row_kernels.fill_zero, self.x.rows, d_hoisted)
         for bound, schedule in reversed(self._loops):
-            bound.buffers |= {"d_out": d_out, **self._named("d_", self.d_slots)}
+            bound.buffers |= {"d_out": d_out, **self._named("d_", d_slots)}
             plan.add(schedule.loop(bound.backward(), backwards=True))
             bound.add_weight_gradients()
             for place, gradient in bound.block.shared_gradients.items():
@@ -89,7 +91,7 @@ class CellRun:
         for call in hoisted.backward():
             plan.add(call)
         hoisted.add_weight_gradients()
-        self.after_backward()
+        self.after_backward(d_slots)
 
     def _new_slots(self) -> dict[int, Array]:
         rows = self.finals + self.level.runs.capacity
@@ -102,3 +104,23 @@ class CellRun:
             for index, link in enumerate(self.links):
                 named[f"{prefix}{link}:{state}"] = matrix[index * capacity : (index + 1) * capacity]
         return named
+
+
+def _with_real_padding(plan: Plan, x: Value, level: LevelBuffers) -> Value:
+    """`x` with a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
+    out, origins = plan.value(x.rows, x.width, x.wanted), plan.integers(x.rows.capacity)
+    plan.call(find_real_rows, x.rows, origins, level.runs.span, level.starts, level.lengths, cost=0)
+    plan.call(row_kernels.gather, x.rows, out.data, x.data, origins)
+    plan.on_backward(out, lambda d: plan.call(row_kernels.scatter_add, x.rows, plan.gradient_to_add(x), d, origins))
+    return out
+
+
+def find_real_rows(work: Work, origins: Array, runs: Array, starts: Array, lengths: Array) -> None:
+    real = -1
+    for run in range(runs[1]):
+        real = starts[run] if lengths[run] else real
+    for row in range(work.stop):
+        origins[row] = real
+    for run in range(runs[1]):
+        for row in range(starts[run], starts[run] + lengths[run]):
+            origins[row] = row

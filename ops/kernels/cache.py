@@ -76,7 +76,7 @@ def entry_address(kernel: Kernel, kinds: tuple[str, ...]) -> int:
 def generated_kernel(name: str, source: str) -> Kernel:
     """The function `name` of generated source, which is also saved so that a debugger can show it."""
     path = cache_folder() / f"{name}-{hashlib.sha256(source.encode()).hexdigest()[:32]}.py"
-    if not path.exists():
+    if not os.path.exists(path):  # `Path.exists` raises for a folder that can't be read
         _write(path, source.encode())
     # What runs is the text in memory: the file is only there to be read.
     linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))

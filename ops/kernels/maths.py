@@ -9,6 +9,7 @@ LN2_HIGH = 355 / 512  # has few bits, so that its multiples are exact
 LN2_LOW = LN2 - LN2_HIGH
 ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, and leaves the biased exponent in the low bits
 INFINITY, NAN, SMALLEST = math.inf, math.nan, 2.0**-126
+SMALLEST_EPS = 1e-37  # kernels take much less than this as zero
 
 
 @inline

@@ -52,11 +52,13 @@ def scatter_add(work: Work, out: Array, source: Array, index: Array) -> None:
 
 
 def copy_columns(work: Work, out: Array, first: int, source: Array, source_first: int, width: int, add: int) -> None:
-    """Copy or add `width` columns, at any alignment."""
+    """Copy or add `width` columns, at any alignment. Copies to one `out` must go from left to right."""
     for row in share(work):
         whole = width // LANES * LANES
         for column in range(0, whole, LANES):
             put(out, row, first + column, load(source, row, source_first + column), add)
+        if whole < width and not first and not add:  # a later multiply may have left NaN in the spare lanes
+            store(out, row, whole, splat(0.0))
         for column in range(whole, width):
             out[row, first + column] = source[row, source_first + column] + (out[row, first + column] if add else 0)
 

@@ -22,7 +22,7 @@ from ops.kernels.lanes import (
     sqrt,
     store,
 )
-from ops.kernels.maths import INFINITY
+from ops.kernels.maths import INFINITY, SMALLEST_EPS
 from ops.layers.base import (
     Arrays,
     Context,
@@ -47,8 +47,8 @@ class BatchNorm(Op, name="batch_norm"):
     def __post_init__(self) -> None:
         if not 0 <= self.momentum <= 1:
             raise InputError("momentum must be from 0 to 1.", "momentum")
-        if not self.eps > 0:
-            raise InputError("eps must be more than 0.", "eps")
+        if not self.eps >= SMALLEST_EPS:
+            raise InputError(f"eps must be at least {SMALLEST_EPS}.", "eps")
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
         shape = (inputs[0].width,)

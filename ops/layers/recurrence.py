@@ -20,6 +20,7 @@ from ops.kernels.lanes import (
     share,
     store,
 )
+from ops.kernels.rows import zero_listed
 from ops.layers.base import (
     Arrays,
     Context,
@@ -94,11 +95,13 @@ class Recurrence(CellOp, name="recurrence"):
         return x
 
     def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x = inputs[0]
+        x, level = inputs[0], plan.level(plan.shapes[0].level)
         for layer in range(self.layers):
             passes = self._passes(layer)
             outputs = [self._build_pass(plan, x, self._own(weights, suffix), suffix, back) for suffix, back in passes]
             x = outputs[0] if len(outputs) == 1 else build_concat(plan, outputs)
+            if layer + 1 < self.layers:  # the next layer multiplies these rows, and no step writes them
+                plan.call(zero_listed, level.padding_span, x.data, level.padding)
         return x
 
     def _build_pass(self, plan: Plan, x: Value, weights: Mapping[str, Weight], suffix: str, reverse: bool) -> Value:
@@ -109,13 +112,17 @@ class Recurrence(CellOp, name="recurrence"):
         run = CellRun(plan, compiled, self.cell.links, x, self.size, level, weights)
         first, origin = plan.integers(2, level.runs.capacity)
         lanes = plan.capacities[LANES_KEY]
-        carried = plan.carried.setdefault(plan.path + suffix, Carried(plan.integers(lanes)))
+        # With the dot, no other node can have this name.
+        name = f"{plan.path}.{suffix}" if suffix else plan.path
+        carried = plan.carried.setdefault(name, Carried(plan.integers(lanes)))
         links = (schedule.slot, schedule.position, first, run.finals)
         plan.call(link_sequences, level.runs, *links, *runs, reverse, cost=0)
         plan.call(
             find_origins, level.runs, origin, level.carry_in, level.carry_out, level.lengths, carried.known, cost=0
         )
         kept = {n: carried.states.setdefault(self.cell.state[n], plan.matrix(lanes, self.size)) for n in run.slots}
+        if any(each.shape[1] != self.size for each in kept.values()):
+            raise InputError(f"the carried state of node {plan.path!r} is for a node of another size.")
         for n, slots in run.slots.items():
             initial = plan.matrix(1, self.size)
             if isinstance(self.initial, str):
@@ -127,8 +134,8 @@ class Recurrence(CellOp, name="recurrence"):
         for n, slots in run.slots.items():
             plan.call(keep_states, level.runs, kept[n], level.carry_out, first, slots, run.finals)
 
-        def to_initial_states() -> None:
-            for n, d_slots in run.d_slots.items():
+        def to_initial_states(gradients: Mapping[int, Array]) -> None:
+            for n, d_slots in gradients.items():
                 gradient = weights[f"initial_{self.cell.state[n]}"].grad
                 plan.call(add_start_gradients, level.runs, gradient, d_slots, first, origin, cost=0)
 

@@ -72,7 +72,7 @@ class Evaluator:
                 return Evaluation(split, {}, scorers, broken)
             for output in self.outputs:
                 self._score_batch(output, scorers[output.node.path], batch)
-        release(self.network)
+        self.network.release()
         metrics = mean_losses(self.outputs, sums, split)
         for path, scorer in scorers.items():
             total, count = sums[path]
@@ -92,11 +92,6 @@ class Evaluator:
 
     def _scorers(self, split: str) -> dict[str, Scorer]:
         return {output.node.path: make_scorer(output, self.setup, self.splits[split]) for output in self.outputs}
-
-
-def release(network: Network) -> None:
-    """Frees its buffers and its carried state, so that they don't add to the peak of whatever comes next."""
-    network.set_state({})
 
 
 def outputs_of(setup: Setup) -> list[Output]:

@@ -19,9 +19,9 @@ from ops.structure import Array, Batch
 from runner.batching import Batcher
 from runner.config.schema import Config
 from runner.training.checkpoint import Checkpoint, TrainingState
-from runner.training.console import say
+from runner.training.console import say, warn
 from runner.training.curves import Curves
-from runner.training.evaluation import Evaluation, Evaluator, release
+from runner.training.evaluation import Evaluation, Evaluator
 from runner.training.folder import RunFolder
 from runner.training.progress import Progress
 from runner.training.resuming import stored_config
@@ -37,7 +37,7 @@ class Trainer:
         held_out = {split: examples for split, examples in self.dataset.splits.items() if split != "train"}
         self.evaluator = Evaluator(setup, held_out, config.batching, config.threads)
         self.validates = "valid" in held_out
-        self._check_monitor()
+        self.monitor = self._choose_monitor()
         nodes = setup.graph.needed_for([node.path for node in setup.graph.losses])
         self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
         self.network = Network(nodes, setup.weights, threads=config.threads, seed=config.seed)
@@ -143,7 +143,7 @@ class Trainer:
         evaluation = self._evaluate(stop)
         improved = False
         if evaluation:
-            improved = progress.validated(self._score(evaluation), self.config.trainer.monitor, self.config.schedule)
+            improved = progress.validated(self._score(evaluation), self.monitor, self.config.schedule)
         if improved:
             self.best = {}  # freed first, to keep the peak down
             self.best, self.best_evaluation = self.setup.weights.arrays(), evaluation
@@ -158,15 +158,15 @@ class Trainer:
         progress, closing_best = self.progress, False
         if progress.validated_step != progress.step:
             evaluation = self._evaluate(stop)
-            if evaluation and progress.beaten_by(self._score(evaluation), self.config.trainer.monitor):
+            if evaluation and progress.beaten_by(self._score(evaluation), self.monitor):
                 closing_best, self.best_evaluation = True, evaluation
             curves.validated(evaluation, closing_best)
         if progress.validated_step != progress.step or not self.folder.published:
             self._save(curves, closing_best)
-        release(self.network)
+        self.network.release()
         if self.best and not closing_best and progress.best_step != progress.step:
             self.setup.weights.assign(self.best)
-            say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.config.trainer.monitor}.")
+            say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
 
     def _evaluate(self, stop: StopRequest) -> Evaluation | None:
         if not self.validates:
@@ -178,7 +178,7 @@ class Trainer:
         return evaluation
 
     def _score(self, evaluation: Evaluation) -> float:
-        name = f"valid/{self.config.trainer.monitor}"
+        name = f"valid/{self.monitor}"
         if name not in evaluation.metrics:
             raise InputError(
                 f"there is no {name}, since no validation row has a label that training has. "
@@ -215,13 +215,18 @@ class Trainer:
         self.progress.seconds += now - self._mark
         self._mark = now
 
-    def _check_monitor(self) -> None:
+    def _choose_monitor(self) -> str:
         monitor = self.config.trainer.monitor
         if not self.validates:
             if self.config.schedule.name == "plateau":
                 raise InputError("schedule=plateau needs a validation split. Give data.valid.", "schedule.name")
         elif monitor not in (names := self.evaluator.metric_names("valid")):
-            raise InputError(f"this model has no metric {monitor!r}.{suggest(monitor, names)}", "trainer.monitor")
+            if monitor == "span_f1" and "macro_f1" in names:  # a tagger fits any tags, but only BIO tags have spans
+                warn("the labels are not BIO tags and have no span_f1, so accuracy picks the best weights.")
+                return "accuracy"
+            problem = f"this model has no metric {monitor!r} for trainer.monitor."
+            raise InputError(problem + suggest(monitor, names), "trainer.monitor")
+        return monitor
 
 
 def _clock() -> float:

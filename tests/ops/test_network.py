@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from ops.errors import InputError
+from ops.layers import OPS
 from ops.network import Network
+from ops.optimizer import OptimizerConfig
 from ops.structure import Layout
 from ops.weights import Weights
 from tests.ops.harness import NODES, WORDS, cell, graph, ids, random_batch, random_weights
@@ -58,3 +60,16 @@ def test_what_cannot_fit_is_refused_with_an_estimate():
     batch.layouts["words"] = Layout.packed([10**11])
     with pytest.raises(InputError, match=r"about [\d,.]+ GiB.*batching.size"):
         Network(nodes, Weights.create(nodes, 0)).forward(batch)
+
+
+def test_ids_are_checked_against_an_empty_vocabulary():
+    nodes = graph({"word": ids(WORDS, 0)}, embed=("embedding", "word", {"size": 4}))
+    with pytest.raises(InputError, match="holds the id"):
+        Network(nodes, Weights.create(nodes, 0)).forward(random_batch(FIELDS, np.random.default_rng(0), [9]))
+
+
+@pytest.mark.parametrize("owner", [OptimizerConfig, OPS["batch_norm"]])
+@pytest.mark.parametrize("eps", [0.0, 1e-40])
+def test_an_eps_that_kernels_take_as_zero_is_refused(owner, eps):
+    with pytest.raises(InputError, match="eps must be at least"):
+        owner(eps=eps)
