@@ -1,7 +1,6 @@
 """Finds the node where a step stopped being finite, by running the step again."""
 
 import dataclasses
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from ops.network import Network
 from ops.node import Node
 from ops.structure import EXAMPLE, Array, Batch
 from ops.weights import Weights
-from runner.config.paths import shown
+from runner.config.paths import command_line, shown
 from runner.graph.graph import Graph
 from runner.isolation import rows
 from runner.isolation.capture import case_from
@@ -47,10 +46,10 @@ def blame(
         path = write_case(case, folder / "isolation", f"This node stopped a run with {step} steps done.")
     except OSError as error:
         return f"{sentence} Its isolation config couldn't be written: {error.strerror}."
-    command = ["run", "task=isolate", f"isolation_file={shown(path)}"]
+    command = ["task=isolate", f"isolation_file={shown(path)}"]
     if plugin := plugin_of(type(case.node.op)):
         command.append(f"plugins=[{plugin}]")
-    return f"{sentence}\nTo run it alone on the same inputs: {shlex.join(command)}"
+    return f"{sentence}\nTo run it alone on the same inputs: {command_line(*command)}"
 
 
 def _search(

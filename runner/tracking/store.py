@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import shlex
 import socket
 import ssl
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from runner.config.paths import command_line
 from runner.secrets import without_credentials
 from runner.tracking.config import DEFAULT_STORE, SQLITE
 
@@ -66,8 +66,8 @@ def runs_link(server: str, experiment_id: str) -> str:
 def command_for(task: str, address: str) -> str:
     """The command that runs a task on this store from the working directory."""
     if address == SQLITE + str(Path(DEFAULT_STORE).absolute()) and not os.environ.get("MLFLOW_TRACKING_URI"):
-        return f"run task={task}"
-    return f"run task={task} {shlex.quote('tracking.uri=' + without_credentials(address))}"
+        return command_line(f"task={task}")
+    return command_line(f"task={task}", f"tracking.uri={without_credentials(address)}")
 
 
 def probe(address: str, seconds: float = PROBE_SECONDS) -> None:
