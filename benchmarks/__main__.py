@@ -7,7 +7,8 @@ from pathlib import Path
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("topic", choices=["training", "others", "strategies", "threads", "sizes", "startup"])
+    topics = ["training", "others", "strategies", "threads", "sizes", "startup", "multiply"]
+    parser.add_argument("topic", choices=topics)
     parser.add_argument("names", nargs="*", help="only these rows, such as char_lstm")
     parser.add_argument("--data-root", type=Path, required=True, help="the folder that holds the data sets")
     parser.add_argument("--threads", type=int, default=2)

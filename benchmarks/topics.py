@@ -3,7 +3,6 @@
 import importlib.util
 import subprocess
 import sys
-import timeit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.measure import Bench, Measurement
+from benchmarks.multiply import blas_rate, multiply
 from benchmarks.workloads import WORKLOADS, Workload
 
 Table = Iterator[Sequence[str]]
@@ -34,14 +34,9 @@ def shown(runs: list[Measurement]) -> str:
     return f"{speed(runs):,.0f}" + (f" ±{(max(speeds) - min(speeds)) / 2 / speed(runs):.0%}" if len(runs) > 1 else "")
 
 
-def multiply_rate() -> float:
-    square = np.ones((2048, 2048), np.float32)
-    return 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=15))
-
-
 def training(bench: Bench, names: Sequence[str]) -> Table:
     """The seven workloads against every installed peer."""
-    peers, rate = ["torch", "jax", "dynet", "torch_tuned"], multiply_rate()
+    peers, rate = ["torch", "jax", "dynet", "torch_tuned"], blas_rate(2048, 2048, 2048)
     yield [
         "Workload",
         "Treadle",
@@ -167,4 +162,4 @@ def startup(bench: Bench, names: Sequence[str]) -> Table:
         ]
 
 
-TOPICS = {topic.__name__: topic for topic in (training, others, strategies, threads, sizes, startup)}
+TOPICS = {topic.__name__: topic for topic in (training, others, strategies, threads, sizes, startup, multiply)}
