@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -83,7 +84,8 @@ def test_a_preempted_job_resumes_and_logs_to_a_shared_server(run_cli, run_proces
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     preempt = "print('pre-empting'); signal.raise_signal(signal.SIGUSR2)"
     (tmp_path / "hook.py").write_text(AT_STEP_3.format(preempt))
-    port = dashboard.free_port(None)
+    with socket.create_server(("127.0.0.1", 0)) as unused:  # the usual port may go to a test running beside this one
+        port = unused.getsockname()[1]
     with dashboard.serve(f"sqlite:///{tmp_path}/shared.db", port, tmp_path / "server.log"):
         uri = f"tracking.uri=http://me:hunter22@127.0.0.1:{port}"
         words = ["-m", "+experiment=tiny", "threads=1", "seed=1,2", uri, "plugins=[hook.py]"]
