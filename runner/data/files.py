@@ -1,6 +1,8 @@
 """Opens users' files, gzipped or not, and turns the ways that can fail into short messages."""
 
+import difflib
 import gzip
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +43,7 @@ def open_binary(path: Path) -> Iterator[BufferedIOBase]:
             else:
                 yield file
     except FileNotFoundError:
-        raise InputError(f"{path}: there is no such file.") from None
+        raise InputError(f"{path}: there is no such file.{_where_to_look(Path(path))}") from None
     except IsADirectoryError:
         raise InputError(f"{path}: this is a folder. Name a file in it.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -65,3 +67,13 @@ def read_bytes(path: Path) -> bytearray:
     for chunk in read_chunks(path):
         data += chunk
     return data
+
+
+def _where_to_look(path: Path) -> str:
+    try:
+        close = difflib.get_close_matches(path.name, os.listdir(path.parent), n=1, cutoff=0.75)
+    except OSError:
+        close = []
+    if close and close[0] != path.name:
+        return f" Did you mean {path.with_name(close[0])}?"
+    return "" if path.is_absolute() else f" A relative path starts from {Path.cwd()}."

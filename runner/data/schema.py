@@ -76,6 +76,11 @@ class Schema:
         return {name: field.shape for name, field in self.fields.items()}
 
     @property
+    def entries(self) -> dict[str, list[str]]:
+        """What the ids of each field stand for."""
+        return {name: field.vocabulary.entries for name, field in self.fields.items() if field.vocabulary}
+
+    @property
     def levels(self) -> dict[str, Level]:
         """By name, each after its parent and its leaves."""
         levels = {EXAMPLE.name: EXAMPLE}

@@ -1,6 +1,7 @@
 """Where the splits of a named set come from, when the user gives no training file."""
 
 import importlib.util
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,7 @@ from runner.data.readers.plain import text_rows
 from runner.data.text import lines, read_text
 
 _LISTOPS = {"listops": listops.binary_tree, "listops_nary": listops.nary_tree}
+_NOT_PROSE = re.compile(r"([-=*~^+_\"])\1{3}|::=|>>>")  # tables, underlined titles, grammar rules and sessions
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,16 @@ def _pydoc() -> str:
         topics = importlib.import_module("pydoc_data.topics").topics
     except ImportError:
         raise InputError("this Python has no pydoc_data, the default text. Give one with data.train=FILE.") from None
+    paragraphs = (_prose(paragraph) for name in sorted(topics) for paragraph in topics[name].split("\n\n"))
     # Many topics repeat others word for word, which would put the validation text in the training split.
-    paragraphs = (paragraph.strip("\n") for name in sorted(topics) for paragraph in topics[name].split("\n\n"))
-    return "\n\n".join(dict.fromkeys(paragraphs)) + "\n"
+    return "\n\n".join(dict.fromkeys(filter(None, paragraphs))) + "\n"
+
+
+def _prose(paragraph: str) -> str:
+    """Without its indentation, or empty if it is not prose. A small model loops on rules and runs of spaces."""
+    text = "\n".join(" ".join(row.split()) for row in paragraph.strip().splitlines())
+    is_sentence = text.rstrip(')]”"').endswith((".", ":", ";", ","))
+    return text if is_sentence and not _NOT_PROSE.search(text) else ""
 
 
 def _digits() -> Content:

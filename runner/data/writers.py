@@ -21,7 +21,7 @@ Record = dict[str, Any]
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
-_UNWRITABLE = (".xlsx", ".xls", ".parquet", ".npz", ".npy", ".gz", ".zip")
+_UNWRITABLE = (".safetensors", ".xlsx", ".xls", ".parquet", ".npz", ".npy", ".gz", ".zip")
 
 
 def check_output(path: Path, input_path: Path | None = None) -> None:

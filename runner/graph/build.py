@@ -12,14 +12,15 @@ from runner.config.typed import parse
 from runner.graph.expand import Entry, Expansion
 from runner.graph.graph import Block, Graph, Source
 from runner.graph.inits import read_init
-from runner.graph.options import OpMaker
+from runner.graph.options import Labels, OpMaker
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Setting, about, check_keys, check_size, given
 
 # `expanded` and `requires` are written by Graph.to_mapping, not by hand.
 MODEL_KEYS = ("nodes", "blocks", "cells", "outputs", "expanded", "requires")
 
 
-def build_graph(model: Mapping[str, Any], fields: Mapping[str, Shape]) -> Graph:
+def build_graph(model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels | None = None) -> Graph:
+    """`labels` are the fields' vocabularies, for options that name a class."""
     check_size(model, MAX_MODEL_SIZE, "model")
     parts = Setting(model, "model", Scope()).entries("model")
     check_keys(parts, MODEL_KEYS, "the model")
@@ -33,7 +34,7 @@ def build_graph(model: Mapping[str, Any], fields: Mapping[str, Shape]) -> Graph:
     stored = {path: _stored_block(block) for path, block in section("expanded").items()}
     requires = {op: plugin.name("a plug-in") for op, plugin in section("requires").items()}
     expansion = Expansion(parts["nodes"], section("blocks"), stored)
-    maker = OpMaker(fields, section("cells"), requires, [*expansion.nodes, *expansion.blocks])
+    maker = OpMaker(fields, labels or {}, section("cells"), requires, [*expansion.nodes, *expansion.blocks])
     return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
 
 

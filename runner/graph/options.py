@@ -2,7 +2,7 @@
 
 import dataclasses
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from ops.cells.cell import Cell
@@ -16,12 +16,19 @@ from runner.config.yaml_files import line_of, load_yaml
 from runner.graph.expand import Entry
 from runner.graph.specs import NODE_KEYS, Setting, about, given, option_names
 
+Labels = Mapping[str, Sequence[str]]
+
 
 class OpMaker:
     def __init__(
-        self, fields: Mapping[str, Shape], cells: Mapping[str, Setting], requires: Mapping[str, str], paths: list[str]
+        self,
+        fields: Mapping[str, Shape],
+        labels: Labels,
+        cells: Mapping[str, Setting],
+        requires: Mapping[str, str],
+        paths: list[str],
     ) -> None:
-        self._fields, self._requires, self._paths = fields, requires, paths
+        self._fields, self._labels, self._requires, self._paths = fields, labels, requires, paths
         self._cells = {name: _inline_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
 
     def make(self, entry: Entry) -> Op:
@@ -34,7 +41,10 @@ class OpMaker:
             options, hints = {}, field_types(cast(Any, cls))
             for option in dataclasses.fields(cls):
                 if option.init and option.name in entry.settings:
-                    options[option.name] = self._value(hints[option.name], entry.settings[option.name])
+                    setting = entry.settings[option.name]
+                    if option.name == "class_weights" and isinstance(setting.value, dict):
+                        setting = self._in_class_order(setting, given(entry.settings, "target"))
+                    options[option.name] = self._value(hints[option.name], setting)
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
                     raise InputError(f"{cls.name} needs the option {option.name!r}. {doc}".strip(), entry.key)
@@ -69,6 +79,21 @@ class OpMaker:
         if int in kinds and isinstance(value, str) and "." in value and value.rpartition(".")[2].isalpha():
             value = self._classes(setting)
         return parse(hint, value, setting.key)
+
+    def _in_class_order(self, weights: Setting, target: Setting | None) -> Setting:
+        """A mapping from label to weight, as the list that the op takes. A label that is left out has 1."""
+        field = dataclasses.replace(target, value=target.name("the target")).outermost().value if target else ""
+        if field not in self._labels:
+            hint = suggest(field, self._labels)
+            raise weights.error(f"to name labels in class_weights, `target` must be a field that has labels.{hint}")
+        by_label = dict.fromkeys(self._labels[field], 1.0)
+        for label, weight in weights.entries("class_weights").items():
+            if label not in by_label and label in ("True", "False"):  # as YAML reads `true`
+                label = next((each for each in by_label if each.lower() == label.lower()), label)
+            if label not in by_label:
+                raise weight.error(f"{field!r} has no label {label!r} in the training split.{suggest(label, by_label)}")
+            by_label[label] = parse(float, weight.value, weight.key)
+        return dataclasses.replace(weights, value=list(by_label.values()))
 
     def _classes(self, setting: Setting) -> int:
         name, _, attribute = setting.value.rpartition(".")

@@ -6,11 +6,14 @@ from ops.errors import InputError
 from runner.tasks.job import Job, Result
 from runner.training.checkpoint import read_config
 from runner.training.config import higher_is_better
+from runner.training.console import warn
 from runner.training.display import show_compiling
 from runner.training.evaluation import Evaluator
 from runner.training.resuming import warn_of_changed_data
 from runner.training.setup import build_model, load_data, required_checkpoint
 from runner.training.summary import print_scores
+
+SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction")
 
 
 def run(job: Job, result: Result) -> None:
@@ -28,8 +31,12 @@ def run(job: Job, result: Result) -> None:
         raise InputError(
             f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train."
         )
-    if config.to_mapping()["data"] == read_config(job.checkpoint_folder or checkpoint.path)["data"]:
+    data, stored = config.to_mapping()["data"], read_config(job.checkpoint_folder or checkpoint.path)["data"]
+    changed = [key for key in data if data[key] != stored.get(key)]
+    if not changed:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
+    elif set(changed) <= set(SPLITTING) and dataset.fingerprints.items() - checkpoint.fingerprints.items():
+        warn(f"data.{changed[0]} differs from the run's, so these scores may include examples that it trained on.")
     evaluator = Evaluator(setup, found, config.batching, config.threads)
     for split in found:
         result.metrics |= evaluator.evaluate(split).checked_metrics()

@@ -16,15 +16,19 @@ from runner.training.setup import build_model, required_checkpoint
 def run(job: Job, result: Result) -> None:
     config, checkpoint = job.config, required_checkpoint(job)
     prompt = read_text(Path(config.prompt_file).expanduser()) if config.prompt_file else config.prompt or ""
+    output = Path(config.output).expanduser() if config.output else None
+    if output and output.suffix == ".safetensors":
+        raise InputError(f"a sample is text, and {output} names a checkpoint. Name another output file.", "output")
+    if output and config.prompt_file and output.resolve() == Path(config.prompt_file).expanduser().resolve():
+        raise InputError(f"{output} is the prompt file, and would be lost. Name another output file.", "output")
     show_compiling()
     sampler = Sampler(build_model(config, checkpoint, with_data=False), config.threads)
     start = time.perf_counter() - compile_seconds()
     text = sampler.continue_text(prompt, config.length, config.temperature, config.top_k, config.seed)
     result.items_per_s = config.length / (time.perf_counter() - compile_seconds() - start)
-    if not config.output:
+    if not output:
         say(text)
         return
-    output = Path(config.output).expanduser()
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8", errors="replace")

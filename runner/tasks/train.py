@@ -1,5 +1,6 @@
 """task=train: a new run, one that starts from `checkpoint=`, or one continued with `resume=`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from ops.errors import InputError, RunError
@@ -9,7 +10,7 @@ from runner.training.checkpoint import Checkpoint, list_checkpoints, load_checkp
 from runner.training.config import higher_is_better
 from runner.training.console import say
 from runner.training.folder import RunFolder, claim
-from runner.training.locate import mark_last
+from runner.training.locate import last_unless_refused
 from runner.training.resuming import stored_config
 
 
@@ -20,12 +21,12 @@ def run(job: Job, result: Result) -> None:
         raise InputError("a new run needs a folder of its own. To continue this one, use resume=.", "checkpoint")
     result.objective_name = f"valid/{config.trainer.monitor}"
     result.maximise = higher_is_better(config.trainer.monitor)
-    with claim(job.folder, resumed) as folder:
+    with claim(job.folder, resumed) as folder, ExitStack() as starting:
         earlier = (read_run(resumed) or {}) if resumed else {}
         start = earlier.get("start") if resumed else str(source) if source else None
         if not resumed:
             folder.describe(stored_config(config), start)
-        mark_last(job.folder)
+        starting.enter_context(last_unless_refused(job.folder))
         saved = _latest_save(resumed, folder) if resumed else None
         tracker = Tracker.start(
             config.tracking,
@@ -50,6 +51,8 @@ def run(job: Job, result: Result) -> None:
             tracker.tags({"error": str(error)})
             raise
         finally:
+            if result.steps and folder.latest:  # it has work to its name, so it is the last run however it ended
+                starting.close()
             tracker.finish(result.status)
             result.run_id = tracker.run_id
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +23,7 @@ MODEL = "weights.safetensors"
 SAVES = "checkpoints"
 RUN = "run.json"
 CONTINUED = "continued.json"
+_FILES = ("train", "valid", "test")  # the keys of `data` that are paths
 
 
 @dataclass
@@ -137,12 +139,20 @@ def read_config(folder: Path | str) -> dict[str, Any]:
         config = dict(run["config"])
         _find_data(config.get("data", {}), Path(run["directory"]))
         return config
-    return load_checkpoint(folder, quiet=True).config
+    checkpoint = load_checkpoint(folder, quiet=True)
+    data, parent = checkpoint.config.get("data", {}), checkpoint.path.parent
+    home = parent.parent if parent.name == SAVES else parent
+    with suppress(InputError):
+        if read_run(home):  # one file of a run's folder finds its data where the folder does
+            for split, path in read_config(home).get("data", {}).items():
+                if split in _FILES and data.get(split) and not os.path.exists(data[split]):
+                    data[split] = path if path and Path(path).name == Path(data[split]).name else data[split]
+    return checkpoint.config
 
 
 def _find_data(data: dict[str, Any], directory: Path) -> None:
     """A relative path means a file here, so that a project can move, or else one where the run was started."""
-    for split in ("train", "valid", "test"):
+    for split in _FILES:
         if (name := data.get(split)) and not os.path.exists(name) and os.path.exists(directory / name):
             data[split] = str(directory / name)
 

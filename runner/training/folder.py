@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ops.errors import InputError, RunError
-from runner.training.checkpoint import CONTINUED, MODEL, RUN, SAVES, Checkpoint, list_saves, write_model, write_save
+from runner.training.checkpoint import (
+    CONTINUED,
+    MODEL,
+    RUN,
+    SAVES,
+    Checkpoint,
+    list_checkpoints,
+    list_saves,
+    write_model,
+    write_save,
+)
 from runner.training.console import note
 from runner.training.storage import remove_partials, replacing, write_record
 
@@ -79,7 +89,12 @@ def _earlier_run_set_aside(folder: Path) -> Iterator[None]:
     names = [name for name in (MODEL, SAVES, RUN, CONTINUED) if (folder / name).exists()]
     if names in ([], [RUN]):
         (folder / RUN).unlink(missing_ok=True)
-        yield
+        try:
+            yield
+        except InputError:
+            if not list_checkpoints(folder):  # it was refused, so there is no run to start again
+                (folder / RUN).unlink(missing_ok=True)
+            raise
         return
     aside = next(path for n in itertools.count(1) if not (path := folder / f"earlier-{n}").exists())
     aside.mkdir()
@@ -89,7 +104,7 @@ def _earlier_run_set_aside(folder: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
-        if not list_saves(folder) and not (folder / MODEL).exists():
+        if not list_checkpoints(folder):
             (folder / RUN).unlink(missing_ok=True)
             for name in names:
                 (aside / name).replace(folder / name)

@@ -1,7 +1,8 @@
 """What `checkpoint=` and `resume=` refer to."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -46,6 +47,31 @@ def mark_last(folder: Path) -> None:
         write_record(LAST, {"folder": shown(folder), "started": datetime.now().isoformat(" ", "seconds")})
     except RunError as error:
         warn(f"`last` will not mean this run: {error}")
+
+
+@contextmanager
+def last_unless_refused(folder: Path) -> Iterator[None]:
+    """Makes `folder` the last run. A command refused as bad input has trained nothing, so it gives that back."""
+    before = _last_record()
+    mark_last(folder)
+    marked = _last_record()
+    try:
+        yield
+    except InputError:
+        if marked == _last_record():  # else another run has started since
+            with suppress(OSError, RunError):
+                if before:
+                    write_record(LAST, before)
+                else:
+                    LAST.unlink()
+        raise
+
+
+def _last_record() -> dict[str, str] | None:
+    try:
+        return read_record(LAST)
+    except InputError:
+        return None
 
 
 def _mention_continuation(folder: Path) -> None:

@@ -60,6 +60,8 @@ class Predictor:
 
     def predict(self, examples: Examples) -> dict[str, Prediction]:
         """By loss node, with a row for each row of its level, in the input's order."""
+        if not examples.count:  # every row was empty, and each still gets its record
+            return {output.node.path: self._no_rows(output.target) for output in self.outputs}
         found: dict[str, list[Any]] = {}
         with self._lock:
             self.network.reset_state()
@@ -74,6 +76,12 @@ class Predictor:
                         if whole is not None:
                             whole[batch.origins[output.level]] = part
         return {output.node.path: Prediction(output.target, *found[output.node.path]) for output in self.outputs}
+
+    def _no_rows(self, target: str) -> Prediction:
+        shape = self.setup.schema.fields[target].shape
+        if shape.classes is None:
+            return Prediction(target, np.zeros((0, shape.width), np.float32), None)
+        return Prediction(target, np.zeros(0, np.int64), np.zeros((0, shape.classes), np.float32))
 
 
 def _rows(examples: Examples, level: str) -> int:

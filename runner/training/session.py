@@ -91,6 +91,7 @@ class Session:
         result = self.result
         for evaluation in evaluations:
             result.metrics |= evaluation.checked_metrics()
+        result.objective_name = f"valid/{self.trainer.monitor}"
         result.objective = result.metrics.get(result.objective_name or "")
         # MLflow's table shows the value at the highest step, which should describe the weights that are kept.
         self.tracker.metrics(result.metrics | {"items_per_s": result.items_per_s}, result.steps + 1)
@@ -107,6 +108,13 @@ class Session:
         say(f"Training {parameters:,} parameters on {data} (examples: {sizes}), threads={config.threads}.")
         if not trainer.validates and config.trainer.patience:
             warn("there is no validation split, so trainer.patience has no effect.")
+        targets = [self.setup.schema.fields.get(output.target) for output in trainer.evaluator.outputs]
+        for labels in (field.vocabulary.entries for field in targets if field and field.vocabulary):
+            if len(labels) == 1:
+                warn(f"every training label is {labels[0]!r}, so there is nothing to learn. Is the column right?")
+        is_text = any(field and field.next_of for field in targets)
+        if is_text and trainer.dataset.splits["train"].count == 1 and trainer.batcher.strategy != "stateful":
+            warn("the text is one example, so an epoch is one step. Use batching=stateful, or data.unit=line.")
         if config.batching.show:
             say(trainer.batcher.table(next(trainer.batcher.epoch(0))))
 

@@ -46,7 +46,7 @@ def build_model(config: Config, checkpoint: Checkpoint | None, with_data: bool =
         from runner.graph.start import initial_weights
 
         dataset = load_data(config, None)
-        graph = build_graph(config.model, dataset.schema.shapes)
+        graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries)
         weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
         return Setup(graph, weights, dataset.schema, dataset)
     _check_vocabularies(config.to_mapping()["data"], checkpoint.config.get("data") or {})
@@ -57,7 +57,7 @@ def build_model(config: Config, checkpoint: Checkpoint | None, with_data: bool =
 
 
 def restore_model(checkpoint: Checkpoint, model: dict[str, Any]) -> Setup:
-    graph = build_graph(model, checkpoint.schema.shapes)
+    graph = build_graph(model, checkpoint.schema.shapes, checkpoint.schema.entries)
     _check_weights(graph, checkpoint)
     weights = Weights.create(list(graph.nodes.values()), 0)
     weights.assign(checkpoint.weights)

@@ -98,11 +98,12 @@ def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, kind):
     assert load_file(*arguments, valid_fraction=0.2).fingerprint == whole.fingerprint
 
 
-def test_the_default_corpus_repeats_no_paragraph_across_its_splits(tmp_path):
+def test_the_default_corpus_is_prose_and_repeats_no_paragraph_across_its_splits(tmp_path):
     dataset = load(config_of("pydoc"), tmp_path)
     train, valid = ("".join(decoded(dataset, "chars", split)[0]) for split in ("train", "valid"))
     assert len(train) > 200_000
     assert not set(train.split("\n\n")) & set(valid.split("\n\n"))
+    assert not [layout for layout in ("  ", "\n ", "----", "====", "****", "::=") if layout in train + valid]
     assert split_prompt("a b", dataset.schema.fields["chars"]) == (["a", " ", "b"], "")
 
 

@@ -116,3 +116,31 @@ def test_a_terminal_gets_a_bar(run, monkeypatch):
     monkeypatch.setattr("runner.training.display._on_terminal", lambda: True)
     output = run("+experiment=table", "trainer.epochs=1").output
     assert "━" in output and "items/s" in output and "left" in output
+
+
+def test_class_weights_may_name_their_labels(run):
+    def loss(setting):
+        outcome = run("+experiment=table", "trainer.max_steps=2", f"model.nodes.kind.class_weights{setting}")
+        return outcome.result["metrics"]["valid/kind/loss"]
+
+    assert loss("=[5,1]") != loss("=[1,5]") == loss("={up: 5}") == loss(".up=5")
+    run("resume=last", "model.nodes.kind.class_weights.up=5", "trainer.max_steps=3")
+    assert "Did you mean 'up'?" in run("+experiment=table", "model.nodes.kind.class_weights.upp=5", status=2).output
+
+
+def test_a_tagger_that_monitors_spans_takes_tags_that_have_none(run, project):
+    (project / "pos.txt").write_text("dogs N\nbark V\n\n" * 10)
+    outcome = run("+experiment=tags", "data.train=pos.txt", "trainer.monitor=span_f1")
+    assert "accuracy picks the best" in outcome.output
+    assert outcome.result["objective"] == outcome.result["metrics"]["valid/accuracy"]
+
+
+def test_a_run_that_can_learn_little_says_why(run, project):
+    (project / "same.txt").write_text("dogs N\ncats N\n\n" * 10)
+    assert "every training label is 'N'" in run("+experiment=tags", "data.train=same.txt").output
+    assert "an epoch is one step" in run("+experiment=text", "batching=bucketed", "trainer.epochs=1").output
+
+
+def test_a_missing_file_is_refused_with_where_to_look(run, project):
+    assert "Did you mean tags.txt?" in run("+experiment=tags", "data.train=tag.txt", status=2).output
+    assert f"starts from {project}" in run("+experiment=tags", "data.train=corpus/tags.txt", status=2).output

@@ -10,8 +10,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from runner.tracking.config import TrackingConfig
 from runner.training.checkpoint import MODEL, list_saves, load_checkpoint
 from runner.training.evaluation import Evaluator
+from runner.training.locate import find_run
 
 ENDLESS = "trainer.max_steps=1000000"
 
@@ -181,3 +183,26 @@ def test_relative_data_paths_are_found_from_another_directory(run, project, monk
     folder = run("+experiment=tags", "trainer.epochs=1").folder
     monkeypatch.chdir(project / "experiments")
     assert run(f"resume={folder}", "trainer.epochs=2").result["steps"] == 20
+    for file in (folder / MODEL, list_saves(folder)[1]):
+        assert "valid/loss" in run("task=evaluate", f"checkpoint={file}").result["metrics"]
+
+
+@pytest.mark.parametrize("typo", ["model.nodes.rnn.sise=3", "data.train=absent.txt", "batching=levels"])
+def test_a_refused_command_is_no_run_and_leaves_last_alone(run, typo):
+    refused = run("+experiment=tags", typo, status=2)
+    assert refused.result["status"] == "failed"
+    assert "there is none" in run("resume=last", status=2).output
+    assert "holds no training run" in run(f"resume={refused.folder}", status=2).output
+    older, newer = (run("+experiment=tags", f"trainer.max_steps={steps}").folder for steps in (1, 2))
+    run("+experiment=tags", typo, status=2)
+    run(f"resume={older}", typo, status=2)
+    assert run("resume=last").folder == newer
+
+
+def test_bad_input_found_late_keeps_last_only_if_the_run_has_saved(run, project):
+    (project / "unseen.txt").write_text("to B-new\n")
+    first = run("+experiment=tags", "trainer.max_steps=1").folder
+    run("+experiment=tags", "data.valid=unseen.txt", status=2)
+    assert find_run("last", TrackingConfig()) == first
+    saved = run("+experiment=tags", "data.valid=unseen.txt", "trainer.checkpoint_every=2", status=2).folder
+    assert find_run("last", TrackingConfig()) == saved

@@ -75,3 +75,12 @@ def test_draws_follow_the_tempered_top_k_softmax(run):
 def test_a_tagger_cannot_be_sampled(run):
     run("+experiment=tags", "trainer.max_steps=1")
     assert "task=predict" in run("task=sample", "checkpoint=last", status=2).output
+
+
+def test_an_output_never_replaces_the_prompt_file_or_the_model(run, project):
+    model = run("+experiment=text", "trainer.max_steps=1").folder / "weights.safetensors"
+    for task, output in (("sample", project / "text.txt"), ("sample", model), ("predict", model)):
+        before = output.read_bytes()
+        source = "prompt_file=text.txt" if task == "sample" else "prompt=one"
+        run(f"task={task}", "checkpoint=last", source, f"output={output}", status=2)
+        assert output.read_bytes() == before
