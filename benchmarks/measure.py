@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 @dataclass(frozen=True)
 class Measurement:
     items_per_s: float
-    peak_mib: float  # of the process and its children together
+    peak_mib: float  # the process's peak, plus what its children hold and don't share
     seconds: float  # from the command to its end
     first_step_s: float | None = None
 
@@ -52,10 +52,13 @@ class Bench:
                 [sys.executable, "-m", *command], cwd=self.folder, env=env, stdout=file, stderr=file
             )
             while process.poll() is None:
-                peak = max(peak, _kib(process.pid, "VmHWM"), sum(_kib(pid, "VmRSS") for pid in _family(process.pid)))
+                helpers = [
+                    _kib(pid, "smaps_rollup", "Private_Clean", "Private_Dirty") for pid in _family(process.pid)[1:]
+                ]
+                peak = max(peak, _kib(process.pid, "status", "VmHWM") + sum(helpers))
                 if first_step is None and "step 1/" in log.read_text(errors="replace"):
                     first_step = time.perf_counter() - began
-                time.sleep(0.1)
+                time.sleep(0.1 if first_step is None and command[0] == "runner" else 0.25)
         if process.returncode:
             raise SystemExit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
         return log.read_text(), peak / 1024, time.perf_counter() - began, first_step
@@ -70,8 +73,9 @@ def _family(pid: int) -> list[int]:
     return family
 
 
-def _kib(pid: int, name: str) -> int:
+def _kib(pid: int, file: str, *names: str) -> int:
     try:
-        return int(Path(f"/proc/{pid}/status").read_text().partition(f"{name}:")[2].split()[0])
+        text = Path(f"/proc/{pid}/{file}").read_text()
+        return sum(int(text.partition(f"{name}:")[2].split()[0]) for name in names)
     except (OSError, IndexError):
         return 0

@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import numpy as np
 
 from ops.errors import InputError
-from ops.kernels.program import span
+from ops.kernels.lanes import Work
+from ops.kernels.program import Call, Program, span
 from ops.structure import Array, Layout, Level
 from ops.trees import heights
+
+BAD_RUNS, BAD_PADDING, STRAY_PARENT, BAD_ORDER, MANY_ROOTS, TOO_WIDE, BAD_LEAVES = range(1, 8)
+PROBLEMS = {
+    BAD_RUNS: "has runs that overlap or lie outside its rows",
+    BAD_PADDING: "has rows that belong to no real row above",
+    STRAY_PARENT: "has a parent outside its tree",
+    BAD_ORDER: "has a cycle, or a node scheduled before its child",
+    MANY_ROOTS: "needs one root in each tree",
+    TOO_WIDE: "has a node with more than two children, which a binary cell can't take. Use cell: childsum",
+    BAD_LEAVES: "needs one row of its input for each leaf",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +40,14 @@ class LevelBuffers:
         self.rows = Rows(capacity)
         self.runs = parent.rows if parent else Rows(1, span(1))
         self.starts, self.lengths, self.carry_in, self.carry_out = integers(4, self.runs.capacity)
-        self.padding, self.parents, self.steps = integers(3, capacity)
+        self.padding, self.parents, self.steps, self._children = integers(4, capacity)
         self.padding_span = span()
         self.layout: Layout | None = None
         # Set by the ops that read the tree: the most children that they take, and the leaves that feed it.
         self.most_children: int | None = None
         self.leaves: LevelBuffers | None = None
+        self._problem = np.zeros(1, np.int64)
+        self._check: Callable[[], None] | None = None
         self._pixel_rows = {1: self.rows}
 
     def pixel_rows(self, pixels: int) -> Rows:
@@ -42,28 +57,21 @@ class LevelBuffers:
         self.most_children = min(most_children or self.rows.capacity, self.most_children or self.rows.capacity)
 
     def load(self, layout: Layout) -> None:
-        self.layout = None
-        starts, lengths, runs = layout.starts, layout.lengths, int(self.runs.span[1])
-        self._require(starts.shape == lengths.shape == (runs,), f"needs {runs} runs, one for each row above it")
-        self.starts[:runs], self.lengths[:runs] = starts, lengths
-        if runs:
-            ends = starts + lengths
-            in_order = (starts[1:] >= ends[:-1]).all() and starts[0] >= 0 and ends[-1] <= layout.rows
-            self._require(in_order and lengths.min() >= 0, "has runs that overlap or lie outside its rows")
-        if self.parent is None:
-            self._require(layout.count == layout.rows, "can't have padding")
-        elif self.parent.padding_span[1]:
-            self._require(not lengths[self.parent.padding_rows].any(), "has rows that belong to padding")
-        for pixels, rows in self._pixel_rows.items():
-            rows.span[1] = layout.rows * pixels
-        self.padding_span[1] = layout.rows - layout.count
-        if layout.count < layout.rows:
-            self.padding_rows[:] = np.flatnonzero(~layout.mask)
-        for buffer, lanes in ((self.carry_in, layout.carry_in), (self.carry_out, layout.carry_out)):
-            self._require(lanes is None or lanes.shape == (runs,), "needs one lane for each run")
-            buffer[:runs] = -1 if lanes is None else lanes
+        """The levels above, and that of a tree's leaves, must be loaded first."""
+        self.layout, runs, rows = None, self.runs.span.item(1), layout.rows
+        by_run = (layout.starts, layout.lengths, layout.carry_in, layout.carry_out)
+        for buffer, values in zip((self.starts, self.lengths, self.carry_in, self.carry_out), by_run, strict=True):
+            if values is not None and values.shape != (runs,):
+                self._refuse(f"needs {runs} runs, one for each row above it")
+            buffer[:runs] = -1 if values is None else values
+        for pixels, each in self._pixel_rows.items():
+            each.span[1] = rows * pixels
         if self.most_children is not None:
             self._load_tree(layout)
+        self._check = self._check or self._bind_checks()
+        self._check()
+        if problem := self._problem.item():
+            self._refuse(PROBLEMS[problem])
         self.layout = layout
 
     @property
@@ -71,29 +79,68 @@ class LevelBuffers:
         return self.padding[: self.padding_span[1]]
 
     def _load_tree(self, layout: Layout) -> None:
-        self._require(layout.parents is not None and layout.parents.shape == (layout.rows,), "needs each row's parent")
-        assert layout.parents is not None and self.most_children is not None
-        real, runs = layout.real, np.repeat(np.arange(len(layout.lengths)), layout.lengths)
-        self.parents[: layout.rows] = -1
-        self.parents[real] = parents = layout.parents[real]
-        root, place = parents < 0, parents - layout.starts[runs]
-        self._require((root | ((place >= 0) & (place < layout.lengths[runs]))).all(), "has a parent outside its tree")
-        self._require(np.array_equal(runs[root], np.flatnonzero(layout.lengths)), "needs one root in each tree")
-        steps = heights(self.parents[: layout.rows]) if layout.steps is None else layout.steps
-        self._require(steps.shape == (layout.rows,), "needs a step for each row")
-        self.steps[real] = own = steps[real]
-        ordered = (root | (steps[parents] > own)) & (own >= 0) & (own < layout.lengths[runs])
-        self._require(ordered.all(), "has a cycle, or a node scheduled before its child")
-        children = np.bincount(parents[~root], minlength=layout.rows)
-        self._require(
-            children.max(initial=0) <= self.most_children,
-            f"has a node with {children.max(initial=0)} children, and a binary cell takes two. Use cell: childsum",
-        )
-        if self.leaves is not None:
-            counts = np.bincount(runs[children[real] == 0], minlength=len(layout.lengths))
-            matches = np.array_equal(counts, self.leaves.lengths[: len(counts)])
-            self._require(matches, f"needs one row of {self.leaves.level.name!r} for each leaf")
+        parents, steps, rows = layout.parents, layout.steps, layout.rows
+        if parents is None or parents.shape != (rows,) or (steps is not None and steps.shape != (rows,)):
+            self._refuse("needs each row's parent, and its step if any has one")
+        self.parents[:rows] = parents
+        self.steps[:rows] = heights(np.where(parents < rows, parents, -1)) if steps is None else steps
 
-    def _require(self, condition: object, problem: str) -> None:
-        if not condition:
-            raise InputError(f"the batch's level {self.level.name!r} {problem}.")
+    def _bind_checks(self) -> Callable[[], None]:
+        """In compiled code, as they run for every batch."""
+        runs, above = (self.runs.span, self.starts, self.lengths, self._problem), self.parent or self
+        padding = (self.padding, self.padding_span, above.padding, above.padding_span, self.parent is None)
+        calls = [Call(check_runs, span(1), (*runs, self.rows.span, *padding), 0)]
+        if self.most_children is not None:
+            tree = (self.parents, self.steps, self._children, self.most_children)
+            calls.append(
+                Call(check_trees, span(1), (*runs, *tree, (self.leaves or self).lengths, bool(self.leaves)), 0)
+            )
+        return Program(calls, threads=1).run
+
+    def _refuse(self, problem: str) -> NoReturn:
+        raise InputError(f"the batch's level {self.level.name!r} {problem}.")
+
+
+def check_runs(
+    work: Work, runs: Array, starts: Array, lengths: Array, problem: Array, rows: Array,
+    padding: Array, padding_span: Array, padding_above: Array, padding_above_span: Array, top: int,
+) -> None:  # fmt: skip
+    """Also lists the rows that are padding."""
+    problem[0] = padding_span[1] = end = 0
+    for run in range(runs[1] + 1):
+        start, length = (starts[run], lengths[run]) if run < runs[1] else (rows[1], 0)
+        if not (end <= start <= rows[1] and 0 <= length <= rows[1] - start):
+            problem[0] = BAD_RUNS
+            return
+        for row in range(end, start):
+            padding[padding_span[1]] = row
+            padding_span[1] += 1
+        end = start + length
+    for index in range(padding_above_span[1]):
+        if top or lengths[padding_above[index]]:
+            problem[0] = BAD_PADDING
+
+
+def check_trees(
+    work: Work, runs: Array, starts: Array, lengths: Array, problem: Array,
+    parents: Array, steps: Array, children: Array, most_children: int, leaf_lengths: Array, has_leaves: int,
+) -> None:  # fmt: skip
+    for run in range(0 if problem[0] else runs[1]):
+        first, end, roots, leaves = starts[run], starts[run] + lengths[run], 0, lengths[run]
+        for row in range(first, end):
+            children[row] = 0
+        for row in range(first, end):
+            parent = parents[row]
+            if parent >= 0 and not first <= parent < end:
+                problem[0] = STRAY_PARENT
+                return
+            if not 0 <= steps[row] < lengths[run] or (parent >= 0 and steps[parent] <= steps[row]):
+                problem[0] = BAD_ORDER
+                return
+            roots += parent < 0
+            if parent >= 0:
+                leaves -= children[parent] == 0
+                children[parent] += 1
+                problem[0] = TOO_WIDE if children[parent] > most_children else problem[0]
+        if roots > 1 or (has_leaves and leaves != leaf_lengths[run]):
+            problem[0] = MANY_ROOTS if roots > 1 else BAD_LEAVES

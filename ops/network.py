@@ -57,6 +57,21 @@ class Network:
         if training and self._losses:
             step.prepare_backward(tuple(node.path for node, _ in self._losses))
 
+    def warm_up(self, batch: Batch) -> None:
+        """Have the system map the buffers, by a training pass that leaves no trace but cleared gradients."""
+        uses = [(n.weight_name(name), each.kind) for n in self.nodes.values() for name, each in n.parameters.items()]
+        statistics = {name: self.weights[name].get() for name, kind in uses if kind == "statistic"}
+        self.prepare(batch, training=True)
+        carried = [array for each in self._carried.values() for array in (each.known, *each.states.values())]
+        before = [array.copy() for array in carried]
+        self.accumulate([batch], 0)
+        for array, values in zip(carried, before, strict=True):
+            array[...] = values
+        for name, values in statistics.items():
+            self.weights[name].set(values)
+        for name, _ in uses:
+            self.weights[name].zero_gradient()
+
     def forward(self, batch: Batch, training: bool = False, step: int = 0) -> None:
         current = self._steps.get(training)
         if current is None or not current.holds_layouts(batch):

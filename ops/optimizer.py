@@ -12,6 +12,7 @@ from ops.kernels import updates
 from ops.kernels.buffers import matrix
 from ops.kernels.maths import SMALLEST_EPS
 from ops.kernels.program import Program, span
+from ops.kernels.rows import add_to_rows, fill_zero
 from ops.node import Node
 from ops.plan import make_call
 from ops.structure import Array
@@ -70,17 +71,19 @@ class Optimizer:
         squares = np.zeros((threads, 16), np.float64)  # a cache line or two for each thread
         measure, update, forget = [], [], []
         for name in sorted(kinds):
-            weight = weights[name]
-            rows = everything = (span(len(weight.data)), np.arange(len(weight.data)))
-            if kinds[name] == {"table"}:
-                rows = (weight.touched_span, weight.touched)
-            if weight.table:
-                arguments = (weight.is_touched, weight.touched, weight.touched_span, self._factors)
-                forget.append(make_call(updates.forget_touched, weight.touched_span, *arguments, cost=0))
-            measure.append(make_call(updates.add_squares, rows[0], weight.grad, rows[1], squares))
-            rows = rows if config.leaves_idle_rows else everything
+            weight, touched = weights[name], weights[name].touched_span
+            rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
+            listing = (weight.place, weight.touched, touched, self._factors)
+            if weight.table and kinds[name] == {"table"} and config.leaves_idle_rows:
+                rows, gradient, entries = touched, weight.row_grads, weight.touched
+                forget.append(make_call(updates.forget_touched, touched, *listing, False, cost=0))
+            elif weight.table:
+                measure.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
+                measure.append(make_call(fill_zero, touched, weight.row_grads))
+                measure.append(make_call(updates.forget_touched, touched, *listing, True, cost=0))
+            measure.append(make_call(updates.add_squares, rows, gradient, squares))
             kernel, extra = self._rule(name, weight)
-            update.append(make_call(kernel, rows[0], weight.data, weight.grad, rows[1], self._factors, *extra))
+            update.append(make_call(kernel, rows, weight.data, gradient, entries, self._factors, *extra))
         finish = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
         self._program = Program([*measure, finish, *update, *forget], threads)
 
@@ -90,8 +93,9 @@ class Optimizer:
         def moment(kind: str, used: object = True) -> Array:
             if not used:
                 return weight.grad
-            self._moments[f"{name}/{kind}"] = weight, matrix(*weight.data.shape)
-            return self._moments[f"{name}/{kind}"][1]
+            self._moments[f"{name}/{kind}"] = weight, (values := matrix(*weight.data.shape))
+            values[...] = 0  # maps its memory now, rather than during the first steps
+            return values
 
         decay, momentum = float(config.weight_decay), float(config.momentum)
         eps = float(config.eps or (1e-10 if config.name == "adagrad" else 1e-8))

@@ -29,8 +29,10 @@ class Weight:
         rows, width = _stored_shape(shape, self.table)
         self.whole = matrix(padded(rows), width)  # with zero rows, so that it can be transposed in square blocks
         self.data, self.grad = self.whole[:rows], matrix(rows, width)
-        # The rows of a table that have a gradient: a flag for each, and their list.
-        self.is_touched, self.touched = np.zeros((2, len(self.data)), np.int64)
+        # Lookups add to `row_grads`, where row `i` is for the entry `touched[i]`, so that a step reaches little
+        # memory. `place` is `i + 1` for each entry that has such a row. The whole gradient is that plus `grad`.
+        self.row_grads = matrix(rows if self.table else 1, width)
+        self.place, self.touched = np.zeros((2, len(self.row_grads)), np.int64)
         self.touched_span = span()
 
     def shown(self, stored: Array) -> Array:
@@ -43,7 +45,10 @@ class Weight:
         return self.shown(self.data).copy()
 
     def gradient(self) -> Array:
-        return self.shown(self.grad).copy()
+        gradient, count = self.shown(self.grad).copy(), self.touched_span[1]
+        if count:
+            gradient[self.touched[:count]] += self.row_grads[:count]
+        return gradient
 
     def set(self, values: Array) -> None:
         if np.shape(values) != self.shape:
@@ -54,9 +59,18 @@ class Weight:
         Weight.changes += 1
 
     def add_gradient(self, values: Array) -> None:
-        self.shown(self.grad)[...] += values
-        if self.table:
-            self.is_touched[:], self.touched[:], self.touched_span[1] = 1, np.arange(len(self.data)), len(self.data)
+        if not self.table:
+            self.shown(self.grad)[...] += values
+            return
+        self.touched[self.touched_span[1] :] = np.flatnonzero(self.place == 0)
+        self.place[self.touched], self.touched_span[1] = np.arange(len(values)) + 1, len(values)
+        self.row_grads += values[self.touched]
+
+    def zero_gradient(self) -> None:
+        for stored in (self.grad, self.row_grads):
+            whole = block(stored, 0, len(stored), 0, padded(stored.shape[1]))  # a NaN reaches the spare lanes too
+            whole[whole.any(1)] = 0  # rows that were never written stay unmapped
+        self.place[:] = self.touched_span[1] = 0
 
     def clone(self) -> Weight:
         copy = Weight(self.shape, self.table)
@@ -112,9 +126,7 @@ class Weights(dict[str, Weight]):
 
     def zero_gradients(self) -> None:
         for weight in self.values():
-            rows, width = weight.grad.shape
-            block(weight.grad, 0, rows, 0, padded(width))[...] = 0  # a NaN reaches the spare lanes too
-            weight.is_touched[:] = weight.touched_span[1] = 0
+            weight.zero_gradient()
 
 
 def _stored_shape(shape: tuple[int, ...], table: bool) -> tuple[int, int]:

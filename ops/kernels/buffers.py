@@ -1,5 +1,8 @@
 """Memory in the form that kernels expect."""
 
+import contextlib
+import ctypes
+import mmap
 import os
 from pathlib import Path
 from typing import Any
@@ -11,6 +14,9 @@ from ops.kernels.cpu import LANES
 from ops.structure import Array
 
 ALIGNMENT = 128
+OWN_PAGES = 1 << 16  # bytes from which a buffer is mapped by itself
+HUGE_PAGE = 1 << 21
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def padded(width: int) -> int:
@@ -25,14 +31,34 @@ def row_stride(width: int) -> int:
 def aligned(count: int, dtype: Any = np.float32) -> Array:
     """Zeros, which take no memory until they are written."""
     size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    raw = np.zeros(size + ALIGNMENT, np.uint8) if size < OWN_PAGES else _pages(size)
     skip = -raw.ctypes.data % ALIGNMENT
     return raw[skip : skip + size].view(dtype)
+
+
+def _pages(size: int) -> Array:
+    """Straight from the system: the C allocator may clear all of a reused block, and keep it once it is freed."""
+    if size < HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+    pages = mmap.mmap(-1, size + 2 * HUGE_PAGE, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    raw = np.frombuffer(pages, np.uint8)
+    return raw[-raw.ctypes.data % HUGE_PAGE :]
 
 
 def matrix(rows: int, width: int) -> Array:
     stride = row_stride(width)
     return aligned(max(rows, 1) * stride).reshape(-1, stride)[:, :width]
+
+
+def return_freed_memory() -> None:
+    """Now and from now on. Left alone, glibc keeps what reading the data or saving a checkpoint has freed."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE)
+        libc.mallopt(M_TRIM_THRESHOLD, 4 * HUGE_PAGE)
+        libc.malloc_trim(0)
 
 
 def memory_limit() -> int:

@@ -11,6 +11,7 @@ from ops.kernels.lanes import (
     inline,
     keep,
     load,
+    prefetch,
     put,
     share,
     splat,
@@ -37,8 +38,9 @@ def zero_listed(work: Work, out: Array, listed: Array) -> None:
 def gather(work: Work, out: Array, source: Array, index: Array) -> None:
     """out[r] = source[index[r]], or zero where the index is negative."""
     for row in share(work):
-        origin = index[row]
+        origin, later = index[row], index[min(row + 2, work.stop - 1)]
         for column in columns(out):
+            prefetch(source, later, column)
             store(out, row, column, load(source, origin, column) if origin >= 0 else splat(0.0))
 
 
@@ -49,6 +51,14 @@ def scatter_add(work: Work, out: Array, source: Array, index: Array) -> None:
         if target >= 0 and target % work.parts == work.part:
             for column in columns(out):
                 add_to(out, target, column, load(source, row, column))
+
+
+def add_to_rows(work: Work, out: Array, source: Array, index: Array) -> None:
+    """The same, where no index repeats."""
+    for row in share(work):
+        target = index[row]
+        for column in range(0, out.shape[1] if target >= 0 else 0, LANES):
+            add_to(out, target, column, load(source, row, column))
 
 
 def copy_columns(work: Work, out: Array, first: int, source: Array, source_first: int, width: int, add: int) -> None:

@@ -1,19 +1,19 @@
-"""Optimiser kernels. Each updates the listed rows, and clears their gradient while it is in the cache."""
+"""Optimiser kernels. Row `i` of a gradient is for the weight's row `rows[i]`, and is cleared once it is read."""
 
 import math
 from collections.abc import Callable
 
-from ops.kernels.lanes import Vector, Work, columns, inline, load, share, splat, sqrt, store, total
+from ops.kernels.lanes import Vector, Work, columns, inline, load, prefetch, share, splat, sqrt, store, total
 from ops.structure import Array
 
 Kernel = Callable[..., None]
 RATE, MEAN_BIAS, SQUARES_BIAS, NORM, CLIP, FACTORS = range(6)
 
 
-def add_squares(work: Work, gradient: Array, rows: Array, squares: Array) -> None:
+def add_squares(work: Work, gradient: Array, squares: Array) -> None:
     summed = 0.0
-    for index in share(work):
-        row, lanes = rows[index], splat(0.0)
+    for row in share(work):
+        lanes = splat(0.0)
         for column in columns(gradient):
             lanes += load(gradient, row, column) * load(gradient, row, column)
         summed += total(lanes)
@@ -29,10 +29,10 @@ def clip(work: Work, squares: Array, factors: Array, limit: float) -> None:
     factors[CLIP] = min(1.0, limit / (factors[NORM] + 1e-6))
 
 
-def forget_touched(work: Work, is_touched: Array, touched: Array, touched_span: Array, factors: Array) -> None:
-    if math.isfinite(factors[NORM]):
+def forget_touched(work: Work, place: Array, touched: Array, touched_span: Array, factors: Array, always: int) -> None:
+    if always or math.isfinite(factors[NORM]):
         for index in range(work.stop):
-            is_touched[touched[index]] = 0
+            place[touched[index]] = 0
         touched_span[1] = 0
 
 
@@ -42,10 +42,10 @@ def rows_to_update(work: Work, factors: Array) -> range:
 
 
 @inline
-def take(weight: Array, gradient: Array, row: int, column: int, scale: float, decay: float) -> tuple[Vector, Vector]:
-    w, g = load(weight, row, column), load(gradient, row, column)
-    store(gradient, row, column, splat(0.0))
-    return w, g * scale + w * decay
+def take(gradient: Array, index: int, column: int) -> Vector:
+    value = load(gradient, index, column)
+    store(gradient, index, column, splat(0.0))
+    return value
 
 
 @inline
@@ -63,7 +63,8 @@ def sgd(
     for index in rows_to_update(work, factors):
         row = rows[index]
         for column in columns(weight):
-            w, g = take(weight, gradient, row, column, scale, decay)
+            w = load(weight, row, column)
+            g = take(gradient, index, column) * scale + w * decay
             if momentum:
                 v = blend(velocity, row, column, momentum, g)
                 g = g + v * momentum if nesterov else v
@@ -75,9 +76,12 @@ def adagrad(
 ) -> None:
     rate, scale = factors[RATE], factors[CLIP]
     for index in rows_to_update(work, factors):
-        row = rows[index]
+        row, later = rows[index], rows[min(index + 2, work.stop - 1)]
         for column in columns(weight):
-            w, g = take(weight, gradient, row, column, scale, decay)
+            prefetch(squares, later, column)  # a table's rows are scattered, and these were last used long ago
+            prefetch(weight, later, column)
+            w = load(weight, row, column)
+            g = take(gradient, index, column) * scale + w * decay
             store(weight, row, column, w - g * rate / (sqrt(blend(squares, row, column, 1.0, g * g)) + eps))
 
 
@@ -89,7 +93,8 @@ def rmsprop(
     for index in rows_to_update(work, factors):
         row = rows[index]
         for column in columns(weight):
-            w, g = take(weight, gradient, row, column, scale, decay)
+            w = load(weight, row, column)
+            g = take(gradient, index, column) * scale + w * decay
             change = g / (sqrt(blend(squares, row, column, alpha, g * g * (1 - alpha))) + eps)
             if momentum:
                 change = blend(velocity, row, column, momentum, change)
@@ -105,7 +110,8 @@ def adam(
     for index in rows_to_update(work, factors):
         row = rows[index]
         for column in columns(weight):
-            w, g = take(weight, gradient, row, column, scale, decay)
+            w = load(weight, row, column)
+            g = take(gradient, index, column) * scale + w * decay
             m = blend(mean, row, column, beta1, g * (1 - beta1))
             v = blend(squares, row, column, beta2, g * g * (1 - beta2))
             store(weight, row, column, w * kept - m * rate / (sqrt(v) * unbias + eps))

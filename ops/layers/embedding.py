@@ -8,12 +8,9 @@ import numpy as np
 from ops.errors import InputError
 from ops.initialisers import Init
 from ops.kernels import rows as row_kernels
-from ops.kernels.cpu import LANES
 from ops.kernels.lanes import (
     Work,
-    add_to,
     columns,
-    load,
     share,
     splat,
     store,
@@ -89,8 +86,9 @@ class Embedding(Op, name="embedding"):
 
         def to_table(d_distinct: Array) -> None:
             table = weights["weight"]
-            plan.call(add_to_rows, distinct.rows, table.grad, d_distinct, found)
-            plan.call(touch, distinct.rows, found, table.is_touched, table.touched, table.touched_span, cost=0)
+            places = plan.integers(distinct.rows.capacity)
+            plan.call(touch, distinct.rows, places, found, table.place, table.touched, table.touched_span, cost=0)
+            plan.call(row_kernels.add_to_rows, distinct.rows, table.row_grads, d_distinct, places)
 
         out = Value(ids.rows, width, plan.wanted, make=make, distinct=(distinct, index))
         plan.on_backward(distinct, to_table)
@@ -120,15 +118,11 @@ def one_hot(work: Work, out: Array, ids: Array) -> None:
             out[row, ids[row]] = 1.0
 
 
-def add_to_rows(work: Work, table: Array, source: Array, distinct_ids: Array) -> None:
-    for row in share(work):
-        entry = distinct_ids[row]
-        for column in range(0, table.shape[1] if entry >= 0 else 0, LANES):
-            add_to(table, entry, column, load(source, row, column))
-
-
-def touch(work: Work, ids: Array, is_touched: Array, touched: Array, count: Array) -> None:
+def touch(work: Work, places: Array, ids: Array, place: Array, touched: Array, count: Array) -> None:
+    """Find or make each id's row among the table's gradients."""
     for row in range(work.stop):
-        if ids[row] >= 0 and not is_touched[ids[row]]:
-            is_touched[ids[row]], touched[count[1]] = 1, ids[row]
+        if ids[row] >= 0 and not place[ids[row]]:
+            touched[count[1]] = ids[row]
             count[1] += 1
+            place[ids[row]] = count[1]
+        places[row] = place[ids[row]] - 1 if ids[row] >= 0 else -1

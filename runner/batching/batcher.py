@@ -18,6 +18,9 @@ from runner.batching.table import table
 from runner.batching.windows import Window, Windows
 from runner.data.examples import Examples
 
+# A training step pushes this code out of the processor's caches, so batches are made several at a time.
+BURST_BATCHES, BURST_BYTES = 16, 150_000
+
 
 class Batcher:
     """An epoch is a pure function of the seed and its number, so a run can resume anywhere in it."""
@@ -48,11 +51,17 @@ class Batcher:
 
     def epoch(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
         plan = self._plan(epoch)
+        ready: list[Batch] = []
+        size = 0
         for index in range(skip, len(plan)):
-            batch = self._assemble(plan[index])
+            ready.append(batch := self._assemble(plan[index]))
             if self._dropped:
                 self._drop_words(batch, np.random.default_rng([self.seed, epoch, index]))
-            yield batch
+            size += sum(values.nbytes for values in (*batch.values.values(), *batch.origins.values()))
+            if len(ready) == BURST_BATCHES or size > BURST_BYTES:
+                yield from ready
+                ready, size = [], 0
+        yield from ready
 
     def largest(self) -> Batch:
         """A batch about as large as any, to size the buffers by."""

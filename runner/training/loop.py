@@ -12,6 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from ops.errors import InputError, RunError, suggest
+from ops.kernels.buffers import return_freed_memory
 from ops.kernels.cache import compile_seconds
 from ops.network import Network
 from ops.optimizer import Optimizer
@@ -57,6 +58,9 @@ class Trainer:
 
     def prepare(self) -> None:
         self.network.prepare(self.batcher.largest(), True)
+        if first := next(self.batcher.epoch(self.progress.epoch), None):
+            self.network.warm_up(first)
+        return_freed_memory()
 
     def train(self, curves: Curves, stop: StopRequest) -> None:
         """Runs to the end, and leaves the best weights in the model. Saves before it raises `Stopped`."""
