@@ -3,4 +3,4 @@ model: char_rnn
 data: shakespeare
 batching: {strategy: stateful, size: 32, steps: 64}
 optimizer: {name: adam, lr: 2e-3}
-trainer: {epochs: 1, clip_norm: 5}
+trainer: {epochs: 1, clip_norm: 5, validate_every: 1000000}  # like the peers, it saves nothing while it is timed

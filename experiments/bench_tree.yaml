@@ -8,4 +8,4 @@ model:
 data: {name: sst, fields: {words: {lower: false, min_count: 1, word_dropout: 0}}}
 batching: {strategy: levels, size: 25}
 optimizer: {name: adagrad, lr: 0.05}
-trainer: {epochs: 3}
+trainer: {epochs: 3, validate_every: 1000000}  # like the peers, it saves nothing while it is timed

@@ -26,20 +26,28 @@ def product(
 ) -> Call:
     """`x` times weights of one shape, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
     depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
+    if len(weights) == 1 and backward == weights[0].table:
+        panels = weights[0].data  # already the right way round
+    else:
+        panels = _packed(plan, weights, depth, vectors, backward)
+    mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
+    arguments = (out, x, panels, out if bias is None else bias, mode, scratch)
+    # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
+    return Call(matmul.multiply, rows, arguments, depth * vectors, 2 * sum(weight.data.size for weight in weights))
+
+
+def _packed(plan: Plan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
     width = matmul.panel_vectors(vectors)
     panels = plan.matrix(-(-vectors // width) * depth, width * LANES)
     for index, weight in enumerate(weights):
-        first, stored = index * padded(weight.shape[0]), weight.data
+        first, (rows, columns) = index * padded(weight.shape[0]), weight.data.shape
         if backward == weight.table:
-            copy = Call(matmul.pack, span(padded(stored.shape[1]) // LANES), (panels, depth, stored, first), 4 * depth)
+            copy = Call(matmul.pack, span(rows), (panels, depth, weight.data, first), columns)
         else:
-            arguments = (panels, depth, weight.whole, stored.shape[1], first)
-            copy = Call(matmul.pack_transposed, span(padded(len(stored)) // LANES), arguments, 6 * stored.shape[1])
+            arguments = (panels, depth, weight.whole, columns, first)
+            copy = Call(matmul.pack_transposed, span(padded(rows) // LANES), arguments, LANES * columns)
         plan.packing[plan.path].append(copy)
-    mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
-    arguments_ = (out, x, panels, out if bias is None else bias, mode, scratch)
-    # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
-    return Call(matmul.multiply, rows, arguments_, depth * vectors, 2 * sum(weight.data.size for weight in weights))
+    return panels
 
 
 def weight_gradient(rows: Array, weight: Weight, x: Array, d_out: Array) -> Call:

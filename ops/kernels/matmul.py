@@ -1,10 +1,10 @@
-"""Matrix multiplies. A weight is stored as [inputs, outputs], and packed into panels as wide as a register tile.
+"""Matrix multiplies. A weight is stored as [inputs, outputs], and read in panels as wide as a register tile.
 
 Dimensions: R rows of data, K the depth that is summed over, N output columns.
 """
 
 from ops.kernels.cpu import LANES, TILE_ROWS, TILE_VECTORS
-from ops.kernels.lanes import Work, address, inline, load, outline, share, store, tile, transpose
+from ops.kernels.lanes import Work, address, columns, inline, load, outline, share, store, tile, transpose
 from ops.structure import Array
 
 ROW_BLOCK = 16 * TILE_ROWS  # with one block of a panel, these rows stay in the second-level cache
@@ -54,59 +54,58 @@ def sweep(
 
 
 def multiply(work: Work, out: Array, x: Array, panels: Array, bias: Array, mode: int, scratch: int) -> None:
-    """out[R, N] = x[R, K] @ panels, plus `out` or `bias` as `mode` says."""
-    depth, vectors, span = x.shape[1], (out.shape[1] + LANES - 1) // LANES, panels.shape[1] // LANES
-    blocks = (depth + DEPTH_BLOCK - 1) // DEPTH_BLOCK
+    """out[R, N] = x[R, K] @ panels, plus `out` or `bias` as `mode` says. The panels are stacked, or side by side."""
+    depth, vectors = x.shape[1], (out.shape[1] + LANES - 1) // LANES
+    span, blocks = panel_vectors(vectors), (depth + DEPTH_BLOCK - 1) // DEPTH_BLOCK
+    down, across = (0, span * LANES) if len(panels) == depth else (depth, 0)
     # Threads split the larger side, so that each reads only its share of it.
     by_rows = work.stop - work.start >= out.shape[1]
     mine = share(work) if by_rows else range(work.start, work.stop)
     for top in range(mine.start, mine.stop, ROW_BLOCK):
         rows = min(ROW_BLOCK, mine.stop - top)
-        for first in range(0, vectors, span):
+        for panel in range((vectors + span - 1) // span):
+            first = panel * span
             width = min(span, vectors - first)
             low, high = (0, rows) if by_rows else panel_share(work, vectors, first, width, rows)
             for index in range(blocks if high > low else 0):
-                k, k_end = depth * index // blocks, depth * (index + 1) // blocks
-                panel_row, how = first // span * depth + k, ADD if index else mode
+                k, k_end, how = depth * index // blocks, depth * (index + 1) // blocks, ADD if index else mode
+                next_panel, next_k = (panel, k_end) if k_end < depth else (panel + 1, 0)
                 sweep(
                     out, top + low + work.shift * scratch, first * LANES, high - low, width, x, top + low, k,
-                    panels, panel_row, 0, k_end - k,
-                    bias if how == BIAS else out, how, address(panels, panel_row + k_end - k, 0),
+                    panels, panel * down + k, panel * across, k_end - k,
+                    bias if how == BIAS else out, how, address(panels, next_panel * down + next_k, next_panel * across),
                 )  # fmt: skip
 
 
 def weight_gradient(work: Work, gradient: Array, x_transposed: Array, d_out: Array) -> None:
-    """gradient[K, N] += x_transposed[K, R] @ d_out[R, N], with neither operand copied."""
+    """gradient[K, N] += x_transposed[K, R] @ d_out[R, N], with neither operand copied.
+
+    Threads split K, as the optimiser and `pack` do, so that each part of a weight stays in one core's cache.
+    """
     vectors = (gradient.shape[1] + LANES - 1) // LANES
     span, rows = panel_vectors(vectors), work.stop - work.start
+    low, high = len(gradient) * work.part // work.parts, len(gradient) * (work.part + 1) // work.parts
     blocks = (rows + GRADIENT_BLOCK - 1) // GRADIENT_BLOCK
-    for index in range(blocks):
+    for index in range(blocks if high > low else 0):
         top, bottom = work.start + rows * index // blocks, work.start + rows * (index + 1) // blocks
         for first in range(0, vectors, span):
-            width = min(span, vectors - first)
-            low, high = panel_share(work, vectors, first, width, x_transposed.shape[0])
-            if high > low:
-                last = (first + width) * work.parts >= vectors * (work.part + 1)
-                restart = vectors * work.part // work.parts // span * span
-                following = address(d_out, bottom if last else top, (restart if last else first + width) * LANES)
-                sweep(
-                    gradient, low, first * LANES, high - low, width, x_transposed, low, top,
-                    d_out, top, first * LANES, bottom - top, gradient, ADD, following,
-                )  # fmt: skip
+            last = first + span >= vectors
+            following = address(d_out, bottom, 0) if last else address(d_out, top, (first + span) * LANES)
+            sweep(
+                gradient, low, first * LANES, high - low, min(span, vectors - first), x_transposed, low, top,
+                d_out, top, first * LANES, bottom - top, gradient, ADD, following,
+            )  # fmt: skip
 
 
 def pack(work: Work, panels: Array, depth: int, weight: Array, first_column: int) -> None:
-    """Copy weight[K, N] to the columns from `first_column` on. The span counts vectors of N."""
-    width, mine = panels.shape[1], share(work)
-    vector = mine.start
-    while vector < mine.stop:
-        column = first_column + vector * LANES
-        top, left = column // width * depth, column % width
-        count = min((width - left) // LANES, mine.stop - vector)
-        for k in range(depth):
-            for j in range(count):
-                store(panels, top + k, left + j * LANES, load(weight, k, (vector + j) * LANES))
-        vector += count
+    """Copy rows of weight[K, N] to the columns from `first_column` on."""
+    width = panels.shape[1]
+    first_top, first_left = first_column // width * depth, first_column % width
+    for k in share(work):
+        top, left = first_top + k, first_left
+        for column in columns(weight):
+            store(panels, top, left, load(weight, k, column))
+            top, left = (top + depth, 0) if left + LANES == width else (top, left + LANES)
 
 
 def pack_transposed(work: Work, panels: Array, depth: int, weight: Array, outputs: int, first_row: int) -> None:

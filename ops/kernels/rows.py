@@ -48,9 +48,14 @@ def scatter_add(work: Work, out: Array, source: Array, index: Array) -> None:
     """out[index[r]] += source[r]. Each part owns some rows of `out`, so no sum depends on timing."""
     for row in range(work.start, work.stop):
         target = index[row]
-        if target >= 0 and target % work.parts == work.part:
-            for column in columns(out):
-                add_to(out, target, column, load(source, row, column))
+        if target < 0 or target % work.parts != work.part:
+            continue
+        following = row + 1
+        while following < work.stop and index[following] % work.parts != work.part:
+            following += 1
+        for column in columns(out):
+            prefetch(source, following, column)
+            add_to(out, target, column, load(source, row, column))
 
 
 def add_to_rows(work: Work, out: Array, source: Array, index: Array) -> None:

@@ -41,6 +41,8 @@ class CrossEntropy(Loss, name="cross_entropy"):
         given = self.class_weights
         if given is not None and (len(given) != scores.width or not all(0 <= each < 1e30 for each in given)):
             raise InputError(f"class_weights needs {scores.width} numbers, each 0 or more.", "class_weights")
+        if given is not None and not any(given):
+            raise InputError("class_weights are all 0, which leaves nothing to learn.", "class_weights")
         return Shape(scores.level, (1,))
 
     def count(self, target: Array) -> float:

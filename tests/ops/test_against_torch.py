@@ -1,4 +1,4 @@
-"""From the same weights: losses and gradients within 1e-5 of the largest value, and weights after 20 steps within 1e-3."""
+"""From the same weights: loss and gradients within 1e-5 of the largest value, weights after 20 steps within 1e-3."""
 
 import numpy as np
 import pytest
@@ -101,7 +101,12 @@ def norm(x, w):
 
 CASES = [
     *(
-        ("recurrence", "x", {"cell": cell(k), "size": 9, "layers": 2, "direction": "both"}, lambda w, k=k: builtin_rnn(k, w, w["x"], LENGTHS, 2, True))
+        (
+            "recurrence",
+            "x",
+            {"cell": cell(k), "size": 9, "layers": 2, "direction": "both"},
+            lambda w, k=k: builtin_rnn(k, w, w["x"], LENGTHS, 2, True),
+        )
         for k in GATES
     ),
     ("layer_norm", "x", {}, lambda w: F.layer_norm(w["x"], (6,), w["rnn.weight"], w["rnn.bias"])),
@@ -112,17 +117,31 @@ CASES = [
     ("softmax", "x", {}, lambda w: w["x"].softmax(1)),
     ("pool", "x", {"mode": "max"}, lambda w: each(w["x"], lambda s: s.amax(0, True))),
     ("pool", "x", {"mode": "mean"}, lambda w: each(w["x"], lambda s: s.mean(0, True))),
-    ("conv1d", "x", {"size": 4}, lambda w: each(w["x"], lambda s: F.conv1d(s.T, w["rnn.weight"], w["rnn.bias"], padding=1).T)),
-    ("conv2d", "image", {"size": 4, "stride": 2, "padding": 1}, lambda w: F.conv2d(w["image"], w["rnn.weight"], w["rnn.bias"], 2, 1)),
+    (
+        "conv1d",
+        "x",
+        {"size": 4},
+        lambda w: each(w["x"], lambda s: F.conv1d(s.T, w["rnn.weight"], w["rnn.bias"], padding=1).T),
+    ),
+    (
+        "conv2d",
+        "image",
+        {"size": 4, "stride": 2, "padding": 1},
+        lambda w: F.conv2d(w["image"], w["rnn.weight"], w["rnn.bias"], 2, 1),
+    ),
     ("pool2d", "image", {}, lambda w: F.max_pool2d(w["image"], 2)),
     ("pool2d", "image", {"mode": "mean", "kernel": 3, "stride": 2}, lambda w: F.avg_pool2d(w["image"], 3, 2)),
     ("flatten", "image", {}, lambda w: w["image"].flatten(1)),
     ("mse", "x y", {}, lambda w: F.mse_loss(w["x"], w["y"], reduction="none").mean(1, True)),
     (
-        "binary_cross_entropy", "x y", {"positive_weight": 3.0},
-        lambda w: F.binary_cross_entropy_with_logits(w["x"], w["y"].detach(), reduction="none", pos_weight=torch.tensor(3.0)).mean(1, True),
+        "binary_cross_entropy",
+        "x y",
+        {"positive_weight": 3.0},
+        lambda w: F.binary_cross_entropy_with_logits(
+            w["x"], w["y"].detach(), reduction="none", pos_weight=torch.tensor(3.0)
+        ).mean(1, True),
     ),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("op", "inputs", "options", "theirs"), CASES, ids=[case[0] for case in CASES])

@@ -73,3 +73,38 @@ def test_ids_are_checked_against_an_empty_vocabulary():
 def test_an_eps_that_kernels_take_as_zero_is_refused(owner, eps):
     with pytest.raises(InputError, match="eps must be at least"):
         owner(eps=eps)
+
+
+def test_warming_up_leaves_no_trace():
+    fields = {"word": ids(WORDS, 9)}
+    nodes = graph(
+        fields,
+        embed=("embedding", "word", {"size": 4}),
+        norm=("batch_norm", "embed", {}),
+        rnn=("recurrence", "norm", {"cell": cell("gru"), "size": 9}),
+        loss=("cross_entropy", "rnn word", {}),
+    )
+
+    def trained(warm):
+        rng = np.random.default_rng(0)
+        weights, batches = random_weights(nodes, rng), [random_batch(fields, rng, [3, 4]) for _ in range(3)]
+        network, lanes = Network(nodes, weights), np.arange(2)
+        for batch in batches:
+            batch.layouts["words"] = replace(batch.layouts["words"], carry_in=lanes, carry_out=lanes)
+        network.forward(batches[0])
+        if warm:
+            network.warm_up(batches[1])
+        network.accumulate([batches[2]], 0)
+        return weights.arrays(), {name: weight.gradient() for name, weight in weights.items()}, network.state()
+
+    np.testing.assert_equal(trained(True), trained(False))
+
+
+@pytest.mark.parametrize("class_weights", [[0] * 9, [1] * 8, [-1] + [1] * 8, [float("nan")] * 9])
+def test_class_weights_that_cannot_work_are_refused(class_weights):
+    with pytest.raises(InputError, match="class_weights"):
+        graph(
+            FIELDS,
+            embed=("embedding", "word", {"size": 9}),
+            loss=("cross_entropy", "embed word", {"class_weights": class_weights}),
+        )

@@ -81,9 +81,7 @@ def test_random_cell(seed):
 
 def test_fuzzed_equations_give_a_cell_or_a_clear_error():
     rng, accepted = np.random.default_rng(0), 0
-    pieces = "x h W @ prev .h .q ( ) + * - 1 1e99 tanh( sum( child , ** [ ] ' lambda : é \0 \n __import__( if".split(
-        " "
-    )
+    pieces = [*"xhW@()+*-1,[]':é\0\n", "prev", ".h", ".q", "1e99", "tanh(", "sum(", "child", "**", "lambda", "open("]
     for _ in range(4000):
         text = "W @ x + " + " ".join(rng.choice(pieces, rng.integers(1, 6)))
         try:
