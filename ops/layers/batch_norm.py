@@ -23,14 +23,7 @@ from ops.kernels.lanes import (
     store,
 )
 from ops.kernels.maths import INFINITY, SMALLEST_EPS
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    Parameter,
-    option,
-)
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape
 from ops.weights import Weight

@@ -6,14 +6,7 @@ import numpy as np
 
 from ops.errors import InputError
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import (
-    Work,
-    add_to,
-    columns,
-    load,
-    share,
-    store,
-)
+from ops.kernels.lanes import Work, add_to, columns, load, share, store
 from ops.layers.base import Arrays, Context, numbers
 from ops.levels import LevelBuffers
 from ops.plan import Plan, Value

@@ -7,12 +7,7 @@ import numpy as np
 
 from ops.errors import InputError
 from ops.kernels import rows as row_kernels
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-)
+from ops.layers.base import Arrays, Context, Named, Op
 from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

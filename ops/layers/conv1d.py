@@ -5,17 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.kernels.lanes import (
-    Work,
-)
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    at_least,
-    option,
-    sequences,
-)
+from ops.kernels.lanes import Work
+from ops.layers.base import Arrays, Context, Named, at_least, option, sequences
 from ops.layers.dense import Affine
 from ops.layers.patches import build_patches
 from ops.plan import Plan, Value

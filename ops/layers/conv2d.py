@@ -6,13 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.errors import InputError
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    at_least,
-    option,
-)
+from ops.layers.base import Arrays, Context, Named, at_least, option
 from ops.layers.dense import Affine
 from ops.layers.patches import build_patches, window_origins, windowed
 from ops.plan import Plan, Value

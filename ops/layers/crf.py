@@ -8,31 +8,10 @@ import numpy as np
 
 from ops.initialisers import ZERO
 from ops.kernels.cpu import LANES
-from ops.kernels.lanes import (
-    Work,
-    add_to,
-    columns,
-    if_less,
-    inline,
-    keep,
-    load,
-    share,
-    splat,
-    store,
-    total,
-)
+from ops.kernels.lanes import Work, add_to, columns, if_less, inline, keep, load, share, splat, store, total
 from ops.kernels.maths import INFINITY, exp
 from ops.kernels.program import span
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Loss,
-    Named,
-    Parameter,
-    class_scores,
-    log_softmax,
-    sequences,
-)
+from ops.layers.base import Arrays, Context, Loss, Named, Parameter, class_scores, log_softmax, sequences
 from ops.layers.softmax import exponentiate
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

@@ -7,23 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.errors import InputError
-from ops.kernels.lanes import (
-    Work,
-    columns,
-    keep,
-    load,
-    put,
-    share,
-)
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Loss,
-    Named,
-    class_scores,
-    log_softmax,
-    option,
-)
+from ops.kernels.lanes import Work, columns, keep, load, put, share
+from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option
 from ops.layers.softmax import exponentiate
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

@@ -7,16 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.initialisers import ZERO, by_fan_in
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    Parameter,
-    at_least,
-    option,
-    vectors,
-)
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, vectors
 from ops.layers.formula import Activation, activate, build_activation
 from ops.plan import Plan, Value
 from ops.products import linear

@@ -5,23 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ops.errors import InputError
-from ops.kernels.lanes import (
-    Work,
-    columns,
-    if_less,
-    inline,
-    load,
-    put,
-    share,
-    uniform,
-)
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    option,
-)
+from ops.kernels.lanes import Work, columns, if_less, inline, load, put, share, uniform
+from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.plan import Plan, Value
 from ops.structure import Array
 from ops.weights import Weight

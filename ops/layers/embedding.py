@@ -8,23 +8,9 @@ import numpy as np
 from ops.errors import InputError
 from ops.initialisers import Init
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import (
-    Work,
-    columns,
-    share,
-    splat,
-    store,
-)
+from ops.kernels.lanes import Work, columns, share, splat, store
 from ops.kernels.program import span
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    Parameter,
-    at_least,
-    option,
-)
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option
 from ops.levels import Rows
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

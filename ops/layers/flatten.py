@@ -5,13 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ops.fields import pixels_to_planes, planes_to_pixels
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    numbers,
-)
+from ops.layers.base import Arrays, Context, Named, Op, numbers
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape
 from ops.weights import Weight

@@ -13,13 +13,7 @@ from ops.cells.expression import Expression, convert, parse_syntax, walk
 from ops.cells.interpreter import Interpreter
 from ops.cells.widths import SIZE
 from ops.errors import InputError
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    option,
-)
+from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

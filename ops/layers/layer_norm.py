@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ops.initialisers import ONE, ZERO
-from ops.layers.base import (
-    Parameter,
-)
+from ops.layers.base import Parameter
 from ops.layers.formula import Elementwise
 from ops.structure import Shape
 

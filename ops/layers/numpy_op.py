@@ -7,12 +7,7 @@ import numpy as np
 
 from ops.errors import RunError
 from ops.fields import shown
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-)
+from ops.layers.base import Arrays, Context, Named, Op
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape
 from ops.weights import Weight

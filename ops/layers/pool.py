@@ -25,16 +25,7 @@ from ops.kernels.lanes import (
     total,
 )
 from ops.kernels.maths import INFINITY, maximum
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    Parameter,
-    log_softmax,
-    option,
-    sequences,
-)
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, log_softmax, option, sequences
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape
 from ops.weights import Weight

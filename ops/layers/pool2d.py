@@ -6,25 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from ops.kernels.lanes import (
-    Work,
-    add_to,
-    columns,
-    if_less,
-    load,
-    share,
-    splat,
-    store,
-)
+from ops.kernels.lanes import Work, add_to, columns, if_less, load, share, splat, store
 from ops.kernels.maths import maximum
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    at_least,
-    option,
-)
+from ops.layers.base import Arrays, Context, Named, Op, at_least, option
 from ops.layers.patches import window_origins, windowed
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

@@ -12,23 +12,9 @@ from ops.cells.interpreter import Interpreter
 from ops.cells.schedule import Schedule
 from ops.errors import InputError
 from ops.initialisers import ZERO
-from ops.kernels.lanes import (
-    Work,
-    add_to,
-    columns,
-    load,
-    share,
-    store,
-)
+from ops.kernels.lanes import Work, add_to, columns, load, share, store
 from ops.kernels.rows import zero_listed
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Parameter,
-    option,
-    sequences,
-)
+from ops.layers.base import Arrays, Context, Named, Parameter, option, sequences
 from ops.layers.cell_op import CellOp
 from ops.layers.concat import build_concat
 from ops.plan import LANES_KEY, Carried, Plan, Value

@@ -11,20 +11,9 @@ from ops.cells.interpreter import Interpreter
 from ops.cells.schedule import Schedule
 from ops.errors import InputError
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import (
-    Work,
-    columns,
-    splat,
-    store,
-)
+from ops.kernels.lanes import Work, columns, splat, store
 from ops.kernels.program import span
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Parameter,
-    vectors,
-)
+from ops.layers.base import Arrays, Context, Named, Parameter, vectors
 from ops.layers.cell_op import CellOp
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape

@@ -7,28 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.errors import InputError
-from ops.kernels.lanes import (
-    Work,
-    columns,
-    keep,
-    load,
-    put,
-    share,
-    splat,
-    store,
-    total,
-)
+from ops.kernels.lanes import Work, columns, keep, load, put, share, splat, store, total
 from ops.kernels.maths import sigmoid, softplus
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Loss,
-    Named,
-    aligned_scores,
-    at_least,
-    labelled,
-    option,
-)
+from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, at_least, labelled, option
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape
 from ops.weights import Weight

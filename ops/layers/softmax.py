@@ -5,29 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.kernels.lanes import (
-    Work,
-    columns,
-    if_less,
-    inline,
-    keep,
-    largest,
-    load,
-    put,
-    share,
-    splat,
-    store,
-    total,
-)
+from ops.kernels.lanes import Work, columns, if_less, inline, keep, largest, load, put, share, splat, store, total
 from ops.kernels.maths import INFINITY, exp
-from ops.layers.base import (
-    Arrays,
-    Context,
-    Named,
-    Op,
-    log_softmax,
-    vectors,
-)
+from ops.layers.base import Arrays, Context, Named, Op, log_softmax, vectors
 from ops.plan import Plan, Value
 from ops.structure import Array, Shape
 from ops.weights import Weight
