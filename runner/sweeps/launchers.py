@@ -4,8 +4,10 @@ Hydra's launcher plug-ins supply the settings, but not the loop. Theirs stop wai
 workers before they save, and store the command line with its passwords.
 """
 
+import functools
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -84,7 +86,7 @@ class Launcher:
             (ticket.folder / STARTED).unlink(missing_ok=True)
         try:
             pool = Parallel(n_jobs=workers, batch_size=1, return_as="generator_unordered")
-            for number, status in pool(delayed(_numbered)(*item) for item in list(waiting.items())):
+            for number, status in pool(delayed(_numbered)(*item, os.getpid()) for item in list(waiting.items())):
                 done(waiting.pop(number), status)
         except BrokenProcessPool:
             if self.stop_file.exists():
@@ -133,8 +135,23 @@ class Launcher:
                 done(ticket, None)
 
 
-def _numbered(number: int, ticket: Ticket) -> tuple[int, int | None]:
-    return number, run_in_worker(ticket)
+def _numbered(number: int, ticket: Ticket, sweep_pid: int) -> tuple[int, int | None]:
+    """Left alone, the workers of a killed sweep would train on unseen, and then take the jobs in joblib's queue."""
+    _stop_with(sweep_pid)
+    status = run_in_worker(ticket)
+    if os.getppid() != sweep_pid:
+        os._exit(1)
+    return number, status
+
+
+@functools.cache  # once for each worker
+def _stop_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os.kill(os.getpid(), signal.SIGTERM)  # a job saves first, and an idle worker just ends
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

@@ -72,6 +72,24 @@ def test_an_interrupted_sweep_saves_and_goes_on(run_cli, tmp_path, send, number)
     assert weights(tmp_path / "s/1") == weights(run_cli(*TINY, "seed=2").folder)
 
 
+def test_the_workers_of_a_killed_sweep_save_and_end(tmp_path):
+    (tmp_path / "hook.py").write_text(AT_STEP_3.format("Path(f'at-{os.getpid()}').touch()"))
+    words = ["-m", *TINY, "seed=1,2,3", *PARALLEL, "plugins=[hook.py]", "hydra.sweep.dir=s"]
+    command = [sys.executable, "-m", "runner", *words, "trainer.max_steps=1000000000"]
+    with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, stdout=subprocess.PIPE) as process:
+        while len(list(tmp_path.glob("at-*"))) < 2 and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+        try:
+            process.communicate(timeout=60)  # the pipe closes when the last process that inherited it ends
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    jobs = job_results(tmp_path / "s")
+    assert [job["status"] for job in jobs.values()] == ["interrupted"] * 2
+    assert all(load_checkpoint(tmp_path / "s" / name, "last").step == job["steps"] for name, job in jobs.items())
+
+
 def test_a_job_that_kills_its_worker_does_not_stop_the_rest(run_process, tmp_path):
     (tmp_path / "die.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGKILL)")
     sweep = run_process("-m", *TINY, "plugins=[],[die.py]", "seed=1,2", *PARALLEL)
