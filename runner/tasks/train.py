@@ -10,7 +10,7 @@ from runner.training.checkpoint import Checkpoint, list_checkpoints, load_checkp
 from runner.training.config import higher_is_better
 from runner.training.console import say
 from runner.training.folder import RunFolder, claim
-from runner.training.locate import last_unless_refused
+from runner.training.locate import is_run_id, last_unless_refused
 from runner.training.resuming import stored_config
 
 
@@ -33,7 +33,7 @@ def run(job: Job, result: Result) -> None:
             job.folder,
             job.run_name or config.name,
             config.name,
-            run_id=saved.training.run_id if saved and saved.training else None,
+            run_id=_run_to_continue(config.resume, saved),
             tags={"sweep": job.sweep, "group": job.group},
             continues=resumed if resumed and resumed.is_dir() else None,
         )
@@ -55,6 +55,13 @@ def run(job: Job, result: Result) -> None:
                 starting.close()
             tracker.finish(result.status)
             result.run_id = tracker.run_id
+
+
+def _run_to_continue(reference: str | None, saved: Checkpoint | None) -> str | None:
+    """A typed id comes first: a checkpoint that was saved before MLflow answered doesn't know its run."""
+    if reference and is_run_id(reference):
+        return reference
+    return saved.training.run_id if saved and saved.training else None
 
 
 def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:

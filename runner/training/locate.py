@@ -30,12 +30,16 @@ def find_run(reference: str, tracking_config: TrackingConfig) -> Path:
             return path
     except OSError as error:
         raise InputError(f"can't open {reference}: {error.strerror}.") from error
-    if re.fullmatch("[0-9a-f]{32}", reference):
+    if is_run_id(reference):
         from runner.tracking.lookup import run_folder
 
         return run_folder(tracking_config, reference)
     problem = "holds no training run" if path.is_dir() else "doesn't exist"
     raise InputError(f"{reference} {problem}. Give a training run's output folder, its MLflow run id, or `last`.")
+
+
+def is_run_id(reference: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", reference) is not None and not is_run(Path(reference))
 
 
 def is_run(folder: Path) -> bool:

@@ -91,6 +91,19 @@ def test_the_printed_link_shows_a_sweep_with_its_curves_and_graph(tmp_path):
     assert not answers(link.partition("/#")[0]), "the server outlived task=ui"
 
 
+def test_a_run_saved_before_mlflow_answered_resumes_by_id_without_its_folder(run_cli, tmp_path, monkeypatch):
+    write_reviews(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Tracker, "_start_helper", lambda self: None)
+        first = run_cli(*TRAIN, "trainer.max_steps=2")
+    assert run_cli("task=sync").status == 0
+    client = store.open_client(TrackingConfig().address)
+    [run] = client.search_runs([client.get_experiment_by_name("classify_text").experiment_id])
+    shutil.rmtree(first.folder)
+    resumed = run_cli(f"resume={run.info.run_id}", "trainer.max_steps=4", "hydra.run.dir=resumed")
+    assert (resumed.result["steps"], resumed.result["run_id"]) == (4, run.info.run_id), resumed.output
+
+
 def test_what_a_server_missed_is_sent_by_sync(config, client, tmp_path, run_cli, capfd):
     port, log = unused_port(), tmp_path / "server.log"
     url = f"http://127.0.0.1:{port}"
