@@ -19,6 +19,7 @@ from runner.training.locate import find_run
 VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
 # An inherited value of the second would silently overrule a typed value of the first.
 OVERRULED_BY = {"trainer.epochs": "trainer.max_steps", "batching.size": "batching.tokens"}
+CHOSEN_KEYS = {"batching": "batching.strategy", "optimizer": "optimizer.name", "schedule": "schedule.name"}
 
 
 @dataclass
@@ -73,6 +74,7 @@ def compose(library: Library, arguments: list[Argument]) -> Request:
     for group in GROUPS:
         if group in choices:
             _replace_group(draft, group, library.chosen({group: choices[group]}) if choices[group] else [])
+    _cite_choices(draft, arguments)
     _add_settings(draft, settings)
     draft.interpolate()
     _tidy(draft)
@@ -132,6 +134,13 @@ def _replace_group(draft: Draft, group: str, files: list[ConfigFile]) -> None:
                     kept[key] = spec[option]
     for key, value in kept.items():
         draft.set(key, value, origins.get(key, key))
+
+
+def _cite_choices(draft: Draft, arguments: list[Argument]) -> None:
+    """When `batching=rows` doesn't fit, the fault is in that word, and not in the file that it selects."""
+    for argument in arguments:
+        if argument.is_choice and (key := CHOSEN_KEYS.get(argument.key)) and draft.get(key) == argument.value():
+            draft.origins[key] = argument.origin
 
 
 def _add_settings(draft: Draft, settings: list[Argument]) -> None:

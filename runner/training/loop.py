@@ -6,6 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import NoReturn
 
@@ -29,6 +30,8 @@ from runner.training.resuming import stored_config
 from runner.training.schedule import rate_factor
 from runner.training.setup import Setup
 from runner.training.signals import Stopped, StopRequest
+
+REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
 
 
 class Trainer:
@@ -101,7 +104,7 @@ class Trainer:
                 raise Stopped
             epochs = progress.epoch + progress.batch / count
             rate = config.optimizer.lr * rate_factor(config.schedule, progress.step, total, epochs, progress.drops)
-            norm = self._step(batches, rate)
+            norm = self._step(batches, rate, curves)
             if progress.batch == count:
                 progress.epoch, progress.batch = progress.epoch + 1, 0
             if curves.stepped(batches, norm, rate):
@@ -118,7 +121,7 @@ class Trainer:
         self._count_time()
         curves.log()
 
-    def _step(self, batches: list[Batch], rate: float) -> float:
+    def _step(self, batches: list[Batch], rate: float, curves: Curves) -> float:
         progress = self.progress
         # To find the source of a NaN, the step must be run again from the state that it started with.
         carried = self.network.state() if self.batcher.strategy == "stateful" else None
@@ -130,7 +133,7 @@ class Trainer:
         if not math.isfinite(norm):
             if carried is not None:
                 self.network.set_state(carried)
-            self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches)
+            self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches, curves)
         for path, (total, count) in losses.items():
             sums = progress.losses[path]
             sums[0] += float(total)
@@ -144,7 +147,7 @@ class Trainer:
     def _validate(self, curves: Curves, stop: StopRequest) -> None:
         progress = self.progress
         progress.validation_due = True  # if it is interrupted, resuming starts with it
-        evaluation = self._evaluate(stop)
+        evaluation = self._evaluate(curves, stop)
         improved = False
         if evaluation:
             improved = progress.validated(self._score(evaluation), self.monitor, self.config.schedule)
@@ -161,7 +164,7 @@ class Trainer:
         extended later goes on exactly as one that never stopped here."""
         progress, closing_best = self.progress, False
         if progress.validated_step != progress.step:
-            evaluation = self._evaluate(stop)
+            evaluation = self._evaluate(curves, stop)
             if evaluation and progress.beaten_by(self._score(evaluation), self.monitor):
                 closing_best, self.best_evaluation = True, evaluation
             curves.validated(evaluation, closing_best)
@@ -172,13 +175,13 @@ class Trainer:
             self.setup.weights.assign(self.best)
             say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
 
-    def _evaluate(self, stop: StopRequest) -> Evaluation | None:
+    def _evaluate(self, curves: Curves, stop: StopRequest) -> Evaluation | None:
         if not self.validates:
             return None
         evaluation = self.evaluator.evaluate("valid", stop)
         if evaluation.broken:
             self.evaluator.network.reset_state()
-            self._diverged("validation loss", self.evaluator.network, [evaluation.broken])
+            self._diverged("validation loss", self.evaluator.network, [evaluation.broken], curves)
         return evaluation
 
     def _score(self, evaluation: Evaluation) -> float:
@@ -203,16 +206,22 @@ class Trainer:
         fingerprints = dict(self.dataset.fingerprints)
         self.folder.save(Checkpoint(self.stored, self.setup.schema, weights, progress.step, fingerprints, state))
 
-    def _diverged(self, what: str, network: Network, batches: list[Batch]) -> NoReturn:
+    def _diverged(self, what: str, network: Network, batches: list[Batch], curves: Curves) -> NoReturn:
         from runner.isolation.blame import blame
 
         step, training = self.progress.step, network is self.network
+        advice = self._advice()
+        # An earlier save is the safer one to keep as the newest, since these weights may have blown up already.
+        if step and not self.folder.latest:
+            with suppress(RunError):  # a weight is not finite, or the disk is full
+                self._save(curves)
+                advice = f"The weights so far are finite, and saved in {self.folder.latest}. {REMEDIES}"
         cause = blame(self.setup.graph, self.setup.weights, network, batches, step, self.folder.path, training)
-        raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{self._advice()}")
+        raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{advice}")
 
     def _advice(self) -> str:
         kept = f"The last good checkpoint is {self.folder.latest}." if self.folder.latest else "Nothing was saved yet."
-        return f"{kept} A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
+        return f"{kept} {REMEDIES}"
 
     def _count_time(self) -> None:
         now = _clock()

@@ -43,6 +43,8 @@ class Session:
         if saved and saved.training:
             trainer.restore(saved.training, saved.weights)
             say(f"Resuming after step {saved.step}.")
+        if job.config.tracking.enabled:  # before the buffers exist, so that Graphviz's process is not in the peak
+            summary.log_picture(tracker, self.setup)
         trainer.prepare()
 
     def run(self) -> None:
@@ -129,4 +131,4 @@ class Session:
     def _log_artifacts(self, batch: Batch | None) -> None:
         if self.config.tracking.enabled:
             summary.log_checkpoint(self.tracker, self.folder.path, self.folder.latest)
-            summary.log_model_views(self.tracker, self.setup, batch, self.folder.path)
+            summary.log_isolation_configs(self.tracker, self.setup, batch, self.folder.path)

@@ -71,12 +71,15 @@ def log_errors(tracker: Tracker, setup: Setup, evaluation: Evaluation) -> None:
             tracker.confusion(f"{prefix}/confusion", scorer.labels, scorer.confusion())
 
 
-def log_model_views(tracker: Tracker, setup: Setup, batch: Batch | None, folder: Path) -> None:
-    """The graph's picture and the isolation configs. They wait until training has freed its memory."""
+def log_picture(tracker: Tracker, setup: Setup) -> None:
     with _optional("the graph's picture"):
         from runner.graph.draw import picture
 
         tracker.bytes(*picture(setup.graph))
+
+
+def log_isolation_configs(tracker: Tracker, setup: Setup, batch: Batch | None, folder: Path) -> None:
+    """They wait until training has freed its memory."""
     if batch is not None:
         with _optional("the isolation configs"):
             from runner.isolation.capture import write_configs
@@ -90,7 +93,7 @@ def log_model_views(tracker: Tracker, setup: Setup, batch: Batch | None, folder:
 def _optional(what: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # The model is trained and saved, and no extra may turn that into a failure.
+    except Exception as error:  # No extra may turn a run into a failure.
         warn(f"couldn't log {what}: {error}")
 
 

@@ -97,6 +97,31 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(run):
     np.testing.assert_equal(load_checkpoint(bad.folder, "last").weights, good)
 
 
+@pytest.mark.parametrize("more", [[], ["trainer.validate_every=1"]])
+def test_a_run_that_diverges_before_its_first_save_keeps_the_steps_it_made(run, more):
+    words = ["+experiment=table", "optimizer=sgd", "optimizer.lr=1e30", *more]
+    bad = run(*words, status=1)
+    saved = load_checkpoint(bad.folder, "last")
+    assert saved.step == bad.result["steps"] > 0 and saved.path.name in bad.output
+    assert all(np.isfinite(array).all() for array in saved.weights.values())
+    assert f"with {saved.step} steps done" in run("resume=last", status=1).output
+
+
+def test_the_picture_is_logged_before_the_first_step(run, monkeypatch):
+    events = []
+    monkeypatch.setattr("runner.tracking.tracker.Tracker._start_helper", lambda self: None)
+    monkeypatch.setattr("runner.tracking.tracker.Tracker.bytes", lambda self, name, *_, **__: events.append(name))
+    monkeypatch.setattr("runner.tracking.tracker.Tracker.ready", lambda self: events.append("training"))
+    run("+experiment=table", "trainer.max_steps=1", "tracking.enabled=true")
+    assert events.index("graph.svg") < events.index("training")
+
+
+@pytest.mark.parametrize("word", ["batching=rows", "schedule=plateau"])
+def test_a_choice_that_does_not_fit_is_cited_rather_than_its_file(run, word):
+    output = run("+experiment=text", "data.valid_fraction=0", word, status=2).output
+    assert f"Error: override {word}: " in output and ".yaml" not in output
+
+
 def test_a_metric_that_the_model_lacks_is_refused_before_training(run):
     outcome = run("+experiment=text", "trainer.monitor=span_f1", status=2)
     assert "perplexity" in outcome.output and outcome.result["steps"] == 0
