@@ -2,6 +2,6 @@
 model: char_rnn
 data: pydoc
 batching: {strategy: stateful, size: 32, steps: 64}
-optimizer: {name: adam, lr: 4e-3}
+optimizer: {name: adam, lr: 7e-3}
 schedule: cosine
-trainer: {epochs: 12, clip_norm: 5}
+trainer: {epochs: 16, clip_norm: 5}
