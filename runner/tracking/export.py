@@ -15,6 +15,7 @@ from runner.tracking import store
 from runner.training.checkpoint import MODEL, Checkpoint, write_model
 from runner.training.predicting import Predictor
 
+FORMAT = 1
 SCRIPT = "served_model.py"
 ENVIRONMENT = {
     # Else MLflow copies the working directory's pyproject.toml, and lists the names of API keys that it saw.
@@ -47,6 +48,7 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
             python_model=str(Path(__file__).with_name(SCRIPT)),
             artifacts=artifacts,
             signature=_signature(predictor),
+            metadata={"treadle_format": FORMAT},
             # Treadle is on no package index, so a requirement by that name could only fetch a stranger's code.
             code_paths=_source_paths(),
             pip_requirements=_requirements(),

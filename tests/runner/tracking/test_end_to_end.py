@@ -140,6 +140,7 @@ def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
     exported = run_in(tmp_path, "task=export", "checkpoint=last", "output=model")
     assert exported.status == 0 and "Warning" not in exported.output, exported.output
     assert not [file for file in (tmp_path / "model").rglob("*") if file.suffix in (".pkl", ".toml")]
+    assert "treadle_format: 1" in (tmp_path / "model" / "MLmodel").read_text()
     (tmp_path / "reviews.csv").unlink()
     shutil.rmtree(tmp_path / "outputs")
     (tmp_path / "model").rename(tmp_path / "moved")
