@@ -9,7 +9,8 @@ import numpy as np
 
 from ops.errors import InputError
 from ops.kernels import updates
-from ops.kernels.buffers import matrix
+from ops.kernels.buffers import matrix, padded
+from ops.kernels.cpu import LANES
 from ops.kernels.maths import SMALLEST_EPS
 from ops.kernels.program import Program, span
 from ops.kernels.rows import add_to_rows, fill_zero
@@ -17,6 +18,8 @@ from ops.node import Node
 from ops.plan import make_call
 from ops.structure import Array
 from ops.weights import Weight, Weights
+
+UPDATE_CYCLES = 24  # for each vector of a weight
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,11 @@ class Optimizer:
                 measure.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
                 measure.append(make_call(fill_zero, touched, weight.row_grads))
                 measure.append(make_call(updates.forget_touched, touched, *listing, True, cost=0))
-            measure.append(make_call(updates.add_squares, rows, gradient, squares))
+            # One cost for both calls, so that they split alike and each row stays with one core.
+            cost = UPDATE_CYCLES * padded(weight.data.shape[1]) // LANES
+            measure.append(make_call(updates.add_squares, rows, gradient, squares, cost=cost))
             kernel, extra = self._rule(name, weight)
-            update.append(make_call(kernel, rows, weight.data, gradient, entries, self._factors, *extra))
+            update.append(make_call(kernel, rows, weight.data, gradient, entries, self._factors, *extra, cost=cost))
         finish = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
         self._program = Program([*measure, finish, *update, *forget], threads)
 

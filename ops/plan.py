@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ops.kernels import buffers
 from ops.kernels import rows as row_kernels
 from ops.kernels.cache import Kernel
 from ops.kernels.cpu import LANES
+from ops.kernels.partials import add_partials
 from ops.kernels.program import Call, Entry, span
 from ops.levels import LevelBuffers, Rows
 from ops.node import Node
@@ -126,6 +127,14 @@ class Plan:
 
     def call(self, kernel: Kernel, rows: Rows | Array, *arguments: Any, cost: int | None = None) -> None:
         self.add(make_call(kernel, rows.span if isinstance(rows, Rows) else rows, *arguments, cost=cost))
+
+    def add_apart(self, call: Call, most_rows: int, most_terms: int) -> None:
+        """Add a call whose threads may each take part of a sum into its first argument. See `ops.kernels.partials`."""
+        out, pending = call.arguments[0], self.integers(3)
+        partials = self.matrix(min((self.threads - 1) * most_rows, most_terms // 2), out.shape[1])
+        self.add(replace(call, arguments=(*call.arguments, partials, pending)))
+        if self.threads > 1:
+            self.call(add_partials, pending[:2], out, partials, pending)
 
     def on_backward(self, output: Value, build: Callable[[Array], None]) -> None:
         """`build` gets the gradient of `output`, if there is one, and adds the calls that pass it on."""

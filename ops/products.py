@@ -1,12 +1,14 @@
 """Calls that multiply by weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ops.kernels import matmul
 from ops.kernels import rows as row_kernels
 from ops.kernels.buffers import padded
 from ops.kernels.cpu import LANES
 from ops.kernels.program import Call, span
+from ops.levels import Rows
 from ops.plan import Plan, Value
 from ops.structure import Array
 from ops.weights import Weight
@@ -50,15 +52,21 @@ def _packed(plan: Plan, weights: Sequence[Weight], depth: int, vectors: int, bac
     return panels
 
 
-def weight_gradient(rows: Array, weight: Weight, x: Array, d_out: Array) -> Call:
+def add_weight_gradient(plan: Plan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> None:
     left, right = (d_out, x) if weight.table else (x, d_out)
     size = weight.data.size
-    return Call(matmul.weight_gradient, rows, (weight.grad, left.T, right), size // LANES, 2 * size)
+    call = Call(matmul.weight_gradient, rows.span, (weight.grad, left.T, right), size // LANES, 2 * size)
+    plan.add_apart(call, len(weight.grad), rows.capacity)
 
 
 def linear(plan: Plan, x: Value, weight: Weight, bias: Weight | None) -> Value:
     out = plan.value(x.rows, weight.shape[0])
-    plan.add(product(plan, x.rows.span, out.data, x.data, [weight], bias=bias.data if bias else None))
+    call = product(plan, x.rows.span, out.data, x.data, [weight], bias=bias.data if bias else None)
+    if plan.training and plan.trains and not weight.table:  # the weight changes at every step, and is read in place
+        call = replace(call, kernel=matmul.multiply_apart, arguments=call.arguments[:-1])
+        plan.add_apart(call, x.rows.capacity, x.width)
+    else:
+        plan.add(call)
 
     def backward(d_out: Array) -> None:
         if x.wanted:
@@ -66,7 +74,7 @@ def linear(plan: Plan, x: Value, weight: Weight, bias: Weight | None) -> Value:
             plan.add(product(plan, x.rows.span, d_x, d_out, [weight], backward=True, add=add))
         if not plan.trains:
             return
-        plan.add(weight_gradient(x.rows.span, weight, x.data, d_out))
+        add_weight_gradient(plan, x.rows, weight, x.data, d_out)
         if bias:
             sums = plan.thread_sums(bias)
             plan.call(row_kernels.add_column_sums, x.rows, sums, d_out)

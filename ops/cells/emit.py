@@ -70,7 +70,7 @@ class BoundBlock:
         if self.plan.trains:
             for name, rows, operand, gradient in self.block.matrix_gradients:
                 arrays = self.view(operand), self.view(gradient)
-                self.plan.add(products.weight_gradient(self.rows[rows].span, self.weights[name], *arrays))
+                products.add_weight_gradient(self.plan, self.rows[rows], self.weights[name], *arrays)
         for name in self.block.vectors:
             self.plan.collect(self.weights[name], self.buffers[f"sum:{name}"])
 

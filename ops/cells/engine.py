@@ -9,8 +9,9 @@ from ops.cells.terms import Place, Space
 from ops.cells.widths import INPUT, SIZE
 from ops.kernels import rows as row_kernels
 from ops.kernels.lanes import Work
+from ops.kernels.partials import scatter_add_apart
 from ops.levels import LevelBuffers
-from ops.plan import Plan, Value
+from ops.plan import Plan, Value, make_call
 from ops.structure import Array
 from ops.weights import Weight
 
@@ -85,7 +86,9 @@ class CellRun:
             bound.add_weight_gradients()
             for place, gradient in bound.block.shared_gradients.items():
                 target = hoisted.view(Place("d_hoisted", names.index(place.buffer)))
-                plan.call(row_kernels.scatter_add, schedule.nodes, target, bound.view(gradient), bound.links["source"])
+                arguments = (target, bound.view(gradient), bound.links["source"], self.x.rows.span)
+                call = make_call(scatter_add_apart, schedule.nodes.span, *arguments)
+                plan.add_apart(call, self.x.rows.capacity, schedule.nodes.capacity)
         if self.x.wanted:
             hoisted.buffers["d_x0"], hoisted.adds["d_x0"] = plan.gradient_to_put(self.x)
         for call in hoisted.backward():

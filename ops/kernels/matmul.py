@@ -5,6 +5,7 @@ Dimensions: R rows of data, K the depth that is summed over, N output columns.
 
 from ops.kernels.cpu import LANES, TILE_ROWS, TILE_VECTORS
 from ops.kernels.lanes import Work, address, columns, inline, load, outline, share, store, tile, transpose
+from ops.kernels.partials import split_sum
 from ops.structure import Array
 
 ROW_BLOCK = 16 * TILE_ROWS  # with one block of a panel, these rows stay in the second-level cache
@@ -53,10 +54,13 @@ def sweep(
         done += height
 
 
-def multiply(work: Work, out: Array, x: Array, panels: Array, bias: Array, mode: int, scratch: int) -> None:
-    """out[R, N] = x[R, K] @ panels, plus `out` or `bias` as `mode` says. The panels are stacked, or side by side."""
-    depth, vectors = x.shape[1], (out.shape[1] + LANES - 1) // LANES
-    span, blocks = panel_vectors(vectors), (depth + DEPTH_BLOCK - 1) // DEPTH_BLOCK
+@inline
+def multiply_slice(
+    work: Work, out: Array, shift: int, x: Array, panels: Array, k_first: int, k_stop: int, bias: Array, mode: int
+) -> None:
+    """This part's share of x[R, k_first:k_stop] @ panels, written `shift` rows further down `out`."""
+    depth, vectors, count = x.shape[1], (out.shape[1] + LANES - 1) // LANES, k_stop - k_first
+    span, blocks = panel_vectors(vectors), (count + DEPTH_BLOCK - 1) // DEPTH_BLOCK
     down, across = (0, span * LANES) if len(panels) == depth else (depth, 0)
     # Threads split the larger side, so that each reads only its share of it.
     by_rows = work.stop - work.start >= out.shape[1]
@@ -68,32 +72,59 @@ def multiply(work: Work, out: Array, x: Array, panels: Array, bias: Array, mode:
             width = min(span, vectors - first)
             low, high = (0, rows) if by_rows else panel_share(work, vectors, first, width, rows)
             for index in range(blocks if high > low else 0):
-                k, k_end, how = depth * index // blocks, depth * (index + 1) // blocks, ADD if index else mode
-                next_panel, next_k = (panel, k_end) if k_end < depth else (panel + 1, 0)
+                k, k_end = k_first + count * index // blocks, k_first + count * (index + 1) // blocks
+                next_panel, next_k = (panel, k_end) if k_end < k_stop else (panel + 1, k_first)
+                how = ADD if index else mode
                 sweep(
-                    out, top + low + work.shift * scratch, first * LANES, high - low, width, x, top + low, k,
+                    out, top + low + shift, first * LANES, high - low, width, x, top + low, k,
                     panels, panel * down + k, panel * across, k_end - k,
                     bias if how == BIAS else out, how, address(panels, next_panel * down + next_k, next_panel * across),
                 )  # fmt: skip
 
 
-def weight_gradient(work: Work, gradient: Array, x_transposed: Array, d_out: Array) -> None:
+def multiply(work: Work, out: Array, x: Array, panels: Array, bias: Array, mode: int, scratch: int) -> None:
+    """out[R, N] = x[R, K] @ panels, plus `out` or `bias` as `mode` says. The panels are stacked, or side by side."""
+    multiply_slice(work, out, work.shift * scratch, x, panels, 0, x.shape[1], bias, mode)
+
+
+def multiply_apart(
+    work: Work, out: Array, x: Array, weight: Array, bias: Array, mode: int, partials: Array, pending: Array
+) -> None:
+    """`multiply`. With few rows, each thread reads only the part of the weight that it updates."""
+    depth, part = x.shape[1], work.part
+    if not split_sum(work, work.stop, depth, pending):
+        multiply_slice(work, out, 0, x, weight, 0, depth, bias, mode)
+        return
+    alone = Work(0, work.stop, 0, 1, work.slot, 0)
+    low, high = depth * part // work.parts, depth * (part + 1) // work.parts
+    sums, top, how = (partials, (part - 1) * work.stop, OVERWRITE) if part else (out, 0, mode)
+    multiply_slice(alone, sums, top, x, weight, low, high, bias, how)
+
+
+def weight_gradient(
+    work: Work, gradient: Array, x_transposed: Array, d_out: Array, partials: Array, pending: Array
+) -> None:
     """gradient[K, N] += x_transposed[K, R] @ d_out[R, N], with neither operand copied.
 
     Threads split K, as the optimiser and `pack` do, so that each part of a weight stays in one core's cache.
+    With many rows they split R instead, so that each part of `d_out` does.
     """
-    vectors = (gradient.shape[1] + LANES - 1) // LANES
-    span, rows = panel_vectors(vectors), work.stop - work.start
-    low, high = len(gradient) * work.part // work.parts, len(gradient) * (work.part + 1) // work.parts
+    depth, vectors = len(gradient), (gradient.shape[1] + LANES - 1) // LANES
+    apart = split_sum(work, depth, work.stop - work.start, pending)
+    mine = share(work) if apart else range(work.start, work.stop)
+    low, high = (0, depth) if apart else (depth * work.part // work.parts, depth * (work.part + 1) // work.parts)
+    fresh = apart and work.part > 0
+    sums, sums_top = (partials, (work.part - 1) * depth) if fresh else (gradient, low)
+    span, rows = panel_vectors(vectors), mine.stop - mine.start
     blocks = (rows + GRADIENT_BLOCK - 1) // GRADIENT_BLOCK
     for index in range(blocks if high > low else 0):
-        top, bottom = work.start + rows * index // blocks, work.start + rows * (index + 1) // blocks
+        top, bottom = mine.start + rows * index // blocks, mine.start + rows * (index + 1) // blocks
         for first in range(0, vectors, span):
             last = first + span >= vectors
             following = address(d_out, bottom, 0) if last else address(d_out, top, (first + span) * LANES)
             sweep(
-                gradient, low, first * LANES, high - low, min(span, vectors - first), x_transposed, low, top,
-                d_out, top, first * LANES, bottom - top, gradient, ADD, following,
+                sums, sums_top, first * LANES, high - low, min(span, vectors - first), x_transposed, low, top,
+                d_out, top, first * LANES, bottom - top, sums, OVERWRITE if fresh and index == 0 else ADD, following,
             )  # fmt: skip
 
 

@@ -45,7 +45,13 @@ def gather(work: Work, out: Array, source: Array, index: Array) -> None:
 
 
 def scatter_add(work: Work, out: Array, source: Array, index: Array) -> None:
-    """out[index[r]] += source[r]. Each part owns some rows of `out`, so no sum depends on timing."""
+    """out[index[r]] += source[r]."""
+    scatter_add_owned(work, out, source, index)
+
+
+@inline
+def scatter_add_owned(work: Work, out: Array, source: Array, index: Array) -> None:
+    """Each part owns some rows of `out`, so no sum depends on timing."""
     for row in range(work.start, work.stop):
         target = index[row]
         if target < 0 or target % work.parts != work.part:
