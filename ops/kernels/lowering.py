@@ -54,6 +54,10 @@ class Emitter:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), arguments, **flags)
 
+    def opaque(self, value: Any) -> Any:
+        """The same value, in a register, with its origin hidden from the optimiser."""
+        return self.ir.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
+
     def stride(self, matrix: Any, axis: int) -> Any:
         return self.ir.extract_value(matrix.strides, axis)
 

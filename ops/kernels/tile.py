@@ -11,6 +11,7 @@ from ops.kernels.lowering import FLOAT, FLOATS, I64, POINTER, Emitter, primitive
 
 VECTOR_BYTES = I64(4 * LANES)
 CACHE_LINE = 64
+UNROLL, MOST_UNROLLED_SUMS = 4, 12  # a larger tile gains nothing from it, and compiles more slowly
 
 
 @primitive(lanes.tile, types.none, "miiii" + "mii" + "miii" + "mii" + "ii")
@@ -35,15 +36,30 @@ def _tile(e: Emitter, *arguments: Any) -> None:
         for i, j in cells:
             if j * 4 * LANES % CACHE_LINE == 0:
                 e.prefetch(cell(c_at, e.stride(c, 0), i, j))
-        with cgutils.for_range(e.ir, depth) as loop:
-            a_k, b_k = e.move(a_at, loop.index, e.stride(a, 1)), e.move(b_at, loop.index, e.stride(b, 0))
+        # Left to itself, LLVM finds each row of `a` by adding to the last: a chain as long as the multiplies.
+        a_rows = [e.opaque(e.move(a_at, I64(i), e.stride(a, 0))) for i in range(height)]
+        cursors = [cgutils.alloca_once_value(e.ir, start) for start in (I64(0), b_at, ahead)]
+
+        def add_one_term() -> None:
+            offset, b_k, ahead_k = map(e.ir.load, cursors)
             right = [e.read(e.move(b_k, I64(j), VECTOR_BYTES)) for j in range(span)]
-            e.prefetch(e.move(ahead, loop.index, ahead_step), locality=2)
+            e.prefetch(ahead_k, locality=2)
             for i in range(height):
-                left = e.spread(e.read(e.move(a_k, I64(i), e.stride(a, 0)), FLOAT))
+                left = e.spread(e.read(e.ir.gep(a_rows[i], [offset]), FLOAT))
                 for j in range(span):
                     fused = e.call(f"llvm.fmuladd.v{LANES}f32", FLOATS, left, right[j], e.ir.load(sums[i, j]))
                     e.ir.store(fused, sums[i, j])
+            moved = e.ir.add(offset, e.stride(a, 1)), e.ir.gep(b_k, [e.stride(b, 0)]), e.ir.gep(ahead_k, [ahead_step])
+            for value, cursor in zip(moved, cursors, strict=True):
+                e.ir.store(e.opaque(value), cursor)
+
+        unroll = UNROLL if len(cells) <= MOST_UNROLLED_SUMS else 1
+        with cgutils.for_range(e.ir, e.ir.udiv(depth, I64(unroll))):
+            for _ in range(unroll):
+                add_one_term()
+        if unroll > 1:
+            with cgutils.for_range(e.ir, e.ir.urem(depth, I64(unroll))):
+                add_one_term()
         with e.ir.if_then(e.ir.icmp_signed(">=", addend_row, I64(0))):
             for at in cells:
                 e.ir.store(e.ir.fadd(e.ir.load(sums[at]), e.read(cell(addend_at, addend_stride, *at))), sums[at])
