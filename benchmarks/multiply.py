@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from benchmarks.measure import Bench
 from ops.kernels.program import Program
@@ -34,13 +35,18 @@ def own_rate(rows: int, inputs: int, outputs: int, threads: int) -> float:
     return 2 * rows * inputs * outputs / float(np.median(timeit.repeat(program.run, number=1, repeat=30)))
 
 
+def best_rates(bench: Bench, *sizes: int) -> list[float]:
+    """Treadle's and BLAS's, in operations a second."""
+    rates = []
+    for measure in (partial(own_rate, *sizes, bench.threads), partial(blas_rate, *sizes)):
+        time.sleep(0.5)  # until the other's threads have stopped spinning
+        rates.append(max(measure() for _ in range(bench.repeats)))
+    return rates
+
+
 def multiply(bench: Bench, names: Sequence[str]) -> Iterator[Sequence[str]]:
     """Shapes are ROWSxINPUTSxOUTPUTS."""
-    yield ["Rows x inputs x outputs", "Treadle, GFLOP/s", "BLAS, GFLOP/s"]
+    kernel = next((found["architecture"] for found in threadpool_info() if "architecture" in found), "unknown")
+    yield ["Rows x inputs x outputs", "Treadle, GFLOP/s", f"BLAS ({kernel} kernel), GFLOP/s"]
     for name in names or SHAPES:
-        sizes = [int(size) for size in name.split("x")]
-        rates = []
-        for measure in (partial(own_rate, *sizes, bench.threads), partial(blas_rate, *sizes)):
-            time.sleep(0.5)  # until the other's threads have stopped spinning
-            rates.append(f"{max(measure() for _ in range(bench.repeats)) / 1e9:.0f}")
-        yield [name, *rates]
+        yield [name, *(f"{rate / 1e9:.0f}" for rate in best_rates(bench, *map(int, name.split("x"))))]

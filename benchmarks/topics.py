@@ -11,7 +11,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.measure import Bench, Measurement
-from benchmarks.multiply import blas_rate, multiply
+from benchmarks.multiply import best_rates, multiply
 from benchmarks.workloads import WORKLOADS, Workload
 
 Table = Iterator[Sequence[str]]
@@ -36,7 +36,7 @@ def shown(runs: list[Measurement]) -> str:
 
 def training(bench: Bench, names: Sequence[str]) -> Table:
     """The seven workloads against every installed peer."""
-    peers, rate = ["torch", "jax", "dynet", "torch_tuned"], blas_rate(2048, 2048, 2048)
+    peers, rate = ["torch", "jax", "dynet", "torch_tuned"], max(best_rates(bench, 2048, 2048, 2048))
     yield [
         "Workload",
         "Treadle",
