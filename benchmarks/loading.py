@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 ROOT = Path(__file__).resolve().parent.parent
 WORDS = [f"w{index:x}" for index in range(20_000)]
@@ -74,17 +75,17 @@ def measure(arguments: list[str], folder: Path) -> tuple[str, float]:
     return output, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
 
 
-def time_loading(name: str, path: Path, repeats: int) -> tuple[float, float]:
-    """The fastest time in seconds, and the peak memory."""
-    arguments = [str(Path(__file__).resolve()), "--load", name, str(path)]
-    return min((float(output), peak) for output, peak in (measure(arguments, path.parent) for _ in range(repeats)))
+def time_loading(name: str, path: Path) -> tuple[float, float]:
+    """The time in seconds, and the peak memory."""
+    output, peak = measure([str(Path(__file__).resolve()), "--load", name, str(path)], path.parent)
+    return float(output), peak
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=10_000, help="the smaller size; the larger is ten times it")
     parser.add_argument("--megabytes", type=int, default=100, help="the size of the long text")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--load", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.load:
@@ -95,20 +96,22 @@ def main() -> None:
         path = Path(folder, "data.txt")
         print(f"| Data | {options.examples:,} | {10 * options.examples:,} | Ratio | Peak memory |\n{'| --- ' * 5}|")
         for name, (title, header, example) in KINDS.items():
-            results = []
-            for count in (options.examples, 10 * options.examples):
-                with path.open("w") as file:
+            files = {Path(folder, f"{count}.txt"): count for count in (options.examples, 10 * options.examples)}
+            for each, count in files.items():
+                with each.open("w") as file:
                     file.write(header)
                     file.writelines(example(rng) for _ in range(count))
-                results.append(time_loading(name, path, options.repeats))
-            (small, _), (large, peak) = results
+            # In turn, and not the fastest: on a noisy machine a short run is the likelier to find a quiet moment.
+            rounds = [[time_loading(name, each) for each in files] for _ in range(options.repeats)]
+            small, large = (median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
+            peak = max(peak for runs in rounds for _, peak in runs)
             print(f"| {title} | {small:.2f} s | {large:.2f} s | {large / small:.1f} | {peak:.0f} MB |", flush=True)
 
         # One character beyond 16 bits makes Python hold the whole text at four bytes each: the worst case.
         block = ("\N{GRINNING FACE}" + "".join(table_row(rng) for _ in range(20_000))).encode()[:1_000_000]
         with path.open("wb") as binary:
             binary.writelines([block] * options.megabytes)
-        seconds, peak = time_loading("text", path, 1)
+        seconds, peak = time_loading("text", path)
         print(f"\nA text of {options.megabytes} MB loads in {seconds:.1f} s, with a peak of {peak:.0f} MB.", flush=True)
         training = ["+experiment=lstm_char", f"data.train={path}", "data.valid_fraction=0.001", "trainer.max_steps=50"]
         _, peak = measure(["-m", "runner", *training, "tracking.enabled=false"], Path(folder))
