@@ -20,6 +20,11 @@ class Outcome:
     result: dict | None  # its result.json, or sweep.json
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time of day, and parallel workers refuse to run unless their test ids agree."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def own_tracking_store(monkeypatch):
     """No test logs to the developer's own server."""
