@@ -6,7 +6,7 @@ Its span is the start of `pending`, which holds 0, the rows in a block, and the 
 
 from ops.kernels.cpu import LANES
 from ops.kernels.lanes import Work, add_to, columns, inline, load, prefetch, share, splat, store
-from ops.kernels.rows import scatter_add_owned
+from ops.kernels.rows import scatter_add
 from ops.structure import Array
 
 ROWS, BLOCKS = 1, 2
@@ -35,7 +35,7 @@ def scatter_add_apart(
 ) -> None:
     """`scatter_add` into the span `targets` of `out`."""
     if not split_sum(work, targets[1], work.stop - work.start, pending):
-        scatter_add_owned(work, out, source, index)
+        scatter_add(work, out, source, index)
         return
     sums, top = (partials, (work.part - 1) * targets[1]) if work.part else (out, 0)
     for row in range(top, top + targets[1] if work.part else 0):

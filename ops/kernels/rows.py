@@ -44,14 +44,9 @@ def gather(work: Work, out: Array, source: Array, index: Array) -> None:
             store(out, row, column, load(source, origin, column) if origin >= 0 else splat(0.0))
 
 
-def scatter_add(work: Work, out: Array, source: Array, index: Array) -> None:
-    """out[index[r]] += source[r]."""
-    scatter_add_owned(work, out, source, index)
-
-
 @inline
-def scatter_add_owned(work: Work, out: Array, source: Array, index: Array) -> None:
-    """Each part owns some rows of `out`, so no sum depends on timing."""
+def scatter_add(work: Work, out: Array, source: Array, index: Array) -> None:
+    """out[index[r]] += source[r]. Each part owns some rows of `out`, so no sum depends on timing."""
     for row in range(work.start, work.stop):
         target = index[row]
         if target < 0 or target % work.parts != work.part:
