@@ -21,12 +21,16 @@ def config(tmp_path, monkeypatch):
     return build
 
 
-def test_every_shipped_experiment_composes(config):
-    names = list_configs("experiment")
-    assert "lstm_char" in names
-    for name in names:
-        built = config(f"+experiment={name}", *(["data.train=a.csv"] if name == "classify_text" else []))
-        assert built.name == name and built.model["nodes"]
+def test_the_shipped_experiments_are_listed():
+    assert "lstm_char" in list_configs("experiment")
+
+
+@pytest.mark.parametrize("name", list_configs("experiment"))
+def test_every_shipped_experiment_composes(config, name):
+    if name == "search_char":
+        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    built = config(f"+experiment={name}", *(["data.train=a.csv"] if name == "classify_text" else []))
+    assert built.name == name and built.model["nodes"]
 
 
 @pytest.mark.parametrize(
