@@ -1,6 +1,6 @@
 """Users' checkpoints must keep opening. If this fails, fix the reader: never write format1/ again.
 
-It is 50 steps of a tiny `lstm_char` on the project's text.txt, stopped in the middle of an epoch, and the script
+It is 50 steps of a tiny `lstm_char` on project/text.txt, stopped in the middle of an epoch, and the script
 that an export of it holds.
 """
 
@@ -16,6 +16,16 @@ import pytest
 @pytest.fixture(autouse=True)
 def old_run(project):
     shutil.copytree(Path(__file__).parent / "format1", project / "old")
+
+
+@pytest.fixture
+def run(run_cli):
+    def checked(*args):
+        outcome = run_cli("threads=1", *args)
+        assert outcome.status == 0 and "Traceback" not in outcome.output, outcome.output
+        return outcome
+
+    return checked
 
 
 @pytest.mark.parametrize("source", ["old", "old/weights.safetensors", "old/checkpoints/step-50.safetensors"])
