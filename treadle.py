@@ -6,15 +6,20 @@ Names load on first use, so that `import treadle` costs nothing.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# Now, since MLflow puts an exported model's own, older copies of these first on the path.
+import ops  # noqa: F401
+import runner  # noqa: F401
+
 if TYPE_CHECKING:
-    from ops.errors import InputError, RunError
-    from ops.initialisers import Init
+    from ops.base.errors import InputError, RunError
     from ops.layers.base import Context, Parameter, option
     from ops.layers.numpy_op import NumpyOp
-    from ops.structure import Shape
-    from runner.api import Model, load
-    from runner.data.readers import Reader
-    from runner.graph.arrays import Tree
+    from ops.plan.initialisers import Init
+    from ops.plan.structure import Shape
+    from runner.api.loading import load
+    from runner.formats import Reader
+    from runner.inference.arrays import Tree
+    from runner.inference.model import Model
 
 __all__ = [
     "Context",
@@ -32,14 +37,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ops.errors": ("InputError", "RunError"),
-    "ops.initialisers": ("Init",),
+    "ops.base.errors": ("InputError", "RunError"),
+    "ops.plan.initialisers": ("Init",),
     "ops.layers.base": ("Context", "Parameter", "option"),
     "ops.layers.numpy_op": ("NumpyOp",),
-    "ops.structure": ("Shape",),
-    "runner.api": ("Model", "load"),
-    "runner.data.readers": ("Reader",),
-    "runner.graph.arrays": ("Tree",),
+    "ops.plan.structure": ("Shape",),
+    "runner.api.loading": ("load",),
+    "runner.inference.model": ("Model",),
+    "runner.formats": ("Reader",),
+    "runner.inference.arrays": ("Tree",),
 }
 
 

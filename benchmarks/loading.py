@@ -52,8 +52,8 @@ KINDS: dict[str, tuple[str, str, Callable[[random.Random], str]]] = {
 
 
 def load_here(name: str, path: str) -> None:
-    from runner.config.typed import parse
-    from runner.config.yaml_files import load_yaml
+    from runner.base.options import parse
+    from runner.base.yaml_files import load_yaml
     from runner.data.config import DataConfig
     from runner.data.load import load
 

@@ -9,12 +9,12 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from benchmarks.measure import Bench
-from ops.kernels.program import Program
 from ops.layers.dense import Dense
-from ops.network import Network
-from ops.node import Node
-from ops.structure import EXAMPLE, Batch, Layout, Shape
-from ops.weights import Weights
+from ops.network.network import Network
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import EXAMPLE, Batch, Layout, Shape
+from ops.runtime.program import Program
 
 SHAPES = ["1x256x1024", "32x256x1024", "64x784x400", "2048x256x65", "2048x1024x1024"]
 

@@ -18,7 +18,7 @@ from runner.config.compose import compose
 from runner.config.files import Library
 from runner.config.hydra_settings import HydraSettings
 from runner.data.catalogue import CATALOGUE
-from runner.data.readers import READERS
+from runner.formats import READERS
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ops.base.errors import InputError, suggest
 from ops.cells.expression import FUNCTIONS, LINKS, Expression, convert, names_in, parse_syntax, walk
-from ops.errors import InputError, suggest
 
 KEYS = ("state", "matrices", "vectors", "equations")
 MAX_OPERATIONS = 1000

@@ -19,8 +19,8 @@ TEMPLATES = {
 }
 SLOW = ("sigmoid", "tanh", "exp", "log", "sqrt", "softplus", "divide")
 HEADER = """\
-from ops.kernels.cpu import LANES
-from ops.kernels.lanes import absolute, add_to, keep, load, put, share, splat, sqrt, store
+from ops.runtime.cpu import LANES
+from ops.runtime.lanes import absolute, add_to, keep, load, put, share, splat, sqrt, store
 from ops.kernels.maths import above, exp, log, maximum, minimum, relu, sigmoid, softplus, tanh
 
 """

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from ops import products
+from ops.base.arrays import Array
 from ops.cells.codegen import generate
 from ops.cells.stages import Barrier, Block, Fused
 from ops.cells.terms import Place, Space
 from ops.kernels import rows as row_kernels
-from ops.kernels.buffers import padded
-from ops.kernels.cache import Kernel, generated_kernel
-from ops.kernels.cpu import LANES
-from ops.kernels.program import Call
-from ops.levels import Rows
-from ops.plan import Plan, make_call
-from ops.structure import Array
-from ops.weights import Weight
+from ops.plan import products
+from ops.plan.calls import make_call
+from ops.plan.levels import Rows
+from ops.plan.node_plan import NodePlan
+from ops.plan.weights import Weight
+from ops.runtime.buffers import padded
+from ops.runtime.cache import Kernel, generated_kernel
+from ops.runtime.cpu import LANES
+from ops.runtime.program import Call
 
 ROW_KERNELS: dict[str, Kernel] = {
     "layer_norm": row_kernels.normalise,
@@ -28,7 +29,7 @@ class BoundBlock:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: NodePlan,
         block: Block,
         weights: Mapping[str, Weight],
         widths: Mapping[str, int],

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from ops.base.arrays import Array
 from ops.cells.compile import CompiledCell
 from ops.cells.emit import BoundBlock
 from ops.cells.schedule import Schedule
 from ops.cells.terms import Place, Space
 from ops.cells.widths import INPUT, SIZE
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import Work
 from ops.kernels.partials import scatter_add_apart
-from ops.levels import LevelBuffers
-from ops.plan import Plan, Value, make_call
-from ops.structure import Array
-from ops.weights import Weight
+from ops.plan.calls import make_call
+from ops.plan.levels import LevelBuffers
+from ops.plan.node_plan import NodePlan
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work
 
 CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache beside the data
 
@@ -30,7 +32,7 @@ class CellRun:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: NodePlan,
         compiled: CompiledCell,
         links: Sequence[str],
         x: Value,
@@ -43,7 +45,7 @@ class CellRun:
         if compiled.singular:
             x = _with_real_padding(plan, x, plan.level(plan.shapes[0].level))
         # Straight after an embedding, the hoisted work is done once for each distinct id.
-        distinct = None if plan.exact_gradients else x.distinct
+        distinct = None if plan.whole.exact_gradients else x.distinct
         self.x, self._index = distinct[0] if distinct else x, distinct[1] if distinct else None
         self.out = plan.value(level.rows, size)
         self.finals = max(len(links), 1) * level.rows.capacity
@@ -109,7 +111,7 @@ class CellRun:
         return named
 
 
-def _with_real_padding(plan: Plan, x: Value, level: LevelBuffers) -> Value:
+def _with_real_padding(plan: NodePlan, x: Value, level: LevelBuffers) -> Value:
     """`x` with a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
     out, origins = plan.value(x.rows, x.width, x.wanted), plan.integers(x.rows.capacity)
     plan.call(find_real_rows, x.rows, origins, level.runs.span, level.starts, level.lengths, cost=0)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
 
 MAX_CHARACTERS = 2000  # of one expression
 MAX_DEPTH = 150  # of nesting, with the equations that it names written out

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from ops.base.arrays import Array
 from ops.cells.expression import LINKS, Expression, walk
 from ops.kernels.rows import NORM_EPSILON
-from ops.structure import Array
 
 
 def _layer_norm(v: Array) -> Array:

@@ -4,17 +4,17 @@ Rows are sorted into positions by group, then by step. A group is the sequences 
 through all its steps, so that no step waits for another thread.
 """
 
-from ops.kernels.lanes import Work
-from ops.kernels.program import Call, Loop, span
-from ops.levels import LevelBuffers, Rows
-from ops.plan import Plan
-from ops.structure import Array
+from ops.base.arrays import Array
+from ops.plan.levels import LevelBuffers, Rows
+from ops.plan.node_plan import NodePlan
+from ops.runtime.lanes import Work
+from ops.runtime.program import Call, Loop, span
 
 
 class Schedule:
     """Filled by kernels at the start of each forward pass."""
 
-    def __init__(self, plan: Plan, level: LevelBuffers) -> None:
+    def __init__(self, plan: NodePlan, level: LevelBuffers) -> None:
         self.plan, self.level = plan, level
         capacity = level.rows.capacity
         self.nodes, self.edges = Rows(capacity), Rows(capacity)

@@ -1,1 +1,1 @@
-"""The kernel backend and the kernels that several ops share."""
+"""The kernels that several ops share."""

@@ -2,7 +2,7 @@
 
 import math
 
-from ops.kernels.lanes import Vector, absolute, exponent, if_less, inline, low_bits_as_exponent, mantissa
+from ops.runtime.lanes import Vector, absolute, exponent, if_less, inline, low_bits_as_exponent, mantissa
 
 LOG2_E, LN2, ROOT2 = 1 / math.log(2), math.log(2), math.sqrt(2)
 LN2_HIGH = 355 / 512  # has few bits, so that its multiples are exact

@@ -3,10 +3,10 @@
 Dimensions: R rows of data, K the depth that is summed over, N output columns.
 """
 
-from ops.kernels.cpu import LANES, TILE_ROWS, TILE_VECTORS
-from ops.kernels.lanes import Work, address, columns, inline, load, outline, share, store, tile, transpose
+from ops.base.arrays import Array
 from ops.kernels.partials import split_sum
-from ops.structure import Array
+from ops.runtime.cpu import LANES, TILE_ROWS, TILE_VECTORS
+from ops.runtime.lanes import Work, address, columns, inline, load, outline, share, store, tile, transpose
 
 ROW_BLOCK = 16 * TILE_ROWS  # with one block of a panel, these rows stay in the second-level cache
 DEPTH_BLOCK = 512

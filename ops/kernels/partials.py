@@ -4,10 +4,10 @@ Part 0 of such a call writes to the result, and each other part to its own block
 Its span is the start of `pending`, which holds 0, the rows in a block, and the number of blocks.
 """
 
-from ops.kernels.cpu import LANES
-from ops.kernels.lanes import Work, add_to, columns, inline, load, prefetch, share, splat, store
+from ops.base.arrays import Array
 from ops.kernels.rows import scatter_add
-from ops.structure import Array
+from ops.runtime.cpu import LANES
+from ops.runtime.lanes import Work, add_to, columns, inline, load, prefetch, share, splat, store
 
 ROWS, BLOCKS = 1, 2
 

@@ -2,8 +2,9 @@
 
 import math
 
-from ops.kernels.cpu import LANES
-from ops.kernels.lanes import (
+from ops.base.arrays import Array
+from ops.runtime.cpu import LANES
+from ops.runtime.lanes import (
     Work,
     add_to,
     column_share,
@@ -17,8 +18,7 @@ from ops.kernels.lanes import (
     splat,
     store,
     total,
-)  # fmt: skip
-from ops.structure import Array
+)
 
 NORM_EPSILON = 1e-5
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from ops.kernels.lanes import Vector, Work, columns, inline, load, prefetch, share, splat, sqrt, store, total
-from ops.structure import Array
+from ops.base.arrays import Array
+from ops.runtime.lanes import Vector, Work, columns, inline, load, prefetch, share, splat, sqrt, store, total
 
 Kernel = Callable[..., None]
 RATE, MEAN_BIAS, SQUARES_BIAS, NORM, CLIP, FACTORS = range(6)

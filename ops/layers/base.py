@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.initialisers import Init
-from ops.structure import Array, Layout, Shape
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.base.registry import Registry
+from ops.cells.cell import Cell
+from ops.plan.initialisers import Init
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Layout, Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
-if TYPE_CHECKING:
-    from ops.plan import Plan, Value
-    from ops.weights import Weight
-
-OPS: dict[str, type[Op]] = {}
+OPS: Registry[Op] = Registry()
 Arrays = Sequence[Array]
 Named = Mapping[str, Array]
 
@@ -24,6 +26,11 @@ Named = Mapping[str, Array]
 def option(doc: str, **arguments: Any) -> Any:
     """A dataclass field with the sentence that the reference manual shows for it."""
     return field(metadata={"doc": doc}, **arguments)
+
+
+def option_by_class(doc: str) -> Any:
+    """A number for each of the target's classes, which YAML may also give as a mapping from labels."""
+    return field(metadata={"doc": doc, "by_class": True}, default=None)
 
 
 @dataclass(frozen=True)
@@ -55,11 +62,13 @@ class Op:
     name: ClassVar[str]
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs, a loss's target included
     mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or on chance
+    sees_padding: ClassVar[bool] = False  # it is handed padding rows, and must itself keep them out of its results
+    weights_by_output: ClassVar[bool] = False  # row i of each weight serves output i alone, so rows can be reordered
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
             cls.name = name
-            OPS[name] = cls
+            OPS.add(name, cls)
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         """The output's shape."""
@@ -69,14 +78,46 @@ class Op:
         return {}
 
     def looks_ahead(self) -> bool:
-        """Whether a row's output needs more of its sequence than a carried state holds, which rules out windows."""
+        """Whether it is not causal: a row's output depends on later rows, or on earlier ones that it can't carry."""
         return False
+
+    def carries(self) -> Literal["nothing", "fixed", "growing"]:
+        """The state that it takes from one piece of a sequence to the next, and whether that grows with the rows."""
+        return "nothing"
+
+    def reads_tree(self) -> bool:
+        """Whether it needs the parents of its last input's rows."""
+        return False
+
+    def most_children(self) -> int | None:
+        """The limit, where it reads a tree."""
+        return None
+
+    def equations(self) -> Cell | None:
+        """The cell that it runs."""
+        return None
+
+    def state_from(self) -> str | None:
+        """For pictures: where a step's state comes from, such as "step before", if it runs along a sequence."""
+        return None
+
+    def input_names(self, count: int) -> Sequence[str]:
+        """For pictures: what its options call its inputs, where they tell them apart."""
+        return ()
+
+    def vectors_file(self) -> str | None:
+        """The file of word vectors that its table starts from."""
+        return None
+
+    def restarted(self) -> Op:
+        """Without the options that only say how weights start, for when they come from a checkpoint."""
+        return self
 
     def reference(self, inputs: Sequence[Array], weights: Mapping[str, Array], context: Context) -> Array:
         """The output in plain float64 NumPy. Padding rows may hold anything."""
         raise NotImplementedError
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         """Add the forward kernel calls to the plan, and register the backward ones with `plan.on_backward`."""
         raise NotImplementedError
 
@@ -86,6 +127,7 @@ class Loss(Op):
     """Reads scores and a `target`, and gives one loss for each row."""
 
     arity = (2, 2)
+    independent_classes: ClassVar[bool] = False  # each row's class is a draw from the softmax of its scores alone
     weight: float = option("This loss's share of the training objective.", default=1.0)
 
     def __post_init__(self) -> None:
@@ -95,6 +137,10 @@ class Loss(Op):
     def count(self, target: Array) -> float:
         """What the summed loss is divided by, given the targets of the real rows."""
         return float(np.count_nonzero(labelled(target)))
+
+    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers"]:
+        """What a prediction is, which decides the metrics that it gets. Flags are columns of 0 or 1."""
+        return "numbers" if inputs[-1].classes is None else "classes"
 
     def predict(self, scores: Array, weights: Mapping[str, Array], context: Context) -> tuple[Array, Array | None]:
         """For each row of scores, the predicted class or numbers, and the probability of each class or None."""

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.initialisers import ONE, ZERO
-from ops.kernels.lanes import (
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.kernels.maths import INFINITY, SMALLEST_EPS
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
+from ops.plan.initialisers import ONE, ZERO
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import (
     Vector,
     Work,
     add_to,
@@ -22,11 +29,6 @@ from ops.kernels.lanes import (
     sqrt,
     store,
 )
-from ops.kernels.maths import INFINITY, SMALLEST_EPS
-from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,7 @@ class BatchNorm(Op, name="batch_norm"):
             mean, variance = real.mean(0), real.var(0)
         return np.moveaxis((x - mean) / np.sqrt(variance + self.eps) * weights["weight"] + weights["bias"], -1, 1)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, out, gain, bias = inputs[0], plan.output(), weights["weight"], weights["bias"]
         padding = plan.level(plan.shapes[0].level).padding_span
         moments = plan.matrix(2, x.width)  # the mean, and the inverse of the deviation

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from ops.base.errors import InputError
 from ops.cells.cell import Cell
 from ops.cells.compile import CompiledCell
 from ops.cells.widths import INPUT
-from ops.errors import InputError
-from ops.initialisers import Init, by_fan_in
 from ops.layers.base import Op, Parameter, at_least, option
+from ops.plan.initialisers import Init, by_fan_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +17,9 @@ class CellOp(Op):
 
     def __post_init__(self) -> None:
         at_least(self, 1, "size")
+
+    def equations(self) -> Cell:
+        return self.cell
 
     def cell_parameters(self, compiled: CompiledCell, input_width: int) -> dict[str, Parameter]:
         if compiled.tied and input_width != self.size:

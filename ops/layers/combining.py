@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ops.errors import InputError
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import Work, add_to, columns, load, share, store
 from ops.layers.base import Arrays, Context, numbers
-from ops.levels import LevelBuffers
-from ops.plan import Plan, Value
-from ops.structure import Array, Level, Shape
+from ops.plan.levels import LevelBuffers
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Level, Shape
+from ops.plan.value import Value
+from ops.runtime.lanes import Work, add_to, columns, load, share, store
 
 
 def common_level(inputs: Sequence[Shape]) -> Level:
@@ -29,13 +31,13 @@ def repeated(inputs: Arrays, context: Context) -> list[Array]:
     return [x if shape.level == level else x[owners] for x, shape in zip(inputs, context.shapes, strict=True)]
 
 
-def build_repeated(plan: Plan, inputs: Sequence[Value]) -> list[Value]:
+def build_repeated(plan: NodePlan, inputs: Sequence[Value]) -> list[Value]:
     level = plan.level(common_level(plan.shapes))
     pairs = zip(inputs, plan.shapes, strict=True)
     return [x if shape.level == level.level else _repeat(plan, x, level) for x, shape in pairs]
 
 
-def _repeat(plan: Plan, x: Value, level: LevelBuffers) -> Value:
+def _repeat(plan: NodePlan, x: Value, level: LevelBuffers) -> Value:
     out = plan.value(level.rows, x.width, x.wanted)
     plan.call(repeat_rows, level.runs, out.data, x.data, level.starts, level.lengths)
     plan.call(row_kernels.zero_listed, level.padding_span, out.data, level.padding)

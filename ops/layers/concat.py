@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.errors import InputError
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op
 from ops.layers.combining import build_repeated, common_level, repeated
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +31,11 @@ class Concat(Op, name="concat"):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return np.concatenate(repeated(inputs, context), axis=1)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_concat(plan, build_repeated(plan, inputs))
 
 
-def build_concat(plan: Plan, parts: Sequence[Value]) -> Value:
+def build_concat(plan: NodePlan, parts: Sequence[Value]) -> Value:
     firsts = np.cumsum([0, *(part.width for part in parts)]).tolist()
     out = plan.value(parts[0].rows, firsts.pop())
     for part, first in zip(parts, firsts, strict=True):

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.kernels.lanes import Work
+from ops.base.arrays import Array
 from ops.layers.base import Arrays, Context, Named, at_least, option, sequences
 from ops.layers.dense import Affine
 from ops.layers.patches import build_patches
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +47,7 @@ class Conv1d(Affine, name="conv1d"):
                 products[run] += x[tap : tap + run.stop - run.start] @ weights["weight"][:, :, tap].T
         return self.finish(products, weights)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, level = inputs[0], plan.level(plan.shapes[0].level)
         origins = plan.integers(x.rows.capacity, self.kernel)
         runs = (level.runs.span, level.starts, level.lengths)

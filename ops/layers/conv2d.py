@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.errors import InputError
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, at_least, option
 from ops.layers.dense import Affine
 from ops.layers.patches import build_patches, window_origins, windowed
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,7 @@ class Conv2d(Affine, name="conv2d"):
         ]
         return self.finish(np.tensordot(windows, weights["weight"], ((1, 4, 5), (1, 2, 3))), weights)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         shape, out = plan.shapes[0], self.infer(plan.shapes)
         origins = window_origins(plan, shape, self.kernel, self.stride, self.padding)
         patches = build_patches(plan, inputs[0], plan.rows(out), origins, out.pixels, shape.pixels)

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.initialisers import ZERO
-from ops.kernels.cpu import LANES
-from ops.kernels.lanes import Work, add_to, columns, if_less, inline, keep, load, share, splat, store, total
+from ops.base.arrays import Array
 from ops.kernels.maths import INFINITY, exp
-from ops.kernels.program import span
 from ops.layers.base import Arrays, Context, Loss, Named, Parameter, class_scores, log_softmax, sequences
 from ops.layers.softmax import exponentiate
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.initialisers import ZERO
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.cpu import LANES
+from ops.runtime.lanes import Work, add_to, columns, if_less, inline, keep, load, share, splat, store, total
+from ops.runtime.program import span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ class Crf(Loss, name="crf"):
                 marginals[run] = np.exp(log_softmax(_prefixes(own, transitions, weights["start"]) + suffixes - own))
         return labels, marginals
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         (x, target), out, level = inputs, plan.output(), plan.level(plan.shapes[0].level)
         transitions, start, end = (weights[name] for name in ("transitions", "start", "end"))
         moves = plan.matrix(x.width, x.width)

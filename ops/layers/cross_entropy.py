@@ -6,20 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.kernels.lanes import Work, columns, keep, load, put, share
-from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option_by_class
 from ops.layers.softmax import exponentiate
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, columns, keep, load, put, share
 
 
 @dataclass(frozen=True, kw_only=True)
 class CrossEntropy(Loss, name="cross_entropy"):
     """The negative log of the softmax probability of the target class. Rows with no label add nothing."""
 
-    class_weights: list[float] | None = option("A weight for each class, in the vocabulary's order.", default=None)
+    independent_classes = True
+
+    class_weights: list[float] | None = option_by_class("A weight for each class, in the vocabulary's order.")
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         scores = class_scores(inputs)
@@ -44,7 +48,7 @@ class CrossEntropy(Loss, name="cross_entropy"):
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
         return scores.argmax(1), np.exp(log_softmax(scores))
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         (x, target), out = inputs, plan.output()
         class_weights = np.array(self.class_weights or np.ones(x.width), np.float32)
         # The exponentials, and their sum for each row.

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.initialisers import ZERO, by_fan_in
+from ops.base.arrays import Array
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, vectors
 from ops.layers.formula import Activation, activate, build_activation
-from ops.plan import Plan, Value
-from ops.products import linear
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.initialisers import ZERO, by_fan_in
+from ops.plan.node_plan import NodePlan
+from ops.plan.products import linear
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +40,15 @@ class Affine(Op):
         """Features are last in `products`, and on axis 1 in the result."""
         return activate(self.activation, np.moveaxis(products + weights.get("bias", 0.0), -1, 1))
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_activation(plan, self.activation, linear(plan, inputs[0], weights["weight"], weights.get("bias")))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dense(Affine, name="dense"):
     """`weight @ x + bias`, on each row."""
+
+    weights_by_output = True
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         return Shape(vectors(inputs[0]).level, (self.size,))

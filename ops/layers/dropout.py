@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ops.errors import InputError
-from ops.kernels.lanes import Work, columns, if_less, inline, load, put, share, uniform
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, option
-from ops.plan import Plan, Value
-from ops.structure import Array
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, columns, if_less, inline, load, put, share, uniform
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +28,11 @@ class Dropout(Op, name="dropout"):
         """As in evaluation."""
         return inputs[0]
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x = inputs[0]
         if not (plan.training and self.rate):
             return x
-        out, mask = plan.output(), (plan.random, zlib.crc32(plan.path.encode()), float(self.rate))
+        out, mask = plan.output(), (plan.whole.feed.random, zlib.crc32(plan.path.encode()), float(self.rate))
         plan.call(drop, x.rows, out.data, x.data, *mask, False)
 
         def backward(d_out: Array) -> None:

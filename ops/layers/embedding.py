@@ -1,20 +1,22 @@
 """Looks up a vector for each id."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.initialisers import Init
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import Work, columns, share, splat, store
-from ops.kernels.program import span
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option
-from ops.levels import Rows
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.initialisers import Init
+from ops.plan.levels import Rows
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, columns, share, splat, store
+from ops.runtime.program import span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,12 @@ class Embedding(Op, name="embedding"):
         if self.one_hot and self.pretrained:
             raise InputError("one-hot vectors can't be pretrained.", "pretrained")
 
+    def vectors_file(self) -> str | None:
+        return self.pretrained
+
+    def restarted(self) -> Op:
+        return replace(self, pretrained=None)
+
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         if (classes := inputs[0].classes) is None:
             raise InputError(f"it needs ids, but its input {inputs[0]} holds numbers. Use a dense node.", "input")
@@ -48,7 +56,7 @@ class Embedding(Op, name="embedding"):
             return (ids[:, None] == np.arange(classes)).astype(np.float64)
         return np.where(known[:, None], weights["weight"][np.where(known, ids, 0).astype(int)], 0.0)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         ids, classes, width = inputs[0], plan.shapes[0].classes or 0, self.infer(plan.shapes).width
         distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width)
         index, found, seen = (

@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ops.fields import pixels_to_planes, planes_to_pixels
+from ops.base.arrays import Array
 from ops.layers.base import Arrays, Context, Named, Op, numbers
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.transfer import pixels_to_planes, planes_to_pixels
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +23,7 @@ class Flatten(Op, name="flatten"):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return inputs[0].reshape(len(inputs[0]), -1)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x = inputs[0]
         if x.planar is not None or len(plan.shapes[0].dims) == 1:
             return x.planar or x

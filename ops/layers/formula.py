@@ -7,17 +7,19 @@ from typing import Literal
 
 import numpy as np
 
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.cells.compile import compile_formula
 from ops.cells.emit import BoundBlock
 from ops.cells.expression import Expression, convert, parse_syntax, walk
 from ops.cells.interpreter import Interpreter
 from ops.cells.widths import SIZE
-from ops.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.layers.combining import build_repeated, common_level, repeated
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
 Activation = Literal["none", "sigmoid", "tanh", "relu", "softplus", "gelu", "silu"]
 ACTIVATIONS = {
@@ -48,7 +50,7 @@ def evaluate(text: str, inputs: Arrays, weights: Named) -> Array:
     return np.moveaxis(interpreter(values, {})[0], -1, 1)
 
 
-def build_formula(plan: Plan, text: str, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
     rows, width = inputs[0].rows, inputs[0].width
     expression = parse_formula(text, len(inputs), tuple(weights))
     block = compile_formula(expression, input_names(len(inputs)), tuple(x.wanted for x in inputs))
@@ -76,7 +78,7 @@ def activate(activation: Activation, x: Array) -> Array:
     return x if activation == "none" else evaluate(ACTIVATIONS[activation], [x], {})
 
 
-def build_activation(plan: Plan, activation: Activation, x: Value) -> Value:
+def build_activation(plan: NodePlan, activation: Activation, x: Value) -> Value:
     return x if activation == "none" else build_formula(plan, ACTIVATIONS[activation], [x], {})
 
 
@@ -94,7 +96,7 @@ class Elementwise(Op):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return evaluate(self.text(len(inputs)), repeated(inputs, context), weights)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_formula(plan, self.text(len(inputs)), build_repeated(plan, inputs), weights)
 
 
@@ -107,6 +109,9 @@ class Formula(Elementwise, name="formula"):
 
     def text(self, inputs: int) -> str:
         return self.formula
+
+    def input_names(self, count: int) -> Sequence[str]:
+        return input_names(count) if count > 1 else ()
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         try:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ops.initialisers import ONE, ZERO
 from ops.layers.base import Parameter
 from ops.layers.formula import Elementwise
-from ops.structure import Shape
+from ops.plan.initialisers import ONE, ZERO
+from ops.plan.structure import Shape
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.errors import RunError
-from ops.fields import shown
+from ops.base.arrays import Array
+from ops.base.errors import RunError
 from ops.layers.base import Arrays, Context, Named, Op
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.transfer import shown
+from ops.plan.value import Value
+from ops.plan.weights import Weight
 
 Gradients = tuple[Sequence[Array | None], Named]
 
@@ -18,6 +20,8 @@ Gradients = tuple[Sequence[Array | None], Named]
 @dataclass(frozen=True, kw_only=True)
 class NumpyOp(Op):
     """Write `forward` and `backward`. Arrays are `[rows, *dims]`; `context.layout` gives their structure."""
+
+    sees_padding = True
 
     def forward(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         raise NotImplementedError(f"op {self.name!r} has no forward")
@@ -29,27 +33,26 @@ class NumpyOp(Op):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return self.forward(inputs, weights, context)
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        node, out, stored = plan.node, plan.output(), [x.data for x in inputs]
-        assert node is not None
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        feed, out, stored = plan.whole.feed, plan.output(), [x.data for x in inputs]
 
         def view(array: Array, shape: Shape) -> Array:
-            return shown(array, shape, plan.batch.layouts[shape.level.name].rows)
+            return shown(array, shape, feed.layouts[shape.level.name].rows)
 
         def arguments() -> tuple[Arrays, Named, Context]:
             """Copies, so that an op can't change what other nodes read."""
-            arrays = [view(array, shape).copy() for array, shape in zip(stored, node.input_shapes, strict=True)]
+            arrays = [view(array, shape).copy() for array, shape in zip(stored, plan.shapes, strict=True)]
             values = {name: weight.get() for name, weight in weights.items()}
-            return arrays, values, Context(node.input_shapes, plan.batch.layouts, plan.training)
+            return arrays, values, Context(plan.shapes, feed.layouts, plan.training)
 
         def checked(result: Array, like: Array, what: str) -> Array:
             if np.shape(result) != like.shape:
                 shapes = f"shape {list(np.shape(result))}, not {list(like.shape)}"
-                raise RunError(f"node {node.path!r} (op {self.name!r}) gave {what} of {shapes}.")
+                raise RunError(f"node {plan.path!r} (op {self.name!r}) gave {what} of {shapes}.")
             return result
 
         def run_forward() -> None:
-            target = view(out.data, node.shape)
+            target = view(out.data, plan.shape)
             target[...] = checked(self.forward(*arguments()), target, "an output")
 
         def backward(d_out: Array) -> None:
@@ -57,14 +60,14 @@ class NumpyOp(Op):
 
             def run_backward() -> None:
                 arrays, values, context = arguments()
-                grad, output = view(d_out, node.shape).copy(), view(out.data, node.shape).copy()
+                grad, output = view(d_out, plan.shape).copy(), view(out.data, plan.shape).copy()
                 d_inputs, d_weights = self.backward(grad, arrays, output, values, context)
                 if len(d_inputs) != len(inputs) or not set(d_weights) <= set(weights):
-                    raise RunError(f"node {node.path!r} must give a gradient for each input, and only for its weights.")
-                for buffer, shape, d_input in zip(buffers, node.input_shapes, d_inputs, strict=True):
+                    raise RunError(f"node {plan.path!r} must give a gradient for each input, and only for its weights.")
+                for buffer, shape, d_input in zip(buffers, plan.shapes, d_inputs, strict=True):
                     if buffer is not None and d_input is not None:
                         view(buffer, shape)[...] += checked(d_input, view(buffer, shape), "an input's gradient")
-                for name, d_weight in ({} if node.frozen else d_weights).items():
+                for name, d_weight in (d_weights if plan.trains else {}).items():
                     weights[name].add_gradient(checked(d_weight, values[name], f"a gradient for {name!r}"))
 
             plan.add(run_backward)

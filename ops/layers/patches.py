@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.kernels.cpu import LANES
-from ops.kernels.lanes import Work, add_to, columns, keep, load, share, splat, store
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.layers.base import images
-from ops.levels import Rows
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
+from ops.plan.levels import Rows
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.runtime.cpu import LANES
+from ops.runtime.lanes import Work, add_to, columns, keep, load, share, splat, store
 
 
-def build_patches(plan: Plan, x: Value, rows: Rows, origins: Array, group: int, spread: int) -> Value:
+def build_patches(plan: NodePlan, x: Value, rows: Rows, origins: Array, group: int, spread: int) -> Value:
     """`origins[r, t]` is the input row under tap `t` of output row `r`, or -1.
 
     With a `spread`, the table is for one image of `group` output rows and `spread` input rows, and repeats.
@@ -53,7 +55,7 @@ def scatter_patches(work: Work, d_x: Array, d_patches: Array, origins: Array, gr
                 add_to(d_x, image * spread + origin, column, value)
 
 
-def window_origins(plan: Plan, x: Shape, kernel: int, stride: int, padding: int) -> Array:
+def window_origins(plan: NodePlan, x: Shape, kernel: int, stride: int, padding: int) -> Array:
     """For each output pixel, the input pixel under each tap, or -1 outside the image."""
     origins = plan.integers(windowed(x, 1, kernel, stride, padding).pixels, kernel * kernel)
     if any(origins.strides):  # else it is a stand-in for what can't fit in memory

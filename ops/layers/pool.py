@@ -7,9 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.initialisers import ZERO
-from ops.kernels.lanes import (
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.kernels.maths import INFINITY, maximum
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, log_softmax, option, sequences
+from ops.plan.initialisers import ZERO
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import (
     Work,
     absolute,
     add_to,
@@ -24,11 +31,6 @@ from ops.kernels.lanes import (
     store,
     total,
 )
-from ops.kernels.maths import INFINITY, maximum
-from ops.layers.base import Arrays, Context, Named, Op, Parameter, log_softmax, option, sequences
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
 
 MAX, FIRST, LAST, ENDS, ROOT = range(5)
 SUM, MEAN, ATTENTION = range(3)
@@ -48,6 +50,9 @@ class Pool(Op, name="pool"):
 
     def looks_ahead(self) -> bool:
         return True
+
+    def reads_tree(self) -> bool:
+        return self.mode == "root"
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         x = sequences(inputs[0])
@@ -76,7 +81,7 @@ class Pool(Op, name="pool"):
                 out[index] = getattr(x, self.mode)(0)
         return out
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, out, level = inputs[0], plan.output(), plan.level(plan.shapes[0].level)
         runs, cost = (level.starts, level.lengths), 4 * x.width
         if self.mode == "root":

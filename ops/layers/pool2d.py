@@ -6,13 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from ops.kernels.lanes import Work, add_to, columns, if_less, load, share, splat, store
+from ops.base.arrays import Array
 from ops.kernels.maths import maximum
 from ops.layers.base import Arrays, Context, Named, Op, at_least, option
 from ops.layers.patches import window_origins, windowed
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, add_to, columns, if_less, load, share, splat, store
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,7 @@ class Pool2d(Op, name="pool2d"):
         windows = np.lib.stride_tricks.sliding_window_view(inputs[0], (self.kernel, self.kernel), (2, 3))
         return getattr(windows[:, :, ::stride, ::stride], self.mode)((4, 5))
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, out, shape = inputs[0], plan.output(), plan.shapes[0]
         origins = window_origins(plan, shape, self.kernel, self.stride or self.kernel, 0)
         known = (out.data, x.data, origins, shape.pixels, self.mode == "max")

@@ -6,20 +6,22 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.cells.compile import CompiledCell, Kind, compile_cell
 from ops.cells.engine import CellRun, least_rows
 from ops.cells.interpreter import Interpreter
 from ops.cells.schedule import Schedule
-from ops.errors import InputError
-from ops.initialisers import ZERO
-from ops.kernels.lanes import Work, add_to, columns, load, share, store
 from ops.kernels.rows import zero_listed
 from ops.layers.base import Arrays, Context, Named, Parameter, option, sequences
 from ops.layers.cell_op import CellOp
 from ops.layers.concat import build_concat
-from ops.plan import LANES_KEY, Carried, Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.initialisers import ZERO
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Carried, Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, add_to, columns, load, share, store
 
 MAX_LAYERS = 64
 T = TypeVar("T")
@@ -46,6 +48,12 @@ class Recurrence(CellOp, name="recurrence"):
 
     def looks_ahead(self) -> bool:
         return self.direction != "forward"
+
+    def carries(self) -> Literal["fixed"]:
+        return "fixed"
+
+    def state_from(self) -> str:
+        return {"forward": "step before", "backward": "step after", "both": "step before or after"}[self.direction]
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         self.parameters([sequences(inputs[0])])
@@ -80,7 +88,7 @@ class Recurrence(CellOp, name="recurrence"):
             x = np.hstack(outputs)
         return x
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, level = inputs[0], plan.level(plan.shapes[0].level)
         for layer in range(self.layers):
             passes = self._passes(layer)
@@ -90,17 +98,17 @@ class Recurrence(CellOp, name="recurrence"):
                 plan.call(zero_listed, level.padding_span, x.data, level.padding)
         return x
 
-    def _build_pass(self, plan: Plan, x: Value, weights: Mapping[str, Weight], suffix: str, reverse: bool) -> Value:
+    def _build_pass(self, plan: NodePlan, x: Value, weights: Mapping[str, Weight], suffix: str, reverse: bool) -> Value:
         level, compiled = plan.level(plan.shapes[0].level), self._compiled(x.wanted)
         schedule, runs = Schedule(plan, level), (level.starts, level.lengths)
         plan.call(number_steps, level.runs, schedule.step_of_row, *runs, reverse, cost=0)
         schedule.arrange(least_rows(compiled, self.size))
         run = CellRun(plan, compiled, self.cell.links, x, self.size, level, weights)
         first, origin = plan.integers(2, level.runs.capacity)
-        lanes = plan.capacities[LANES_KEY]
+        lanes = plan.whole.lanes
         # With the dot, no other node can have this name.
         name = f"{plan.path}.{suffix}" if suffix else plan.path
-        carried = plan.carried.setdefault(name, Carried(plan.integers(lanes)))
+        carried = plan.whole.carried.setdefault(name, Carried(plan.integers(lanes)))
         links = (schedule.slot, schedule.position, first, run.finals)
         plan.call(link_sequences, level.runs, *links, *runs, reverse, cost=0)
         plan.call(

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.cells.compile import CompiledCell, Kind, compile_cell
 from ops.cells.engine import CellRun, least_rows
 from ops.cells.interpreter import Interpreter
 from ops.cells.schedule import Schedule
-from ops.errors import InputError
 from ops.kernels import rows as row_kernels
-from ops.kernels.lanes import Work, columns, splat, store
-from ops.kernels.program import span
 from ops.layers.base import Arrays, Context, Named, Parameter, vectors
 from ops.layers.cell_op import CellOp
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, columns, splat, store
+from ops.runtime.program import span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +37,9 @@ class Recursion(CellOp, name="recursion"):
         if self.cell.links == ("prev",):
             raise InputError(f"cell {self.cell.name!r} is for sequences, as it reads prev. Use op: recurrence.", "cell")
 
-    @property
+    def reads_tree(self) -> bool:
+        return True
+
     def most_children(self) -> int | None:
         return 2 if "left" in self.cell.links else None
 
@@ -76,9 +80,9 @@ class Recursion(CellOp, name="recursion"):
             values[:, row] = step({"x": x[row]} if row in x else {}, linked)
         return values[0]
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, level = inputs[0], plan.level(plan.shapes[-1].level)
-        level.read_tree(self.most_children)
+        level.read_tree(self.most_children())
         if at_leaves := plan.shapes[0].level != level.level:
             level.leaves = plan.level(plan.shapes[0].level)
         compiled, capacity = self._compiled(plan.shapes, x.wanted), level.rows.capacity
@@ -96,11 +100,11 @@ class Recursion(CellOp, name="recursion"):
         tables = (branches.row, branches.steps, branches.bounds, branches.groups)
         plan.call(number_edges, span(1), *edges, *tables, children, cost=0)
         # A binary cell's slots are the parent's position in the left or the right part; others' are edges.
-        stride = capacity if self.most_children else 0
+        stride = capacity if self.most_children() else 0
         for schedule in (leaves, branches):
             places = (level.parents, rank, branches.position, branches.first_edge, stride, run.finals)
             plan.call(link_nodes, schedule.nodes, schedule.slot, schedule.row, *places, cost=0)
-        if self.most_children:
+        if self.most_children():
             for slots in run.slots.values():
                 plan.call(zero_absent_right, branches.nodes, slots, stride, branches.row, children, cost=0)
         if at_leaves:

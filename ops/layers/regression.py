@@ -3,27 +3,32 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.kernels.lanes import Work, columns, keep, load, put, share, splat, store, total
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.kernels.maths import sigmoid, softplus
 from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, at_least, labelled, option
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, columns, keep, load, put, share, splat, store, total
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pointwise(Loss):
     """A row's loss is the mean over its scores. A row whose target has a NaN is unlabelled."""
 
+    takes_two_classes: ClassVar[bool] = False
+
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         scores, target = aligned_scores(inputs), inputs[1]
         if target.classes is not None:
-            if self.name == "mse" or (target.classes, scores.width) != (2, 1):
-                one = "" if self.name == "mse" else " Two classes also work here, from one score."
+            if not self.takes_two_classes or (target.classes, scores.width) != (2, 1):
+                one = " Two classes also work here, from one score." if self.takes_two_classes else ""
                 raise InputError(f"its target {target} holds classes: use cross_entropy.{one}", "target")
         elif scores.dims != target.dims:
             raise InputError(f"its input {scores} and its target {target} must have the same size.", "input")
@@ -41,7 +46,7 @@ class Pointwise(Loss):
         losses = self.loss(scores, target.reshape(scores.shape))
         return np.where(labelled(target), losses.mean(1), 0.0)[:, None]
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         (x, target), out = inputs, plan.output()
         numbers = target.data
         if plan.shapes[1].classes is not None:
@@ -74,11 +79,16 @@ class MeanSquaredError(Pointwise, name="mse"):
 class BinaryCrossEntropy(Pointwise, name="binary_cross_entropy"):
     """Sigmoid and cross-entropy, for targets from 0 to 1, or for two classes from one score."""
 
+    takes_two_classes = True
+
     positive_weight: float = option("The weight of the positive class.", default=1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         at_least(self, 0, "positive_weight")
+
+    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers"]:
+        return "flags" if inputs[-1].classes is None else "classes"
 
     def positive_factor(self) -> float:
         return float(self.positive_weight)

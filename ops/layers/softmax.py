@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.kernels.lanes import Work, columns, if_less, inline, keep, largest, load, put, share, splat, store, total
+from ops.base.arrays import Array
 from ops.kernels.maths import INFINITY, exp
 from ops.layers.base import Arrays, Context, Named, Op, log_softmax, vectors
-from ops.plan import Plan, Value
-from ops.structure import Array, Shape
-from ops.weights import Weight
+from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.lanes import Work, columns, if_less, inline, keep, largest, load, put, share, splat, store, total
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,7 @@ class Softmax(Op, name="softmax"):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return np.exp(log_softmax(inputs[0]))
 
-    def build(self, plan: Plan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, out = inputs[0], plan.output()
         plan.call(softmax, x.rows, out.data, x.data)
         plan.on_backward(

@@ -8,15 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ops import trees
+from ops.base.arrays import Array
 from ops.layers.base import Loss
-from ops.node import Node
-from ops.structure import EXAMPLE, UNLABELLED, Array, Batch, Layout, Level, ranges
+from ops.network.node import Node
+from ops.plan import trees
+from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, ranges
 from runner.batching import fit, groups
 from runner.batching.config import BatchingConfig
 from runner.batching.table import table
 from runner.batching.windows import Window, Windows
-from runner.data.examples import Examples
+from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
 BURST_BATCHES, BURST_BYTES = 16, 150_000

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 
 Strategy = Literal["auto", "rows", "stateful", "padded", "bucketed", "shift_reduce", "levels"]
 LARGEST = 2**31

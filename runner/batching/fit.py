@@ -4,22 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ops.errors import InputError
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.layers.base import Loss
-from ops.layers.pool import Pool
-from ops.layers.recursion import Recursion
-from ops.node import Node
-from ops.structure import Array, Level
+from ops.network.node import Node
+from ops.plan.structure import Level
 from runner.batching.config import BatchingConfig, Strategy
-from runner.data.examples import Examples
+from runner.fields.examples import Examples
 
 KEY = "batching.strategy"
 LONG_SEQUENCE = 2000  # rows in the mean example, from which `auto` takes windows
 
 
 def tree_readers(nodes: Sequence[Node]) -> list[tuple[Node, Level]]:
-    readers = [n for n in nodes if isinstance(n.op, Recursion) or (isinstance(n.op, Pool) and n.op.mode == "root")]
-    return [(node, node.input_shapes[-1].level) for node in readers]
+    return [(node, node.input_shapes[-1].level) for node in nodes if node.op.reads_tree()]
 
 
 def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], tops: Sequence[Level]) -> Strategy:
@@ -59,13 +57,13 @@ def forest_of(examples: Examples, node: Node, level: Level) -> Array:
         raise InputError(f"node {node.path!r} needs trees, and {examples.source or 'the input'} has none (no heads).")
     offsets, local = examples.offsets[level.name], examples.parents[level.name]
     parents = np.where(local >= 0, local + np.repeat(offsets[:-1], np.diff(offsets)), -1)
-    if isinstance(node.op, Recursion) and node.op.most_children is not None:
+    if (most := node.op.most_children()) and (cell := node.op.equations()):
         children = np.bincount(parents[parents >= 0])
-        if len(wide := np.flatnonzero(children > node.op.most_children)):
+        if len(wide := np.flatnonzero(children > most)):
             place = examples.place(int(np.searchsorted(offsets, wide[0], "right")) - 1)
             binarise = "Set data.binarize=true, or use" if level.leaves else "Use"
             raise InputError(
-                f"{place}: a node has {children[wide[0]]} children, but cell {node.op.cell.name!r} of node "
+                f"{place}: a node has {children[wide[0]]} children, but cell {cell.name!r} of node "
                 f"{node.path!r} takes two. {binarise} a cell for any number: model.nodes.{node.path}.cell=childsum."
             )
     return parents

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ops.structure import Array
+from ops.base.arrays import Array
 from runner.batching.config import BatchingConfig
 
 

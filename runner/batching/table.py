@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ops.structure import EXAMPLE, Batch, Layout, Level
-from ops.trees import heights, post_order
-from runner.data.examples import Examples
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level
+from ops.plan.trees import heights, post_order
+from runner.fields.examples import Examples
 
 MOST_STEPS = 200
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops.structure import Array, ranges
+from ops.base.arrays import Array
+from ops.plan.structure import ranges
 from runner.batching.config import BatchingConfig
 
 EVALUATION_PIECE = 4096  # a fixed length, so that scores don't depend on the batch size

@@ -9,11 +9,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
-from ops.errors import InputError
+from ops.base.errors import InputError
+from runner.base.options import members, type_at
+from runner.base.secrets import scrub
+from runner.base.yaml_files import MAX_DEPTH, parse_yaml, scalar
 from runner.config.schema import Config
-from runner.config.typed import members, type_at
-from runner.config.yaml_files import MAX_DEPTH, parse_yaml, scalar
-from runner.secrets import scrub
 
 GROUPS = ("model", "data", "batching", "optimizer", "schedule", "isolation")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
+from ops.base.errors import InputError
+from runner.base.options import parse
+from runner.base.secrets import scrub
 from runner.config.arguments import GROUPS, Argument
 from runner.config.draft import Draft, defines_node
 from runner.config.files import ConfigFile, Library, check_choice
+from runner.config.locate import find_run
 from runner.config.schema import Config, parse_config
 from runner.config.stored import stored_draft
-from runner.config.typed import parse
-from runner.secrets import scrub
 from runner.tracking.config import TrackingConfig
-from runner.training.locate import find_run
 
 VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
 # An inherited value of the second would silently overrule a typed value of the first.

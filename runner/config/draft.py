@@ -8,10 +8,10 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from ops.errors import InputError
+from ops.base.errors import InputError
+from runner.base.options import defaults, join
 from runner.config.files import ConfigFile, hydra_errors, nest
 from runner.config.schema import Config
-from runner.config.typed import defaults, join
 from runner.graph.overrides import apply
 
 NODES = "model.nodes."

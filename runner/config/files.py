@@ -24,10 +24,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
+from runner.base.paths import SHIPPED, find_config, group_folders, list_configs, shown
+from runner.base.yaml_files import load_document
 from runner.config.arguments import GROUPS, quote
-from runner.config.paths import SHIPPED, find_config, group_folders, list_configs, shown
-from runner.config.yaml_files import load_document
 
 PRIMARY = "config"
 HYDRA_GROUPS = ("hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler", "hydra/job_logging", "hydra/hydra_logging")

@@ -5,7 +5,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf, flag_override
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
 from runner.config.arguments import FOLDER_KEYS, Argument
 from runner.config.compose import choices_of
 from runner.config.draft import Draft

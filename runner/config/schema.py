@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
-from ops.errors import InputError, suggest
-from ops.optimizer import OptimizerConfig
+from ops.base.errors import InputError, suggest
+from ops.network.optimizer import OptimizerConfig
+from runner.base.cores import default_threads
+from runner.base.options import field_types, parse, to_plain
+from runner.base.secrets import scrub
 from runner.batching import BatchingConfig
-from runner.config.cores import default_threads
-from runner.config.typed import field_types, parse, to_plain
 from runner.data.config import DataConfig
-from runner.graph.draw import DrawConfig
 from runner.isolation.config import IsolateConfig, ProfileConfig
-from runner.secrets import scrub
+from runner.picture.config import DrawConfig
 from runner.tasks import TASKS
 from runner.tracking.config import TrackingConfig, UiConfig
 from runner.training.config import ScheduleConfig, TrainerConfig
@@ -71,6 +71,10 @@ class Config:
     def to_mapping(self) -> dict[str, Any]:
         """Plain data with every default and no secrets, fit to be stored."""
         return scrub(to_plain(self))
+
+    def stored(self) -> dict[str, Any]:
+        """It leaves out how this process began, so that resuming changes nothing."""
+        return self.to_mapping() | {"checkpoint": None, "resume": None}
 
 
 def parse_config(raw: dict[str, Any]) -> Config:

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from runner.base.paths import shown
+from runner.base.secrets import scrub
 from runner.config.draft import Draft
-from runner.config.paths import shown
-from runner.secrets import scrub
+from runner.store.checkpoint import read_config
 from runner.tracking.store import sqlite_file
-from runner.training.checkpoint import read_config
 
 # What describes the model and its training. The rest belonged to one command; above all, `plugins` would run code.
 INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimizer", "schedule", "trainer", "tracking")

@@ -4,7 +4,7 @@ import codecs
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
 
 FieldType = Literal[
     "class", "category", "number", "image",

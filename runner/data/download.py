@@ -9,9 +9,9 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from ops.errors import InputError
+from ops.base.errors import InputError
+from runner.base.files import MAX_UNPACKED, check_unpacked, read_chunks
 from runner.data.catalogue import Published, Remote
-from runner.data.files import MAX_UNPACKED, check_unpacked, read_chunks
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more
 

@@ -3,10 +3,10 @@
 import random
 from collections.abc import Callable, Iterator
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.data.config import ListOpsConfig
-from runner.data.readers.base import Row
-from runner.data.trees import Tree
+from runner.formats.base import Row
+from runner.formats.trees import Tree
 
 NESTING = 0.25  # the chance that an argument is itself an expression
 CLOSE = "]"

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.structure import EXAMPLE
-from runner.data.collectors import Setting
+from ops.base.errors import InputError
+from ops.plan.structure import EXAMPLE
 from runner.data.config import LABEL_TYPES, DataConfig, FieldConfig
-from runner.data.encode import add_word_dropout, check_fits, encode, fit
-from runner.data.examples import Examples
-from runner.data.gather import gather, named_columns
-from runner.data.numerals import Numerals
-from runner.data.raw import Raw
-from runner.data.readers import open_reader
-from runner.data.readers.base import Content
-from runner.data.report import Report
-from runner.data.schema import Schema
 from runner.data.sources import Source, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut
+from runner.fields import Setting
+from runner.fields.encode import add_word_dropout, check_fits, encode, fit
+from runner.fields.examples import Examples
+from runner.fields.gather import gather, named_columns
+from runner.fields.raw import Raw
+from runner.fields.schema import Schema
+from runner.formats import open_reader
+from runner.formats.base import Content
+from runner.formats.numerals import Numerals
+from runner.formats.report import Report
 
 SPLITS = ("train", "valid", "test")
 _AROUND = 30  # tokens shown on each side of a row

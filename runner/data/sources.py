@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
+from runner.base.text import lines, read_text
 from runner.data import listops
 from runner.data.catalogue import CATALOGUE
 from runner.data.config import DataConfig, ListOpsConfig
 from runner.data.download import Store
-from runner.data.readers.base import Content
-from runner.data.readers.plain import text_rows
-from runner.data.text import lines, read_text
+from runner.formats.base import Content
+from runner.formats.plain import text_rows
 
 _LISTOPS = {"listops": listops.binary_tree, "listops_nary": listops.nary_tree}
 _NOT_PROSE = re.compile(r"([-=*~^+_\"])\1{3}|::=|>>>")  # tables, underlined titles, grammar rules and sessions

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.structure import EXAMPLE, Array
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.plan.structure import EXAMPLE
 from runner.data.config import DataConfig
-from runner.data.raw import Raw
+from runner.fields.raw import Raw
 
 DEFAULT_VALID_FRACTION = 0.1
 

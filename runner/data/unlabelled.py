@@ -7,23 +7,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
-from runner.data import tokens
-from runner.data.collectors import Setting
-from runner.data.columns import fold, is_pattern
+from ops.base.errors import InputError
+from runner.base.text import lines, read_text
 from runner.data.config import LABEL_TYPES, DataConfig, FieldConfig
-from runner.data.encode import encode
-from runner.data.examples import Examples
-from runner.data.gather import gather, named_columns
-from runner.data.numerals import Numerals
-from runner.data.raw import Raw
-from runner.data.readers import format_of, open_reader
-from runner.data.readers.base import Content, Row
-from runner.data.readers.delimited import HEADER_WITHIN
-from runner.data.report import Report
-from runner.data.schema import Schema
-from runner.data.text import lines, read_text
-from runner.data.trees import Tree
+from runner.fields import Setting, tokens
+from runner.fields.encode import encode
+from runner.fields.examples import Examples
+from runner.fields.gather import gather, named_columns
+from runner.fields.raw import Raw
+from runner.fields.schema import Schema
+from runner.formats import format_of, open_reader
+from runner.formats.base import Content, Row
+from runner.formats.columns import fold, is_pattern
+from runner.formats.delimited import HEADER_WITHIN
+from runner.formats.numerals import Numerals
+from runner.formats.report import Report
+from runner.formats.trees import Tree
 
 _TABLES = ("auto", "csv", "tsv", "jsonl", "parquet", "npz")
 _TAG = re.compile(r"O|[BIES]-\S+|[A-Z$]{2,6}|\W+")

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.structure import Array
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from runner.base.files import CHUNK, open_binary
+from runner.base.text import stream_encoding
 from runner.data.download import cache_folder
-from runner.data.files import CHUNK, open_binary
-from runner.data.schema import Vocabulary, normalise
-from runner.data.text import stream_encoding
+from runner.fields.schema import Vocabulary, normalise
 
 _BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
 

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
-from ops.structure import EXAMPLE
-from runner.data.outputs import Output, Prediction, named_outputs, to_records, token_field
-from runner.data.readers.conll import CONLLU_COLUMNS
+from ops.base.errors import InputError
+from ops.plan.structure import EXAMPLE
+from runner.data.records import Output, Prediction, named_outputs, to_records, token_field
 from runner.data.unlabelled import Unlabelled
+from runner.formats.conll import CONLLU_COLUMNS
 
 Record = dict[str, Any]
 

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ops.errors import InputError, suggest
-from runner.graph.specs import BLOCK_USE_KEYS, Setting, about, check_keys, check_name, given
+from ops.base.errors import InputError, suggest
+from runner.graph.specs import BLOCK_USE_KEYS, Written, about, check_keys, check_name, given
 
 
 @dataclass(frozen=True)
 class Definition:
     name: str
     inputs: Sequence[str]
-    nodes: dict[str, Setting]
+    nodes: dict[str, Written]
     output: str
-    args: dict[str, Setting] = field(default_factory=dict)
+    args: dict[str, Written] = field(default_factory=dict)
     default_inputs: Sequence[str] = ()
     literal: bool = False  # `$` in its nodes is plain text
 
 
-def read_definition(name: str, block: Setting) -> Definition:
+def read_definition(name: str, block: Written) -> Definition:
     check_name(name, block.key, "block")
     parts = block.entries(f"block {name!r}")
     check_keys(parts, ("inputs", "input", "args", "nodes", "output"), f"block {name!r}")
@@ -37,7 +37,7 @@ def read_definition(name: str, block: Setting) -> Definition:
     return Definition(name, names, nodes, output, args)
 
 
-def _check_distinct(named: list[tuple[str, Setting]], reserved: Sequence[str]) -> None:
+def _check_distinct(named: list[tuple[str, Written]], reserved: Sequence[str]) -> None:
     seen = set()
     for name, setting in named:
         check_name(name, setting.key, "node, input or argument")
@@ -48,13 +48,13 @@ def _check_distinct(named: list[tuple[str, Setting]], reserved: Sequence[str]) -
         seen.add(name)
 
 
-def _output(nodes: dict[str, Setting], declared: list[str], output: Setting | None, key: str) -> str:
+def _output(nodes: dict[str, Written], declared: list[str], output: Written | None, key: str) -> str:
     if output:
         name = output.name("the output")
         if name not in nodes:
             raise output.error(f"its output {name!r} is not one of its nodes.{suggest(name, nodes)}")
         return name
-    read: dict[str, Setting] = {}
+    read: dict[str, Written] = {}
     for name, node in nodes.items():
         spec = node.entries(f"node {name!r}")
         if inputs := given(spec, "input") or given(spec, "inputs"):

@@ -6,20 +6,20 @@ inherits the owner's settings.
 
 import dataclasses
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from ops.errors import InputError, suggest
-from runner.config.typed import parse
+from ops.base.errors import InputError, suggest
+from runner.base.options import parse
 from runner.graph.blocks import Definition, read_definition
-from runner.graph.graph import Block
-from runner.graph.reuse import CUT_KEYS, Reuse
+from runner.graph.graph import BlockUse
 from runner.graph.specs import (
     BLOCK_USE_KEYS,
+    CUT_KEYS,
     MAX_BLOCK_DEPTH,
     MAX_NODES,
     Scope,
-    Setting,
+    Written,
     check_keys,
     check_name,
     given,
@@ -27,6 +27,8 @@ from runner.graph.specs import (
 )
 
 NOT_INHERITED = ("input", "target", "share", "frozen", "init", "source")
+# From a cut's path, key and settings, and whether it owns its weights, to the block that it stands for.
+OpenCut = Callable[[str, str, Mapping[str, Written], bool], Definition]
 
 
 @dataclass
@@ -36,17 +38,17 @@ class Entry:
     path: str
     key: str
     # The spec as written, then each change that an enclosing use of a block makes to it.
-    layers: list[Setting]
+    layers: list[Written]
     within: tuple[str, ...] = ()  # the blocks around it
     twin: str | None = None  # its counterpart in the block that an enclosing block shares
-    handed_down: dict[str, Setting] = field(default_factory=dict)  # `frozen` and `init` of the blocks around it
+    handed_down: dict[str, Written] = field(default_factory=dict)  # `frozen` and `init` of the blocks around it
     # Filled in by expansion:
-    settings: dict[str, Setting] = field(default_factory=dict)
-    changes: dict[str, list[Setting]] = field(default_factory=dict)  # to inner nodes, by their names
+    settings: dict[str, Written] = field(default_factory=dict)
+    changes: dict[str, list[Written]] = field(default_factory=dict)  # to inner nodes, by their names
     owner: str | None = None
     weight_keys: set[str] = field(default_factory=set)  # of each `frozen` and `init` that reaches it, overruled or not
 
-    def inputs(self) -> list[Setting]:
+    def inputs(self) -> list[Written]:
         setting = given(self.settings, "input")
         return setting.names(f"each input of {self.path!r}") if setting else []
 
@@ -59,12 +61,14 @@ class Entry:
 
 
 class Expansion:
-    def __init__(self, nodes: Setting, blocks: Mapping[str, Setting], stored: Mapping[str, Block]) -> None:
+    def __init__(
+        self, nodes: Written, blocks: Mapping[str, Written], stored: Mapping[str, BlockUse], open_cut: OpenCut
+    ) -> None:
         self.nodes: dict[str, Entry] = {}
         self.uses: dict[str, Entry] = {}
         self.blocks = dict(stored)
         self._definitions = {name: read_definition(name, block) for name, block in blocks.items()}
-        self._reuse = Reuse()
+        self._open_cut = open_cut
         self._pending: deque[Entry] = deque()
         self._seen: dict[str, int] = {}
 
@@ -75,7 +79,7 @@ class Expansion:
             check_name(last if block in stored else name, spec.key, "node")
             if name in stored:
                 raise spec.error(f"{name!r} is the name of a block. Choose another.")
-            self._add(Entry(name, spec.key, [Setting(spec.value, spec.key, self.scope)]))
+            self._add(Entry(name, spec.key, [Written(spec.value, spec.key, self.scope)]))
         self._run()
 
     def follow(self, path: str) -> str:
@@ -131,7 +135,7 @@ class Expansion:
             subject = f"{use.path!r}, a use of block {definition.name!r},"
             known = [*BLOCK_USE_KEYS, *definition.args]
         else:
-            definition = self._reuse.definition(use.path, use.key, use.settings, owns=use.owner is None)
+            definition = self._open_cut(use.path, use.key, use.settings, use.owner is None)
             subject, known = f"the cut {use.path!r}", list(CUT_KEYS)
         repeat = given(use.settings, "repeat")
         count = parse(int, repeat.value, repeat.key) if repeat else 0
@@ -140,7 +144,7 @@ class Expansion:
         copies = [str(index) for index in range(count)]
         check_keys(use.settings, [*known, *definition.nodes, *copies], subject, "argument or node")
 
-        inputs = use.inputs() or [Setting(name, use.key, self.scope) for name in definition.default_inputs]
+        inputs = use.inputs() or [Written(name, use.key, self.scope) for name in definition.default_inputs]
         if len(inputs) != len(definition.inputs):
             wanted = f"{len(definition.inputs)} input(s) ({', '.join(definition.inputs) or 'none is declared'})"
             raise InputError(f"{subject} takes {wanted}, but is given {len(inputs)}.", use.key_of("input"))
@@ -160,7 +164,7 @@ class Expansion:
             raise setting.error(f"{cause}blocks nest deeper than the limit of {MAX_BLOCK_DEPTH}.")
         return self._definitions[name]
 
-    def _open_once(self, use: Entry, definition: Definition, inputs: list[Setting]) -> None:
+    def _open_once(self, use: Entry, definition: Definition, inputs: list[Written]) -> None:
         args = {name: use.settings.get(name, default) for name, default in definition.args.items()}
         scope = Scope(
             use.path + ".",
@@ -169,11 +173,11 @@ class Expansion:
             None if definition.literal else args,
         )
         values = {name: setting.value for name, setting in args.items()}
-        self.blocks[use.path] = Block(definition.name, scope.prefix + definition.output, values)
+        self.blocks[use.path] = BlockUse(definition.name, scope.prefix + definition.output, values)
         for name, spec in definition.nodes.items():
-            self._add_child(use, name, [Setting(spec.value, spec.key, scope)], (*use.within, definition.name))
+            self._add_child(use, name, [Written(spec.value, spec.key, scope)], (*use.within, definition.name))
 
-    def _open_repeat(self, use: Entry, definition: Definition, inputs: list[Setting], copies: list[str]) -> None:
+    def _open_repeat(self, use: Entry, definition: Definition, inputs: list[Written], copies: list[str]) -> None:
         """A repeat is a block of numbered copies, each of which reads the one before as its first input."""
         if not inputs:
             raise InputError(
@@ -181,13 +185,13 @@ class Expansion:
             )
         aliases = {f"input {index}": name for index, name in enumerate(inputs)}
         scope = Scope(use.path + ".", set(copies), aliases)
-        self.blocks[use.path] = Block(
+        self.blocks[use.path] = BlockUse(
             f"{len(copies)} x {definition.name}", scope.prefix + copies[-1], {"repeat": len(copies)}
         )
         first, *others = aliases
         common = {name: use.settings[name] for name in ("block", *definition.args) if name in use.settings}
         for previous, name in zip([first, *copies], copies, strict=False):
-            layers = [Setting({"input": [previous, *others]}, use.key, scope)]
+            layers = [Written({"input": [previous, *others]}, use.key, scope)]
             changes = {inner: list(use.changes.get(inner, [])) for inner in definition.nodes}
             self._add_child(use, name, layers, use.within, dict(common), changes)
 
@@ -195,10 +199,10 @@ class Expansion:
         self,
         use: Entry,
         name: str,
-        layers: list[Setting],
+        layers: list[Written],
         within: tuple[str, ...],
-        settings: dict[str, Setting] | None = None,
-        changes: dict[str, list[Setting]] | None = None,
+        settings: dict[str, Written] | None = None,
+        changes: dict[str, list[Written]] | None = None,
     ) -> None:
         if name in use.settings:
             use.settings[name].entries(f"the change to node {use.path + '.' + name!r}")

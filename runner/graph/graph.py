@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
-from ops.errors import InputError, suggest
 from ops.layers.base import Loss
-from ops.node import Node
-from ops.structure import Shape
-from runner.plugins import plugin_of
+from ops.network.node import Node
+from ops.plan.structure import Shape
+from runner.base.plugins import plugin_of
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockUse:
     """One use of a block. Its nodes are those whose paths start with its own."""
 
     name: str
@@ -23,7 +23,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Source:
+class WeightSource:
     """The trained node whose weights a node starts from."""
 
     checkpoint: str
@@ -35,8 +35,8 @@ class Graph:
     nodes: Mapping[str, Node]  # each after those that it reads
     fields: Mapping[str, Shape]  # whatever the nodes read that is not a node
     outputs: Sequence[str]
-    blocks: Mapping[str, Block] = field(default_factory=dict)
-    sources: Mapping[str, Source] = field(default_factory=dict)
+    blocks: Mapping[str, BlockUse] = field(default_factory=dict)
+    sources: Mapping[str, WeightSource] = field(default_factory=dict)
 
     @property
     def losses(self) -> list[Node]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ops.errors import InputError, suggest
-from ops.initialisers import Init
+from ops.base.errors import InputError, suggest
 from ops.layers.base import Parameter
-from runner.config.typed import parse
-from runner.graph.specs import Setting
+from ops.plan.initialisers import Init
+from runner.base.options import parse
+from runner.graph.specs import Written
 
 INIT_KEYS = [option.name for option in dataclasses.fields(Init)]
 
@@ -21,7 +21,7 @@ def long_form(value: Any) -> Any:
     return value if isinstance(value, dict) else {"kind": value}
 
 
-def read_init(setting: Setting, parameters: Mapping[str, Parameter], for_block: bool = False) -> dict[str, Init]:
+def read_init(setting: Written, parameters: Mapping[str, Parameter], for_block: bool = False) -> dict[str, Init]:
     """A block's `init` reaches nodes of all kinds, so it may match nothing in one of them."""
     entries = dataclasses.replace(setting, value=long_form(setting.value)).entries("init")
     general = {name: entries.pop(name).value for name in INIT_KEYS if name in entries and name not in parameters}

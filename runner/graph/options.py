@@ -5,16 +5,16 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
-from ops.errors import InputError, suggest
 from ops.layers import OPS
 from ops.layers.base import Op
-from ops.structure import Shape
-from runner.config.paths import find_config, list_configs
-from runner.config.typed import field_types, parse
-from runner.config.yaml_files import line_of, load_yaml
+from ops.plan.structure import Shape
+from runner.base.options import field_types, parse
+from runner.base.paths import find_config, list_configs
+from runner.base.yaml_files import line_of, load_yaml
 from runner.graph.expand import Entry
-from runner.graph.specs import NODE_KEYS, Setting, about, given, option_names
+from runner.graph.specs import NODE_KEYS, Written, about, given, option_names
 
 Labels = Mapping[str, Sequence[str]]
 
@@ -24,7 +24,7 @@ class OpMaker:
         self,
         fields: Mapping[str, Shape],
         labels: Labels,
-        cells: Mapping[str, Setting],
+        cells: Mapping[str, Written],
         requires: Mapping[str, str],
         paths: list[str],
     ) -> None:
@@ -42,7 +42,7 @@ class OpMaker:
             for option in dataclasses.fields(cls):
                 if option.init and option.name in entry.settings:
                     setting = entry.settings[option.name]
-                    if option.name == "class_weights" and isinstance(setting.value, dict):
+                    if option.metadata.get("by_class") and isinstance(setting.value, dict):
                         setting = self._in_class_order(setting, given(entry.settings, "target"))
                     options[option.name] = self._value(hints[option.name], setting)
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
@@ -72,7 +72,7 @@ class OpMaker:
             )
         raise setting.error(f"node {entry.path!r} has the op {name!r}, which doesn't exist.{suggest(name, OPS)}")
 
-    def _value(self, hint: Any, setting: Setting) -> Any:
+    def _value(self, hint: Any, setting: Written) -> Any:
         value, kinds = setting.value, (hint, *typing.get_args(hint))
         if Cell in kinds and not (value is None and type(None) in kinds):
             return value if isinstance(value, Cell) else self._cell(setting)
@@ -80,7 +80,7 @@ class OpMaker:
             value = self._classes(setting)
         return parse(hint, value, setting.key)
 
-    def _in_class_order(self, weights: Setting, target: Setting | None) -> Setting:
+    def _in_class_order(self, weights: Written, target: Written | None) -> Written:
         """A mapping from label to weight, as the list that the op takes. A label that is left out has 1."""
         field = dataclasses.replace(target, value=target.name("the target")).outermost().value if target else ""
         if field not in self._labels:
@@ -95,7 +95,7 @@ class OpMaker:
             by_label[label] = parse(float, weight.value, weight.key)
         return dataclasses.replace(weights, value=list(by_label.values()))
 
-    def _classes(self, setting: Setting) -> int:
+    def _classes(self, setting: Written) -> int:
         name, _, attribute = setting.value.rpartition(".")
         name = dataclasses.replace(setting, value=name).outermost().value
         with_ids = {f"{field}.classes": shape.classes for field, shape in self._fields.items() if shape.classes}
@@ -104,7 +104,7 @@ class OpMaker:
             raise setting.error(f"{wanted!r} is not the size of a field's vocabulary.{suggest(wanted, with_ids)}")
         return with_ids[wanted]
 
-    def _cell(self, setting: Setting) -> Cell:
+    def _cell(self, setting: Written) -> Cell:
         name = setting.name("cell")
         if name not in self._cells:
             path = find_config("cell", name) if name in list_configs("cell") else None
@@ -120,7 +120,7 @@ class OpMaker:
         return self._cells[name]
 
 
-def _inline_cell(name: str, cell: Setting) -> Cell:
+def _inline_cell(name: str, cell: Written) -> Cell:
     cell.entries(f"cell {name!r}")
     try:
         return Cell.from_mapping(name, cell.value)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
 from runner.graph.inits import long_form
 from runner.graph.specs import MAX_VALUE_DEPTH, stale_options
 

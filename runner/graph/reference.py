@@ -9,8 +9,8 @@ from typing import Any, Literal
 from ops.cells.cell import Cell
 from ops.layers import OPS
 from ops.layers.base import Loss, Op
-from runner.config.typed import field_types, members
-from runner.plugins import plugin_of
+from runner.base.options import field_types, members
+from runner.base.plugins import plugin_of
 
 INTRODUCTION = """\
 # Ops

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from ops.errors import InputError
-from runner.config.typed import parse
+from ops.base.errors import InputError
+from runner.base.options import parse
 from runner.graph.blocks import Definition
-from runner.graph.graph import Graph, Source, options_of
-from runner.graph.specs import Scope, Setting, about, given
+from runner.graph.graph import Graph, WeightSource, options_of
+from runner.graph.specs import CUT_KEYS, Scope, Written, about, given
+from runner.graph.trained import open_trained
 
-CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share")
 WeightsMode = Literal["share", "clone", "freeze"]
 
 
@@ -22,7 +22,7 @@ class Reuse:
         self._graphs: dict[Path, Graph] = {}
         self._shared: dict[tuple[Path, str], str] = {}  # who holds each trained node's weights for `weights: share`
 
-    def definition(self, path: str, key: str, settings: Mapping[str, Setting], owns: bool) -> Definition:
+    def definition(self, path: str, key: str, settings: Mapping[str, Written], owns: bool) -> Definition:
         with about(f"the cut {path!r}"):
             checkpoint, start, end = settings["checkpoint"], given(settings, "start"), given(settings, "end")
             weights = given(settings, "weights")
@@ -44,24 +44,20 @@ class Reuse:
         nodes = {}
         for node in cut.nodes.values():
             spec: dict[str, Any] = {"op": node.op.name, "input": [names[name] for name in node.inputs]}
-            spec |= options_of(node)
-            if "pretrained" in spec:
-                spec["pretrained"] = None
+            spec |= options_of(dataclasses.replace(node, op=node.op.restarted()))
             if node.parameters:
                 here = f"{path}.{names[node.path]}"
                 owner = owners.setdefault((folder, node.share or node.path), here)
-                source = dataclasses.asdict(Source(str(folder), node.path))
+                source = dataclasses.asdict(WeightSource(str(folder), node.path))
                 spec |= {"source": source, "frozen": mode == "freeze"} if owner == here else {"share": owner}
-            nodes[names[node.path]] = Setting(spec, f"{key}.{names[node.path]}", Scope())
+            nodes[names[node.path]] = Written(spec, f"{key}.{names[node.path]}", Scope())
         inputs = [names[name] for name in cut.fields]
         defaults = list(cut.fields) if set(cut.fields) <= set(trained.fields) else []
         return Definition("cut", inputs, nodes, names[cut.outputs[0]], default_inputs=defaults, literal=True)
 
     def _graph(self, folder: Path, key: str) -> Graph:
-        from runner.graph.trained import open_trained  # which builds graphs in its turn
-
         if folder not in self._graphs:
-            self._graphs[folder] = open_trained(folder, key).graph
+            self._graphs[folder] = open_trained(folder, key)[1]
         return self._graphs[folder]
 
 

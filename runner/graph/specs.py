@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
 from ops.layers import OPS
 
 MAX_NODES = 10_000  # after expansion, uses of blocks included
@@ -21,6 +21,7 @@ MAX_ARGUMENT_SIZE = 100_000
 
 NODE_KEYS = ("op", "input", "inputs", "target", "share", "frozen", "init", "source")
 BLOCK_USE_KEYS = ("block", "input", "inputs", "share", "frozen", "init", "repeat")
+CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share")
 ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
 
 
@@ -30,15 +31,15 @@ class Scope:
 
     prefix: str = ""
     names: Collection[str] = ()
-    inputs: Mapping[str, Setting] = field(default_factory=dict)
-    args: Mapping[str, Setting] | None = None  # None where `$` is plain text
+    inputs: Mapping[str, Written] = field(default_factory=dict)
+    args: Mapping[str, Written] | None = None  # None where `$` is plain text
 
     def holds(self, name: str) -> bool:
         return name.partition(".")[0] in self.names
 
 
 @dataclass(frozen=True)
-class Setting:
+class Written:
     """A value, the config key to blame for it, and the scope of any name in it."""
 
     value: Any
@@ -48,30 +49,30 @@ class Setting:
     def error(self, message: str) -> InputError:
         return InputError(message, self.key)
 
-    def entries(self, what: str) -> dict[str, Setting]:
+    def entries(self, what: str) -> dict[str, Written]:
         if not isinstance(self.value, dict):
             raise self.error(f"{what} must be a mapping, not {brief(self.value)}.")
-        return {str(name): Setting(value, f"{self.key}.{name}", self.scope) for name, value in self.value.items()}
+        return {str(name): Written(value, f"{self.key}.{name}", self.scope) for name, value in self.value.items()}
 
     def name(self, what: str) -> str:
         if isinstance(self.value, bool) or not isinstance(self.value, str | int):
             raise self.error(f"{what} must be a name, not {brief(self.value)}.")
         return str(self.value)
 
-    def names(self, what: str) -> list[Setting]:
+    def names(self, what: str) -> list[Written]:
         """One name or a list of them, as a list."""
         values = self.value if isinstance(self.value, list) else [self.value]
         items = [dataclasses.replace(self, value=value) for value in values]
         return [dataclasses.replace(item, value=item.name(what)) for item in items]
 
-    def outermost(self) -> Setting:
+    def outermost(self) -> Written:
         """This name, followed out through the inputs of blocks."""
         name = self
         while name.value in name.scope.inputs:
             name = name.scope.inputs[name.value]
         return name
 
-    def substituted(self) -> Setting:
+    def substituted(self) -> Written:
         """With each `$argument` replaced. A whole value keeps the key and scope of the place that gave it."""
         if self.scope.args is None:
             return self
@@ -80,9 +81,9 @@ class Setting:
         budget = [MAX_ARGUMENT_SIZE]
         value = self._fill(self.value, budget)
         check_size(value, MAX_ARGUMENT_SIZE, self.key)
-        return Setting(value, self.key, dataclasses.replace(self.scope, args=None))
+        return Written(value, self.key, dataclasses.replace(self.scope, args=None))
 
-    def _argument(self, name: str) -> Setting:
+    def _argument(self, name: str) -> Written:
         args = self.scope.args or {}
         if name not in args:
             raise self.error(f"the block has no argument {name!r}.{suggest(name, args) or ' Declare it under args.'}")
@@ -130,7 +131,7 @@ def check_name(name: str, key: str, what: str) -> None:
         raise InputError(f"the {what} name {brief(name)} must be 1 to {MAX_NAME} printable characters.", key)
 
 
-def check_keys(settings: Mapping[str, Setting], known: Iterable[str], subject: str, what: str = "key") -> None:
+def check_keys(settings: Mapping[str, Written], known: Iterable[str], subject: str, what: str = "key") -> None:
     """Refuse unknown keys. A null is allowed, since it is how a merged config removes a key."""
     known = list(known)
     for name, setting in settings.items():
@@ -138,7 +139,7 @@ def check_keys(settings: Mapping[str, Setting], known: Iterable[str], subject: s
             raise setting.error(f"{subject} has no {what} {name!r}.{suggest(name, known)}")
 
 
-def given(settings: Mapping[str, Setting], name: str) -> Setting | None:
+def given(settings: Mapping[str, Written], name: str) -> Written | None:
     setting = settings.get(name)
     return None if setting is None or setting.value is None else setting
 

@@ -5,23 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from ops.errors import InputError
-from ops.node import Node
-from ops.structure import Array
-from ops.weights import Weights
-from runner.data.schema import Schema, Vocabulary
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.network.node import Node
+from ops.network.weights import Weights
+from runner.base.console import note
+from runner.fields.schema import Schema, Vocabulary
 from runner.graph.graph import Graph
-from runner.graph.trained import Trained, open_trained
-from runner.training.console import note
+from runner.graph.trained import open_trained
+from runner.store.checkpoint import Checkpoint
+
+Opened = tuple[Checkpoint, Graph]
 
 
 def initial_weights(graph: Graph, schema: Schema, seed: int, data_root: Any = None) -> Weights:
     _check_shared_vocabularies(graph, schema)
     weights = Weights.create(list(graph.nodes.values()), seed)
     for node in graph.nodes.values():
-        if getattr(node.op, "pretrained", None) and not node.share and node.path not in graph.sources:
-            _load_vectors(node, schema, weights, data_root)
-    opened: dict[str, Trained] = {}
+        if (file := node.op.vectors_file()) and not node.share and node.path not in graph.sources:
+            _load_vectors(node, file, schema, weights, data_root)
+    opened: dict[str, Opened] = {}
     for path, source in graph.sources.items():
         key = f"model.nodes.{path}"
         if source.checkpoint not in opened:
@@ -55,7 +58,7 @@ def _check_shared_vocabularies(graph: Graph, schema: Schema) -> None:
                 )
 
 
-def _load_vectors(node: Node, schema: Schema, weights: Weights, data_root: Any) -> None:
+def _load_vectors(node: Node, file: str, schema: Schema, weights: Weights, data_root: Any) -> None:
     from runner.data.vectors import read_vectors
 
     key, vocabulary = f"model.nodes.{node.path}.pretrained", _vocabulary(schema, node.inputs[0])
@@ -63,7 +66,7 @@ def _load_vectors(node: Node, schema: Schema, weights: Weights, data_root: Any) 
         raise InputError(f"node {node.path!r} has no table of words for pretrained vectors to fill.", key)
     weight = weights[node.weight_name("weight")]
     try:
-        ids, vectors = read_vectors(vars(node.op)["pretrained"], vocabulary, node.shape.width, data_root)
+        ids, vectors = read_vectors(file, vocabulary, node.shape.width, data_root)
     except InputError as error:
         raise InputError(error.message, key) from None
     table = weight.get()
@@ -72,14 +75,15 @@ def _load_vectors(node: Node, schema: Schema, weights: Weights, data_root: Any) 
     note(f"{node.path}: pretrained vectors for {len(ids):,} of {len(vocabulary):,} entries.")
 
 
-def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Trained, weights: Weights) -> None:
-    if path not in trained.graph.nodes:
+def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Opened, weights: Weights) -> None:
+    checkpoint, old_graph = trained
+    if path not in old_graph.nodes:
         raise InputError(f"that checkpoint has no node {path!r}.")
-    original, old_schema = trained.graph.nodes[path], trained.checkpoint.schema
+    original, old_schema = old_graph.nodes[path], checkpoint.schema
     for name, parameter in node.parameters.items():
         if name not in original.parameters:
             raise InputError(f"the trained node has no weight {name!r}.")
-        array, weight = trained.checkpoint.weights[original.weight_name(name)], weights[node.weight_name(name)]
+        array, weight = checkpoint.weights[original.weight_name(name)], weights[node.weight_name(name)]
         old, new = _vocabulary(old_schema, original.inputs[0]), _vocabulary(schema, node.inputs[0])
         if parameter.kind == "table" and old and new and array.shape[1:] == parameter.shape[1:]:
             array = _rows_by_entry(node.path, array, old, new, weight.get())
@@ -109,25 +113,26 @@ def _scored_classes(path: str, graph: Graph, schema: Schema) -> list[str] | None
     return next((_entries(schema, loss.inputs[-1]) for loss in graph.losses if loss.inputs[0] == path), None)
 
 
-def _class_order(node: Node, graph: Graph, schema: Schema, original: Node, trained: Trained) -> Array | None:
+def _class_order(node: Node, graph: Graph, schema: Schema, original: Node, trained: Opened) -> Array | None:
     """For a node that scored classes then and scores them now, each new class's old row."""
-    old = _scored_classes(original.path, trained.graph, trained.checkpoint.schema)
+    checkpoint, old_graph = trained
+    old = _scored_classes(original.path, old_graph, checkpoint.schema)
     new = _scored_classes(node.path, graph, schema)
     if not old or not new or old == new:
         return None
-    if set(old) != set(new) or node.op.name != "dense":
+    if set(old) != set(new) or not node.op.weights_by_output:
         raise InputError("it scored other classes than these. End the cut before it, and add a new dense node.")
     return np.asarray(Vocabulary(old).encode(new))
 
 
-def _check_one_hot_inputs(graph: Graph, schema: Schema, opened: dict[str, Trained]) -> None:
+def _check_one_hot_inputs(graph: Graph, schema: Schema, opened: dict[str, Opened]) -> None:
     """Ids that pass through no table are wired into the next node's matrices, so they can't be matched by entry."""
     for path, source in graph.sources.items():
-        trained = opened[source.checkpoint]
-        for new, old in zip(graph.nodes[path].inputs, trained.graph.nodes[source.node].inputs):
-            fields = _one_hot_fields(new, graph), _one_hot_fields(old, trained.graph)
+        checkpoint, old_graph = opened[source.checkpoint]
+        for new, old in zip(graph.nodes[path].inputs, old_graph.nodes[source.node].inputs):
+            fields = _one_hot_fields(new, graph), _one_hot_fields(old, old_graph)
             for now, then in zip(*fields):
-                if _entries(schema, now) != _entries(trained.checkpoint.schema, then):
+                if _entries(schema, now) != _entries(checkpoint.schema, then):
                     raise InputError(
                         f"node {path!r} was trained on one-hot ids of another vocabulary than that of {now!r}. "
                         "Use the same training data, or a model with a learned embedding.",

@@ -1,41 +1,49 @@
-"""A checkpoint, opened together with its graph."""
+"""The graph that a checkpoint holds."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NoReturn
 
-from ops.errors import InputError
-from runner.graph.build import build_graph
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from runner.graph.assemble import assemble
 from runner.graph.graph import Graph
-from runner.training.checkpoint import Checkpoint, load_checkpoint
+from runner.store.checkpoint import Checkpoint, load_checkpoint
 
 
-@dataclass(frozen=True)
-class Trained:
-    checkpoint: Checkpoint
-    graph: Graph
-
-
-def open_trained(folder: Path, key: str | None = None) -> Trained:
+def open_trained(folder: Path, key: str | None = None) -> tuple[Checkpoint, Graph]:
     """`key` is the setting that named the checkpoint. Keys inside its config mean nothing to the caller's user."""
     try:
         checkpoint = load_checkpoint(folder)
-        model = checkpoint.config.get("model")
-        specs = model.get("nodes") if isinstance(model, dict) else None
-        # Only a hand-made file could hold blocks or cuts, and a cut could name its own checkpoint without end.
-        if not isinstance(specs, dict) or any(
-            not isinstance(spec, dict) or "checkpoint" in spec for spec in specs.values()
-        ):
-            raise InputError(f"the model stored in {folder} is damaged.")
-        stored = {key: value for key, value in checkpoint.config["model"].items() if key != "blocks"}
-        graph = build_graph(stored, checkpoint.schema.shapes)
+        return checkpoint, stored_graph(checkpoint)
     except InputError as error:
         raise InputError(error.message, key) from None
     except OSError as error:
         raise InputError(f"can't open the checkpoint {folder}: {error.strerror}.", key) from None
-    for node in graph.nodes.values():
-        for name, parameter in node.parameters.items():
-            array = checkpoint.weights.get(node.weight_name(name))
-            if array is None or array.shape != parameter.shape:
-                needed = f"{node.weight_name(name)!r} of shape {list(parameter.shape)}"
-                raise InputError(f"{folder} lacks the weight {needed}. Has the op {node.op.name!r} changed?", key)
-    return Trained(checkpoint, graph)
+
+
+def stored_graph(checkpoint: Checkpoint) -> Graph:
+    def refuse(*_: object) -> NoReturn:
+        raise InputError(f"the model stored in {checkpoint.path} is damaged.")
+
+    # Only a hand-made file could hold blocks or cuts, and a cut could name its own checkpoint without end.
+    model = checkpoint.config.get("model")
+    if not isinstance(model, dict) or not isinstance(model.get("nodes"), dict):
+        refuse()
+    graph = assemble(model | {"blocks": None}, checkpoint.schema.shapes, checkpoint.schema.entries, refuse)
+    check_weights(graph, checkpoint.weights, "Has the node's op changed?")
+    return graph
+
+
+def check_weights(graph: Graph, arrays: Mapping[str, Array], advice: str) -> None:
+    wanted = {
+        node.weight_name(name): each.shape for node in graph.nodes.values() for name, each in node.parameters.items()
+    }
+    stored = {name: array.shape for name, array in arrays.items()}
+    for name in wanted | stored:
+        if wanted.get(name) != stored.get(name):
+            here, there = (list(shapes[name]) if name in shapes else "absent" for shapes in (wanted, stored))
+            raise InputError(
+                f"the weight {name} is {there} in the checkpoint, but would be {here} in this model. {advice}",
+                f"model.nodes.{name.rpartition('.')[0]}",
+            )

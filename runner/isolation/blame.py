@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
+from ops.base.arrays import Array
 from ops.layers.base import Loss
-from ops.network import Network
-from ops.node import Node
-from ops.structure import EXAMPLE, Array, Batch
-from ops.weights import Weights
-from runner.config.paths import command_line, shown
+from ops.network.network import Network
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import EXAMPLE, Batch
+from runner.base.paths import command_line, shown
+from runner.base.plugins import plugin_of
 from runner.graph.graph import Graph
 from runner.isolation import rows
 from runner.isolation.capture import case_from
 from runner.isolation.case import Case, Kernels, differentiable_inputs
 from runner.isolation.writing import write_case
-from runner.plugins import plugin_of
 
 
 def blame(

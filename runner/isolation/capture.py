@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.node import Node
-from ops.structure import Array, Batch, Layout
-from ops.weights import Weights
+from ops.base.arrays import Array
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import Batch, Layout
 from runner.graph.graph import Graph
 from runner.isolation import rows
 from runner.isolation.case import Case, alone, weights_of
@@ -61,7 +62,7 @@ def _output(case: Case) -> Array | None:
 def case_from(node: Node, weights: Weights, inputs: list[Array], layouts: dict[str, Layout]) -> Case:
     """`inputs` and `layouts` have no padding."""
     arrays, node = weights_of(node, weights), alone(node)
-    if node.op.name == "embedding" and arrays:
+    if {parameter.kind for parameter in node.parameters.values()} == {"table"} and node.input_shapes[0].classes:
         # Only the rows that are read: a table can be hundreds of megabytes.
         used, ids = np.unique(inputs[0], return_inverse=True)
         shape = dataclasses.replace(node.input_shapes[0], classes=len(used))

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.errors import InputError
+from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.layers.base import Context, Loss
-from ops.network import Network
-from ops.node import Node
-from ops.structure import Array, Batch, Layout, Shape
-from ops.weights import Weights
+from ops.network.network import Network
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import Batch, Layout, Shape
 from runner.isolation import rows
 
 
@@ -74,8 +75,7 @@ def weights_of(node: Node, weights: Weights) -> dict[str, Array]:
 
 
 def takes_only_binary_trees(node: Node) -> bool:
-    cell = getattr(node.op, "cell", None)
-    return cell is not None and "child" not in cell.links
+    return node.op.most_children() is not None
 
 
 def generate(

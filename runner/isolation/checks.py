@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ops.layers.numpy_op import NumpyOp
-from ops.structure import EXAMPLE, Array
-from ops.trees import post_order
+from ops.base.arrays import Array
+from ops.plan.structure import EXAMPLE
+from ops.plan.trees import post_order
 from runner.isolation import rows
 from runner.isolation.case import Case, Kernels, Outputs, label_gradients
 from runner.isolation.gradients import compare_gradients, gradient_floor
@@ -139,7 +139,7 @@ class _Checker:
             examples = list(range(self.case.batch.layouts[EXAMPLE.name].rows))
             for training in self.outputs:
                 yield from self._same_in_another_batch(examples, True, training, "with NaN in the padding")
-            if isinstance(self.case.node.op, NumpyOp):
+            if self.case.node.op.sees_padding:
                 # The engine zeroes padding as it enters, which would hide a plug-in that reads it.
                 padded = replace(self.case, batch=rows.select(self.case.batch, self.case.shapes, examples, True)[0])
                 found = padded.reference(*padded.float64())[padded.batch.layouts[self.output_level].real]

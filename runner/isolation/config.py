@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 
 
 @dataclass(frozen=True)

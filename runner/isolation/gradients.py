@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ops.structure import Array
+from ops.base.arrays import Array
 
 STEP = 1e-6
 DIRECTIONS = 2  # random ones: each tests every element of an array at once, however large it is

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ops.errors import InputError, suggest
-from ops.structure import EXAMPLE, Layout, Level
+from ops.base.errors import InputError, suggest
+from ops.plan.structure import EXAMPLE, Layout, Level
 from runner.isolation import rows
 
 MOST_ROWS = 1_000_000

@@ -11,15 +11,16 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from ops.errors import InputError, suggest
+from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
 from ops.layers import OPS
 from ops.layers.base import Loss
-from ops.node import Node
-from ops.structure import UNSEEN, Array, Level, Shape
-from ops.weights import Weights
-from runner.config.paths import shown
-from runner.config.typed import parse
-from runner.config.yaml_files import line_of, load_yaml
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import UNSEEN, Level, Shape
+from runner.base.options import parse
+from runner.base.paths import shown
+from runner.base.yaml_files import line_of, load_yaml
 from runner.graph.build import build_graph
 from runner.isolation import rows
 from runner.isolation.case import Case, Tolerance, generate, takes_only_binary_trees, weights_of

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ops.structure import EXAMPLE, Array, Batch, Layout, Level, Shape, ranges
+from ops.base.arrays import Array
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape, ranges
 
 # Uneven, with a run of one, as that is where mistakes hide.
 RUN_LENGTHS = (4, 1, 6, 3, 2)

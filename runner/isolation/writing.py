@@ -9,13 +9,14 @@ import numpy as np
 import yaml
 from safetensors.numpy import save
 
-from ops.structure import EXAMPLE, Array
+from ops.base.arrays import Array
+from ops.plan.structure import EXAMPLE
+from runner.base.plugins import plugin_of
 from runner.graph.graph import describe
 from runner.isolation import rows
 from runner.isolation.case import Case
 from runner.isolation.levels import describe_level
 from runner.isolation.reading import VERSION
-from runner.plugins import plugin_of
 
 
 class _Dumper(yaml.SafeDumper):

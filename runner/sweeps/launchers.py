@@ -14,12 +14,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
-from runner.config.cores import default_threads, usable_cores
-from runner.interrupts import handling
-from runner.secrets import scrub
+from ops.base.errors import InputError
+from runner.base.console import note, say
+from runner.base.cores import default_threads, usable_cores
+from runner.base.interrupts import handling
+from runner.base.secrets import scrub
 from runner.sweeps.worker import LOG, STARTED, ClusterJob, Ticket, run_in_worker, run_ticket
-from runner.training.console import note, say
 
 Done = Callable[[Ticket, int | None], None]  # hears of each job as it ends, with its exit status
 # submitit's names for the settings that all its executors share. It prefixes the rest with the executor's name.

@@ -11,13 +11,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError, RunError
-from runner import outputs
+from ops.base.errors import InputError, RunError
+from runner.base.console import note
+from runner.base.secrets import scrub
 from runner.config.arguments import Argument, parse_arguments
 from runner.config.compose import Request
 from runner.config.hydra_settings import PARAMS, HydraSettings
-from runner.secrets import scrub
-from runner.training.console import note
+from runner.store import results
 
 RECORD = "sweep.json"
 LAST = Path("multirun", "last.json")
@@ -39,26 +39,26 @@ class Record:
         if not (folder / RECORD).exists():
             return cls(f"{experiment}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
         try:
-            return cls(**outputs.read_json(folder / RECORD))  # type: ignore[arg-type]
+            return cls(**results.read_json(folder / RECORD))  # type: ignore[arg-type]
         except TypeError:
             raise InputError(
                 f"{folder / RECORD} is damaged, or from a newer Treadle. Choose another hydra.sweep.dir."
             ) from None
 
     def save(self, folder: Path) -> None:
-        outputs.write_json(folder / RECORD, asdict(self))
+        results.write_json(folder / RECORD, asdict(self))
 
 
 def mark_last(folder: Path) -> None:
     with contextlib.suppress(RunError):
-        outputs.write_json(LAST, {"folder": str(folder)})
+        results.write_json(LAST, {"folder": str(folder)})
 
 
 def find_sweep(arguments: list[Argument], multirun: bool) -> Path | None:
     """The folder of the sweep that `resume=` names, if it names one."""
     reference = next((argument.value() for argument in arguments if argument.key == "resume"), None)
     if multirun and reference == "last":
-        reference = (outputs.read_json(LAST) or {}).get("folder")
+        reference = (results.read_json(LAST) or {}).get("folder")
         if not reference or not Path(reference, RECORD).is_file():
             raise InputError("with -m, `last` means the sweep started last here, and it is missing. Give its folder.")
         note(f"`last` is the sweep in {reference}.")

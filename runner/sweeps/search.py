@@ -11,7 +11,7 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import OmegaConf
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.config.arguments import Argument
 from runner.config.files import hydra_errors
 from runner.config.hydra_settings import HydraSettings

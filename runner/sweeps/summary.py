@@ -7,13 +7,13 @@ import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ops.base.atomic import replacing
+from runner.base.console import say
 from runner.config.schema import Config
+from runner.store.results import Result
 from runner.sweeps.plan import Record
-from runner.tasks.job import Result
 from runner.tracking.tracker import Tracker
 from runner.training.config import higher_is_better
-from runner.training.console import say
-from runner.training.storage import replacing
 
 MOST_PLOTTED = 30
 

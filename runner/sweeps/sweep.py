@@ -3,23 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
-from runner import outputs
+from ops.base.errors import InputError
+from runner.base.console import note, say
+from runner.base.paths import command_line, shown
+from runner.base.secrets import scrub
 from runner.config.arguments import Argument, parse_arguments
 from runner.config.compose import Request, compose, pinned
 from runner.config.draft import Draft
 from runner.config.files import Library
 from runner.config.hydra_settings import HydraSettings
-from runner.config.paths import command_line, shown
 from runner.config.schema import Config
-from runner.execute import BAD_INPUT, FAILURE, SUCCESS
-from runner.secrets import scrub
+from runner.jobs.execute import BAD_INPUT, FAILURE, SUCCESS
+from runner.store import results
+from runner.store.results import Result
 from runner.sweeps import plan
 from runner.sweeps.launchers import Launcher
 from runner.sweeps.summary import Outcome, score, summarise
 from runner.sweeps.worker import Ticket
-from runner.tasks.job import Result
-from runner.training.console import note, say
 
 
 def run_sweep(library: Library, arguments: list[Argument], multirun: bool) -> int:
@@ -67,7 +67,7 @@ class Sweep:
         first = self._first_valid()
         self.config: Config = first.config()
 
-        self.folder = outputs.make_folder(folder or self.settings.folder("sweep.dir", first.draft), "multirun")
+        self.folder = results.make_folder(folder or self.settings.folder("sweep.dir", first.draft), "multirun")
         self.settings.section().sweep.dir = str(self.folder).replace("${", "\\${")
         self.launcher = Launcher(self.settings.resolve("launcher"), self.folder / ".stop")
         self.launcher.stop_file.unlink(missing_ok=True)
@@ -173,4 +173,4 @@ def _mark_unfinished(ticket: Ticket) -> None:
     """So that an earlier failure isn't taken for this attempt's."""
     if (result := ticket.result()) and result.status == "failed":
         result.status, result.error = "interrupted", None
-        outputs.write_result(ticket.folder, result)
+        results.write_result(ticket.folder, result)

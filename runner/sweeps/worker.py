@@ -12,14 +12,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from runner import outputs
+from runner.base.console import note
+from runner.base.interrupts import handling, interrupt
 from runner.config.compose import Request
 from runner.config.stored import stored_draft
-from runner.execute import execute, make_job, report
-from runner.interrupts import handling, interrupt
-from runner.tasks.job import Result
-from runner.training.console import note
-from runner.training.locate import is_run
+from runner.jobs.execute import execute, make_job, report
+from runner.store import results
+from runner.store.checkpoint import is_run
+from runner.store.results import Result
 
 LOG = "output.log"
 STARTED = ".started"  # its holder has the job; it outlives only a process that died
@@ -38,14 +38,14 @@ class Ticket:
     config_subfolder: str | None
 
     def result(self) -> Result | None:
-        return outputs.read_result(self.folder)
+        return results.read_result(self.folder)
 
     @property
     def finished(self) -> bool:
         return (result := self.result()) is not None and result.status == "finished"
 
     def fail(self, reason: str) -> None:
-        outputs.write_result(self.folder, replace(self.result() or Result(), status="failed", error=reason))
+        results.write_result(self.folder, replace(self.result() or Result(), status="failed", error=reason))
 
 
 def run_ticket(ticket: Ticket) -> int:

@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
-from ops.errors import InputError
-from runner.tasks.job import Job, Result
-from runner.training.checkpoint import read_config
+from ops.base.errors import InputError
+from runner.base.console import show_compiling, warn
+from runner.jobs.job import Job
+from runner.jobs.models import load_data, required_checkpoint, trained_model
+from runner.jobs.summary import print_scores
+from runner.store.checkpoint import read_config
+from runner.store.results import Result
 from runner.training.config import higher_is_better
-from runner.training.console import warn
-from runner.training.display import show_compiling
-from runner.training.evaluation import Evaluator
 from runner.training.resuming import warn_of_changed_data
-from runner.training.setup import build_model, load_data, required_checkpoint
-from runner.training.summary import print_scores
 
 SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction")
 
@@ -24,8 +23,8 @@ def run(job: Job, result: Result) -> None:
             raise InputError("give split= or input=, not both. A file's scores are named test/METRIC.", "split")
         config, splits = replace(config, data=replace(config.data, test=config.input)), ["test"]
     show_compiling()
-    setup = build_model(config, checkpoint, with_data=False)
-    dataset = load_data(config, setup.schema, splits)
+    model = trained_model(config, checkpoint)
+    dataset = load_data(config, model.schema, splits)
     found = {split: dataset.splits[split] for split in splits if split in dataset.splits}
     if not found:
         raise InputError(
@@ -37,7 +36,7 @@ def run(job: Job, result: Result) -> None:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
     elif set(changed) <= set(SPLITTING) and dataset.fingerprints.items() - checkpoint.fingerprints.items():
         warn(f"data.{changed[0]} differs from the run's, so these scores may include examples that it trained on.")
-    evaluator = Evaluator(setup, found, config.batching, config.threads)
+    evaluator = model.evaluator(found)
     for split in found:
         result.metrics |= evaluator.evaluate(split).checked_metrics()
     if not result.metrics:

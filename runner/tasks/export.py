@@ -4,12 +4,13 @@ import dataclasses
 import shlex
 from pathlib import Path
 
-from ops.errors import InputError
-from runner.config.paths import shown
-from runner.tasks.job import Job, Result
-from runner.tracking.export import SCRIPT, export_model
-from runner.training.console import say
-from runner.training.setup import build_model, required_checkpoint
+from ops.base.errors import InputError
+from runner.base.console import say
+from runner.base.paths import shown
+from runner.export.mlflow_model import SCRIPT, export_model
+from runner.jobs.job import Job
+from runner.jobs.models import required_checkpoint, trained_model
+from runner.store.results import Result
 
 
 def run(job: Job, result: Result) -> None:
@@ -18,9 +19,9 @@ def run(job: Job, result: Result) -> None:
     replaceable = target.is_dir() and ((target / SCRIPT).is_file() or not any(target.iterdir()))
     if (target.exists() and not replaceable) or Path.cwd().is_relative_to(target):
         raise InputError(f"{shown(target)} is in use for something else. Name a new folder for the model.", "output")
-    setup = build_model(config, checkpoint, with_data=False)
+    model = trained_model(config, checkpoint)
     stored = checkpoint.config | {part: config.to_mapping()[part] for part in ("data", "batching")}
-    checkpoint = dataclasses.replace(checkpoint, config=stored | {"model": setup.graph.to_mapping()})
+    checkpoint = dataclasses.replace(checkpoint, config=stored | {"model": model.graph.to_mapping()})
     export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
     serve = ["mlflow", "models", "serve", "--model-uri", shown(target), "--env-manager", "local", "--port", "5001"]
     say(f"Wrote an MLflow model to {shown(target)}. Serve it, and ask it, with:\n  {shlex.join(serve)}")

@@ -4,17 +4,18 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ops.errors import InputError
-from runner.config.paths import shown
+from ops.base.atomic import replacing
+from ops.base.errors import InputError
+from runner.base.console import say
+from runner.base.paths import shown
 from runner.graph.build import build_graph
-from runner.graph.picture.diagram import make_diagram
-from runner.graph.picture.render import render
-from runner.graph.picture.summary import summary_table, totals
-from runner.tasks.job import Job, Result
-from runner.training.checkpoint import load_checkpoint
-from runner.training.console import say
-from runner.training.setup import load_data
-from runner.training.storage import replacing
+from runner.jobs.job import Job
+from runner.jobs.models import load_data
+from runner.picture.diagram import make_diagram
+from runner.picture.render import render
+from runner.picture.summary import summary_table, totals
+from runner.store.checkpoint import load_checkpoint
+from runner.store.results import Result
 
 SUFFIXES = {"svg": ".svg", "png": ".png", "dot": ".dot", "mermaid": ".mmd"}
 FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".gv": "dot", ".mermaid": "mermaid"}

@@ -5,21 +5,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ops.errors import InputError, RunError
-from runner.config.paths import group_folders
-from runner.config.typed import join
+from ops.base.errors import InputError, RunError
+from runner.base.console import print_table, say, show_compiling
+from runner.base.options import join
+from runner.base.paths import group_folders
 from runner.isolation.capture import capture
 from runner.isolation.case import Case, generate, weights_of
 from runner.isolation.checks import Report, check
 from runner.isolation.reading import load_case, read_case
-from runner.isolation.report import COLUMNS, print_table, table_rows
-from runner.isolation.sample import real_batch
+from runner.isolation.report import COLUMNS, table_rows
 from runner.isolation.writing import write_case
-from runner.tasks.job import Job, Result
+from runner.jobs.job import Job
+from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data, trained_model
+from runner.store.results import Result
 from runner.tracking.tracker import Tracker
-from runner.training.console import say
-from runner.training.display import show_compiling
-from runner.training.setup import open_model
 
 
 def run(job: Job, result: Result) -> None:
@@ -58,13 +57,18 @@ def _cases(job: Job) -> Iterator[Case]:
             raise InputError(error.message, join("isolation", error.key)) from None
     else:
         captured = config.isolate.inputs == "captured"
-        setup = open_model(job, with_data=captured)
-        nodes = setup.graph.under(config.node, "node") if config.node else list(setup.graph.nodes.values())
+        if (checkpoint := chosen_checkpoint(job)) and not captured:
+            model = trained_model(config, checkpoint)
+        else:  # a fresh model reads its data even so, since the vocabularies give it its sizes
+            model, dataset = model_and_data(config, checkpoint)
+        nodes = model.graph.under(config.node, "node") if config.node else list(model.graph.nodes.values())
         if captured:
-            for case in capture(setup.graph, setup.weights, real_batch(config, setup), [node.path for node in nodes]):
+            for case in capture(
+                model.graph, model.parameters, first_batch(config, model, dataset), [node.path for node in nodes]
+            ):
                 yield replace(case, expected=None)  # it is the reference's output, which has a check of its own
         else:
-            yield from (generate(node, weights_of(node, setup.weights), config.seed) for node in nodes)
+            yield from (generate(node, weights_of(node, model.parameters), config.seed) for node in nodes)
 
 
 def _publish(reports: list[Report], tracker: Tracker, result: Result) -> None:

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from ops.errors import InputError
+from ops.base.errors import InputError
+from runner.base.console import note, show_compiling
 from runner.data import predictions
-from runner.tasks.job import Job, Result
-from runner.training.console import note
-from runner.training.display import show_compiling
-from runner.training.predicting import Predictor
-from runner.training.setup import required_checkpoint
+from runner.jobs.job import Job
+from runner.jobs.models import required_checkpoint, trained_model
+from runner.store.results import Result
 
 
 def run(job: Job, result: Result) -> None:
@@ -19,10 +18,10 @@ def run(job: Job, result: Result) -> None:
     if output:
         predictions.check_output(output, source if source and source.exists() else None)
     show_compiling()
-    predictor = Predictor(checkpoint, config)
-    unlabelled = predictor.read(source) if source else predictor.read_texts([config.prompt or ""])
+    model = trained_model(config, checkpoint)
+    unlabelled = model.read(source or [config.prompt or ""])
     for line in unlabelled.notes:
         note(line)
-    predictions.write(output, unlabelled, predictor.predict(unlabelled.examples))
+    predictions.write(output, unlabelled, model.predict_examples(unlabelled.examples))
     if output:
         note(f"Wrote predictions for {unlabelled.examples.count:,} examples to {output}.")

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from ops.network import Network, NodeProfile
-from runner.isolation.report import print_table
-from runner.isolation.sample import real_batch
-from runner.tasks.job import Job, Result
+from ops.network.network import Network, NodeProfile
+from runner.base.console import print_table, say, show_compiling
+from runner.jobs.job import Job
+from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data
+from runner.store.results import Result
 from runner.tracking.tracker import Tracker
-from runner.training.console import say
-from runner.training.display import show_compiling
-from runner.training.setup import open_model
 
 COLUMNS = ("node", "op", "forward ms", "backward ms", "share", "GFLOP/s", "memory MB")
 
@@ -17,11 +15,11 @@ COLUMNS = ("node", "op", "forward ms", "backward ms", "share", "GFLOP/s", "memor
 def run(job: Job, result: Result) -> None:
     config = job.config
     show_compiling()
-    setup = open_model(job)
-    nodes = list(setup.graph.nodes.values())
-    shown = setup.graph.under(config.node, "node") if config.node else nodes
-    batch = real_batch(config, setup)
-    network = Network(nodes, setup.weights, threads=config.threads, seed=config.seed)
+    model, dataset = model_and_data(config, chosen_checkpoint(job))
+    nodes = list(model.graph.nodes.values())
+    shown = model.graph.under(config.node, "node") if config.node else nodes
+    batch = first_batch(config, model, dataset)
+    network = Network(nodes, model.parameters, threads=config.threads, seed=config.seed)
     profiles = network.profile(batch, config.profile.repeats)
 
     whole = list(profiles.values())

@@ -3,14 +3,13 @@
 import time
 from pathlib import Path
 
-from ops.errors import InputError
-from ops.kernels.cache import compile_seconds
-from runner.data.text import read_text
-from runner.tasks.job import Job, Result
-from runner.training.console import note, say
-from runner.training.display import show_compiling
-from runner.training.sampling import Sampler
-from runner.training.setup import build_model, required_checkpoint
+from ops.base.errors import InputError
+from ops.runtime.cache import compile_seconds
+from runner.base.console import note, say, show_compiling
+from runner.base.text import read_text
+from runner.jobs.job import Job
+from runner.jobs.models import required_checkpoint, trained_model
+from runner.store.results import Result
 
 
 def run(job: Job, result: Result) -> None:
@@ -22,7 +21,7 @@ def run(job: Job, result: Result) -> None:
     if output and config.prompt_file and output.resolve() == Path(config.prompt_file).expanduser().resolve():
         raise InputError(f"{output} is the prompt file, and would be lost. Name another output file.", "output")
     show_compiling()
-    sampler = Sampler(build_model(config, checkpoint, with_data=False), config.threads)
+    sampler = trained_model(config, checkpoint).sampler()
     start = time.perf_counter() - compile_seconds()
     text = sampler.continue_text(prompt, config.length, config.temperature, config.top_k, config.seed)
     result.items_per_s = config.length / (time.perf_counter() - compile_seconds() - start)

@@ -3,15 +3,16 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from ops.errors import InputError, RunError
-from runner.tasks.job import Job, Result
+from ops.base.errors import InputError, RunError
+from runner.base.console import say
+from runner.config.locate import is_run_id
+from runner.jobs.job import Job
+from runner.store.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
+from runner.store.folder import RunFolder, claim
+from runner.store.last import last_unless_refused
+from runner.store.results import Result
 from runner.tracking.tracker import Tracker
-from runner.training.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
 from runner.training.config import higher_is_better
-from runner.training.console import say
-from runner.training.folder import RunFolder, claim
-from runner.training.locate import is_run_id, last_unless_refused
-from runner.training.resuming import stored_config
 
 
 def run(job: Job, result: Result) -> None:
@@ -25,7 +26,7 @@ def run(job: Job, result: Result) -> None:
         earlier = (read_run(resumed) or {}) if resumed else {}
         start = earlier.get("start") if resumed else str(source) if source else None
         if not resumed:
-            folder.describe(stored_config(config), start)
+            folder.describe(config.stored(), start)
         starting.enter_context(last_unless_refused(job.folder))
         saved = _latest_save(resumed, folder) if resumed else None
         tracker = Tracker.start(
@@ -40,7 +41,7 @@ def run(job: Job, result: Result) -> None:
         result.status = "failed"
         try:
             # Imported only now, so that a run killed in its first second is already on record.
-            from runner.training.session import Session
+            from runner.jobs.session import Session
 
             session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None), start)
             del saved

@@ -3,9 +3,10 @@
 import contextlib
 import signal
 
-from ops.errors import InputError, RunError
-from runner.secrets import without_credentials
-from runner.tasks.job import Job, Result
+from ops.base.errors import InputError, RunError
+from runner.base.secrets import without_credentials
+from runner.jobs.job import Job
+from runner.store.results import Result
 from runner.tracking import dashboard, store
 
 

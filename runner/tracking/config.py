@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 
 DEFAULT_STORE = "mlflow.db"
 SQLITE = "sqlite:///"

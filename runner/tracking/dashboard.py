@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ops.errors import InputError, RunError, suggest
-from runner.secrets import scrub
+from ops.base.errors import InputError, RunError, suggest
+from runner.base.secrets import scrub
 from runner.tracking import store
 
 HOST = "127.0.0.1"

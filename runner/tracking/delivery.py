@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from runner.secrets import without_credentials
+from runner.base.secrets import without_credentials
 from runner.tracking import journal, store
 from runner.tracking.journal import Event
 

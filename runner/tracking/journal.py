@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 
 VERSION = 1
 FOLDER = "tracking"

@@ -4,8 +4,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from ops.errors import InputError
-from runner.secrets import without_credentials
+from ops.base.errors import InputError
+from runner.base.secrets import without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig
 from runner.tracking.delivery import FOLDER_TAG, KEY_TAG

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from runner.config.paths import command_line
-from runner.secrets import without_credentials
+from runner.base.paths import command_line
+from runner.base.secrets import without_credentials
 from runner.tracking.config import DEFAULT_STORE, SQLITE
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from runner.secrets import scrub, without_credentials
+from runner.base.secrets import scrub, without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig
 from runner.tracking.confusion import confusion_svg

@@ -1,1 +1,1 @@
-"""The training loop, its checkpoints, and everything that uses a trained model."""
+"""The training loop, its schedules, and resuming."""

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ops.errors import InputError, suggest
+from ops.base.errors import InputError, suggest
+from ops.network.optimizer import OptimizerConfig
+from runner.batching import BatchingConfig
 
 METRICS = ("loss", "accuracy", "root_accuracy", "span_f1", "macro_f1", "perplexity", "pearson", "mse")
 
@@ -49,6 +51,17 @@ class ScheduleConfig:
             raise InputError(f"floor is a share of optimizer.lr, so it must be from 0 to 1, not {self.floor}.", "floor")
         if not 0 < self.factor <= 1:
             raise InputError(f"factor must be above 0 and at most 1, not {self.factor}.", "factor")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The sections of a config that the loop reads."""
+
+    trainer: TrainerConfig
+    optimizer: OptimizerConfig
+    schedule: ScheduleConfig
+    batching: BatchingConfig
+    seed: int
 
 
 def _at_least(config: object, minimum: int, *names: str) -> None:

@@ -2,15 +2,14 @@
 
 from time import perf_counter
 
-from ops.structure import Batch
+from ops.plan.structure import Batch
+from runner.base.console import say
+from runner.inference.evaluation import Evaluation
+from runner.inference.heads import mean_losses
+from runner.inference.model import Model
 from runner.tracking.tracker import Tracker
-from runner.training.console import say
 from runner.training.display import Display
-from runner.training.evaluation import Evaluation, outputs_of
-from runner.training.outputs import mean_losses
 from runner.training.progress import Progress
-from runner.training.sampling import Sampler, language_output
-from runner.training.setup import Setup
 
 POINTS = 100  # on a curve, unless that would leave more than LONGEST_GAP steps between two
 LONGEST_GAP = 1000
@@ -20,10 +19,10 @@ SAMPLE_LENGTH = 200
 class Curves:
     """Each point is the mean over the steps since the one before."""
 
-    def __init__(self, setup: Setup, progress: Progress, tracker: Tracker, display: Display) -> None:
+    def __init__(self, model: Model, progress: Progress, tracker: Tracker, display: Display) -> None:
         self.progress, self.tracker, self.display = progress, tracker, display
-        self.outputs = outputs_of(setup)
-        self.sampler = Sampler(setup) if language_output(setup) else None
+        self.heads = model.heads
+        self.sampler = model.sampler(threads=1) if model.can_sample else None
         self._total = self._gap = 1
         self._next_display = self._rate = self._loss = 0.0
         self._open_window()
@@ -66,7 +65,7 @@ class Curves:
     def validated(self, evaluation: Evaluation | None, best: bool) -> None:
         progress = self.progress
         self.log()
-        scores = mean_losses(self.outputs, progress.losses, "train")
+        scores = mean_losses(self.heads, progress.losses, "train")
         if evaluation:
             self.tracker.metrics(evaluation.metrics, progress.step)
             scores |= evaluation.metrics
@@ -92,4 +91,4 @@ class Curves:
             path: [total - self._losses[path][0], count - self._losses[path][1]]
             for path, (total, count) in self.progress.losses.items()
         }
-        return mean_losses(self.outputs, sums, "train")
+        return mean_losses(self.heads, sums, "train")

@@ -6,13 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from runner.training.console import note, say
-
-
-def show_compiling() -> None:
-    from ops.kernels.cache import set_compile_listener
-
-    set_compile_listener(lambda name: note(f"Compiling {name} (once; it is cached for later runs)"))
+from runner.base.console import say
 
 
 class Display:

@@ -12,41 +12,42 @@ from typing import NoReturn
 
 import numpy as np
 
-from ops.errors import InputError, RunError, suggest
-from ops.kernels.buffers import return_freed_memory
-from ops.kernels.cache import compile_seconds
-from ops.network import Network
-from ops.optimizer import Optimizer
-from ops.structure import Array, Batch
+from ops.base.arrays import Array
+from ops.base.errors import InputError, RunError, suggest
+from ops.network.network import Network
+from ops.network.optimizer import Optimizer
+from ops.plan.structure import Batch
+from ops.runtime.buffers import return_freed_memory
+from ops.runtime.cache import compile_seconds
+from runner.base.console import say, warn
+from runner.base.interrupts import Stopped, StopRequest
 from runner.batching import Batcher
-from runner.config.schema import Config
-from runner.training.checkpoint import Checkpoint, TrainingState
-from runner.training.console import say, warn
+from runner.data.load import Dataset
+from runner.inference.evaluation import Evaluation
+from runner.inference.model import Model
+from runner.store.checkpoint import Checkpoint, TrainingState
+from runner.store.folder import RunFolder
+from runner.training.config import Recipe
 from runner.training.curves import Curves
-from runner.training.evaluation import Evaluation, Evaluator
-from runner.training.folder import RunFolder
 from runner.training.progress import Progress
-from runner.training.resuming import stored_config
 from runner.training.schedule import rate_factor
-from runner.training.setup import Setup
-from runner.training.signals import Stopped, StopRequest
 
 REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
 
 
 class Trainer:
-    def __init__(self, config: Config, setup: Setup, folder: RunFolder) -> None:
-        assert setup.dataset is not None
-        self.config, self.setup, self.folder, self.dataset = config, setup, folder, setup.dataset
+    def __init__(self, config: Recipe, model: Model, dataset: Dataset, folder: RunFolder) -> None:
+        assert model.config is not None
+        self.config, self.model, self.folder, self.dataset = config, model, folder, dataset
         held_out = {split: examples for split, examples in self.dataset.splits.items() if split != "train"}
-        self.evaluator = Evaluator(setup, held_out, config.batching, config.threads)
+        self.evaluator = model.evaluator(held_out)
         self.validates = "valid" in held_out
         self.monitor = self._choose_monitor()
-        nodes = setup.graph.needed_for([node.path for node in setup.graph.losses])
+        nodes = model.graph.needed_for([node.path for node in model.graph.losses])
         self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
-        self.network = Network(nodes, setup.weights, threads=config.threads, seed=config.seed)
-        self.optimizer = Optimizer(config.optimizer, setup.weights, nodes, config.threads, config.trainer.clip_norm)
-        self.stored = stored_config(config, setup.graph)
+        self.network = Network(nodes, model.parameters, threads=model.threads, seed=config.seed)
+        self.optimizer = Optimizer(config.optimizer, model.parameters, nodes, model.threads, config.trainer.clip_norm)
+        self.stored = model.config
         self.progress = Progress()
         self.best: dict[str, Array] = {}
         self.best_evaluation: Evaluation | None = None
@@ -96,7 +97,7 @@ class Trainer:
         total = options.max_steps or progress.step + _steps_left(progress, count, options.epochs, options.accumulate)
         if progress.batch == 0:
             self.network.reset_state()
-            progress.losses = {node.path: [0.0, 0.0] for node in self.setup.graph.losses}
+            progress.losses = {node.path: [0.0, 0.0] for node in self.model.graph.losses}
         curves.begin_epoch(total)
         for batches in _groups(self.batcher.epoch(progress.epoch, progress.batch), options.accumulate):
             if stop.made:
@@ -153,7 +154,7 @@ class Trainer:
             improved = progress.validated(self._score(evaluation), self.monitor, self.config.schedule)
         if improved:
             self.best = {}  # freed first, to keep the peak down
-            self.best, self.best_evaluation = self.setup.weights.arrays(), evaluation
+            self.best, self.best_evaluation = self.model.parameters.arrays(), evaluation
         progress.validation_due, progress.validated_step = False, progress.step
         curves.validated(evaluation, improved)
         self._mark = _clock()
@@ -172,7 +173,7 @@ class Trainer:
             self._save(curves, closing_best)
         self.network.release()
         if self.best and not closing_best and progress.best_step != progress.step:
-            self.setup.weights.assign(self.best)
+            self.model.parameters.assign(self.best)
             say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
 
     def _evaluate(self, curves: Curves, stop: StopRequest) -> Evaluation | None:
@@ -196,7 +197,7 @@ class Trainer:
     def _save(self, curves: Curves, closing_best: bool = False) -> None:
         progress = self.progress
         is_best = progress.best_step == progress.step
-        weights = self.best if is_best else self.setup.weights.arrays()
+        weights = self.best if is_best else self.model.parameters.arrays()
         if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
             raise RunError(f"the weight {broken[0]} is not finite after step {progress.step}. {self._advice()}")
         best = {} if is_best else self.best
@@ -204,7 +205,7 @@ class Trainer:
             asdict(progress), self.optimizer.state(), self.network.state(), best, closing_best, curves.tracker.run_id
         )
         fingerprints = dict(self.dataset.fingerprints)
-        self.folder.save(Checkpoint(self.stored, self.setup.schema, weights, progress.step, fingerprints, state))
+        self.folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
 
     def _diverged(self, what: str, network: Network, batches: list[Batch], curves: Curves) -> NoReturn:
         from runner.isolation.blame import blame
@@ -216,7 +217,7 @@ class Trainer:
             with suppress(RunError):  # a weight is not finite, or the disk is full
                 self._save(curves)
                 advice = f"The weights so far are finite, and saved in {self.folder.latest}. {REMEDIES}"
-        cause = blame(self.setup.graph, self.setup.weights, network, batches, step, self.folder.path, training)
+        cause = blame(self.model.graph, self.model.parameters, network, batches, step, self.folder.path, training)
         raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{advice}")
 
     def _advice(self) -> str:

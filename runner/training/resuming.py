@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ops.errors import InputError
-from runner.training.checkpoint import Checkpoint
-from runner.training.console import warn
-
-if TYPE_CHECKING:
-    from runner.config.schema import Config
-    from runner.graph.build import Graph
+from ops.base.errors import InputError
+from runner.base.console import warn
+from runner.store.checkpoint import Checkpoint
 
 # The position in the data, the optimiser's state or the best score would mean something else if these changed.
 _FIXED = ("seed", "model", "batching", "optimizer.name", "trainer.monitor")
 _FREE = ("batching.show",)
-
-
-def stored_config(config: Config, graph: Graph | None = None) -> dict[str, Any]:
-    """Self-contained once there is a graph. It leaves out how this process began, so resuming changes nothing."""
-    return config.to_mapping() | {"checkpoint": None, "resume": None} | ({"model": graph.to_mapping()} if graph else {})
 
 
 def check_resumable(saved: Checkpoint, config: Mapping[str, Any], fingerprints: Mapping[str, str]) -> None:

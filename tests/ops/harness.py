@@ -8,10 +8,10 @@ import yaml
 from ops.cells.cell import Cell
 from ops.layers import OPS
 from ops.layers.base import Context
-from ops.network import Network
-from ops.node import Node
-from ops.structure import EXAMPLE, Batch, Layout, Level, Shape
-from ops.weights import Weights
+from ops.network.network import Network
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
 
 WORDS = Level("words", EXAMPLE)
 CHARS = Level("chars", WORDS)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ops.network import Network
-from ops.optimizer import Optimizer, OptimizerConfig
-from ops.structure import EXAMPLE, Shape
+from ops.network.network import Network
+from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.plan.structure import EXAMPLE, Shape
 from tests.ops.harness import WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 
 torch = pytest.importorskip("torch")

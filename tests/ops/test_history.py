@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ops.errors import InputError
-from ops.network import Network
-from ops.optimizer import Optimizer, OptimizerConfig
-from ops.structure import EXAMPLE, Layout, Shape
+from ops.base.errors import InputError
+from ops.network.network import Network
+from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.plan.structure import EXAMPLE, Layout, Shape
 from tests.ops.harness import NODES, WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 
 FIELDS = {

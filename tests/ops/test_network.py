@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from ops.layers import OPS
-from ops.network import Network
-from ops.optimizer import OptimizerConfig
-from ops.structure import Layout
-from ops.weights import Weights
+from ops.network.network import Network
+from ops.network.optimizer import OptimizerConfig
+from ops.network.weights import Weights
+from ops.plan.structure import Layout
 from tests.ops.harness import NODES, WORDS, cell, graph, ids, random_batch, random_weights
 
 FIELDS = {"word": ids(WORDS, 9), "tree": ids(NODES, 1)}

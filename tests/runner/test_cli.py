@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from runner import outputs
+from runner.store import results
 from runner.tasks import TASKS
 from tests.tiny import EXPERIMENT, TINY, files_holding, write_tiny
 
@@ -40,7 +40,7 @@ def test_a_run_writes_its_result_and_config(run_cli, tmp_path):
 
 
 def test_runs_in_the_same_second_get_their_own_folders(tmp_path):
-    folders = {outputs.make_folder(None, str(tmp_path)) for _ in range(20)}
+    folders = {results.make_folder(None, str(tmp_path)) for _ in range(20)}
     assert len(folders) == 20
 
 

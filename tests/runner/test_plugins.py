@@ -5,8 +5,8 @@ import pytest
 
 import treadle
 from ops.layers import OPS
-from runner.data.readers import READERS
-from runner.plugins import load_plugins
+from runner.base.plugins import load_plugins
+from runner.formats import READERS
 from tests.conftest import ROOT
 from tests.runner.graph.models import save
 

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.secrets import scrub
+from runner.base.secrets import scrub
 
 
 @pytest.mark.parametrize(

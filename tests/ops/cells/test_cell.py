@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from ops.base.errors import InputError
 from ops.cells.cell import Cell
-from ops.errors import InputError
 from tests.ops.harness import WORDS, cell, check, graph, random_batch, vectors
 
 FIELDS = {"x": vectors(WORDS, 5)}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ops.cells.cell import Cell
-from ops.structure import Layout
+from ops.plan.structure import Layout
 from tests.ops.harness import NODES, WORDS, check, graph, ids, random_batch, vectors
 
 FIELDS = {"x": vectors(WORDS, 5), "word": ids(WORDS, 6), "all": vectors(NODES, 5)}

@@ -5,9 +5,9 @@ import os
 import numpy as np
 import pytest
 
+from ops.base.errors import InputError
 from ops.cells.cell import Cell
-from ops.errors import InputError
-from ops.structure import Layout
+from ops.plan.structure import Layout
 from tests.ops.harness import NODES, WORDS, check, graph, ids, random_batch, vectors
 
 COUNT = int(os.environ.get("TREADLE_RANDOM_CELLS", "16"))

@@ -50,7 +50,7 @@ def test_the_cache_is_never_stale_and_survives_damage(tmp_path):
     ids=["four lanes", "eight lanes", "interpreted"],
 )
 def test_other_targets(env):
-    from ops.kernels import cpu
+    from ops.runtime import cpu
 
     if "+avx2" in env.get("NUMBA_CPU_FEATURES", "") and "+avx2" not in cpu.FEATURES:
         pytest.skip(f"this {platform.machine()} processor can't run AVX2")

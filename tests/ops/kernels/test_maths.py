@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ops.network import Network
-from ops.structure import EXAMPLE, Batch, Layout
+from ops.network.network import Network
+from ops.plan.structure import EXAMPLE, Batch, Layout
 from tests.ops.harness import graph, reference, vectors
 
 SPAN = np.concatenate([np.linspace(-30, 30, 60001), np.geomspace(1e-30, 80, 2000), -np.geomspace(1e-30, 80, 2000)])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ops.network import Network
-from ops.structure import EXAMPLE, Batch, Layout
+from ops.network.network import Network
+from ops.plan.structure import EXAMPLE, Batch, Layout
 from tests.ops.harness import assert_close, graph, random_weights, vectors
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ops.network import Network
-from ops.structure import Batch, Layout
+from ops.network.network import Network
+from ops.plan.structure import Batch, Layout
 from tests.ops.harness import WORDS, assert_close, cell, graph, ids, random_weights
 
 FIELDS = {"words": ids(WORDS, 5)}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ops.layers.base import Context
-from ops.network import Network
-from ops.optimizer import Optimizer, OptimizerConfig
+from ops.network.network import Network
+from ops.network.optimizer import Optimizer, OptimizerConfig
 from tests.ops.harness import WORDS, assert_close, graph, ids, random_batch, random_weights, vectors
 
 

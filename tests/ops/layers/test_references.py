@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ops.layers import OPS
-from ops.structure import EXAMPLE, Layout, Shape
+from ops.plan.structure import EXAMPLE, Layout, Shape
 from tests.ops.harness import CHARS, NODES, WORDS, cell, check, graph, ids, random_batch, vectors
 
 FIELDS = {

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from ops.errors import InputError
-from ops.network import Network
-from ops.optimizer import Optimizer, OptimizerConfig
-from ops.structure import EXAMPLE
+from ops.base.errors import InputError
+from ops.network.network import Network
+from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.plan.structure import EXAMPLE
 from runner.batching import Batcher, BatchingConfig
-from runner.data.examples import Examples
+from runner.fields.examples import Examples
 from tests.ops.harness import CHARS, NODES, WORDS, assert_close, cell, graph, ids, random_tree, random_weights, vectors
 
 FIELDS = {

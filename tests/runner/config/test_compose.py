@@ -1,10 +1,10 @@
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
+from runner.base.paths import list_configs
 from runner.config.arguments import parse_arguments
 from runner.config.compose import compose
 from runner.config.files import Library
-from runner.config.paths import list_configs
 from tests.tiny import EXPERIMENT, write_tiny
 
 

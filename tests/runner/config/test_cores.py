@@ -1,7 +1,7 @@
 import os
 
-from runner.config import cores
-from runner.config.cores import default_threads, quotas
+from runner.base import cores
+from runner.base.cores import default_threads, quotas
 
 
 def test_cpu_quotas_of_a_control_group_and_its_ancestors(tmp_path):

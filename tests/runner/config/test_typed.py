@@ -3,8 +3,8 @@ from typing import Literal
 
 import pytest
 
-from ops.errors import InputError
-from runner.config.typed import parse, to_plain
+from ops.base.errors import InputError
+from runner.base.options import parse, to_plain
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from ops.errors import InputError
-from runner.config import yaml_files
-from runner.config.yaml_files import line_of, load_yaml, parse_yaml
+from ops.base.errors import InputError
+from runner.base import yaml_files
+from runner.base.yaml_files import line_of, load_yaml, parse_yaml
 
 TEXT = "# café\nname: données\nmodel:\n  size: 3\n  formula: |\n    a\n    b\n"
 DATA = {"name": "données", "model": {"size": 3, "formula": "a\nb\n"}}

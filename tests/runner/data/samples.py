@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.config.typed import parse
-from runner.config.yaml_files import load_yaml
+from runner.base.options import parse
+from runner.base.yaml_files import load_yaml
 from runner.data.config import DataConfig
 from runner.data.load import load
 

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from tests.runner.data.samples import decoded, load_file, put
 
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)

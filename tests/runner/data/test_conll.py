@@ -1,6 +1,6 @@
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from tests.runner.data.samples import conllu, decoded, load_file
 
 QUIRKS = (

@@ -8,10 +8,10 @@ import random
 import numpy as np
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.data.load import load
 from runner.data.predictions import Prediction, read_input, write
-from runner.data.trees import from_heads
+from runner.formats.trees import from_heads
 from tests.runner.data.samples import config_of, put
 from tests.runner.data.test_arrays import IMAGES, idx
 from tests.runner.data.test_conll import QUIRKS

@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.data.catalogue import CATALOGUE, Published, Remote
 from runner.data.load import load
-from runner.data.schema import Vocabulary
 from runner.data.vectors import read_vectors
+from runner.fields.schema import Vocabulary
 from tests.runner.data.samples import CONF, config_of, decoded, put
 
 TREES = {"train": b"(1 (2 a) (2 b))\n", "test": b"(1 (2 b) (2 a))\n"}

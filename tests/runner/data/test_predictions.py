@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.data.predictions import Prediction, read_input, read_texts, records, write
 from tests.runner.data.samples import config_of, conllu, load_file, put
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from ops.errors import InputError
-from ops.structure import UNSEEN
+from ops.base.errors import InputError
+from ops.plan.structure import UNSEEN
 from runner.data.load import load
-from runner.data.schema import Schema
+from runner.fields.schema import Schema
 from tests.runner.data.samples import CONF, config_of, conllu, decoded, load_file, put
 
 ROWS = "id,text,label\n" + "".join(f"{i},common w{i},{'rare' if i % 5 == 0 else 'usual'}\n" for i in range(100))

@@ -4,8 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from ops.errors import InputError
-from runner.data.readers import READERS, Reader
+from ops.base.errors import InputError
+from runner.formats import READERS, Reader
 from tests.runner.data.samples import decoded, load_file
 
 PRICED = {"text": {"column": "review_text"}, "price": {"type": "number"}}

@@ -3,14 +3,14 @@ import gzip
 import numpy as np
 import pytest
 
-from ops.errors import InputError
-from ops.structure import UNLABELLED, UNSEEN
-from runner.data import files, raw, text
-from runner.data.collectors import ids
+from ops.base.errors import InputError
+from ops.plan.structure import UNLABELLED, UNSEEN
+from runner.base import files, text
+from runner.base.text import lines, read_text
 from runner.data.load import load
-from runner.data.schema import Schema
-from runner.data.text import lines, read_text
-from runner.data.tokens import split_prompt, tokenise
+from runner.fields import ids, raw
+from runner.fields.schema import Schema
+from runner.fields.tokens import split_prompt, tokenise
 from tests.runner.data.samples import config_of, decoded, load_file, put
 
 WESTERN = "Un café, s\u2019il vous plaît.\nGrüße für 5 €\n"

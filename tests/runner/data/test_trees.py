@@ -4,10 +4,11 @@ import statistics
 
 import pytest
 
-from ops.errors import InputError
-from runner.data import brackets, listops, trees
+from ops.base.errors import InputError
+from runner.data import listops
 from runner.data.config import ListOpsConfig
 from runner.data.load import load
+from runner.formats import brackets, trees
 from tests.runner.data.samples import config_of, decoded, load_file
 
 BARE = {"tree": {"type": "tree"}, "words": {"type": "leaves", "of": "tree"}}

@@ -1,11 +1,11 @@
 """Small fields and models for the graph tests."""
 
-from ops.structure import EXAMPLE, Level, Shape
-from runner.config.yaml_files import parse_yaml
-from runner.data.schema import Field, Schema, Vocabulary
+from ops.plan.structure import EXAMPLE, Level, Shape
+from runner.base.yaml_files import parse_yaml
+from runner.fields.schema import Field, Schema, Vocabulary
 from runner.graph.build import build_graph
 from runner.graph.start import initial_weights
-from runner.training.checkpoint import save_model
+from runner.store.checkpoint import save_model
 
 WORDS, OTHER = Level("words", EXAMPLE), Level("other", EXAMPLE)
 CHARS, NODES = Level("chars", WORDS), Level("tree", EXAMPLE, tree=True, leaves=WORDS)

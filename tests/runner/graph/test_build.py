@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ops.errors import InputError
-from ops.initialisers import Init
+from ops.base.errors import InputError
+from ops.plan.initialisers import Init
 from runner.graph.overrides import apply
 from tests.runner.graph.models import CLASSIFIER, PAIR, build, read
 

@@ -7,16 +7,16 @@ import random
 
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from ops.layers import OPS
 from runner.graph.build import MODEL_KEYS
-from runner.graph.draw import DrawConfig
 from runner.graph.overrides import apply
-from runner.graph.picture.diagram import make_diagram
-from runner.graph.picture.layered import sketch
-from runner.graph.picture.summary import summary_table
 from runner.graph.reuse import CUT_KEYS
 from runner.graph.specs import BLOCK_USE_KEYS, NODE_KEYS, option_names
+from runner.picture.config import DrawConfig
+from runner.picture.diagram import make_diagram
+from runner.picture.layered import sketch
+from runner.picture.summary import summary_table
 from tests.runner.graph.models import CLASSIFIER, FIELDS, PAIR, build, read
 from tests.runner.graph.test_build import STACK
 

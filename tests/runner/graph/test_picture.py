@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 from rich.console import Console
 
-from runner.graph.draw import DrawConfig, picture
-from runner.graph.picture.diagram import make_diagram
-from runner.graph.picture.layered import sketch
-from runner.graph.picture.render import render
-from runner.graph.picture.summary import summary_table, totals
+from runner.picture.config import DrawConfig, picture
+from runner.picture.diagram import make_diagram
+from runner.picture.layered import sketch
+from runner.picture.render import render
+from runner.picture.summary import summary_table, totals
 from tests.runner.graph.models import PAIR, build
 
 NAMES = ['a"b', "<script>alert(1)</script>", "x\\N\\", "[bold]&amp;", "}; n0 -> n1 [", "`*é*` %% 中", "]]>"]

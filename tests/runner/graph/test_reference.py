@@ -1,8 +1,8 @@
 import dataclasses
 
 from ops.layers import OPS
+from runner.base.plugins import plugin_of
 from runner.graph.reference import reference
-from runner.plugins import plugin_of
 from tests.conftest import ROOT
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treadle
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.graph.start import initial_weights
 from tests.runner.graph.models import CLASSIFIER, PAIR, build, make_schema, save
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runner.config.paths import SHIPPED
+from runner.base.paths import SHIPPED
 from runner.isolation.gradients import compare_gradients
 
 

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from ops.errors import InputError
-from ops.structure import EXAMPLE, Batch, Layout, Level, Shape
-from ops.weights import Weights
-from runner.config.paths import SHIPPED
+from ops.base.errors import InputError
+from ops.network.weights import Weights
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
+from runner.base.paths import SHIPPED
 from runner.graph.build import build_graph
 from runner.isolation.capture import write_configs
 from runner.isolation.checks import check

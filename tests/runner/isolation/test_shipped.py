@@ -3,12 +3,12 @@
 import pytest
 
 from ops.layers import OPS
-from ops.step import Step
-from runner.config.paths import SHIPPED
-from runner.config.yaml_files import load_yaml
+from ops.network.step import Step
+from runner.base.paths import SHIPPED
+from runner.base.plugins import plugin_of
+from runner.base.yaml_files import load_yaml
 from runner.isolation.checks import check
 from runner.isolation.reading import load_case
-from runner.plugins import plugin_of
 
 CONFIGS = sorted((SHIPPED / "conf/isolation").glob("*.yaml"))
 

@@ -9,9 +9,9 @@ import time
 
 import pytest
 
-from runner.config.cores import default_threads
+from runner.base.cores import default_threads
+from runner.store.checkpoint import load_checkpoint, read_config
 from runner.tracking import dashboard, store
-from runner.training.checkpoint import load_checkpoint, read_config
 from tests.tiny import TINY, files_holding, job_results, write_tiny
 
 PARALLEL = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from runner.store.results import Result
 from runner.sweeps.summary import Outcome, rank
-from runner.tasks.job import Result
 from tests.tiny import TINY, job_results, write_tiny
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.tracking import journal
 from runner.tracking.config import TrackingConfig
 from runner.tracking.confusion import confusion_svg

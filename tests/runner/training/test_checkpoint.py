@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from ops.errors import InputError, RunError
-from ops.structure import EXAMPLE, Shape
-from runner.data.schema import Field, Schema
+from ops.base.errors import InputError, RunError
+from ops.plan.structure import EXAMPLE, Shape
+from runner.config.locate import find_run
+from runner.fields.schema import Field, Schema
+from runner.store.checkpoint import MODEL, Checkpoint, TrainingState, list_saves, load_checkpoint, read_config
+from runner.store.folder import RunFolder, claim
+from runner.store.last import mark_last
+from runner.store.records import read_arrays
 from runner.tracking.config import TrackingConfig
-from runner.training.checkpoint import MODEL, Checkpoint, TrainingState, list_saves, load_checkpoint, read_config
-from runner.training.folder import RunFolder, claim
-from runner.training.locate import find_run, mark_last
 from runner.training.progress import Progress
-from runner.training.storage import read_arrays
 
 SCHEMA = Schema({"x": Field(Shape(EXAMPLE, (2,)))})
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from runner.training.checkpoint import MODEL, load_checkpoint
+from runner.store.checkpoint import MODEL, load_checkpoint
 
 
 def weights(outcome):
@@ -64,7 +64,7 @@ def test_with_no_validation_the_last_weights_are_kept(run):
 
 
 def test_speed_counts_batching_and_steps_but_not_compiling_or_evaluation(run, monkeypatch):
-    from ops.network import Network
+    from ops.network.network import Network
     from runner.batching import Batcher
     from runner.training import loop
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from runner.training import metrics
+from runner.inference import formulas
 
 LABELS = ["O", "B-x", "I-x", "B-y", "I-y", "E-x", "S-x"]
 
@@ -23,7 +23,7 @@ def plain_spans(sentences):
 def f1(predicted, target):
     ids = [np.array([LABELS.index(tag) for tags in side for tag in tags]) for side in (predicted, target)]
     starts = np.concatenate([np.arange(len(tags)) == 0 for tags in target])
-    return metrics.span_f1(*ids, starts, LABELS)
+    return formulas.span_f1(*ids, starts, LABELS)
 
 
 @pytest.mark.parametrize(
@@ -53,10 +53,10 @@ def test_span_f1_agrees_with_counting_one_word_at_a_time():
 
 
 def test_only_bio_labels_mark_spans():
-    assert metrics.marks_spans(["O", "B-city", "I-city"])
-    assert metrics.marks_spans(["O", "B", "I"])
-    assert not metrics.marks_spans(["O"])
-    assert not metrics.marks_spans(["INTJ", "NOUN", "B-x"])
+    assert formulas.marks_spans(["O", "B-city", "I-city"])
+    assert formulas.marks_spans(["O", "B", "I"])
+    assert not formulas.marks_spans(["O"])
+    assert not formulas.marks_spans(["INTJ", "NOUN", "B-x"])
 
 
 def test_macro_f1_and_confusion_agree_with_scikit_learn():
@@ -64,11 +64,11 @@ def test_macro_f1_and_confusion_agree_with_scikit_learn():
 
     random = np.random.default_rng(0)
     predicted, target = random.choice([0, 1, 2, 5], 200), random.choice([0, 1, 2, 4], 200)
-    assert metrics.macro_f1(predicted, target) == pytest.approx(f1_score(target, predicted, average="macro"))
-    assert (metrics.confusion(predicted, target, 6) == confusion_matrix(target, predicted, labels=range(6))).all()
+    assert formulas.macro_f1(predicted, target) == pytest.approx(f1_score(target, predicted, average="macro"))
+    assert (formulas.confusion(predicted, target, 6) == confusion_matrix(target, predicted, labels=range(6))).all()
 
 
 def test_pearson():
     x, y = np.random.default_rng(0).normal(size=(2, 50))
-    assert metrics.pearson(x + 1e6, x + y) == pytest.approx(np.corrcoef(x, x + y)[0, 1])
-    assert metrics.pearson(np.ones(50), y) == 0
+    assert formulas.pearson(x + 1e6, x + y) == pytest.approx(np.corrcoef(x, x + y)[0, 1])
+    assert formulas.pearson(np.ones(50), y) == 0

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from runner.config.locate import find_run
+from runner.inference.evaluation import Evaluator
+from runner.store.checkpoint import MODEL, list_saves, load_checkpoint
 from runner.tracking.config import TrackingConfig
-from runner.training.checkpoint import MODEL, list_saves, load_checkpoint
-from runner.training.evaluation import Evaluator
-from runner.training.locate import find_run
 
 ENDLESS = "trainer.max_steps=1000000"
 

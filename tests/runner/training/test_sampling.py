@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from ops.network import Network
-from ops.structure import Batch, Layout
-from runner.training.checkpoint import load_checkpoint
-from runner.training.sampling import Sampler
-from runner.training.setup import restore_model
+from ops.network.network import Network
+from ops.plan.structure import Batch, Layout
+from runner.inference.model import Model
+from runner.store.checkpoint import load_checkpoint
 
 
 def sample(run, *args):
@@ -14,15 +13,15 @@ def sample(run, *args):
 
 def open_sampler(folder):
     checkpoint = load_checkpoint(folder)
-    setup = restore_model(checkpoint, checkpoint.config["model"])
-    return setup, Sampler(setup)
+    model = Model.restore(checkpoint)
+    return model, model.sampler()
 
 
-def whole_pass(setup, ids):
-    network = Network(setup.graph.needed_for(["logits"]), setup.weights)
+def whole_pass(model, ids):
+    network = Network(model.graph.needed_for(["logits"]), model.parameters)
     network.forward(Batch({"chars": np.array(ids)}, {"example": Layout.flat(1), "chars": Layout.packed([len(ids)])}))
     scores = network.value("logits")
-    scores[:, setup.schema.fields["chars"].vocabulary.unknown] = -np.inf
+    scores[:, model.schema.fields["chars"].vocabulary.unknown] = -np.inf
     return scores
 
 
@@ -55,16 +54,16 @@ def test_a_word_model_writes_words(run):
     ],
 )
 def test_one_token_at_a_time_agrees_with_a_whole_pass(run, overrides):
-    setup, sampler = open_sampler(run("+experiment=text", "trainer.max_steps=10", *overrides).folder)
+    model, sampler = open_sampler(run("+experiment=text", "trainer.max_steps=10", *overrides).folder)
     prompt = sampler.vocabulary.encode("one two three " * 20)  # longer than one window
     ids = sampler.generate(prompt, 30, 0, None, 0)
-    assert whole_pass(setup, [*prompt, *ids[:-1]])[-30:].argmax(1).tolist() == ids
+    assert whole_pass(model, [*prompt, *ids[:-1]])[-30:].argmax(1).tolist() == ids
 
 
 def test_draws_follow_the_tempered_top_k_softmax(run):
-    setup, sampler = open_sampler(run("+experiment=text", "trainer.max_steps=10").folder)
+    model, sampler = open_sampler(run("+experiment=text", "trainer.max_steps=10").folder)
     prompt = sampler.vocabulary.encode("o")
-    scores = whole_pass(setup, prompt)[0]
+    scores = whole_pass(model, prompt)[0]
     expected = np.where(scores >= np.sort(scores)[-4], np.exp(scores / 0.5), 0)
     draws = [sampler.generate(prompt, 1, 0.5, 4, seed)[0] for seed in range(2000)]
     seen = np.bincount(draws, minlength=len(scores)) / len(draws)

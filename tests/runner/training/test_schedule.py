@@ -1,6 +1,6 @@
 import pytest
 
-from ops.errors import InputError
+from ops.base.errors import InputError
 from runner.training.config import ScheduleConfig, TrainerConfig
 from runner.training.progress import Progress
 from runner.training.schedule import rate_factor

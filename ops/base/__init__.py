@@ -1,0 +1,1 @@
+"""Errors, array types and the atomic write."""

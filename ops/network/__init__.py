@@ -1,0 +1,1 @@
+"""Nodes, and a graph of them as something that steps."""

@@ -1,0 +1,226 @@
+"""Nodes and weights, compiled to a plan and run on batches."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
+from ops.layers.base import Loss
+from ops.network.node import Node
+from ops.network.step import Step
+from ops.network.weights import Weights
+from ops.plan import transfer
+from ops.plan.plan import Plan
+from ops.plan.structure import Batch, Level, Shape
+from ops.plan.value import Carried
+from ops.runtime.buffers import matrix
+from ops.runtime.program import Entry, Program, calls_of
+
+HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
+
+
+@dataclass(frozen=True)
+class NodeProfile:
+    forward_s: float
+    backward_s: float
+    flops: int  # of matrix multiplies, forward and backward
+    bytes: int
+
+
+class Network:
+    """`nodes` are in topological order. Any input that is not among them is read from the batch."""
+
+    def __init__(
+        self, nodes: Iterable[Node], weights: Weights, threads: int = 1, seed: int = 0, input_gradients: bool = False
+    ) -> None:
+        self.nodes = {node.path: node for node in nodes}
+        self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
+        self.shapes: dict[str, Shape] = {}
+        for node in self.nodes.values():
+            self.shapes |= {**dict(zip(node.inputs, node.input_shapes, strict=True)), node.path: node.shape}
+            for name, parameter in node.parameters.items():
+                if (weight := weights.get(node.weight_name(name))) is None or weight.shape != parameter.shape:
+                    raise InputError(f"node {node.path!r} needs a weight {name!r} of shape {list(parameter.shape)}.")
+        self._losses = [(node, node.op) for node in self.nodes.values() if isinstance(node.op, Loss)]
+        self._capacities = {name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)}
+        self._lanes = 1
+        self._carried: dict[str, Carried] = {}
+        self._steps: dict[bool, Step] = {}
+        self._last: Step | None = None
+
+    def prepare(self, batch: Batch, training: bool = False) -> None:
+        """Compile and allocate for a batch, without running it."""
+        step = self._step_for(batch, training)
+        if training and self._losses:
+            step.prepare_backward(tuple(node.path for node, _ in self._losses))
+
+    def warm_up(self, batch: Batch) -> None:
+        """Have the system map the buffers, by a training pass that leaves no trace but cleared gradients."""
+        uses = [(n.weight_name(name), each.kind) for n in self.nodes.values() for name, each in n.parameters.items()]
+        statistics = {name: self.weights[name].get() for name, kind in uses if kind == "statistic"}
+        self.prepare(batch, training=True)
+        carried = [array for each in self._carried.values() for array in (each.known, *each.states.values())]
+        before = [array.copy() for array in carried]
+        self.accumulate([batch], 0)
+        for array, values in zip(carried, before, strict=True):
+            array[...] = values
+        for name, values in statistics.items():
+            self.weights[name].set(values)
+        for name, _ in uses:
+            self.weights[name].zero_gradient()
+
+    def forward(self, batch: Batch, training: bool = False, step: int = 0) -> None:
+        current = self._steps.get(training)
+        if current is None or not current.holds_layouts(batch):
+            current = self._step_for(batch, training)
+        self._last = None
+        current.forward(batch, step)
+        self._last = current
+
+    def backward(self, gradients: Mapping[str, Array | float]) -> None:
+        """Add to the weights' gradients, from those of some nodes' outputs. Each forward pass allows one."""
+        self._ran().backward({self._known(path): gradient for path, gradient in gradients.items()})
+
+    def accumulate(self, batches: Sequence[Batch], step: int) -> dict[str, tuple[float, float]]:
+        """Add the gradient of the weighted losses, each a mean over all the batches; give their sums and counts."""
+        counts = {node.path: sum(_count(node, loss, batch) for batch in batches) for node, loss in self._losses}
+        scales = {node.path: loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
+        sums = dict.fromkeys(counts, 0.0)
+        for index, batch in enumerate(batches):
+            self.forward(batch, True, step * len(batches) + index)
+            for path in sums:
+                sums[path] += self._ran().total(path)
+            self._ran().backward(scales)
+        return {path: (sums[path], counts[path]) for path in sums}
+
+    def losses(self) -> dict[str, tuple[float, float]]:
+        step = self._ran()
+        return {node.path: (step.total(node.path), _count(node, op, step.batch)) for node, op in self._losses}
+
+    def value(self, path: str) -> Array:
+        return self._read(path, gradient=False)
+
+    def gradient(self, path: str) -> Array:
+        return self._read(path, gradient=True)
+
+    def state(self) -> dict[str, Array]:
+        """The state that recurrences carry from one window to the next."""
+        arrays = {}
+        for name, carried in self._carried.items():
+            if carried.known.any():
+                arrays[f"{name}/"] = carried.known.copy()
+                arrays |= {f"{name}/{state}": values.copy() for state, values in carried.states.items()}
+        return arrays
+
+    def set_state(self, arrays: Mapping[str, Array]) -> None:
+        self._drop_steps()
+        self._lanes = max([self._lanes, *map(len, arrays.values())])
+        self._carried = {}
+        for key, values in arrays.items():
+            name, _, state = key.rpartition("/")
+            carried = self._carried.setdefault(name, Carried(np.zeros(self._lanes, np.int64)))
+            if state:
+                carried.states[state] = matrix(self._lanes, values.shape[1])
+            (carried.states[state] if state else carried.known)[: len(values)] = values
+
+    def reset_state(self) -> None:
+        for carried in self._carried.values():
+            carried.known[:] = 0
+
+    def release(self) -> None:
+        """Free the plans and the carried state. The next batch makes a new plan."""
+        self.set_state({})
+
+    def profile(self, batch: Batch, repeats: int = 10) -> dict[str, NodeProfile]:
+        """Median times of each node in a training step. It leaves gradients in the weights."""
+        seeds = dict.fromkeys([node.path for node, _ in self._losses] or list(self.nodes)[-1:], 1e-3)
+        self.forward(batch, True)
+        self.backward(seeds)
+        plan = self._ran().plan
+        passes = [(path, 0, [*plan.packing[path], *plan.forward[path]]) for path in self.nodes]
+        passes += [(path, 1, plan.backward[path]) for path in reversed(self.nodes)]
+        programs = [Program(entries, self.threads) for _, _, entries in passes]
+        times = np.median([[_seconds(program) for program in programs] for _ in range(max(repeats, 1))], axis=0)
+        seconds = {(path, way): float(taken) for (path, way, _), taken in zip(passes, times, strict=True)}
+        flops = {path: sum(call.flops * rows for call, rows in calls_of(self._entries(path))) for path in self.nodes}
+        return {p: NodeProfile(seconds[p, 0], seconds[p, 1], flops[p], plan.memory.bytes[p]) for p in self.nodes}
+
+    def sources(self, path: str) -> dict[str, str]:
+        """The generated kernels of a node."""
+        texts = dict.fromkeys(c.kernel for c, _ in calls_of(self._entries(path)) if hasattr(c.kernel, "source"))
+        return {f"{index}_{kernel.__name__}": getattr(kernel, "source") for index, kernel in enumerate(texts, 1)}  # noqa: B009
+
+    def kernels(self) -> dict[str, list[str]]:
+        return {path: [call.kernel.__name__ for call, _ in calls_of(self._entries(path))] for path in self.nodes}
+
+    def _entries(self, path: str) -> list[Entry]:
+        plan = (self._last or next(reversed(self._steps.values()))).plan
+        return [*plan.packing[path], *plan.forward[path], *plan.backward[path]]
+
+    def _read(self, path: str, gradient: bool) -> Array:
+        step, shape = self._ran(), self.shapes[self._known(path)]
+        return transfer.read(step.values[path], shape, step.batch.layouts[shape.level.name].rows, gradient)
+
+    def _known(self, path: str) -> str:
+        if path not in self.shapes:
+            raise InputError(f"there is no node or input {path!r}.{suggest(path, self.shapes)}")
+        return path
+
+    def _ran(self) -> Step:
+        if self._last is None:
+            raise RuntimeError("run a forward pass first")
+        return self._last
+
+    def _step_for(self, batch: Batch, training: bool) -> Step:
+        lanes, before = 0, dict(self._capacities)
+        for name, capacity in self._capacities.items():
+            if (layout := batch.layouts.get(name)) is None:
+                raise InputError(f"the batch has no layout for the level {name!r}.")
+            if layout.rows > capacity or not capacity:
+                self._capacities[name] = max(1, int(layout.rows * (HEADROOM if capacity else 1)))
+                self._drop_steps()
+            for carry in (layout.carry_in, layout.carry_out):
+                lanes = lanes if carry is None else max(lanes, int(carry.max(initial=-1)) + 1)
+        if lanes > self._lanes:
+            self._lanes = lanes
+            self.set_state(self.state())
+        if training not in self._steps:
+            plan = Plan(
+                dict(self._capacities), self._lanes, self.threads, training, self._carried, self.input_gradients
+            )
+            plan.feed.random[0] = self.seed % 2**63
+            try:
+                self._steps[training] = Step(plan, self.nodes, self.shapes, self.weights)
+            except InputError:  # a batch that can't fit must leave neither its size nor stand-ins for buffers
+                self._capacities = before
+                self.set_state(self.state())
+                raise
+        return self._steps[training]
+
+    def _drop_steps(self) -> None:
+        for step in self._steps.values():
+            step.plan.release()
+        self._steps.clear()
+        self._last = None
+
+
+def _lineage(level: Level | None) -> list[str]:
+    return [] if level is None else [*_lineage(level.parent), level.name]
+
+
+def _count(node: Node, loss: Loss, batch: Batch) -> float:
+    if node.inputs[-1] not in batch.values:  # a target that another node computes has no gaps
+        return float(batch.layouts[node.input_shapes[-1].level.name].count)
+    target, layout = batch.values[node.inputs[-1]], batch.layouts[node.input_shapes[-1].level.name]
+    return loss.count(target if layout.count == len(target) else target[layout.real])
+
+
+def _seconds(program: Program) -> float:
+    began = time.perf_counter()
+    program.run()
+    return time.perf_counter() - began

@@ -1,0 +1,141 @@
+"""Weight updates, with PyTorch's formulas."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.kernels import updates
+from ops.kernels.maths import SMALLEST_EPS
+from ops.kernels.rows import add_to_rows, fill_zero
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.calls import make_call
+from ops.plan.weights import Weight
+from ops.runtime.buffers import matrix, padded
+from ops.runtime.cpu import LANES
+from ops.runtime.program import Program, span
+
+UPDATE_CYCLES = 24  # for each vector of a weight
+
+
+@dataclass(frozen=True)
+class OptimizerConfig:
+    name: Literal["sgd", "adam", "adamw", "adagrad", "rmsprop"] = "adam"
+    lr: float = 1e-3
+    momentum: float = 0.0  # sgd and rmsprop
+    nesterov: bool = False  # sgd
+    beta1: float = 0.9  # adam and adamw
+    beta2: float = 0.999
+    alpha: float = 0.99  # rmsprop
+    eps: float | None = None  # 1e-10 for adagrad, else 1e-8
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("lr", "weight_decay", "eps"):
+            if not 0 <= (getattr(self, name) or 0) < math.inf:
+                raise InputError(f"{name} must be a finite number, 0 or more.", name)
+        for name in ("momentum", "beta1", "beta2", "alpha"):
+            if not 0 <= getattr(self, name) < 1:
+                raise InputError(f"{name} must be at least 0 and less than 1.", name)
+        if self.eps is not None and self.eps < SMALLEST_EPS:
+            raise InputError(f"eps must be at least {SMALLEST_EPS}.", "eps")
+        if self.momentum and self.name not in ("sgd", "rmsprop"):
+            raise InputError(f"{self.name} has no momentum; it is for sgd and rmsprop.", "momentum")
+        if self.nesterov and not (self.name == "sgd" and self.momentum):
+            raise InputError("nesterov needs optimizer=sgd with a momentum.", "nesterov")
+
+    @property
+    def leaves_idle_rows(self) -> bool:
+        """Whether a row with no gradient stays exactly as it is, so that it can be skipped."""
+        return self.name in ("sgd", "adagrad") and not self.momentum and not self.weight_decay
+
+
+class Optimizer:
+    def __init__(
+        self,
+        config: OptimizerConfig,
+        weights: Weights,
+        nodes: Iterable[Node],
+        threads: int = 1,
+        clip_norm: float | None = None,
+    ) -> None:
+        self.config, self.steps = config, 0
+        self._moments: dict[str, tuple[Weight, Array]] = {}
+        self._factors = np.zeros(updates.FACTORS, np.float64)
+        kinds: dict[str, set[str]] = {}
+        for node in nodes:
+            for name, parameter in node.parameters.items():
+                if not node.frozen and parameter.kind != "statistic":
+                    kinds.setdefault(node.weight_name(name), set()).add(parameter.kind)
+        squares = np.zeros((threads, 16), np.float64)  # a cache line or two for each thread
+        measure, update, forget = [], [], []
+        for name in sorted(kinds):
+            weight, touched = weights[name], weights[name].touched_span
+            rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
+            listing = (weight.place, weight.touched, touched, self._factors)
+            if weight.table and kinds[name] == {"table"} and config.leaves_idle_rows:
+                rows, gradient, entries = touched, weight.row_grads, weight.touched
+                forget.append(make_call(updates.forget_touched, touched, *listing, False, cost=0))
+            elif weight.table:
+                measure.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
+                measure.append(make_call(fill_zero, touched, weight.row_grads))
+                measure.append(make_call(updates.forget_touched, touched, *listing, True, cost=0))
+            # One cost for both calls, so that they split alike and each row stays with one core.
+            cost = UPDATE_CYCLES * padded(weight.data.shape[1]) // LANES
+            measure.append(make_call(updates.add_squares, rows, gradient, squares, cost=cost))
+            kernel, extra = self._rule(name, weight)
+            update.append(make_call(kernel, rows, weight.data, gradient, entries, self._factors, *extra, cost=cost))
+        finish = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
+        self._program = Program([*measure, finish, *update, *forget], threads)
+
+    def _rule(self, name: str, weight: Weight) -> tuple[updates.Kernel, tuple[object, ...]]:
+        config = self.config
+
+        def moment(kind: str, used: object = True) -> Array:
+            if not used:
+                return weight.grad
+            self._moments[f"{name}/{kind}"] = weight, (values := matrix(*weight.data.shape))
+            values[...] = 0  # maps its memory now, rather than during the first steps
+            return values
+
+        decay, momentum = float(config.weight_decay), float(config.momentum)
+        eps = float(config.eps or (1e-10 if config.name == "adagrad" else 1e-8))
+        if config.name == "sgd":
+            return updates.sgd, (moment("velocity", momentum), momentum, config.nesterov, decay)
+        if config.name == "adagrad":
+            return updates.adagrad, (moment("squares"), eps, decay)
+        if config.name == "rmsprop":
+            moments = moment("squares"), moment("velocity", momentum)
+            return updates.rmsprop, (*moments, float(config.alpha), momentum, eps, decay)
+        decays = (0.0, decay) if config.name == "adamw" else (decay, 0.0)
+        return updates.adam, (moment("mean"), moment("squares"), float(config.beta1), float(config.beta2), eps, *decays)
+
+    def step(self, lr: float) -> float:
+        """Update, clear the gradients, and give their norm before clipping. If it isn't finite, change nothing."""
+        factors, count = self._factors, self.steps + 1
+        factors[updates.RATE] = lr
+        factors[updates.MEAN_BIAS] = 1 - self.config.beta1**count
+        factors[updates.SQUARES_BIAS] = 1 - self.config.beta2**count
+        self._program.run()
+        norm: float = factors.item(updates.NORM)
+        if math.isfinite(norm):
+            self.steps = count
+            Weight.changes += 1
+        return norm
+
+    def state(self) -> dict[str, Array]:
+        moments = {key: weight.shown(stored).copy() for key, (weight, stored) in self._moments.items()}
+        return {"steps": np.array([self.steps], np.int64), **moments}
+
+    def set_state(self, arrays: Mapping[str, Array]) -> None:
+        expected = {"steps": (1,), **{key: weight.shape for key, (weight, _) in self._moments.items()}}
+        if {key: values.shape for key, values in arrays.items()} != expected:
+            raise InputError("the stored optimiser state is for another optimiser or other weights.", "optimizer.name")
+        self.steps = int(arrays["steps"][0])
+        for key, (weight, stored) in self._moments.items():
+            weight.shown(stored)[...] = arrays[key]

@@ -1,0 +1,134 @@
+"""One plan of a network, for batches up to some size, in training or in evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import chain
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.kernels.rows import zero_listed
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan import transfer
+from ops.plan.node_plan import NodePlan
+from ops.plan.plan import NO_NODE, Plan
+from ops.plan.structure import Batch, Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.buffers import require_memory
+from ops.runtime.program import Entry, Program
+
+
+class Step:
+    def __init__(self, plan: Plan, nodes: Mapping[str, Node], shapes: Mapping[str, Shape], weights: Weights) -> None:
+        """`shapes` are those of the nodes and of the fields that they read."""
+        self.plan, self._shapes, self.batch = plan, shapes, Batch({}, {})
+        self._inputs: list[transfer.FieldInput] = []
+        self.values: dict[str, Value] = {}
+        for name in (name for name in shapes if name not in nodes):
+            own = NodePlan(plan, NO_NODE, (), shapes[name], wanted=plan.exact_gradients)
+            self._inputs.append(field := transfer.FieldInput(own, name))
+            self.values[name] = field.value
+            _mask(own, field.value, computed=False)
+        for node in nodes.values():
+            self._build(node, {name: weights[node.weight_name(name)] for name in node.parameters})
+        self._weight_bytes = sum(2 * weight.data.nbytes for weight in weights.values())
+        self._require_memory()
+        # A tree is checked against its leaves, so it loads after them; a parent level is always made first.
+        self._levels = sorted(plan.levels.values(), key=lambda level: level.leaves is not None)
+        self._forward = self._program(plan.forward)
+        self._packing, self._packed_at = self._program(plan.packing), -1
+        self._backward: Program | None = None
+        self._seeded: tuple[str, ...] = ()
+        self._forward_packing = {path: list(entries) for path, entries in plan.packing.items()}
+        self._spent = True
+
+    def _build(self, node: Node, weights: Mapping[str, Weight]) -> None:
+        inputs = [self.values[name] for name in node.inputs]
+        wanted = any(value.wanted for value in inputs) or (bool(weights) and not node.frozen)
+        own = NodePlan(self.plan, node.path, node.input_shapes, node.shape, not node.frozen, wanted)
+        self.values[node.path] = output = node.op.build(own, inputs, weights)
+        _mask(own, output, computed=output not in inputs)
+
+    def holds_layouts(self, batch: Batch) -> bool:
+        """Whether the batch has the very layouts of the last one, which then need no checks."""
+        layouts = batch.layouts
+        return all(level.layout is not None and level.layout is layouts.get(level.level.name) for level in self._levels)
+
+    def forward(self, batch: Batch, step: int) -> None:
+        plan = self.plan
+        if not self.holds_layouts(batch):
+            for level in self._levels:
+                level.layout = None
+            for level in self._levels:
+                level.load(batch.layouts[level.level.name])
+        for field in self._inputs:
+            if field.name not in batch.values:
+                raise InputError(f"the model reads {field.name!r}, which the input lacks.")
+            field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
+        self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
+        self._pack()
+        self._forward.run()
+        self._spent = False
+
+    def prepare_backward(self, seeded: tuple[str, ...]) -> Program:
+        if self._backward is None or seeded != self._seeded:
+            plan = self.plan
+            plan.packing.clear()
+            plan.packing.update({path: list(entries) for path, entries in self._forward_packing.items()})
+            plan.build_backward([self.values[path] for path in seeded])
+            self._require_memory()
+            self._backward, self._seeded = self._program(plan.backward), seeded
+            self._packing, self._packed_at = self._program(plan.packing), -1
+        return self._backward
+
+    def backward(self, gradients: Mapping[str, Array | float]) -> None:
+        if self._spent:  # gradients overwrite what the forward pass saved
+            raise RuntimeError("each backward pass needs its own forward pass")
+        program = self.prepare_backward(tuple(gradients))
+        written: list[Value] = []
+        for path, gradient in gradients.items():
+            value, shape = self.values[path], self._shapes[path]
+            assert value.gradient is not None
+            view = transfer.shown(value.gradient, shape, self.batch.layouts[shape.level.name].rows)
+            view[...] = view + gradient if value in written else gradient
+            written.append(value)
+        self._pack()
+        self._spent = True
+        program.run()
+
+    def total(self, path: str) -> float:
+        value = self.values[path]
+        return float(np.add.reduce(value.data[: value.rows.span[1], 0], dtype=np.float64))
+
+    def _pack(self) -> None:
+        if self._packed_at != Weight.changes:
+            self._packed_at = Weight.changes
+            self._packing.run()
+
+    def _program(self, by_node: Mapping[str, list[Entry]]) -> Program:
+        return Program(list(chain.from_iterable(by_node.values())), self.plan.threads)
+
+    def _require_memory(self) -> None:
+        sizes = self.plan.memory.bytes
+        largest = max(sizes, key=sizes.__getitem__)
+        advice = "Lower batching.size or batching.steps (trainer.accumulate keeps the same update)"
+        advice += f", or the size of node {largest!r}." if largest else "."
+        require_memory(sum(sizes.values()) + self._weight_bytes, "one batch", advice, "batching.size")
+
+
+def _mask(plan: NodePlan, value: Value, computed: bool) -> None:
+    """The mask, for every op at once: padding is zero in each value and in each gradient."""
+    level = plan.level(plan.shape.level)
+    if level.parent is None or plan.shape.classes is not None:
+        return
+
+    def clear(matrix: Array) -> None:
+        plan.call(zero_listed, level.padding_span, matrix, level.padding)
+
+    if computed and value.stored is not None:
+        clear(value.stored)
+    plan.on_backward(value, clear)

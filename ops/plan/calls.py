@@ -1,0 +1,22 @@
+"""Kernel calls, priced so that the pool knows how many threads each is worth."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.runtime.cache import Kernel
+from ops.runtime.cpu import LANES
+from ops.runtime.program import Call
+
+CYCLES_PER_VECTOR = 3  # to read or write one, as a rough measure of a call's work
+
+
+def make_call(kernel: Kernel, rows: Array, *arguments: Any, cost: int | None = None) -> Call:
+    """Without a `cost`, a row is taken to touch one row of each matrix."""
+    if cost is None:
+        widths = [a.shape[1] for a in arguments if isinstance(a, np.ndarray) and a.ndim == 2]
+        cost = sum(CYCLES_PER_VECTOR * -(-width // LANES) for width in widths)
+    return Call(kernel, rows, arguments, cost)

@@ -1,0 +1,97 @@
+"""What an op builds on: its own share of a plan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ops.base.arrays import Array
+from ops.kernels import rows as row_kernels
+from ops.kernels.partials import add_partials
+from ops.plan.calls import make_call
+from ops.plan.levels import LevelBuffers, Rows
+from ops.plan.plan import Plan
+from ops.plan.structure import Level, Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.cache import Kernel
+from ops.runtime.program import Call, Entry, span
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    whole: Plan
+    path: str
+    shapes: tuple[Shape, ...]  # of the inputs
+    shape: Shape  # of the output
+    trains: bool = False  # whether its weights need gradients
+    wanted: bool = False  # whether its output needs one
+
+    @property
+    def threads(self) -> int:
+        return self.whole.threads
+
+    @property
+    def training(self) -> bool:
+        return self.whole.training
+
+    def level(self, level: Level) -> LevelBuffers:
+        return self.whole.level(level)
+
+    def rows(self, shape: Shape) -> Rows:
+        return self.level(shape.level).pixel_rows(shape.pixels)
+
+    def matrix(self, rows: int, width: int) -> Array:
+        return self.whole.memory.matrix(self.path, rows, width)
+
+    def integers(self, *shape: int) -> Array:
+        return self.whole.memory.integers(self.path, *shape)
+
+    def value(self, rows: Rows, width: int, wanted: bool | None = None) -> Value:
+        return Value(rows, width, self.wanted if wanted is None else wanted, self.matrix(rows.capacity, width))
+
+    def output(self) -> Value:
+        """A value with the node's shape."""
+        return self.value(self.rows(self.shape), self.shape.width)
+
+    def add(self, entry: Entry) -> None:
+        self.whole.building[self.path].append(entry)
+
+    def add_packing(self, call: Call) -> None:
+        """A call that runs only when the weights have changed."""
+        self.whole.packing[self.path].append(call)
+
+    def call(self, kernel: Kernel, rows: Rows | Array, *arguments: Any, cost: int | None = None) -> None:
+        self.add(make_call(kernel, rows.span if isinstance(rows, Rows) else rows, *arguments, cost=cost))
+
+    def add_apart(self, call: Call, most_rows: int, most_terms: int) -> None:
+        """Add a call whose threads may each take part of a sum into its first argument. See `ops.kernels.partials`."""
+        out, pending = call.arguments[0], self.integers(3)
+        partials = self.matrix(min((self.threads - 1) * most_rows, most_terms // 2), out.shape[1])
+        self.add(replace(call, arguments=(*call.arguments, partials, pending)))
+        if self.threads > 1:
+            self.call(add_partials, pending[:2], out, partials, pending)
+
+    def on_backward(self, output: Value, rule: Callable[[Array], None]) -> None:
+        """`rule` gets the gradient of `output`, if there is one, and adds the calls that pass it on."""
+        self.whole.tape.record(output, rule)
+
+    def gradient_to_put(self, value: Value) -> tuple[Array, bool]:
+        """The buffer, and whether to add to it. The first writer must fill every row."""
+        if value.gradient is not None:
+            return value.gradient, True
+        self.whole.tape.give_gradient(value, gradient := self.matrix(value.rows.capacity, value.width))
+        return gradient, False
+
+    def gradient_to_add(self, value: Value) -> Array:
+        gradient, filled = self.gradient_to_put(value)
+        if not filled:
+            self.call(row_kernels.fill_zero, value.rows, gradient)
+        return gradient
+
+    def thread_sums(self, weight: Weight) -> Array:
+        """A copy of a small weight's gradient for each thread to add to; `collect` then sums them."""
+        return self.matrix(self.threads * len(weight.data), weight.data.shape[1])
+
+    def collect(self, weight: Weight, sums: Array) -> None:
+        if self.trains:
+            self.call(row_kernels.collect, span(1), weight.grad, sums, cost=0)

@@ -1,0 +1,67 @@
+"""What all the nodes of a step share: memory, levels, the tape, and the lists of kernel calls."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.plan.levels import LevelBuffers
+from ops.plan.memory import Memory
+from ops.plan.structure import Layout, Level
+from ops.plan.tape import Tape
+from ops.plan.value import Carried, Value
+from ops.runtime.program import Entry
+
+NO_NODE = ""  # the path of what belongs to the batch itself
+
+
+@dataclass
+class Feed:
+    """What changes from one run of a plan to the next, beside the buffers."""
+
+    random: Array = field(default_factory=lambda: np.zeros(2, np.int64))  # the seed and the step
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+
+
+@dataclass
+class Plan:
+    capacities: Mapping[str, int]  # rows, by level
+    lanes: int  # of carried state
+    threads: int
+    training: bool
+    carried: dict[str, Carried]
+    exact_gradients: bool = False  # keep the gradient of every node, even where a shortcut could skip it
+
+    def __post_init__(self) -> None:
+        self.memory, self.tape, self.feed = Memory(), Tape(), Feed()
+        self.levels: dict[str, LevelBuffers] = {}
+        # By node: calls for when the weights have changed, for the forward pass, and for the backward pass.
+        self.packing: dict[str, list[Entry]] = defaultdict(list)
+        self.forward: dict[str, list[Entry]] = defaultdict(list)
+        self.backward: dict[str, list[Entry]] = defaultdict(list)
+        self.building: dict[str, list[Entry]] = self.forward
+
+    def level(self, level: Level) -> LevelBuffers:
+        if level.name not in self.levels:
+            parent = self.level(level.parent) if level.parent else None
+            integers = functools.partial(self.memory.integers, NO_NODE)
+            self.levels[level.name] = LevelBuffers(level, self.capacities[level.name], parent, integers)
+        return self.levels[level.name]
+
+    def build_backward(self, seeded: Sequence[Value]) -> None:
+        """From values whose gradients the caller will write."""
+        self.tape.forget_gradients()
+        self.backward.clear()
+        self.building: dict[str, list[Entry]] = self.backward
+        for value in dict.fromkeys(seeded):
+            self.tape.give_gradient(value, self.memory.matrix(NO_NODE, value.rows.capacity, value.width))
+        self.tape.replay()
+
+    def release(self) -> None:
+        """Drop the closures that refer back to the plan, so that its memory is freed at once."""
+        for entries in (self.packing, self.forward, self.backward):
+            entries.clear()
+        self.tape = Tape()

@@ -1,0 +1,85 @@
+"""Calls that multiply by weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ops.base.arrays import Array
+from ops.kernels import matmul
+from ops.kernels import rows as row_kernels
+from ops.plan.levels import Rows
+from ops.plan.node_plan import NodePlan
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.buffers import padded
+from ops.runtime.cpu import LANES
+from ops.runtime.program import Call, span
+
+
+def product(
+    plan: NodePlan,
+    rows: Array,
+    out: Array,
+    x: Array,
+    weights: Sequence[Weight],
+    *,
+    backward: bool = False,
+    add: bool = False,
+    bias: Array | None = None,
+    scratch: bool = False,
+) -> Call:
+    """`x` times weights of one shape, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
+    depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
+    if len(weights) == 1 and backward == weights[0].table:
+        panels = weights[0].data  # already the right way round
+    else:
+        panels = _packed(plan, weights, depth, vectors, backward)
+    mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
+    arguments = (out, x, panels, out if bias is None else bias, mode, scratch)
+    # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
+    return Call(matmul.multiply, rows, arguments, depth * vectors, 2 * sum(weight.data.size for weight in weights))
+
+
+def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
+    width = matmul.panel_vectors(vectors)
+    panels = plan.matrix(-(-vectors // width) * depth, width * LANES)
+    for index, weight in enumerate(weights):
+        first, (rows, columns) = index * padded(weight.shape[0]), weight.data.shape
+        if backward == weight.table:
+            copy = Call(matmul.pack, span(rows), (panels, depth, weight.data, first), columns)
+        else:
+            arguments = (panels, depth, weight.whole, columns, first)
+            copy = Call(matmul.pack_transposed, span(padded(rows) // LANES), arguments, LANES * columns)
+        plan.add_packing(copy)
+    return panels
+
+
+def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> None:
+    left, right = (d_out, x) if weight.table else (x, d_out)
+    size = weight.data.size
+    call = Call(matmul.weight_gradient, rows.span, (weight.grad, left.T, right), size // LANES, 2 * size)
+    plan.add_apart(call, len(weight.grad), rows.capacity)
+
+
+def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Value:
+    out = plan.value(x.rows, weight.shape[0])
+    call = product(plan, x.rows.span, out.data, x.data, [weight], bias=bias.data if bias else None)
+    if plan.training and plan.trains and not weight.table:  # the weight changes at every step, and is read in place
+        call = replace(call, kernel=matmul.multiply_apart, arguments=call.arguments[:-1])
+        plan.add_apart(call, x.rows.capacity, x.width)
+    else:
+        plan.add(call)
+
+    def backward(d_out: Array) -> None:
+        if x.wanted:
+            d_x, add = plan.gradient_to_put(x)
+            plan.add(product(plan, x.rows.span, d_x, d_out, [weight], backward=True, add=add))
+        if not plan.trains:
+            return
+        add_weight_gradient(plan, x.rows, weight, x.data, d_out)
+        if bias:
+            sums = plan.thread_sums(bias)
+            plan.call(row_kernels.add_column_sums, x.rows, sums, d_out)
+            plan.collect(bias, sums)
+
+    plan.on_backward(out, backward)
+    return out

@@ -1,0 +1,130 @@
+"""What a value is: a matrix of rows, and the structure that says how the rows belong together.
+
+`Level` and `Shape` are known when the graph is built. `Layout` and `Batch` change with every batch.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+
+# Two targets that are not classes.
+UNLABELLED = -1  # adds no loss and is not scored
+UNSEEN = -2  # a label that training lacks: adds no loss, and is scored as an error
+
+
+@dataclass(frozen=True)
+class Level:
+    """A kind of row: examples, the words of an example, the characters of a word, the nodes of a tree."""
+
+    name: str
+    parent: Level | None = None  # each row of the parent owns a run of this level's rows
+    tree: bool = False  # each run also forms a tree
+    leaves: Level | None = None  # for a tree, the sequence level that has one row for each childless node
+
+
+EXAMPLE = Level("example")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The type of a field or of a node's output."""
+
+    level: Level
+    dims: tuple[int, ...] = ()  # (width,) for vectors, (channels, height, width) for images, () for ids
+    classes: int | None = None  # set for ids alone
+
+    @property
+    def width(self) -> int:
+        """The features of a vector, or the channels of an image."""
+        return self.dims[0] if self.dims else 1
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.dims[1:])
+
+    def __str__(self) -> str:
+        inner = f"id of {self.classes}" if self.classes is not None else " x ".join(map(str, self.dims))
+        return f"[{self.level.name}, {inner}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The rows of one level in one batch. Run `i` belongs to row `i` of the parent level.
+
+    Runs are in order and don't overlap. Rows outside every run are padding. The example level is a single run.
+    """
+
+    rows: int
+    starts: Array
+    lengths: Array
+    # Trees: each row's parent row, or -1 for a root or padding. Children are in row order.
+    parents: Array | None = None
+    # Trees: when each row is computed; later than its children. Without it, nodes go by height.
+    steps: Array | None = None
+    # Stateful batching: the lane whose carried state each run starts from, and the lane that it ends in, or -1.
+    carry_in: Array | None = None
+    carry_out: Array | None = None
+
+    @staticmethod
+    def flat(rows: int) -> Layout:
+        return Layout(rows, np.zeros(1, np.int64), np.full(1, rows, np.int64))
+
+    @staticmethod
+    def packed(lengths: Any, parents: Array | None = None) -> Layout:
+        lengths = np.asarray(lengths, np.int64)
+        return Layout(int(lengths.sum()), np.cumsum(lengths) - lengths, lengths, parents)
+
+    @staticmethod
+    def padded(lengths: Any, parents: Array | None = None) -> Layout:
+        lengths = np.asarray(lengths, np.int64)
+        longest = int(lengths.max(initial=0))
+        return Layout(longest * len(lengths), np.arange(len(lengths)) * longest, lengths, parents)
+
+    @cached_property
+    def count(self) -> int:
+        """How many rows are real."""
+        return int(self.lengths.sum())
+
+    @cached_property
+    def real(self) -> Array:
+        """The rows that are not padding."""
+        return np.arange(self.rows) if self.count == self.rows else ranges(self.starts, self.lengths)
+
+    @cached_property
+    def mask(self) -> Array:
+        """True for each real row."""
+        mask = np.zeros(self.rows, bool)
+        mask[self.real] = True
+        return mask
+
+    def runs(self) -> list[slice]:
+        pairs = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
+        return [slice(start, start + length) for start, length in pairs]
+
+
+@dataclass(eq=False)
+class Batch:
+    """Field values, `[rows]` ids or `[rows, *dims]` numbers, with the layout of each level by its name.
+
+    A target number that is NaN is unlabelled.
+    """
+
+    values: dict[str, Array]
+    layouts: dict[str, Layout]
+    # For each level, where its real rows sit in the data set, so that predictions return to the input's order.
+    origins: dict[str, Array] = field(default_factory=dict)
+    items: int = 0  # real characters, words, trees or rows
+    padding: float = 0.0  # the share of rows that is padding
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """The concatenation of `arange(start, start + length)` for each pair."""
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)

@@ -1,0 +1,30 @@
+"""What the backward pass has to do, noted while the forward pass is built."""
+
+from collections.abc import Callable
+
+from ops.base.arrays import Array
+from ops.plan.value import Value
+
+
+class Tape:
+    def __init__(self) -> None:
+        self._rules: list[tuple[Value, Callable[[Array], None]]] = []
+        self._with_gradient: list[Value] = []
+
+    def record(self, output: Value, rule: Callable[[Array], None]) -> None:
+        self._rules.append((output, rule))
+
+    def give_gradient(self, value: Value, buffer: Array) -> None:
+        value.gradient = buffer
+        self._with_gradient.append(value)
+
+    def forget_gradients(self) -> None:
+        for value in self._with_gradient:
+            value.gradient = None
+        self._with_gradient.clear()
+
+    def replay(self) -> None:
+        """Run, last first, the rule of each value that a gradient has reached."""
+        for output, rule in reversed(self._rules):
+            if output.gradient is not None and output.wanted:
+                rule(output.gradient)

@@ -1,0 +1,79 @@
+"""Parameters, stored as the kernels want them and shown as PyTorch lays them out."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.runtime.buffers import matrix, padded
+from ops.runtime.lanes import block
+from ops.runtime.program import span
+
+
+class Weight:
+    """A table is stored as [entries, size], a vector as one row, and anything else as [inputs, outputs]."""
+
+    changes: ClassVar[int] = 0  # counts writes to any weight, so that a network knows when to pack again
+
+    def __init__(self, shape: tuple[int, ...], table: bool = False) -> None:
+        self.shape, self.table = shape, table and len(shape) == 2
+        rows, width = stored_shape(shape, self.table)
+        self.whole = matrix(padded(rows), width)  # with zero rows, so that it can be transposed in square blocks
+        self.data, self.grad = self.whole[:rows], matrix(rows, width)
+        # Lookups add to `row_grads`, where row `i` is for the entry `touched[i]`, so that a step reaches little
+        # memory. `place` is `i + 1` for each entry that has such a row. The whole gradient is that plus `grad`.
+        self.row_grads = matrix(rows if self.table else 1, width)
+        self.place, self.touched = np.zeros((2, len(self.row_grads)), np.int64)
+        self.touched_span = span()
+
+    def shown(self, stored: Array) -> Array:
+        """A view, in PyTorch's layout, of an array that is stored like this weight."""
+        if self.table or len(self.shape) < 2:
+            return stored if self.table else stored[0].reshape(self.shape)
+        return np.moveaxis(stored.reshape(*self.shape[2:], self.shape[1], self.shape[0]), (-1, -2), (0, 1))
+
+    def get(self) -> Array:
+        return self.shown(self.data).copy()
+
+    def gradient(self) -> Array:
+        gradient, count = self.shown(self.grad).copy(), self.touched_span[1]
+        if count:
+            gradient[self.touched[:count]] += self.row_grads[:count]
+        return gradient
+
+    def set(self, values: Array) -> None:
+        if np.shape(values) != self.shape:
+            raise InputError(
+                f"a weight of shape {list(self.shape)} can't take values of shape {list(np.shape(values))}."
+            )
+        self.shown(self.data)[...] = values
+        Weight.changes += 1
+
+    def add_gradient(self, values: Array) -> None:
+        if not self.table:
+            self.shown(self.grad)[...] += values
+            return
+        self.touched[self.touched_span[1] :] = np.flatnonzero(self.place == 0)
+        self.place[self.touched], self.touched_span[1] = np.arange(len(values)) + 1, len(values)
+        self.row_grads += values[self.touched]
+
+    def zero_gradient(self) -> None:
+        for stored in (self.grad, self.row_grads):
+            whole = block(stored, 0, len(stored), 0, padded(stored.shape[1]))  # a NaN reaches the spare lanes too
+            whole[whole.any(1)] = 0  # rows that were never written stay unmapped
+        self.place[:] = self.touched_span[1] = 0
+
+    def clone(self) -> Weight:
+        copy = Weight(self.shape, self.table)
+        copy.data[...] = self.data
+        return copy
+
+
+def stored_shape(shape: tuple[int, ...], table: bool) -> tuple[int, int]:
+    if table and len(shape) == 2:
+        return shape[0], shape[1]
+    return math.prod(shape[1:]), shape[0] if shape else 1

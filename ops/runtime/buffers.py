@@ -1,0 +1,78 @@
+"""Memory in the form that kernels expect."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.runtime.cpu import LANES
+
+ALIGNMENT = 128
+OWN_PAGES = 1 << 16  # bytes from which a buffer is mapped by itself
+HUGE_PAGE = 1 << 21
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def padded(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
+def row_stride(width: int) -> int:
+    """Rows a power of two apart would fight over the same few cache sets, so those get one more line."""
+    return padded(width) + (16 if padded(width) % 128 == 0 else 0)
+
+
+def aligned(count: int, dtype: Any = np.float32) -> Array:
+    """Zeros, which take no memory until they are written."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + ALIGNMENT, np.uint8) if size < OWN_PAGES else _pages(size)
+    skip = -raw.ctypes.data % ALIGNMENT
+    return raw[skip : skip + size].view(dtype)
+
+
+def _pages(size: int) -> Array:
+    """Straight from the system: the C allocator may clear all of a reused block, and keep it once it is freed."""
+    if size < HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+    pages = mmap.mmap(-1, size + 2 * HUGE_PAGE, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    raw = np.frombuffer(pages, np.uint8)
+    return raw[-raw.ctypes.data % HUGE_PAGE :]
+
+
+def matrix(rows: int, width: int) -> Array:
+    stride = row_stride(width)
+    return aligned(max(rows, 1) * stride).reshape(-1, stride)[:, :width]
+
+
+def return_freed_memory() -> None:
+    """Now and from now on. Left alone, glibc keeps what reading the data or saving a checkpoint has freed."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE)
+        libc.mallopt(M_TRIM_THRESHOLD, 4 * HUGE_PAGE)
+        libc.malloc_trim(0)
+
+
+def memory_limit() -> int:
+    """The machine's memory, or this container's share of it."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 1 << 40]
+    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        try:
+            limits.append(int(Path(name).read_text()))
+        except (OSError, ValueError):
+            continue
+    return min(limits)
+
+
+def require_memory(needed: int, what: str, advice: str, key: str | None = None) -> None:
+    if needed > (limit := memory_limit()):
+        sizes = f"about {needed / 2**30:,.1f} GiB of memory, and this machine has {limit / 2**30:,.1f} GiB"
+        raise InputError(f"{what} needs {sizes}. {advice}", key)

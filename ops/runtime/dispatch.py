@@ -1,0 +1,95 @@
+"""The compiled loops that walk a table of kernel calls and hand their parts to other threads.
+
+Only the calling thread walks the table. It posts parts to the workers' mailboxes, and takes back any that is still
+there when it has done its own, so a worker that is asleep or has lost its core holds nobody up. How a call is split
+depends only on its rows and the thread count, never on who runs a part, so results repeat bit for bit.
+"""
+
+from ops.base.arrays import Array
+from ops.runtime.lanes import Work, address, inline, outline
+from ops.runtime.native import FLUSH_DENORMALS, call_function, call_kernel, pause, peek, poke, swap_float_mode, swap_if
+
+# The columns of a table of calls. SPAN is the address of (start, stop); COST is in cycles for each row.
+ENTRY, ARGUMENTS, SPAN, COST = range(4)
+# A mailbox has those first two, and these. Mailbox 0 holds what all threads share.
+STATE, START, STOP, PARTS, SHIFT = range(2, 7)
+RUNNING, YIELD, FAULT = range(3)
+MAILBOX_WORDS = 16
+EMPTY, POSTED, TAKEN = range(3)
+
+GRAIN = 6000  # the cycles of work that pay for handing a part to another core
+SPINS_PER_YIELD = 2048  # some tens of microseconds
+YIELDS_BEFORE_SLEEP = 64
+
+
+@inline
+def run_posted(mailboxes: Array, part: int) -> bool:
+    state = address(mailboxes, part, STATE)
+    if peek(state) != POSTED or not swap_if(state, POSTED, TAKEN):
+        return False
+    box = mailboxes[part]
+    if call_kernel(box[ENTRY], box[ARGUMENTS], box[START], box[STOP], part, box[PARTS], part, box[SHIFT]):
+        mailboxes[0, FAULT] = box[ENTRY]
+    poke(state, EMPTY)
+    return True
+
+
+@outline
+def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, threads: int, mailboxes: Array) -> None:
+    """Run one call on the span `offset` bytes on. Scratch rows count from the span `origin` bytes on."""
+    entry, arguments, span = calls[index, ENTRY], calls[index, ARGUMENTS], calls[index, SPAN]
+    start, stop = peek(span + offset), peek(span + offset + 8)
+    if stop <= start:
+        return
+    shift = peek(span + origin) - start
+    parts = max(1, min(threads, (stop - start) * calls[index, COST] // GRAIN))
+    for part in range(1, parts):
+        box = mailboxes[part]
+        box[ENTRY], box[ARGUMENTS], box[START], box[STOP], box[PARTS] = entry, arguments, start, stop, parts
+        box[SHIFT] = shift
+        poke(address(mailboxes, part, STATE), POSTED)
+    if call_kernel(entry, arguments, start, stop, 0, parts, slot, shift):
+        mailboxes[0, FAULT] = entry
+    for part in range(1, parts):
+        run_posted(mailboxes, part)
+    for part in range(1, parts):
+        spins = 0
+        while peek(address(mailboxes, part, STATE)) != EMPTY:
+            pause()
+            spins += 1
+            if spins % SPINS_PER_YIELD == 0:
+                call_function(mailboxes[0, YIELD])
+
+
+def run_program(work: Work, calls: Array, mailboxes: Array) -> None:
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    poke(address(mailboxes, 0, RUNNING), 1)
+    for index in range(len(calls)):
+        run_call(calls, index, 0, 0, 0, len(mailboxes), mailboxes)
+    poke(address(mailboxes, 0, RUNNING), 0)
+    swap_float_mode(mode)
+
+
+def run_loop(work: Work, calls: Array, steps: Array, bounds: Array, backwards: int, mailboxes: Array) -> None:
+    """Run the calls for each step of one group of lanes. A lone group splits each call among the threads instead."""
+    group = work.part
+    first, last = bounds[group], bounds[group + 1]
+    threads = len(mailboxes) if work.parts == 1 else 1
+    for count in range(last - first):
+        step = last - 1 - count if backwards else first + count
+        for index in range(len(calls)):
+            run_call(calls, index, step * steps.strides[0], first * steps.strides[0], group, threads, mailboxes)
+
+
+def serve(work: Work, mailboxes: Array) -> None:
+    """Run the parts posted to this worker, and return once none has come for a while."""
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    spins = 0
+    while spins < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP:
+        spins = 0 if run_posted(mailboxes, work.part) else spins + 1
+        pause()
+        if spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1:
+            call_function(mailboxes[0, YIELD])
+            if peek(address(mailboxes, 0, RUNNING)):
+                spins = 0
+    swap_float_mode(mode)

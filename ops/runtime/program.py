@@ -1,0 +1,121 @@
+"""A flat list of kernel calls over fixed buffers. Between runs only the buffers' contents and the spans change."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.runtime import cpu, dispatch
+from ops.runtime.binding import Binding
+from ops.runtime.cache import Kernel
+from ops.runtime.lanes import Work
+from ops.runtime.pool import Pool, pool_of
+
+
+def span(stop: int = 0) -> Array:
+    """The (start, stop) of the rows that calls work on. It is read each time that they run."""
+    return np.array([0, stop], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    kernel: Kernel
+    span: Array  # in a loop, two columns of its steps
+    arguments: Sequence[Any]
+    cost: int  # rough cycles for each row, which decide how many threads share the call; 0 for one thread
+    flops: int = 0  # of matrix multiplies, for each row
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Runs `body` for each step. Group `g` has the steps `bounds[g]:bounds[g + 1]`, and groups run side by side."""
+
+    body: Sequence[Call]
+    steps: Array
+    bounds: Array
+    groups: Array  # a span
+    backwards: bool = False
+
+
+Entry = Call | Loop | Callable[[], None]
+
+
+class Program:
+    def __init__(self, entries: Sequence[Entry], threads: int) -> None:
+        self.entries = entries
+        self._bindings: list[Binding] = []
+        self._names: dict[int, str] = {}
+        self._parts: list[Callable[[], None]] = []
+        for in_python, run in itertools.groupby(entries, callable):
+            group: list[Any] = list(run)
+            if in_python:
+                self._parts += group
+            elif cpu.INTERPRET:
+                self._parts.append(lambda group=group: _interpret(group))  # type: ignore[misc]
+            else:
+                self._parts.append(self._compile(group, pool_of(threads)))
+
+    def run(self) -> None:
+        for part in self._parts:
+            part()
+
+    def _compile(self, entries: Sequence[Call | Loop], pool: Pool) -> Callable[[], None]:
+        walker = Binding(dispatch.run_program, [self._table(entries, pool), pool.mailboxes])
+        bindings, names = self._bindings, self._names  # not `self`: a cycle would keep the buffers alive
+
+        def run() -> None:
+            if (fault := pool.run(walker)) and bindings:
+                raise IndexError(f"the kernel {names[fault]} went out of bounds")
+
+        return run
+
+    def _table(self, entries: Sequence[Call | Loop], pool: Pool) -> Array:
+        rows = []
+        for call in entries:
+            if isinstance(call, Loop):
+                arguments = [self._table(call.body, pool), call.steps, call.bounds, call.backwards, pool.mailboxes]
+                call = Call(dispatch.run_loop, call.groups, arguments, dispatch.GRAIN)
+            binding = Binding(call.kernel, call.arguments)
+            self._bindings.append(binding)
+            self._names[binding.entry] = call.kernel.__name__
+            rows.append((binding.entry, binding.words, call.span.ctypes.data, call.cost))
+        return np.array(rows, np.int64).reshape(-1, 4)
+
+
+def run_once(kernel: Kernel, rows: int, *arguments: Any) -> None:
+    """Run a kernel now, on this thread."""
+    if cpu.INTERPRET:
+        kernel(Work(0, rows, 0, 1, 0, 0), *arguments)
+    else:
+        Binding(kernel, arguments)(0, rows)
+
+
+def calls_of(entries: Sequence[Entry]) -> Iterator[tuple[Call, int]]:
+    """Each kernel call, with the rows that it now works on in all."""
+    for entry in entries:
+        if isinstance(entry, Call):
+            yield entry, int(entry.span[1] - entry.span[0])
+        elif isinstance(entry, Loop):
+            used = slice(entry.bounds[0], entry.bounds[entry.groups[1]])
+            yield from ((call, int(np.diff(call.span[used]).sum())) for call in entry.body)
+
+
+def _interpret(entries: Sequence[Call | Loop]) -> None:
+    def run(call: Call, start: int, stop: int) -> None:
+        if stop > start:
+            with np.errstate(all="ignore"):
+                call.kernel(Work(start, stop, 0, 1, 0, 0), *call.arguments)
+
+    for entry in entries:
+        if isinstance(entry, Call):
+            run(entry, *entry.span.tolist())
+            continue
+        steps = range(entry.bounds[0], entry.bounds[entry.groups[1]])
+        for step in reversed(steps) if entry.backwards else steps:
+            for call in entry.body:
+                run(call, *call.span[step].tolist())

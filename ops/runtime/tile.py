@@ -1,0 +1,78 @@
+"""Machine code for `lanes.tile`: a block of a matrix product, summed in registers."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from ops.runtime import lanes
+from ops.runtime.cpu import LANES, TILE_ROWS, TILE_VECTORS
+from ops.runtime.lowering import FLOAT, FLOATS, I64, POINTER, Emitter, primitive
+
+VECTOR_BYTES = I64(4 * LANES)
+CACHE_LINE = 64
+UNROLL, MOST_UNROLLED_SUMS = 4, 12  # a larger tile gains nothing from it, and compiles more slowly
+
+
+@primitive(lanes.tile, types.none, "miiii" + "mii" + "miii" + "mii" + "ii")
+def _tile(e: Emitter, *arguments: Any) -> None:
+    c, row, column, rows, vectors, a, a_row, a_column, b, b_row, b_column, depth = arguments[:12]
+    addend, addend_row, addend_step, ahead, ahead_step = arguments[12:]
+    width = e.ir.add(e.ir.mul(e.ir.sub(vectors, I64(1)), I64(LANES)), I64(1))
+    e.check(c, row, column, rows, width)
+    e.check(a, a_row, a_column, rows, depth)
+    e.check(b, b_row, b_column, depth, width)
+    c_at, b_at = e.at(c, row, column), e.at(b, b_row, b_column)
+    a_at, addend_at = e.at(a, a_row, a_column, e.stride(a, 1)), e.at(addend, addend_row, column)
+    addend_stride = e.ir.mul(e.stride(addend, 0), addend_step)
+    ahead = e.ir.inttoptr(ahead, POINTER)
+
+    def cell(start: Any, stride: Any, i: int, j: int) -> Any:
+        return e.move(e.move(start, I64(i), stride), I64(j), VECTOR_BYTES)
+
+    def multiply(height: int, span: int) -> None:
+        cells = [(i, j) for i in range(height) for j in range(span)]
+        sums = {at: cgutils.alloca_once_value(e.ir, FLOATS([0.0] * LANES)) for at in cells}
+        for i, j in cells:
+            if j * 4 * LANES % CACHE_LINE == 0:
+                e.prefetch(cell(c_at, e.stride(c, 0), i, j))
+        # Left to itself, LLVM finds each row of `a` by adding to the last: a chain as long as the multiplies.
+        a_rows = [e.opaque(e.move(a_at, I64(i), e.stride(a, 0))) for i in range(height)]
+        cursors = [cgutils.alloca_once_value(e.ir, start) for start in (I64(0), b_at, ahead)]
+
+        def add_one_term() -> None:
+            offset, b_k, ahead_k = map(e.ir.load, cursors)
+            right = [e.read(e.move(b_k, I64(j), VECTOR_BYTES)) for j in range(span)]
+            e.prefetch(ahead_k, locality=2)
+            for i in range(height):
+                left = e.spread(e.read(e.ir.gep(a_rows[i], [offset]), FLOAT))
+                for j in range(span):
+                    fused = e.call(f"llvm.fmuladd.v{LANES}f32", FLOATS, left, right[j], e.ir.load(sums[i, j]))
+                    e.ir.store(fused, sums[i, j])
+            moved = e.ir.add(offset, e.stride(a, 1)), e.ir.gep(b_k, [e.stride(b, 0)]), e.ir.gep(ahead_k, [ahead_step])
+            for value, cursor in zip(moved, cursors, strict=True):
+                e.ir.store(e.opaque(value), cursor)
+
+        unroll = UNROLL if len(cells) <= MOST_UNROLLED_SUMS else 1
+        with cgutils.for_range(e.ir, e.ir.udiv(depth, I64(unroll))):
+            for _ in range(unroll):
+                add_one_term()
+        if unroll > 1:
+            with cgutils.for_range(e.ir, e.ir.urem(depth, I64(unroll))):
+                add_one_term()
+        with e.ir.if_then(e.ir.icmp_signed(">=", addend_row, I64(0))):
+            for at in cells:
+                e.ir.store(e.ir.fadd(e.ir.load(sums[at]), e.read(cell(addend_at, addend_stride, *at))), sums[at])
+        for at in cells:
+            e.write(cell(c_at, e.stride(c, 0), *at), e.ir.load(sums[at]))
+
+    done = e.ir.append_basic_block("tile.done")
+    switch = e.ir.switch(e.ir.add(e.ir.mul(rows, I64(TILE_VECTORS)), vectors), done)
+    for height in range(1, TILE_ROWS + 1):
+        for span in range(1, TILE_VECTORS + 1):
+            case = e.ir.append_basic_block(f"tile.{height}x{span}")
+            switch.add_case(I64(height * TILE_VECTORS + span), case)
+            e.ir.position_at_end(case)
+            multiply(height, span)
+            e.ir.branch(done)
+    e.ir.position_at_end(done)

@@ -1,0 +1,1 @@
+"""Typed options, YAML, text, the console, secrets and the lock."""

@@ -1,0 +1,54 @@
+"""Signal handlers that last for a block."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
+
+
+@contextmanager
+def handling(handler: Callable[[int, FrameType | None], None], *numbers: int) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        numbers = ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)
+
+
+def interrupt(number: int, frame: FrameType | None) -> None:
+    """Makes SIGTERM act as Ctrl-C. Schedulers repeat it, which must not cut short the clean-up after the first."""
+    if not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt
+
+
+class Stopped(KeyboardInterrupt):
+    """An interruption at a point where the weights, the optimiser and the counters agree."""
+
+
+@dataclass
+class StopRequest:
+    made: bool = False
+
+    def check(self) -> None:
+        if self.made:
+            raise Stopped
+
+
+@contextmanager
+def deferred_signals() -> Iterator[StopRequest]:
+    """A signal only sets `made`. A second Ctrl-C stops at once; schedulers repeat SIGTERM, so that never does."""
+    request = StopRequest()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if request.made and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        request.made = True
+
+    with handling(handle, signal.SIGINT, signal.SIGTERM):
+        yield request

@@ -1,0 +1,42 @@
+"""The `run` command: flags, help, and the exit status."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+
+from runner.base.interrupts import handling, interrupt
+
+MULTIRUN = ("-m", "--multirun")
+
+
+def main(words: list[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else words
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a terminal that lacks a character must not end a run
+    if not words or {"-h", "--help", "help"} & set(words):
+        from runner.cli.help import help_text, welcome
+
+        with contextlib.suppress(BrokenPipeError):  # as in `run --help | head`
+            sys.stdout.write(f"{help_text() if words else welcome()}\n")
+            sys.stdout.flush()
+        return 0
+    if "--version" in words:
+        from importlib.metadata import version
+
+        print(f"treadle {version('treadle')}")
+        return 0
+
+    # The engine has its own threads. BLAS starts a pool as NumPy loads, and it would spin on the same cores.
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    try:
+        with handling(interrupt, signal.SIGTERM):
+            from runner.cli.command import run_command
+
+            return run_command([word for word in words if word not in MULTIRUN], bool(set(MULTIRUN) & set(words)))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 1

@@ -1,0 +1,70 @@
+"""`run --help`, and `run` alone. These import nothing heavy, so that they answer at once."""
+
+import textwrap
+from pathlib import Path
+
+from runner.base.paths import command_line, list_configs
+from runner.tasks import TASKS
+
+WELCOME = """\
+Treadle trains neural networks on sequences, trees and tables, from YAML. Try:
+
+  run +experiment=lstm_char                        train a character model; needs no download
+  run task=sample checkpoint=last prompt="The "    continue a prompt with it
+  run task=ui                                      see its curves
+  run --help                                       all tasks, experiments and common overrides"""
+
+OVERRIDES = {
+    "checkpoint=RUN": "use a trained model; RUN is an output folder, an MLflow run id or `last`",
+    "resume=RUN": "continue training; with -m, continue a sweep",
+    "data=NAME data_root=DIR": "a named data set, looked for under DIR",
+    "data.train=FILE": "your own data; also data.valid=, data.test=, data.text=COLUMN, data.label=COLUMN",
+    "batching=NAME": "also batching.size=, and batching.steps= for stateful",
+    "model.nodes.PATH.OPTION=": "as in model.nodes.rnn.size=512, or model.nodes.rnn.cell=gru",
+    "trainer.epochs=": "also trainer.max_steps=, optimizer.lr=, seed=, threads=",
+    "input=FILE output=FILE": "for predict; output also for sample, graph and export",
+    "prompt=TEXT": "for sample; also prompt_file=, length=, temperature=, top_k=",
+    "node=PATH": "for isolate; also +isolation=NAME, isolation_file=FILE",
+    "plugins=[FILE.py]": "your own ops and readers",
+    "tracking.uri=URI": "the MLflow store; tracking.enabled=false logs nothing",
+    "hydra.run.dir=DIR": "the output folder; hydra.sweep.dir= for a sweep",
+}
+FLAGS = {
+    "-m, --multirun": "sweep, as in -m optimizer.lr=1e-3,3e-3 seed=1,2 hydra/launcher=joblib",
+    "-c, --cfg job": "print the config, with every default, and stop",
+    "--version": "print the version",
+}
+
+
+def welcome() -> str:
+    return WELCOME.replace("  run ", f"  {command_line()} ")
+
+
+def help_text() -> str:
+    experiments = {name: _description(path) for name, path in list_configs("experiment").items()}
+    groups = {f"{g}=": ", ".join(list_configs(g)) for g in ("model", "data", "batching", "optimizer", "schedule")}
+    sections = {
+        "Tasks (task=NAME)": TASKS,
+        "Experiments (+experiment=NAME; yours go in ./experiments)": experiments,
+        "Groups (yours go in ./conf/GROUP)": groups | {"cell:": ", ".join(list_configs("cell"))},
+        "Common overrides": OVERRIDES,
+        "Flags": FLAGS,
+    }
+    lines = ["Usage: run [+experiment=NAME] [task=NAME] [KEY=VALUE ...] [-m]"]
+    for title, rows in sections.items():
+        lines += ["", f"{title}:"]
+        for name, text in rows.items():
+            lines.append(textwrap.fill(f"  {name:<25} {text}", 116, subsequent_indent=" " * 28))
+    return "\n".join(lines)
+
+
+def _description(path: Path) -> str:
+    """The first comment. The file isn't parsed, so a broken one can't break the help."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(1000)
+    except OSError:
+        return ""
+    text = start.decode("utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    comments = (line.strip("# ") for line in text.splitlines()[:3] if line.startswith("#") and "@package" not in line)
+    return textwrap.shorten("".join(filter(str.isprintable, next(comments, ""))), 88, placeholder=" ...")

@@ -1,0 +1,108 @@
+"""A file's examples before any vocabulary applies. Splits are cut from these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.plan.structure import EXAMPLE, Level
+from runner.data.config import FieldConfig
+from runner.fields.examples import Examples
+
+# NumPy widens indices to 64 bits, so long arrays of small ids are worked on in pieces.
+PIECE = 1 << 20
+
+
+@dataclass(eq=False)
+class Raw(Examples):
+    """Ids index `entries`, the field's distinct texts as the file spells them. Id -1 is a missing label."""
+
+    entries: dict[str, list[str]] = field(default_factory=dict)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # for each vector, the columns that it was made of
+    positions: Array | None = None  # which of the reader's rows each example is
+
+    def take(self, keep: Array, consume: bool = False) -> Raw:
+        """The examples where `keep` is true. To `consume` is to reuse this one's memory, which spoils it."""
+        if keep.all():
+            return self
+        masks, offsets = {EXAMPLE.name: keep}, {}
+        for name, level in self.levels.items():
+            if level.parent is not None:
+                lengths, owners = np.diff(self.offsets[name]), masks[level.parent.name]
+                masks[name], offsets[name] = np.repeat(owners, lengths), to_offsets(lengths[owners])
+        return replace(
+            self,
+            count=int(keep.sum()),
+            values={name: _rows(rows, masks[self.field_levels[name]], consume) for name, rows in self.values.items()},
+            offsets=offsets,
+            parents={name: parents[masks[name]] for name, parents in self.parents.items()},
+            lines=None if self.lines is None else self.lines[keep],
+            positions=None,
+        )
+
+    def words(self, name: str, start: int, stop: int) -> list[str]:
+        entries = self.entries[name]
+        return [entries[index] if index >= 0 else "_" for index in self.values[name][start:stop].tolist()]
+
+
+def _rows(values: Array, mask: Array, consume: bool) -> Array:
+    if not (consume and values.flags.writeable):
+        return np.asarray(values[mask])
+    end = 0
+    for piece in pieces(values):
+        kept = values[piece][mask[piece]]
+        values[end : end + len(kept)] = kept
+        end += len(kept)
+    return values[:end]
+
+
+def pieces(values: Array) -> Iterator[slice]:
+    step = max(1, PIECE * len(values) // max(1, values.size))
+    return (slice(start, start + step) for start in range(0, len(values), step))
+
+
+def to_offsets(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def id_type(count: int) -> np.dtype[np.signedinteger]:
+    """The smallest type for `count` ids. It is signed, because UNLABELLED and UNSEEN are negative."""
+    return np.dtype(np.int8 if count < 1 << 7 else np.int16 if count < 1 << 15 else np.int32)
+
+
+def translate(table: Array, ids: Array) -> Array:
+    """`table[ids]`."""
+    result = np.empty(len(ids), table.dtype)
+    for piece in pieces(ids):
+        result[piece] = table[ids[piece]]
+    return result
+
+
+def count_ids(ids: Array, count: int) -> Array:
+    counts = np.zeros(count, np.int64)
+    for piece in pieces(ids):
+        counts += np.bincount(ids[piece][ids[piece] >= 0], minlength=count)
+    return counts
+
+
+def field_levels(specs: Mapping[str, FieldConfig]) -> dict[str, Level]:
+    """The level of each field. A field that starts a level gives it its name."""
+    levels: dict[str, Level] = {}
+    for name, spec in specs.items():
+        if spec.type in ("class", "category", "number", "image", "root_label"):
+            levels[name] = EXAMPLE
+        elif spec.type == "tree":
+            leaves = [other for other, each in specs.items() if each.type == "leaves" and each.of == name]
+            levels[name] = Level(name, EXAMPLE, True, Level(leaves[0], EXAMPLE) if leaves else None)
+        elif spec.of is None:
+            levels[name] = Level(name, EXAMPLE, spec.heads is not None)
+        elif spec.type == "leaves":
+            levels[name] = levels[spec.of].leaves or EXAMPLE
+        else:
+            levels[name] = Level(name, levels[spec.of]) if spec.type == "characters" else levels[spec.of]
+    return levels

@@ -1,0 +1,53 @@
+"""Files of bracketed trees, on one line or many."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ops.base.errors import InputError
+from runner.formats.base import Reader, Row
+from runner.formats.report import quote
+
+_COMMENT = re.compile(r"^#[ #].*", re.MULTILINE)
+
+
+class BracketedTrees(Reader, name="trees"):
+    suffixes = (".trees", ".tree", ".ptb", ".mrg")
+
+    def read(self, path: Path) -> Iterator[Row]:
+        data = _COMMENT.sub("", self.text(path)).encode("utf-8", "replace")
+        column = self.columns[0] if len(self.columns) == 1 else "tree"
+        line, position = 1, 0
+        for start, end in [*_spans(data, path), (len(data), len(data))]:
+            gap = data[position:start].decode().split("\n")
+            for index, text in enumerate(gap):
+                if not text.strip():
+                    continue
+                # A word alone on its line is a tree of one leaf.
+                if (index == 0 and position) or (index == len(gap) - 1 and start < end):
+                    raise InputError(
+                        f"{path}:{line + index}: {quote(text.strip())} is outside the tree's brackets. Check that they "
+                        "balance. For a table with a column of trees, set data.format=tsv."
+                    )
+                yield line + index, {column: text}
+            line += len(gap) - 1
+            if start < end:
+                yield line, {column: data[start:end].decode()}
+            line, position = line + data.count(b"\n", start, end), end
+
+
+def _spans(data: bytes, path: Path) -> Iterator[tuple[int, int]]:
+    """Where each outermost pair of brackets starts and ends."""
+    codes = np.frombuffer(data, np.uint8)
+    places = np.flatnonzero((codes | 1) == ord(")"))  # "(" is the code before ")"
+    opens = codes[places] == ord("(")
+    depths = np.cumsum(np.where(opens, np.int8(1), np.int8(-1)), dtype=np.int32)
+    starts, ends = places[opens & (depths == 1)], places[depths == 0] + 1
+    if len(places) and (depths.min() < 0 or depths[-1]):
+        extra = depths.min() < 0
+        line = data.count(b"\n", 0, places[np.argmax(depths < 0)] if extra else starts[-1]) + 1
+        fault = "a ')' closes nothing. Remove it" if extra else "the tree that starts here never closes. Add a ')'"
+        raise InputError(f"{path}:{line}: unbalanced brackets: {fault}. In a word, write brackets -LRB- and -RRB-.")
+    return zip(starts.tolist(), ends.tolist(), strict=True)

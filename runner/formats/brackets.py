@@ -1,0 +1,118 @@
+"""Bracketed trees, read and written without recursion."""
+
+import re
+from collections.abc import Container, Sequence
+
+from ops.base.errors import InputError
+from runner.formats.report import quote
+from runner.formats.trees import Tree, children_of
+
+_WRAPPERS = (None, "ROOT", "TOP")
+# Only ASCII spaces separate: the Stanford Sentiment Treebank has no-break spaces inside words.
+_ATOM = r"[^() \t\n\r]+"
+_GAP = r"[ \t\n\r]"
+_FIRST_ATOM = re.compile(rf"\({_GAP}*({_ATOM})")
+
+
+def parse(text: str, labelled: bool, tagged_words: bool = True) -> Tree:
+    """With `tagged_words`, `(NN cat)` is one labelled leaf; without, it is a node above a leaf."""
+    tree = Tree([], [], [])
+    parents, labels, words = tree
+    stack: list[tuple[str | None, list[int]]] = []
+    label: str | None = None
+    children: list[int] = []
+    previous = ""
+    for token in _tokens(text):
+        if token == "(":
+            stack.append((label, children))
+            label, children = None, []
+        elif token == ")":
+            if not stack:
+                raise InputError("unbalanced brackets: a ')' closes nothing. Remove it, or add the missing '('.")
+            if not children:
+                if label is None:
+                    raise InputError("'()' is an empty node. Remove it. In a word, write brackets -LRB- and -RRB-.")
+                tree.add(None, label)
+            elif len(children) == 1 and previous != ")" and (tagged_words or label is None):
+                labels[-1] = label
+            elif len(children) > 1 or len(stack) > 1 or label not in _WRAPPERS:
+                tree.add(label, None, children)
+            label, children = stack.pop()
+            children.append(len(parents) - 1)
+        elif labelled and previous == "(":
+            label = token
+        else:
+            children.append(len(parents))
+            parents.append(-1)
+            labels.append(None)
+            words.append(token)
+        previous = token
+    if stack:
+        raise InputError(f"unbalanced brackets: {len(stack)} '(' never closed. Add the missing ')'.")
+    if len(children) != 1:
+        raise InputError(f"{quote(text)} is not one tree. Put brackets around its parts, as in ((a b) c).")
+    return tree
+
+
+def _tokens(text: str) -> list[str]:
+    spaced = text.replace("(", " ( ").replace(")", " ) ").replace("\t", " ").replace("\n", " ").replace("\r", " ")
+    return list(filter(None, spaced.split(" ")))
+
+
+def detect_labels(texts: Sequence[str], known: Container[str] | None, expected: bool) -> bool:
+    """Whether brackets open with a label. `(a b)` reads both ways, so the answer comes from many trees together."""
+    votes = [_vote(text) for text in texts]
+    if (labelled := votes.count(True)) and labelled >= votes.count(False):
+        return True
+    firsts = [atom for text in texts for atom in _FIRST_ATOM.findall(text)]
+    if known is not None:
+        return False not in votes[:1] and 2 * sum(atom == "_" or atom in known for atom in firsts) > len(firsts)
+    if not firsts or 2 * votes.count(False) >= len(votes):
+        return False
+    if expected or False in votes:
+        return expected
+    raise InputError(
+        f"in these trees, the word after a '(', such as {quote(firsts[0])}, could be a label or a leaf. "
+        "Set data.labelled=true if it is a label, or data.labelled=false."
+    )
+
+
+def _vote(text: str) -> bool | None:
+    """True for a treebank's form, False for a bracket that has no room for a label, else None."""
+    shape = "".join(token if token in "()" else "w" for token in _tokens(text))
+    if shape.startswith("((w(") and _is_wrapped(shape):
+        shape = shape[1:-1]
+    if "((" in shape or "(w)" in shape:
+        return False
+    bare_words = "ww" in shape.replace("(ww)", "()") or ")w" in shape
+    return True if ")(" in shape and not bare_words else None
+
+
+def _is_wrapped(shape: str) -> bool:
+    depth = 0
+    for position, mark in enumerate(shape[1:-1], 1):
+        depth += (mark == "(") - (mark == ")")
+        if depth == 0:
+            return position == len(shape) - 2
+    return False
+
+
+def write(parents: Sequence[int], labels: Sequence[str | None], words: Sequence[str | None]) -> str:
+    children = children_of(parents)
+    parts = []
+    pending = [list(parents).index(-1)]
+    while pending:
+        node = pending.pop()
+        if node < 0:
+            parts.append(")")
+        elif words[node] is not None:
+            word = _escape(words[node])
+            parts.append(f" {word}" if labels[node] is None else f" ({_escape(labels[node])} {word})")
+        else:
+            parts.append(f" ({_escape(labels[node])}")
+            pending += [-1, *reversed(children[node])]
+    return "".join(parts).replace("( ", "(").lstrip(" ")
+
+
+def _escape(text: str | None) -> str:
+    return re.sub(_GAP, "_", text or "").replace("(", "-LRB-").replace(")", "-RRB-")

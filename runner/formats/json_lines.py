@@ -1,0 +1,43 @@
+"""JSON objects, one after another or in one array, however they are laid out."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ops.base.errors import InputError
+from runner.formats.base import Reader, Row
+
+_BETWEEN = re.compile(r"(?:[\s,]+|//.*)*+")
+
+
+class JsonLines(Reader, name="jsonl"):
+    suffixes = (".jsonl", ".ndjson", ".json")
+
+    def read(self, path: Path) -> Iterator[Row]:
+        text = self.text(path)
+        decode = json.JSONDecoder().raw_decode
+        position = _skip(text, 0)
+        in_array = text.startswith("[", position)
+        line, counted = 1, 0
+        position += in_array
+        while (position := _skip(text, position)) < len(text):
+            line, counted = line + text.count("\n", counted, position), position
+            if in_array and text[position] == "]":
+                in_array, position = False, position + 1
+                continue
+            try:
+                row, position = decode(text, position)
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", "it nests too deep, or a number is too long")
+                raise InputError(f"{path}:{line}: this is not valid JSON ({reason}). Mend or remove it.") from None
+            if not isinstance(row, dict):
+                raise InputError(f'{path}:{line}: each example must be a JSON object, such as {{"text": "..."}}.')
+            yield line, row
+        if in_array:
+            raise InputError(f"{path}:{line}: the JSON array never closes, so the file may be cut short. Add the ']'.")
+
+
+def _skip(text: str, position: int) -> int:
+    match = _BETWEEN.match(text, position)
+    return match.end() if match else position

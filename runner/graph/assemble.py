@@ -1,0 +1,204 @@
+"""Expanded nodes are wired into a graph. Every mistake is reported here, before anything is compiled."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from ops.base.errors import InputError, suggest
+from ops.layers.base import Loss, Op
+from ops.network.node import Node
+from ops.plan.structure import Shape
+from runner.base.options import parse
+from runner.graph.expand import Entry, Expansion, OpenCut
+from runner.graph.graph import BlockUse, Graph, WeightSource
+from runner.graph.inits import read_init
+from runner.graph.options import Labels, OpMaker
+from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys, check_size, given
+
+# `expanded` and `requires` are written by Graph.to_mapping, not by hand.
+MODEL_KEYS = ("nodes", "blocks", "cells", "outputs", "expanded", "requires")
+
+
+def assemble(model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels, open_cut: OpenCut) -> Graph:
+    check_size(model, MAX_MODEL_SIZE, "model")
+    parts = Written(model, "model", Scope()).entries("model")
+    check_keys(parts, MODEL_KEYS, "the model")
+    if not given(parts, "nodes") or not parts["nodes"].value:
+        raise InputError("the model has no nodes. Choose one with +experiment=NAME or model=NAME.", "model")
+
+    def section(name: str) -> dict[str, Written]:
+        entries = parts[name].entries(name) if given(parts, name) else {}
+        return {key: entry for key, entry in entries.items() if entry.value is not None}
+
+    stored = {path: _stored_block(block) for path, block in section("expanded").items()}
+    requires = {op: plugin.name("a plug-in") for op, plugin in section("requires").items()}
+    expansion = Expansion(parts["nodes"], section("blocks"), stored, open_cut)
+    maker = OpMaker(fields, labels, section("cells"), requires, [*expansion.nodes, *expansion.blocks])
+    return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
+
+
+def _stored_block(block: Written) -> BlockUse:
+    parts = block.entries("an expanded block")
+    if set(parts) != {"name", "output", "args"}:
+        raise block.error("an expanded block has a name, an output and args. Write your own blocks under `blocks`.")
+    parts["args"].entries("args")
+    return BlockUse(parts["name"].name("name"), parts["output"].name("output"), parts["args"].value)
+
+
+class _Builder:
+    def __init__(self, expansion: Expansion, maker: OpMaker, fields: Mapping[str, Shape]) -> None:
+        self.expansion, self.entries, self.fields = expansion, expansion.nodes, fields
+        self.ops = {path: maker.make(entry) for path, entry in self.entries.items()}
+        self.nodes: dict[str, Node] = {}
+
+    def build(self, outputs: Written | None) -> Graph:
+        for path, entry in (self.entries | self.expansion.uses).items():
+            if path in self.fields:
+                raise InputError(f"node {path!r} has the name of a data field. Rename the node.", entry.key)
+        for path, use in self.expansion.uses.items():
+            for name in use.inputs():
+                self._resolve(name, f"node {path!r} reads")
+        inputs = {path: self._inputs(entry) for path, entry in self.entries.items()}
+        for path in self._order(inputs):
+            self.nodes[path] = self._node(self.entries[path], self.ops[path], inputs[path])
+        # Entries are in an order where each owner comes before those that share it.
+        for path, entry in self.entries.items():
+            with about(f"node {path!r}"):
+                self.nodes[path] = self._with_weights(self.nodes[path], entry)
+
+        read = {name: self.fields[name] for node in self.nodes.values() for name in node.inputs if name in self.fields}
+        return Graph(self.nodes, read, self._outputs(outputs), self._blocks(), self._sources())
+
+    def _resolve(self, name: Written, subject: str) -> str:
+        name = name.outermost()
+        scope = name.scope
+        if scope.holds(name.value):
+            if (path := self.expansion.follow(scope.prefix + name.value)) in self.entries:
+                return path
+        elif name.value in self.fields:
+            return str(name.value)
+        paths = [*self.entries, *self.expansion.blocks]
+        visible = [path.removeprefix(scope.prefix) for path in paths if path.startswith(scope.prefix)]
+        hint = suggest(name.value, {*visible, *scope.inputs, *self.fields})
+        if scope.prefix and name.value in paths:
+            hint = " A block sees a node outside it only through its `inputs`."
+        raise name.error(f"{subject} {name.value!r}, which doesn't exist.{hint}")
+
+    def _inputs(self, entry: Entry) -> tuple[str, ...]:
+        op, subject = self.ops[entry.path], f"node {entry.path!r}"
+        names = [self._resolve(name, f"{subject} reads") for name in entry.inputs()]
+        for name in names:
+            if isinstance(self.ops.get(name), Loss):
+                message = f"{subject} reads the loss {name!r}. Losses are summed by their `weight`; no node reads one."
+                raise InputError(message, entry.key_of("input"))
+        is_loss, target = isinstance(op, Loss), given(entry.settings, "target")
+        if is_loss and not target:
+            raise InputError(f"{subject} needs a `target`, the field to predict.{suggest('', self.fields)}", entry.key)
+        fewest, most = op.arity[0] - is_loss, None if op.arity[1] is None else op.arity[1] - is_loss
+        if len(names) < max(fewest, 1) or (most is not None and len(names) > most):
+            count = fewest if fewest == most else f"{fewest} or more" if most is None else f"{fewest} to {most}"
+            message = f"{subject} ({op.name}) takes {count} input(s), but `input` names {len(names)}."
+            raise InputError(message, entry.key_of("input"))
+        if target:
+            if not is_loss:
+                raise target.error(f"{subject} has a target, but {op.name} is not a loss.")
+            field = dataclasses.replace(target, value=target.name(f"the target of {entry.path!r}"))
+            names.append(self._resolve(field, f"{subject} has the target"))
+            if names[-1] in self.entries:
+                raise target.error(f"{subject}: a target is a data field, and {names[-1]!r} is a node.")
+        return tuple(names)
+
+    def _order(self, inputs: Mapping[str, tuple[str, ...]]) -> list[str]:
+        """Depth first from each node in the order written, so that a sorted model keeps its order."""
+        done: dict[str, None] = {}
+        for first in sorted(inputs, key=self.expansion.position):
+            trail = {first: iter(inputs[first])}
+            while trail:
+                path = next(reversed(trail))
+                name = next((name for name in trail[path] if name in inputs and name not in done), None)
+                if name is None:
+                    done[trail.popitem()[0]] = None
+                elif name in trail:
+                    circle = [*list(trail)[list(trail).index(name) :], name]
+                    shown = " reads ".join(map(repr, circle[:12])) + (" ..." if len(circle) > 12 else "")
+                    message = f"the nodes form a cycle: {shown}. To loop over time, use a recurrence."
+                    raise InputError(message, self.entries[path].key_of("input"))
+                else:
+                    trail[name] = iter(inputs[name])
+        return list(done)
+
+    def _node(self, entry: Entry, op: Op, inputs: tuple[str, ...]) -> Node:
+        shapes = tuple(self.nodes[name].shape if name in self.nodes else self.fields[name] for name in inputs)
+        try:
+            shape = op.infer(shapes)
+            op.parameters(shapes)
+        except InputError as error:
+            reads = ", ".join(f"{name!r} {shape}" for name, shape in zip(inputs[:6], shapes, strict=False))
+            message = f"node {entry.path!r}: {error.message} (It reads {reads}.)"
+            raise InputError(message, entry.key_of(error.key)) from None
+        return Node(entry.path, op, inputs, shapes, shape)
+
+    def _with_weights(self, node: Node, entry: Entry) -> Node:
+        frozen_by = given(entry.settings, "frozen") or entry.handed_down.get("frozen")
+        frozen = bool(frozen_by and parse(bool, frozen_by.value, frozen_by.key))
+        own_init, blocks_init = given(entry.settings, "init"), entry.handed_down.get("init")
+        if entry.owner is None or (entry.twin and not node.parameters):
+            init = read_init(blocks_init, node.parameters, for_block=True) if blocks_init else {}
+            if own_init and not entry.twin:
+                init |= read_init(own_init, node.parameters)
+            return dataclasses.replace(node, frozen=frozen, init=init)
+
+        owner = self.nodes[entry.owner]
+        root = self.nodes[owner.share or owner.path]
+        _check_shareable(node, root, self.expansion.share_key(entry))
+        # What also reaches the owner, from a block's definition or a block around both, is the owner's business.
+        owners_keys = self.entries[entry.owner].weight_keys
+        if (init_by := own_init or (blocks_init if entry.twin else None)) and init_by.key not in owners_keys:
+            raise init_by.error(f"its weights belong to {root.path!r}, so set init there.")
+        if frozen_by and frozen != root.frozen and frozen_by.key not in owners_keys:
+            raise frozen_by.error(f"its weights belong to {root.path!r}, so set frozen there.")
+        return dataclasses.replace(node, share=root.path, frozen=root.frozen)
+
+    def _outputs(self, outputs: Written | None) -> tuple[str, ...]:
+        if outputs:
+            names = dataclasses.replace(outputs, scope=self.expansion.scope).names("each output")
+            paths = [self._resolve(name, "the model has the output") for name in names]
+            if not paths or not set(paths) <= set(self.nodes):
+                raise outputs.error("outputs must name one node or more, and no data field.")
+            return tuple(dict.fromkeys(paths))
+        losses = [node for node in self.nodes.values() if isinstance(node.op, Loss)]
+        scored = {node.inputs[0] for node in losses}
+        inner = {name for node in self.nodes.values() for name in node.inputs} | {node.path for node in losses}
+        return tuple(path for path in self.nodes if path in scored or path not in inner) or tuple(self.nodes)
+
+    def _blocks(self) -> dict[str, BlockUse]:
+        blocks = {}
+        for path, block in self.expansion.blocks.items():
+            output = self.expansion.follow(path)
+            if output not in self.nodes or not output.startswith(path + "."):
+                raise InputError(f"block {path!r} has lost its output node {output!r}.", "model.expanded")
+            if (outer := path.rpartition(".")[0]) and outer not in self.expansion.blocks:
+                raise InputError(f"block {path!r} lies in {outer!r}, which is not a block.", "model.expanded")
+            blocks[path] = dataclasses.replace(block, output=output)
+        return blocks
+
+    def _sources(self) -> dict[str, WeightSource]:
+        found = {path: given(entry.settings, "source") for path, entry in self.entries.items() if not entry.owner}
+        return {path: parse(WeightSource, source.value, source.key) for path, source in found.items() if source}
+
+
+def _check_shareable(node: Node, owner: Node, key: str) -> None:
+    if not node.parameters:
+        raise InputError(f"{node.op.name} has no weights to share.", key)
+    for name, parameter in node.parameters.items():
+        if name not in owner.parameters:
+            has = ", ".join(owner.parameters) or "none"
+            raise InputError(
+                f"it needs a {name!r}, which {owner.path!r} has none of to share. The weights there: {has}.", key
+            )
+        if (shape := owner.parameters[name].shape) != parameter.shape:
+            raise InputError(
+                f"its {name} has shape {list(parameter.shape)}, but that of {owner.path!r}, which it shares, has "
+                f"{list(shape)}. Give both the same options, and inputs of the same size.",
+                key,
+            )

@@ -1,0 +1,148 @@
+"""Between the Python API's values (an array, or a list with an array for each example) and a batch of rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
+from ops.layers.base import Loss
+from ops.network.node import Node
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One example's tree. `parents` gives each node's parent, or -1 for the root. Children go in index order."""
+
+    parents: Any
+    values: Any = None  # one row for each node; zeros by default, for a field that is only structure
+
+
+def to_batch(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch:
+    builder = _BatchBuilder()
+    rows = {}
+    for name, value in values.items():
+        try:
+            rows[name] = builder.rows(value, shapes[name])
+        except InputError as error:
+            raise InputError(f"input {name!r}: {error.message}") from None
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"input {name!r} must be {form(shapes[name])}.") from None
+    return Batch(rows, builder.layouts())
+
+
+def by_example(rows: Array, level: Level, layouts: Mapping[str, Layout]) -> Any:
+    """The inverse of `to_batch`, for one value."""
+    value: Any = rows
+    while level.parent is not None:
+        value = [value[run] for run in layouts[level.name].runs()]
+        level = level.parent
+    return value
+
+
+def form(shape: Shape) -> str:
+    chain = _chain(shape.level)
+    kind = "whole numbers" if shape.classes is not None else "numbers"
+    dims = ", ".join([shape.level.name if chain else "examples", *map(str, shape.dims)])
+    lists = "".join(f"a list that holds, for each {_row(level.parent)}, " for level in chain if level.parent)
+    return f"{lists}an array of {kind} of shape [{dims}]"
+
+
+def _row(level: Level) -> str:
+    return "example" if level.parent is None else f"of its {level.name}"
+
+
+def _chain(level: Level) -> list[Level]:
+    """The levels below `example`, outermost first."""
+    return [] if level.parent is None else [*_chain(level.parent), level]
+
+
+class _BatchBuilder:
+    def __init__(self) -> None:
+        self.lengths: dict[str, Array] = {}
+        self.parents: dict[str, Array] = {}
+
+    def rows(self, value: Any, shape: Shape) -> Array:
+        if len(value) == 0:
+            raise InputError("it holds no examples.")
+        self._agree(EXAMPLE, [len(value)])
+        runs = [value]
+        for level in _chain(shape.level):
+            runs = [run for outer in runs for run in outer]
+            if any(isinstance(run, Tree) for run in runs):
+                runs = self._trees(runs, level, shape)
+            self._agree(level, [len(run) for run in runs])
+        arrays = [np.asarray(run) for run in runs if len(run)]
+        if not arrays:
+            raise InputError("all its sequences are empty.")
+        rows = np.concatenate(arrays)
+        if rows.dtype.kind in "US" and shape.classes is not None:
+            raise InputError("it takes ids, not text. Model.encode turns tokens into ids.")
+        if rows.ndim == 1 and shape.dims == (1,):
+            rows = rows[:, None]
+        if rows.shape[1:] != shape.dims or rows.dtype.kind not in ("iu" if shape.classes is not None else "iufb"):
+            raise InputError(
+                f"it must be {form(shape)}, but its rows are {rows.dtype} of shape {list(rows.shape[1:])}."
+            )
+        return rows.astype(np.int64 if shape.classes is not None else np.float32)
+
+    def layouts(self) -> dict[str, Layout]:
+        return {name: Layout.packed(lengths, self.parents.get(name)) for name, lengths in self.lengths.items()}
+
+    def _agree(self, level: Level, lengths: list[int]) -> None:
+        known = self.lengths.setdefault(level.name, np.array(lengths, np.int64))
+        if not np.array_equal(known, lengths):
+            raise InputError(
+                f"it has {lengths[:8]} rows of {level.name!r}, but another input has {known[:8].tolist()}."
+            )
+
+    def _trees(self, trees: list[Any], level: Level, shape: Shape) -> list[Any]:
+        if not level.tree or not all(isinstance(tree, Tree) for tree in trees):
+            raise InputError(f"give a Tree for every example or for none. {level.name!r} must be a level of trees.")
+        parents = [_checked_parents(tree.parents) for tree in trees]
+        self._agree(level, [len(each) for each in parents])
+        starts = np.cumsum([0, *map(len, parents)])
+        rows = np.concatenate([np.where(each < 0, -1, each + start) for each, start in zip(parents, starts)])
+        if not np.array_equal(self.parents.setdefault(level.name, rows), rows):
+            raise InputError("its trees differ from those of another input.")
+        if level.leaves is not None:
+            self._agree(level.leaves, [len(each) - len(set(each.tolist()) - {-1}) for each in parents])
+        return [
+            np.zeros((len(each), *shape.dims), np.int64) if tree.values is None else tree.values
+            for tree, each in zip(trees, parents)
+        ]
+
+
+def _checked_parents(given: Any) -> Array:
+    parents = np.asarray(given)
+    if parents.ndim != 1 or parents.dtype.kind != "i" or not ((parents >= -1) & (parents < len(parents))).all():
+        raise InputError("a tree's parents are indices of its nodes, and -1 for the root.")
+    # Doubling the jump reaches the root from any depth in a few passes.
+    above = np.where(parents < 0, np.arange(len(parents)), parents)
+    for _ in range(len(parents).bit_length()):
+        above = above[above]
+    if (parents < 0).sum() != 1 or (parents[above] >= 0).any():
+        raise InputError("a tree has one root, whose parent is -1, and no cycle.")
+    return parents.astype(np.int64)
+
+
+def bind_inputs(
+    values: Sequence[Any], named: Mapping[str, Any], shapes: Mapping[str, Shape], nodes: Iterable[Node]
+) -> Batch:
+    given = dict(zip(shapes, values))
+    for name in named:
+        if name not in shapes:
+            raise InputError(f"there is no input {name!r}.{suggest(name, shapes)}")
+    if len(values) + len(named) != len(shapes) or given.keys() & named.keys():
+        wanted = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise InputError(f"give each input once: {wanted}.")
+    batch = to_batch(given | dict(named), shapes)
+    # Kernels take a negative id for padding, or in a target for a missing label.
+    targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
+    for name, rows in batch.values.items():
+        if shapes[name].classes is not None and name not in targets and rows.min() < 0:
+            raise InputError(f"input {name!r} holds the id {rows.min()}, and ids start at 0.")
+    return batch

@@ -1,0 +1,71 @@
+"""A model's heads: what each loss node would predict, for the real rows of a batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.layers.base import Context, Loss
+from ops.network.network import Network
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import Batch
+from runner.graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class Head:
+    node: Node  # a loss
+
+    @property
+    def op(self) -> Loss:
+        assert isinstance(self.node.op, Loss)
+        return self.node.op
+
+    @property
+    def scores(self) -> str:
+        return self.node.inputs[0]
+
+    @property
+    def target(self) -> str:
+        return self.node.inputs[-1]
+
+    @property
+    def level(self) -> str:
+        return self.node.input_shapes[-1].level.name
+
+    def predict(self, network: Network, weights: Weights, batch: Batch) -> tuple[Array, Array | None]:
+        """After `network.forward(batch)`."""
+        own = {name: weights[self.node.weight_name(name)].get() for name in self.node.parameters}
+        context = Context(self.node.input_shapes, batch.layouts)
+        with np.errstate(all="ignore"):  # padding rows may hold anything
+            values, probabilities = self.op.predict(network.value(self.scores), own, context)
+        real = batch.layouts[self.level].real
+        return values[real], None if probabilities is None else probabilities[real]
+
+    def likeliest(self, network: Network, batch: Batch) -> Array:
+        """The classes that cross_entropy predicts. For a large vocabulary, probabilities would cost far more."""
+        return network.value(self.scores).argmax(1)[batch.layouts[self.level].real]
+
+
+def mean_losses(heads: list[Head], sums: Mapping[str, list[float]], split: str) -> dict[str, float]:
+    """`SPLIT/loss`, weighted as in the objective, and each output's own where there are several."""
+    means = {path: total / count for path, (total, count) in sums.items() if count}
+    if not means:
+        return {}
+    named = {f"{split}/loss": sum(head.op.weight * means.get(head.node.path, 0.0) for head in heads)}
+    if len(heads) > 1:
+        named |= {f"{split}/{path}/loss": mean for path, mean in means.items()}
+    return named
+
+
+def heads_of(graph: Graph) -> list[Head]:
+    if not graph.losses:
+        raise InputError(
+            "the model has no loss, so it has nothing to learn or predict. "
+            "Add a node such as `loss: {op: cross_entropy, input: NODE, target: FIELD}`.",
+            "model.nodes",
+        )
+    return [Head(node) for node in graph.losses]

@@ -1,0 +1,1 @@
+"""One job: its config, folder and outcome."""

@@ -1,0 +1,19 @@
+"""What a task is given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.config.schema import Config
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    folder: Path  # exists, and is absolute
+    command: list[str] = field(default_factory=list)  # reproduces the job: ["run", ...], without secrets
+    checkpoint_folder: Path | None = None  # from checkpoint= or resume=; a resumed sweep job's is its own folder
+    sweep: str | None = None
+    run_name: str | None = None
+    group: str | None = None  # what differs from the sweep's other jobs, less seed and fold

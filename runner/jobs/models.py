@@ -1,0 +1,80 @@
+"""A job's model: fresh, or from a checkpoint with the overrides checked against it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ops.base.errors import InputError
+from ops.plan.structure import Batch
+from runner.base.console import note
+from runner.batching import Batcher
+from runner.config.schema import Config
+from runner.data.load import Dataset, load
+from runner.fields.schema import Schema
+from runner.graph.build import build_graph
+from runner.graph.start import initial_weights
+from runner.graph.trained import check_weights
+from runner.inference.model import Model
+from runner.jobs.job import Job
+from runner.store.checkpoint import Checkpoint, load_checkpoint
+
+_VOCABULARY_OPTIONS = ("type", "lower", "min_count", "vocabulary", "standardize", "scale")
+
+
+def chosen_checkpoint(job: Job) -> Checkpoint | None:
+    return load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else None
+
+
+def required_checkpoint(job: Job) -> Checkpoint:
+    if (checkpoint := chosen_checkpoint(job)) is None:
+        raise InputError(f"task={job.config.task} needs a trained model. Add checkpoint=last, or a run's folder or id.")
+    return checkpoint
+
+
+def model_and_data(config: Config, checkpoint: Checkpoint | None) -> tuple[Model, Dataset]:
+    if checkpoint is not None:
+        return trained_model(config, checkpoint), load_data(config, checkpoint.schema)
+    dataset = load_data(config, None)
+    graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries)
+    weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
+    return _configured(Model(graph, weights, dataset.schema), config), dataset
+
+
+def trained_model(config: Config, checkpoint: Checkpoint) -> Model:
+    _check_vocabularies(config.to_mapping()["data"], checkpoint.config.get("data") or {})
+    graph = build_graph(config.model, checkpoint.schema.shapes, checkpoint.schema.entries)
+    advice = "A checkpoint's weights can't change shape: drop the override, or train a new model."
+    check_weights(graph, checkpoint.weights, advice)
+    return _configured(Model.restore(checkpoint, graph), config)
+
+
+def load_data(config: Config, schema: Schema | None, splits: Sequence[str] | None = None) -> Dataset:
+    dataset = load(config.data, config.data_root, config.seed, schema, splits)
+    for line in dataset.notes:
+        note(line)
+    return dataset
+
+
+def first_batch(config: Config, model: Model, dataset: Dataset) -> Batch:
+    """The first that training would see."""
+    return next(Batcher(config.batching, dataset.splits["train"], model.graph.nodes.values(), config.seed).epoch(0))
+
+
+def _configured(model: Model, config: Config) -> Model:
+    model.config, model.threads = config.stored() | {"model": model.graph.to_mapping()}, config.threads
+    return model
+
+
+def _check_vocabularies(data: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
+    if data["name"] != stored.get("name"):
+        return  # Another data set is read with the checkpoint's vocabularies, whatever it would have built itself.
+    for name, before in stored.get("fields", {}).items():
+        now = data["fields"].get(name, before)
+        for option in _VOCABULARY_OPTIONS:
+            if option in before and now[option] != before[option]:
+                raise InputError(
+                    f"the checkpoint's vocabulary or scaling for {name!r} was made with {option}={before[option]}, "
+                    "and can't change. Drop the override, or train a new model.",
+                    f"data.fields.{name}.{option}",
+                )

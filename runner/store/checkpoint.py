@@ -1,0 +1,189 @@
+"""Checkpoints: the model that `checkpoint=` loads, and the saves that `resume=` continues from.
+
+Each is one file that needs no other, so that one rename commits it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from runner.base.console import warn
+from runner.fields.schema import Schema
+from runner.store.records import DamagedError, read_arrays, read_record, write_arrays
+
+MODEL = "weights.safetensors"
+SAVES = "checkpoints"
+RUN = "run.json"
+CONTINUED = "continued.json"
+_FILES = ("train", "valid", "test")  # the keys of `data` that are paths
+
+
+@dataclass
+class TrainingState:
+    """What a save holds beside the model."""
+
+    progress: dict[str, Any]
+    optimizer: dict[str, Array]
+    carried: dict[str, Array]  # recurrent state
+    best: dict[str, Array]  # empty where the best weights are the current ones
+    closing_best: bool = False  # the current weights won a closing validation, which `progress` leaves out
+    run_id: str | None = None
+
+
+@dataclass
+class Checkpoint:
+    config: dict[str, Any]
+    schema: Schema
+    weights: dict[str, Array]
+    step: int = 0
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of the data, by split
+    training: TrainingState | None = None
+    path: Path = field(default_factory=Path)  # the file that it was read from
+
+    def best(self) -> Checkpoint:
+        """The best model so far, without the training state."""
+        weights, step = self.weights, self.step
+        if self.training and self.training.best and not self.training.closing_best:
+            weights, step = self.training.best, self.training.progress["best_step"]
+        return Checkpoint(self.config, self.schema, weights, step, self.fingerprints, None, self.path)
+
+
+def save_model(folder: Path, config: Mapping[str, Any], schema: Schema, weights: Mapping[str, Array]) -> None:
+    """Makes `folder` something that `checkpoint=` loads."""
+    write_model(Checkpoint(dict(config), schema, dict(weights)), Path(folder) / MODEL)
+
+
+def write_model(checkpoint: Checkpoint, path: Path) -> None:
+    write_arrays(path, checkpoint.weights, _record(checkpoint))
+
+
+def write_save(checkpoint: Checkpoint, folder: Path) -> Path:
+    state = checkpoint.training
+    assert state is not None
+    parts = {"weights": checkpoint.weights, "best": state.best, "optimizer": state.optimizer, "carried": state.carried}
+    arrays = {f"{part}/{name}": array for part, named in parts.items() for name, array in named.items()}
+    training = {"progress": state.progress, "closing_best": state.closing_best, "run_id": state.run_id}
+    path = folder / SAVES / f"step-{checkpoint.step}.safetensors"
+    write_arrays(path, arrays, _record(checkpoint) | {"training": training})
+    return path
+
+
+def list_saves(folder: Path) -> list[Path]:
+    """Newest first."""
+    matches = (re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in (folder / SAVES).glob("*"))
+    steps = {folder / SAVES / match[0]: int(match[1]) for match in matches if match}
+    return sorted(steps, key=steps.__getitem__, reverse=True)
+
+
+def list_checkpoints(source: Path, which: Literal["best", "last"] = "best") -> list[Path]:
+    """The files to try, in order. `source` is a run's folder or one such file."""
+    if source.is_file():
+        return [source]
+    model = [source / MODEL] if which == "best" and (source / MODEL).is_file() else []
+    return model + list_saves(source)
+
+
+def load_checkpoint(folder: Path | str, which: Literal["best", "last"] = "best", quiet: bool = False) -> Checkpoint:
+    """Opens the first intact file, and warns of each damaged one before it."""
+    damaged: list[str] = []
+    for path in list_checkpoints(Path(folder), which):
+        try:
+            checkpoint = _read(path)
+        except DamagedError as error:
+            damaged.append(error.message)
+            continue
+        if which == "best":
+            checkpoint = checkpoint.best()
+        elif checkpoint.training is None:
+            break
+        if damaged and not quiet:
+            warn(f"{' '.join(damaged)} Using the weights of step {checkpoint.step} from {path} instead.")
+        return checkpoint
+    if damaged:
+        raise InputError(f"{' '.join(damaged)} No intact checkpoint is left. Restore a copy, or train again.")
+    if list_checkpoints(Path(folder)):
+        raise InputError(
+            f"{folder} holds weights but no training state, so it can't be resumed. "
+            f"To start a new run from those weights, use checkpoint={folder}."
+        )
+    if (Path(folder) / RUN).is_file():
+        raise InputError(
+            f"the run in {folder} has saved no checkpoint. If it has stopped, resume={folder} starts it again."
+        )
+    raise InputError(f"{folder} holds no checkpoint. Give a training run's output folder, the one with {MODEL} in it.")
+
+
+def read_run(folder: Path) -> dict[str, Any] | None:
+    """What a run wrote as it started, or None where that is gone or damaged but the checkpoints can stand in."""
+    if not (folder / RUN).is_file():
+        return None
+    try:
+        return read_record(folder / RUN)
+    except DamagedError:
+        if list_checkpoints(folder):
+            return None
+        raise
+
+
+def read_config(folder: Path | str) -> dict[str, Any]:
+    """A run's config, also where it was killed before its first save."""
+    if run := read_run(Path(folder)):
+        config = dict(run["config"])
+        _find_data(config.get("data", {}), Path(run["directory"]))
+        return config
+    checkpoint = load_checkpoint(folder, quiet=True)
+    data, parent = checkpoint.config.get("data", {}), checkpoint.path.parent
+    home = parent.parent if parent.name == SAVES else parent
+    with suppress(InputError):
+        if read_run(home):  # one file of a run's folder finds its data where the folder does
+            for split, path in read_config(home).get("data", {}).items():
+                if split in _FILES and data.get(split) and not os.path.exists(data[split]):
+                    data[split] = path if path and Path(path).name == Path(data[split]).name else data[split]
+    return checkpoint.config
+
+
+def _find_data(data: dict[str, Any], directory: Path) -> None:
+    """A relative path means a file here, so that a project can move, or else one where the run was started."""
+    for split in _FILES:
+        if (name := data.get(split)) and not os.path.exists(name) and os.path.exists(directory / name):
+            data[split] = str(directory / name)
+
+
+def _record(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {
+        "config": checkpoint.config,
+        "schema": checkpoint.schema.to_json(),
+        "step": checkpoint.step,
+        "fingerprints": checkpoint.fingerprints,
+    }
+
+
+def _read(path: Path) -> Checkpoint:
+    arrays, record = read_arrays(path)
+
+    def part(prefix: str) -> dict[str, Array]:
+        return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+    try:
+        weights, state = arrays, None
+        if "training" in record:
+            weights = part("weights/")
+            state = TrainingState(
+                optimizer=part("optimizer/"), carried=part("carried/"), best=part("best/"), **record["training"]
+            )
+        schema = Schema.from_json(record["schema"])
+        return Checkpoint(record["config"], schema, weights, record["step"], record["fingerprints"], state, path)
+    except (KeyError, TypeError) as error:
+        raise DamagedError(path, "its record is incomplete") from error
+
+
+def is_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (RUN, MODEL, SAVES))

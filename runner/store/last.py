@@ -1,0 +1,61 @@
+"""Which run `last` means."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from ops.base.errors import InputError, RunError
+from runner.base.console import note, warn
+from runner.base.paths import shown
+from runner.store.checkpoint import is_run
+from runner.store.records import read_record, write_record
+
+# `last` is written down as a run starts. Searching for the newest checkpoint would skip a run that has none yet.
+LAST = Path("outputs") / "last.json"
+
+
+def mark_last(folder: Path) -> None:
+    try:
+        write_record(LAST, {"folder": shown(folder), "started": datetime.now().isoformat(" ", "seconds")})
+    except RunError as error:
+        warn(f"`last` will not mean this run: {error}")
+
+
+@contextmanager
+def last_unless_refused(folder: Path) -> Iterator[None]:
+    """Makes `folder` the last run. A command refused as bad input has trained nothing, so it gives that back."""
+    before = _last_record()
+    mark_last(folder)
+    marked = _last_record()
+    try:
+        yield
+    except InputError:
+        if marked == _last_record():  # else another run has started since
+            with suppress(OSError, RunError):
+                if before:
+                    write_record(LAST, before)
+                else:
+                    LAST.unlink()
+        raise
+
+
+def _last_record() -> dict[str, str] | None:
+    try:
+        return read_record(LAST)
+    except InputError:
+        return None
+
+
+def last_run() -> Path:
+    if not LAST.is_file():
+        raise InputError(
+            f"`last` means the training run started last in {Path.cwd()}, and there is none. "
+            "Train first, or give a run's output folder."
+        )
+    record = read_record(LAST)
+    folder = Path(record["folder"])
+    if not is_run(folder):
+        raise InputError(f"`last` is {folder}, which has been moved or deleted. Give a run's output folder instead.")
+    note(f"`last` is {folder}, started {record['started']}.")
+    return folder.absolute()

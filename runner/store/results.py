@@ -1,0 +1,92 @@
+"""Output folders, and the result that every task leaves in one."""
+
+import itertools
+import json
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from ops.base.atomic import replacing
+from ops.base.errors import InputError
+from runner.base.yaml_files import to_yaml
+
+RESULT = "result.json"
+FORMAT = 1
+Status = Literal["finished", "failed", "interrupted"]
+
+
+@dataclass
+class Result:
+    """Filled in as the task goes, so that a failure still reports how far it came.
+
+    A task that returns has finished, unless it set another status. One that raises has failed.
+    """
+
+    status: Status = "finished"
+    run_id: str | None = None
+    steps: int = 0
+    items_per_s: float = 0.0
+    metrics: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+    objective: float | None = None  # the monitored validation value, by which sweeps rank
+    objective_name: str | None = None  # such as "valid/loss"
+    maximise: bool = False  # whether a larger objective is better
+
+
+def make_folder(chosen: Path | None, parent: str) -> Path:
+    """The folder that the user chose, or else a new one named by the time, which no other run has."""
+    stem = Path(parent, datetime.now().strftime("%Y-%m-%d/%H-%M-%S"))
+    for number in itertools.count(1):
+        folder = chosen or (stem if number == 1 else stem.with_name(f"{stem.name}_{number}"))
+        try:
+            folder.mkdir(parents=True, exist_ok=chosen is not None)
+            break
+        except OSError as error:
+            if chosen or not folder.is_dir():
+                key = "hydra.run.dir" if parent == "outputs" else "hydra.sweep.dir"
+                raise InputError(
+                    f"can't create the output folder {folder}: {error.strerror}. "
+                    f"Work in a folder that you can write to, or set {key}=FOLDER."
+                ) from None
+    return folder.absolute()
+
+
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(_strict({"format": FORMAT, **record}), indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and record.pop("format", None) == FORMAT else None
+
+
+def write_result(folder: Path, result: Result) -> None:
+    write_json(folder / RESULT, vars(result))
+
+
+def read_result(folder: Path) -> Result | None:
+    record = read_json(folder / RESULT)
+    return Result(**{key: value for key, value in record.items() if key in vars(Result())}) if record else None
+
+
+def write_config(folder: Path, config: dict[str, Any], overrides: list[str]) -> None:
+    """Stands in for Hydra's own record, which would keep passwords."""
+    for name, data in (("config.yaml", config), ("overrides.yaml", overrides)):
+        with replacing(folder / name) as partial:
+            partial.write_text(to_yaml(data), encoding="utf-8")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, and knows no NumPy scalars."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
