@@ -33,10 +33,9 @@ def own_tracking_store(monkeypatch):
 
 @pytest.fixture(scope="session")
 def data_root():
-    folder = ROOT.parent / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public data sets aren't in ../shared/data")
-    return folder
+    if not (folder := os.environ.get("TREADLE_TEST_DATA")):
+        pytest.skip("TREADLE_TEST_DATA doesn't name a folder of the public data sets")
+    return Path(folder).resolve()
 
 
 def observe(folder, start):

@@ -1,25 +1,11 @@
-"""The ops. Importing this package registers them in `OPS`."""
+"""The ops. Importing this package registers, in `OPS`, those of every file in it."""
 
-from ops.layers import (  # noqa: F401
-    batch_norm,
-    concat,
-    conv1d,
-    conv2d,
-    crf,
-    cross_entropy,
-    dense,
-    dropout,
-    embedding,
-    flatten,
-    formula,
-    layer_norm,
-    pool,
-    pool2d,
-    recurrence,
-    recursion,
-    regression,
-    softmax,
-)
+import importlib
+import pkgutil
+
 from ops.layers.base import OPS
+
+for module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{module.name}")
 
 __all__ = ["OPS"]

@@ -9,13 +9,12 @@ import pytest
 
 from ops.base.errors import InputError
 from ops.layers import OPS
-from runner.graph.build import MODEL_KEYS
+from runner.graph.assemble import MODEL_KEYS
 from runner.graph.overrides import apply
-from runner.graph.reuse import CUT_KEYS
-from runner.graph.specs import BLOCK_USE_KEYS, NODE_KEYS, option_names
+from runner.graph.specs import BLOCK_USE_KEYS, CUT_KEYS, NODE_KEYS, option_names
 from runner.picture.config import DrawConfig
 from runner.picture.diagram import make_diagram
-from runner.picture.layered import sketch
+from runner.picture.render import render
 from runner.picture.summary import summary_table
 from tests.runner.graph.models import CLASSIFIER, FIELDS, PAIR, build, read
 from tests.runner.graph.test_build import STACK
@@ -67,6 +66,6 @@ def test_damaged_models(text, stored):
         mapping = json.dumps(graph.to_mapping())
         assert json.dumps(build(json.loads(mapping)).to_mapping()) == mapping, seed
         config = DrawConfig(None, rng.choice([None, 0, 1]), True, rng.randrange(3), rng.choice(["mark", "once"]))
-        sketch(make_diagram(graph, config))
+        render(make_diagram(graph, config), "dot")
         summary_table(graph, config.depth)
     assert built and refused

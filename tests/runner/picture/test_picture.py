@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from rich.console import Console
 
-from runner.picture.config import DrawConfig, picture
+from runner.picture.config import DrawConfig
 from runner.picture.diagram import make_diagram
 from runner.picture.layered import sketch
 from runner.picture.render import render
@@ -70,7 +70,7 @@ def test_cells_open_and_unroll():
 
 
 def test_names_stay_text_in_svg(layout):
-    name, content = picture(odd_graph())
+    name, content = "graph.svg", render(make_diagram(odd_graph(), DrawConfig(cells=True)), "svg")
     assert name == "graph.svg"
     assert (b"graphviz" in content) == (layout == "dot")
     elements = list(ElementTree.fromstring(content).iter())
