@@ -11,6 +11,7 @@ from runner.config.arguments import Argument, parse_arguments
 from runner.config.compose import Request, compose
 from runner.config.files import Library
 from runner.config.hydra_settings import HydraSettings
+from runner.config.schema import every_option
 from runner.jobs.execute import SUCCESS, execute, make_job, report
 from runner.store import results
 from runner.store.results import Result
@@ -30,16 +31,18 @@ def run_command(words: list[str], multirun: bool) -> int:
         settings = HydraSettings(library, arguments) if not multirun else None
         if show:
             fixed = [argument for argument in arguments if not (multirun and argument.sweep())]
-            print(to_yaml(compose(library, fixed).config().to_mapping()), end="")
+            request = compose(library, fixed)
+            values = request.config(TASKS).to_mapping()
+            print(to_yaml(values | every_option(request.draft.values, TASKS) | values), end="")
             return SUCCESS
         if settings is None or sweep_parameters(settings, arguments) or find_sweep(arguments, multirun):
             from runner.sweeps.sweep import run_sweep
 
             return run_sweep(library, arguments, multirun)
         request = compose(library, arguments)
-        request.config()  # bad config leaves no empty folder behind
+        request.config(TASKS)  # bad config leaves no empty folder behind
         chosen = settings.folder("run.dir", request.draft) or _resumed_folder(request)
-        job = make_job(request, results.make_folder(chosen, "outputs"))
+        job = make_job(request, results.make_folder(chosen, "outputs"), TASKS)
         return execute(job, request.draft, settings.output_subdir)[0]
     except Exception as error:
         status, message = report(error)

@@ -20,7 +20,7 @@ def main(words: list[str] | None = None) -> int:
         from runner.cli.help import help_text, welcome
 
         with contextlib.suppress(BrokenPipeError):  # as in `run --help | head`
-            sys.stdout.write(f"{help_text() if words else welcome()}\n")
+            sys.stdout.write(f"{help_text(words) if words else welcome()}\n")
             sys.stdout.flush()
         return 0
     if "--version" in words:

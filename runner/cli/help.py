@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from runner.base.paths import command_line, list_configs
-from runner.tasks import TASKS
+from runner.tasks import TASKS, help_of
 
 WELCOME = """\
 Treadle trains neural networks on sequences, trees and tables, from YAML. Try:
@@ -40,11 +40,13 @@ def welcome() -> str:
     return WELCOME.replace("  run ", f"  {command_line()} ")
 
 
-def help_text() -> str:
+def help_text(words: list[str]) -> str:
+    if named := [name for name in TASKS if f"task={name}" in words]:
+        return f"Usage: run task={named[0]} [KEY=VALUE ...]\n\n{help_of(named[0])}"
     experiments = {name: _description(path) for name, path in list_configs("experiment").items()}
     groups = {f"{g}=": ", ".join(list_configs(g)) for g in ("model", "data", "batching", "optimizer", "schedule")}
     sections = {
-        "Tasks (task=NAME)": TASKS,
+        "Tasks (task=NAME; with --help, its keys)": {name: help_of(name).partition("\n")[0] for name in TASKS},
         "Experiments (+experiment=NAME; yours go in ./experiments)": experiments,
         "Groups (yours go in ./conf/GROUP)": groups | {"cell:": ", ".join(list_configs("cell"))},
         "Common overrides": OVERRIDES,

@@ -59,7 +59,7 @@ class Argument:
 
     @property
     def is_text(self) -> bool:
-        if self.key in FOLDER_KEYS or self.is_choice:
+        if self.key in (*FOLDER_KEYS, "prompt_file", "isolation_file") or self.is_choice:
             return True
         kinds = members(type_at(Config, self.key))
         could_be_list = len(set(kinds) - {str, int, type(None)}) > 0 and (self.text or "").startswith("[")

@@ -14,6 +14,7 @@ from runner.config.files import ConfigFile, Library, check_choice
 from runner.config.locate import find_run
 from runner.config.schema import Config, parse_config
 from runner.config.stored import stored_draft
+from runner.config.task import Tasks
 from runner.tracking.config import TrackingConfig
 
 VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
@@ -30,9 +31,9 @@ class Request:
     words: list[str]  # the command line, without secrets
     checkpoint_folder: Path | None = None
 
-    def config(self) -> Config:
+    def config(self, tasks: Tasks) -> Config:
         try:
-            return parse_config(self.draft.values)
+            return parse_config(self.draft.values, tasks)
         except InputError as error:
             raise InputError(self.draft.explain(error)) from None
 

@@ -1,22 +1,22 @@
-"""Every key of a run's config. Each section is declared by the part that reads it."""
+"""The keys that tasks share. Each section is declared by the part that reads it."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ops.base.errors import InputError, suggest
 from ops.network.optimizer import OptimizerConfig
 from runner.base.cores import default_threads
-from runner.base.options import field_types, parse, to_plain
+from runner.base.options import defaults, field_types, parse, to_plain
 from runner.base.secrets import scrub
 from runner.batching import BatchingConfig
+from runner.config.task import NoOptions, Tasks
 from runner.data.config import DataConfig
-from runner.isolation.config import IsolateConfig, ProfileConfig
-from runner.picture.config import DrawConfig
-from runner.tasks import TASKS
-from runner.tracking.config import TrackingConfig, UiConfig
+from runner.tracking.config import TrackingConfig
 from runner.training.config import ScheduleConfig, TrainerConfig
 
 MAX_THREADS = 256
+# Where and how a job runs. Scripts give these to every task alike.
+COMMON = ("task", "name", "seed", "threads", "plugins", "data_root", "tracking")
 
 
 @dataclass(frozen=True)
@@ -40,49 +40,63 @@ class Config:
     resume: str | None = None
     input: str | None = None
     output: str | None = None
-    split: Literal["train", "valid", "test"] | None = None
     prompt: str | None = None
-    prompt_file: str | None = None
-    length: int = 500
-    temperature: float = 0.8
-    top_k: int | None = None
     node: str | None = None
-    isolation: dict[str, Any] | None = None
-    isolation_file: str | None = None
-    isolate: IsolateConfig = field(default_factory=IsolateConfig)
-    graph: DrawConfig = field(default_factory=DrawConfig)
-    profile: ProfileConfig = field(default_factory=ProfileConfig)
-    ui: UiConfig = field(default_factory=UiConfig)
+
+    options: Any = NoOptions()  # the task's own keys, which users write at the top level too
 
     def __post_init__(self) -> None:
-        if self.task not in TASKS:
-            raise InputError(f"there is no task {self.task!r}.{suggest(self.task, TASKS)}", "task")
-        for name, minimum in {"seed": 0, "threads": 1, "length": 1, "temperature": 0, "top_k": 1}.items():
-            if (value := getattr(self, name)) is not None and value < minimum:
+        for name, minimum in {"seed": 0, "threads": 1}.items():
+            if (value := getattr(self, name)) < minimum:
                 raise InputError(f"{name} must be at least {minimum}, not {value}.", name)
         if self.threads > MAX_THREADS:
             raise InputError(f"threads must be at most {MAX_THREADS}, not {self.threads}.", "threads")
-        for one, other in (("checkpoint", "resume"), ("prompt", "prompt_file")):
-            if getattr(self, one) is not None and getattr(self, other) is not None:
-                raise InputError(f"give {one}= or {other}=, not both.", other)
+        if self.checkpoint is not None and self.resume is not None:
+            raise InputError("give checkpoint= or resume=, not both.", "resume")
         if self.resume is not None and self.task != "train":
             raise InputError(f"resume= continues training. For task={self.task}, use checkpoint=.", "resume")
 
     def to_mapping(self) -> dict[str, Any]:
         """Plain data with every default and no secrets, fit to be stored."""
-        return scrub(to_plain(self))
+        values = to_plain(self)
+        options = values.pop("options")
+        return scrub(values | options)
 
     def stored(self) -> dict[str, Any]:
         """It leaves out how this process began, so that resuming changes nothing."""
         return self.to_mapping() | {"checkpoint": None, "resume": None}
 
 
-def parse_config(raw: dict[str, Any]) -> Config:
-    sections = {
-        name: [key.name for key in fields(kind)] for name, kind in field_types(Config).items() if is_dataclass(kind)
-    }
-    for name in raw:
-        homes = [f"{section}.{name}" for section, keys in sections.items() if name in keys]
-        if name not in field_types(Config) and homes:
-            raise InputError(f"unknown key {name!r}. Did you mean {' or '.join(map(repr, homes))}?", name)
-    return parse(Config, raw)
+SHARED = field_types(Config).keys() - {"options"}
+
+
+def parse_config(raw: dict[str, Any], tasks: Tasks) -> Config:
+    """A file may hold keys for other tasks too. They are checked, and left out."""
+    config = parse(Config, {key: value for key, value in raw.items() if key in SHARED})
+    if config.task not in tasks:
+        raise InputError(f"there is no task {config.task!r}.{suggest(config.task, tasks)}", "task")
+    own = tasks[config.task].options
+    if others := raw.keys() - SHARED - field_types(own).keys():
+        known = every_option({key: raw[key] for key in others}, tasks)
+        for name in (name for name in raw if name in others and name not in known):
+            raise _unknown_key(name, defaults(Config) | known)
+    return replace(config, options=_options(own, raw))
+
+
+def every_option(raw: dict[str, Any], tasks: Tasks) -> dict[str, Any]:
+    """The own keys of all tasks, with their defaults. This imports every task."""
+    return {key: value for task in tasks.values() for key, value in to_plain(_options(task.options, raw)).items()}
+
+
+def _options(kind: type, raw: dict[str, Any]) -> Any:
+    return parse(kind, {key: value for key, value in raw.items() if key in field_types(kind)})
+
+
+def _unknown_key(name: str, known: dict[str, Any]) -> InputError:
+    homes = [f"{section}.{name}" for section, keys in known.items() if isinstance(keys, dict) and name in keys]
+    hint = (
+        f" Did you mean {' or '.join(map(repr, homes))}?"
+        if homes
+        else suggest(name, SHARED | known.keys() - {"options"})
+    )
+    return InputError(f"unknown key {name!r}.{hint}", name)

@@ -1,6 +1,5 @@
 """Runs one job: its task, then its result file and exit status, however the task ends."""
 
-import importlib
 import os
 import traceback
 from dataclasses import replace
@@ -12,6 +11,7 @@ from runner.base.plugins import load_plugins
 from runner.base.secrets import scrub
 from runner.config.compose import Request
 from runner.config.draft import Draft
+from runner.config.task import Tasks
 from runner.jobs.job import Job
 from runner.store import results
 from runner.store.results import Result
@@ -19,8 +19,9 @@ from runner.store.results import Result
 SUCCESS, FAILURE, BAD_INPUT = 0, 1, 2
 
 
-def make_job(request: Request, folder: Path) -> Job:
-    return Job(request.config(), folder, ["run", *request.words], request.checkpoint_folder)
+def make_job(request: Request, folder: Path, tasks: Tasks) -> Job:
+    config = request.config(tasks)
+    return Job(tasks[config.task], config, folder, ["run", *request.words], request.checkpoint_folder)
 
 
 def execute(job: Job, draft: Draft, config_subfolder: str | None) -> tuple[int, Result]:
@@ -32,7 +33,7 @@ def execute(job: Job, draft: Draft, config_subfolder: str | None) -> tuple[int, 
         load_plugins(job.config.plugins)
         if config_subfolder and not (earlier and job.config.resume):
             results.write_config(job.folder / config_subfolder, job.config.to_mapping(), job.command[1:])
-        importlib.import_module(f"runner.tasks.{job.config.task}").run(job, result)
+        job.task.run(job, result)
         status = SUCCESS if result.status == "finished" else FAILURE
     except KeyboardInterrupt:
         if result.status != "interrupted":

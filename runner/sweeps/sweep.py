@@ -20,6 +20,7 @@ from runner.sweeps import plan
 from runner.sweeps.launchers import Launcher
 from runner.sweeps.summary import Outcome, score, summarise
 from runner.sweeps.worker import Ticket
+from runner.tasks import TASKS
 
 
 def run_sweep(library: Library, arguments: list[Argument], multirun: bool) -> int:
@@ -65,7 +66,7 @@ class Sweep:
             raise InputError("Optuna needs something to search, as in 'optimizer.lr=tag(log,interval(1e-4,1e-2))'.")
         self.points = [[_any_point(axis) for axis in self.axes]] if self.searching else plan.grid(self.axes)
         first = self._first_valid()
-        self.config: Config = first.config()
+        self.config: Config = first.config(TASKS)
 
         self.folder = results.make_folder(folder or self.settings.folder("sweep.dir", first.draft), "multirun")
         self.settings.section().sweep.dir = str(self.folder).replace("${", "\\${")
@@ -87,7 +88,7 @@ class Sweep:
         for differences in points:
             try:
                 request = self._compose(differences)
-                request.config()
+                request.config(TASKS)
             except InputError as error:
                 request = Request(Draft({"refused": plan.label(differences)}), [])
                 unfit[plan.fingerprint(request, differences)] = scrub(error.message)
@@ -119,7 +120,7 @@ class Sweep:
         for differences in self.points[:50]:
             try:
                 request = self._compose(differences)
-                request.config()
+                request.config(TASKS)
                 return request
             except InputError as error:
                 errors.append(error)

@@ -20,6 +20,7 @@ from runner.jobs.execute import execute, make_job, report
 from runner.store import results
 from runner.store.checkpoint import is_run
 from runner.store.results import Result
+from runner.tasks import TASKS
 
 LOG = "output.log"
 STARTED = ".started"  # its holder has the job; it outlives only a process that died
@@ -56,7 +57,7 @@ def run_ticket(ticket: Ticket) -> int:
         try:
             request = _resuming(ticket) if _has_begun(ticket) else ticket.request
             job = replace(
-                make_job(request, ticket.folder), sweep=ticket.sweep, run_name=ticket.name, group=ticket.group
+                make_job(request, ticket.folder, TASKS), sweep=ticket.sweep, run_name=ticket.name, group=ticket.group
             )
         except Exception as error:
             status, message = report(error)

@@ -1,9 +1,16 @@
-"""task=evaluate: scores a checkpoint on splits of its data, or on a labelled file."""
+"""Score a checkpoint.
 
-from dataclasses import replace
+checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
+split=NAME          train, valid or test; by default the last two
+input=FILE          a labelled file, in place of a split
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from ops.base.errors import InputError
 from runner.base.console import show_compiling, warn
+from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.jobs.models import load_data, required_checkpoint, trained_model
 from runner.jobs.summary import print_scores
@@ -15,11 +22,17 @@ from runner.training.resuming import warn_of_changed_data
 SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction")
 
 
+@dataclass(frozen=True)
+class Options:
+    split: Literal["train", "valid", "test"] | None = None
+
+
 def run(job: Job, result: Result) -> None:
     config, checkpoint = job.config, required_checkpoint(job)
-    splits = [config.split] if config.split else ["valid", "test"]
+    chosen = config.options.split
+    splits = [chosen] if chosen else ["valid", "test"]
     if config.input:
-        if config.split:
+        if chosen:
             raise InputError("give split= or input=, not both. A file's scores are named test/METRIC.", "split")
         config, splits = replace(config, data=replace(config.data, test=config.input)), ["test"]
     show_compiling()
@@ -46,3 +59,6 @@ def run(job: Job, result: Result) -> None:
     result.objective = result.metrics.get(result.objective_name)
     result.maximise = higher_is_better(config.trainer.monitor)
     print_scores(result.metrics)
+
+
+TASK = Task(run, reads=("model", "data", "batching", "trainer.monitor", "checkpoint", "input"), options=Options)

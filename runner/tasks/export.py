@@ -1,4 +1,8 @@
-"""task=export: writes a checkpoint as an MLflow model, ready to serve."""
+"""Write a model that MLflow can serve.
+
+checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
+output=FOLDER       by default, model/ in the output folder
+"""
 
 import dataclasses
 import shlex
@@ -7,6 +11,7 @@ from pathlib import Path
 from ops.base.errors import InputError
 from runner.base.console import say
 from runner.base.paths import shown
+from runner.config.task import Task
 from runner.export.mlflow_model import SCRIPT, export_model
 from runner.jobs.job import Job
 from runner.jobs.models import required_checkpoint, trained_model
@@ -29,3 +34,6 @@ def run(job: Job, result: Result) -> None:
         "  curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' "
         """-d '{"inputs": {"text": ["your text"]}}'"""
     )
+
+
+TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "output"))

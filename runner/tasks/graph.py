@@ -1,5 +1,10 @@
-"""`task=graph`: a picture of the model, and a table of its nodes."""
+"""Draw the model.
 
+output=FILE         .svg, .png, .dot or .mmd
+graph.depth=N       how many levels of blocks to open
+"""
+
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
@@ -8,9 +13,11 @@ from ops.base.atomic import replacing
 from ops.base.errors import InputError
 from runner.base.console import say
 from runner.base.paths import shown
+from runner.config.task import Task
 from runner.graph.build import build_graph
 from runner.jobs.job import Job
 from runner.jobs.models import load_data
+from runner.picture.config import DrawConfig
 from runner.picture.diagram import make_diagram
 from runner.picture.render import render
 from runner.picture.summary import summary_table, totals
@@ -21,18 +28,23 @@ SUFFIXES = {"svg": ".svg", "png": ".png", "dot": ".dot", "mermaid": ".mmd"}
 FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".gv": "dot", ".mermaid": "mermaid"}
 
 
+@dataclass(frozen=True)
+class Options:
+    graph: DrawConfig = field(default_factory=DrawConfig)
+
+
 def run(job: Job, result: Result) -> None:
-    config = job.config
-    path, format = _destination(config.output, config.graph.format, job.folder)
+    config, drawing = job.config, job.config.options.graph
+    path, format = _destination(config.output, drawing.format, job.folder)
     # No weights are made, so a model too large for this machine can still be drawn.
     source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config, None)
     graph = build_graph(config.model, source.schema.shapes, source.schema.entries)
     console = Console()
     if not console.is_terminal:
         console.width = 200
-    console.print(summary_table(graph, config.graph.depth))
+    console.print(summary_table(graph, drawing.depth))
     say(totals(graph))
-    content = render(make_diagram(graph, config.graph), format)
+    content = render(make_diagram(graph, drawing), format)
     with replacing(path) as partial:
         partial.write_bytes(content)
     say(f"The picture is in {shown(path)}")
@@ -50,3 +62,6 @@ def _destination(output: str | Path | None, format: str | None, folder: Path) ->
     if not (chosen := format or by_suffix):
         raise InputError(f"end {output} with {', '.join(SUFFIXES.values())}, or set graph.format.", "output")
     return path, chosen
+
+
+TASK = Task(run, reads=("model", "data", "checkpoint", "output"), options=Options)

@@ -1,17 +1,25 @@
-"""task=isolate: runs nodes alone, and checks each."""
+"""Test nodes on their own.
+
+node=PATH           a node or block of the model; by default, all
+isolate.inputs=     captured takes them from the first batch
++isolation=NAME     an isolation config; or isolation_file=FILE
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ops.base.errors import InputError, RunError
 from runner.base.console import print_table, say, show_compiling
 from runner.base.options import join
 from runner.base.paths import group_folders
+from runner.config.task import Task
 from runner.isolation.capture import capture
 from runner.isolation.case import Case, generate, weights_of
 from runner.isolation.checks import Report, check
+from runner.isolation.config import IsolateConfig
 from runner.isolation.reading import load_case, read_case
 from runner.isolation.report import COLUMNS, table_rows
 from runner.isolation.writing import write_case
@@ -19,6 +27,13 @@ from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data, trained_model
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class Options:
+    isolation: dict[str, Any] | None = None
+    isolation_file: str | None = None
+    isolate: IsolateConfig = field(default_factory=IsolateConfig)
 
 
 def run(job: Job, result: Result) -> None:
@@ -45,18 +60,18 @@ def run(job: Job, result: Result) -> None:
 
 
 def _cases(job: Job) -> Iterator[Case]:
-    config = job.config
-    if sum(map(bool, (config.isolation, config.isolation_file, config.node))) > 1:
+    config, options = job.config, job.config.options
+    if sum(map(bool, (options.isolation, options.isolation_file, config.node))) > 1:
         raise InputError("+isolation=, isolation_file= and node= each choose what to check. Give only one.")
-    if config.isolation_file:
-        yield load_case(Path(config.isolation_file).absolute(), config.seed)
-    elif config.isolation:
+    if options.isolation_file:
+        yield load_case(Path(options.isolation_file).absolute(), config.seed)
+    elif options.isolation:
         try:
-            yield read_case(config.isolation, group_folders("isolation"), config.seed)
+            yield read_case(options.isolation, group_folders("isolation"), config.seed)
         except InputError as error:
             raise InputError(error.message, join("isolation", error.key)) from None
     else:
-        captured = config.isolate.inputs == "captured"
+        captured = options.isolate.inputs == "captured"
         if (checkpoint := chosen_checkpoint(job)) and not captured:
             model = trained_model(config, checkpoint)
         else:  # a fresh model reads its data even so, since the vocabularies give it its sizes
@@ -89,7 +104,7 @@ def _save_failures(job: Job, cases: list[Case], reports: list[Report], tracker: 
     failures = [failure for report in reports for failure in report.failures]
     if not failures:
         return
-    if not (job.config.isolation or job.config.isolation_file):
+    if not (job.config.options.isolation or job.config.options.isolation_file):
         folder = job.folder / "isolation"
         for case, report in zip(cases, reports, strict=True):
             if report.failures:
@@ -98,3 +113,6 @@ def _save_failures(job: Job, cases: list[Case], reports: list[Report], tracker: 
         failures.append(f"Configs that repeat this are in {folder}.")
     tracker.text("failures.txt", "\n".join(failures))
     raise RunError("\n".join(failures))
+
+
+TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "node"), options=Options)

@@ -1,9 +1,15 @@
-"""task=predict: labels the examples in a file, or one typed as `prompt=`."""
+"""Label the examples in a file.
+
+checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
+input=FILE          the examples; or prompt=TEXT for one
+output=FILE         by default, the terminal
+"""
 
 from pathlib import Path
 
 from ops.base.errors import InputError
 from runner.base.console import note, show_compiling
+from runner.config.task import Task
 from runner.data import predictions
 from runner.jobs.job import Job
 from runner.jobs.models import required_checkpoint, trained_model
@@ -25,3 +31,6 @@ def run(job: Job, result: Result) -> None:
     predictions.write(output, unlabelled, model.predict_examples(unlabelled.examples))
     if output:
         note(f"Wrote predictions for {unlabelled.examples.count:,} examples to {output}.")
+
+
+TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "input", "prompt", "output", "node"))

@@ -1,15 +1,27 @@
-"""task=profile: the time, arithmetic and memory of each node in a training step."""
+"""Time each node.
+
+node=PATH           show only this node or block
+profile.repeats=N   also profile.source=true, which prints the generated kernels
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ops.network.network import Network, NodeProfile
 from runner.base.console import print_table, say, show_compiling
+from runner.config.task import Task
+from runner.isolation.config import ProfileConfig
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
 
 COLUMNS = ("node", "op", "forward ms", "backward ms", "share", "GFLOP/s", "memory MB")
+
+
+@dataclass(frozen=True)
+class Options:
+    profile: ProfileConfig = field(default_factory=ProfileConfig)
 
 
 def run(job: Job, result: Result) -> None:
@@ -20,12 +32,12 @@ def run(job: Job, result: Result) -> None:
     shown = model.graph.under(config.node, "node") if config.node else nodes
     batch = first_batch(config, model, dataset)
     network = Network(nodes, model.parameters, threads=config.threads, seed=config.seed)
-    profiles = network.profile(batch, config.profile.repeats)
+    profiles = network.profile(batch, config.options.profile.repeats)
 
     whole = list(profiles.values())
     rows = [[node.path, node.op.name, *_figures([profiles[node.path]], whole)] for node in shown]
     rows.append(["whole model", "", *_figures(whole, whole)])
-    if config.profile.source:
+    if config.options.profile.source:
         for node in shown:
             for name, source in network.sources(node.path).items():
                 say(f"# {node.path}: {name}\n{source}")
@@ -54,3 +66,6 @@ def _figures(profiles: Sequence[NodeProfile], whole: Sequence[NodeProfile]) -> l
         f"{flops / seconds / 1e9:.1f}" if flops and seconds else "-",
         f"{sum(p.bytes for p in profiles) / 1e6:.2f}",
     ]
+
+
+TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "node"), options=Options)

@@ -1,9 +1,13 @@
-"""task=sync: send MLflow what it missed."""
+"""Send MLflow what it missed.
+
+input=FOLDER        a run, or a folder of runs; by default, all under this folder
+"""
 
 from pathlib import Path
 
 from ops.base.errors import InputError, RunError
 from runner.base.secrets import without_credentials
+from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.store.results import Result
 from runner.tracking import store
@@ -40,3 +44,6 @@ def run(job: Job, result: Result) -> None:
         print(f"No run under {named or 'this folder'} has anything left to send to {public}.")
     for uri in sorted(elsewhere):
         print(f"Some runs are waiting for another store. Send them with: {store.command_for('sync', uri)}")
+
+
+TASK = Task(run, reads=("input",))

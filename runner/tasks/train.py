@@ -1,4 +1,8 @@
-"""task=train: a new run, one that starts from `checkpoint=`, or one continued with `resume=`."""
+"""Train a model (the default).
+
+checkpoint=RUN      start a new run from these weights
+resume=RUN          continue a run; with -m, a sweep
+"""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -6,6 +10,7 @@ from pathlib import Path
 from ops.base.errors import InputError, RunError
 from runner.base.console import say
 from runner.config.locate import is_run_id
+from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.store.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
 from runner.store.folder import RunFolder, claim
@@ -73,3 +78,6 @@ def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:
     if resumed.is_dir():
         folder.latest = folder.path / saved.path.relative_to(resumed)
     return saved
+
+
+TASK = Task(run, reads=("model", "data", "batching", "optimizer", "schedule", "trainer", "checkpoint", "resume"))

@@ -1,13 +1,24 @@
-"""task=ui: open MLflow's dashboard on the store that runs are logged to."""
+"""Open the MLflow dashboard.
+
+ui.port=N           by default, the first that is free
+"""
 
 import contextlib
 import signal
+from dataclasses import dataclass, field
 
 from ops.base.errors import InputError, RunError
 from runner.base.secrets import without_credentials
+from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.store.results import Result
 from runner.tracking import dashboard, store
+from runner.tracking.config import UiConfig
+
+
+@dataclass(frozen=True)
+class Options:
+    ui: UiConfig = field(default_factory=UiConfig)
 
 
 def run(job: Job, result: Result) -> None:
@@ -18,7 +29,7 @@ def run(job: Job, result: Result) -> None:
             f"there are no runs to show, as {file} doesn't exist. Train a model in this folder first, "
             "or name the store with tracking.uri=."
         )
-    port = None if store.is_server(address) else dashboard.free_port(job.config.ui.port)
+    port = None if store.is_server(address) else dashboard.free_port(job.config.options.ui.port)
     try:
         experiment = dashboard.experiment_to_show(address, job.config.tracking.experiment)
     except InputError:
@@ -41,3 +52,6 @@ def run(job: Job, result: Result) -> None:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+TASK = Task(run, reads=(), options=Options)

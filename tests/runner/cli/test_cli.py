@@ -21,7 +21,7 @@ def stored(outcome):
 
 def test_help_lists_everything_and_loads_nothing_heavy(tmp_path):
     write_tiny(tmp_path, "broken", "a: [")
-    script = "import sys; from runner.cli import main; main(['--help']); assert not {'numpy', 'hydra'} & {*sys.modules}"
+    script = "import sys; from runner.cli import main; main(['--help']); assert not {'numpy', 'yaml'} & {*sys.modules}"
     text = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert all(word in text for word in [*TASKS, "lstm_char", "My tiny model.", "broken", "checkpoint="])
 
@@ -36,7 +36,8 @@ def test_a_run_writes_its_result_and_config(run_cli, tmp_path):
     assert outcome.status == 0 and outcome.folder == tmp_path / "my runs/é 3"
     assert outcome.result["status"] == "finished" and outcome.result["steps"] == 6
     assert outcome.result["metrics"]["valid/loss"] > 0 and outcome.result["items_per_s"] > 0
-    assert stored(outcome) == yaml.safe_load(run_cli(*TINY, "seed=3", "--cfg", "job").output)
+    shown = yaml.safe_load(run_cli(*TINY, "seed=3", "--cfg", "job").output)
+    assert stored(outcome).items() <= shown.items() and shown["length"] == 500  # it has the keys of other tasks too
 
 
 def test_runs_in_the_same_second_get_their_own_folders(tmp_path):
@@ -61,7 +62,7 @@ def test_a_stored_config_is_not_interpolated_and_loads_no_plugin(run_cli, tmp_pa
     run_cli(*TINY, "name=${oc.env:HOME}", "plugins=[mine.py]")
     (tmp_path / "loaded").unlink()
     (tmp_path / "mine.py").write_text("open('loaded', 'w').close()  # edited, so it would run again")
-    scored = run_cli("task=evaluate", "checkpoint=last", "data.seed=0", "length=${seed}", "seed=4")
+    scored = run_cli("task=sample", "checkpoint=last", "length=${seed}", "seed=4")
     assert scored.status == 0 and (stored(scored)["name"], stored(scored)["length"]) == ("${oc.env:HOME}", 4)
     assert not (tmp_path / "loaded").exists()
 

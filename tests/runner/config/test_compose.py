@@ -5,6 +5,7 @@ from runner.base.paths import list_configs
 from runner.config.arguments import parse_arguments
 from runner.config.compose import compose
 from runner.config.files import Library
+from runner.tasks import TASKS
 from tests.tiny import EXPERIMENT, write_tiny
 
 
@@ -16,7 +17,7 @@ def config(tmp_path, monkeypatch):
         if mine is not None:
             write_tiny(tmp_path, "mine", mine)
             words = ("+experiment=mine", *words)
-        return compose(Library(), parse_arguments(list(words))).config()
+        return compose(Library(), parse_arguments(list(words))).config(TASKS)
 
     return build
 
