@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.cells.expression import FUNCTIONS, LINKS, Expression, convert, names_in, parse_syntax, walk
+from ops.cells.expression import LINKS, Expression, convert, names_in, parse_syntax, walk
 
 KEYS = ("state", "matrices", "vectors", "equations")
 MAX_OPERATIONS = 1000
@@ -137,7 +137,7 @@ def _names(cell: str, key: str, raw: Any) -> tuple[str, ...]:
     for name in raw:
         if not isinstance(name, str) or not name.isidentifier():
             raise InputError(f"cell {cell!r}: {name!r} is not a name. Use letters, digits and underscores.", key)
-        if keyword.iskeyword(name) or name in ("x", *LINKS, *FUNCTIONS):
+        if keyword.iskeyword(name) or name in ("x", *LINKS):
             raise InputError(f"cell {cell!r}: the name {name!r} is reserved. Choose another.", key)
     if len(set(raw)) < len(raw):
         raise InputError(f"cell {cell!r} repeats a name in {key}.", key)

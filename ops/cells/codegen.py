@@ -2,28 +2,11 @@
 
 from dataclasses import dataclass
 
+from ops.cells.functions import FUNCTIONS
 from ops.cells.stages import Block, Fused
 from ops.cells.terms import Place, Term, ancestry
 
-TEMPLATES = {
-    "add": "{} + {}",
-    "subtract": "{} - {}",
-    "multiply": "{} * {}",
-    "divide": "{} / {}",
-    "negate": "-{}",
-    "abs": "absolute({})",
-    "min": "minimum({}, {})",
-    "max": "maximum({}, {})",
-    "above": "above({}, {})",
-    **{name: name + "({})" for name in ("sigmoid", "tanh", "relu", "exp", "log", "sqrt", "softplus")},
-}
-SLOW = ("sigmoid", "tanh", "exp", "log", "sqrt", "softplus", "divide")
-HEADER = """\
-from ops.runtime.cpu import LANES
-from ops.runtime.lanes import absolute, add_to, keep, load, put, share, splat, sqrt, store
-from ops.kernels.maths import above, exp, log, maximum, minimum, relu, sigmoid, softplus, tanh
-
-"""
+HEADER = "from ops.kernels.maths import *\nfrom ops.runtime.lanes import *\n\n"
 
 
 @dataclass(frozen=True)
@@ -57,10 +40,10 @@ def generate(name: str, stage: Fused, block: Block) -> Source:
         elif term.op == "vector":
             value = f"load({argument('vector', term.detail)}, 0, column)"
         else:
-            value = TEMPLATES[term.op].format(*(names[each] for each in term.arguments))
+            value = FUNCTIONS[term.op].code.format(*(names[each] for each in term.arguments))
         names[term] = f"t{len(names)}"
         lines.append(f"{names[term]} = {value}")
-        cycles += 10 if term.op in SLOW else 2 if term in stage.loads else 1
+        cycles += 2 if term in stage.loads else FUNCTIONS[term.op].cycles if term.arguments else 1
     # Stores come last, as one may overwrite a value that was loaded above.
     for term, place, mode in stage.stores:
         value = f"keep({names[term]}, width - column, 0.0)"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ops.cells.functions import FUNCTIONS
 from ops.cells.terms import Term, Terms, ancestry
 
 
@@ -22,7 +23,7 @@ class Symbol:
     def __add__(self, other: Symbol) -> Symbol:
         return self("add", other)
 
-    def __sub__(self, other: Symbol) -> Symbol:
+    def __sub__(self, other: Symbol | float) -> Symbol:
         return self("subtract", other)
 
     def __rsub__(self, number: float) -> Symbol:
@@ -38,31 +39,6 @@ class Symbol:
         return self("negate")
 
 
-def _to_the_greater(d: Symbol, a: Symbol, b: Symbol) -> tuple[Symbol, Symbol]:
-    """A tie splits the gradient, as in PyTorch."""
-    lead = a("above", b) - b("above", a)
-    return (d + d * lead) * 0.5, (d - d * lead) * 0.5
-
-
-# From the gradient d of a result y, and the arguments, the gradient of each argument.
-RULES: dict[str, Callable[..., Sequence[Symbol]]] = {
-    "add": lambda d, y, a, b: (d, d),
-    "subtract": lambda d, y, a, b: (d, -d),
-    "multiply": lambda d, y, a, b: (d * b, d * a),
-    "divide": lambda d, y, a, b: (d / b, -(d / b * y)),
-    "negate": lambda d, y, a: (-d,),
-    "sigmoid": lambda d, y, a: (d * y * (1 - y),),
-    "tanh": lambda d, y, a: (d * (1 - y * y),),
-    "relu": lambda d, y, a: (d * y("above", 0),),
-    "exp": lambda d, y, a: (d * y,),
-    "log": lambda d, y, a: (d / a,),
-    "sqrt": lambda d, y, a: (d * 0.5 / y,),
-    "abs": lambda d, y, a: (d * (a("above", 0) - (-a)("above", 0)),),
-    "softplus": lambda d, y, a: (d * a("sigmoid"),),
-    "max": lambda d, y, a, b: _to_the_greater(d, a, b),
-    "min": lambda d, y, a, b: _to_the_greater(d, b, a),
-    "layer_norm": lambda d, y, a: (d("layer_norm_backward", a),),
-}
 OPPOSITES = {"sum": "spread", "spread": "sum"}
 
 
@@ -86,10 +62,14 @@ def differentiate(terms: Terms, seeds: Sequence[tuple[Term, Term]]) -> dict[Term
         first = term.arguments[0]
         if term.op == "product":
             products.setdefault(first, []).append(term)
+        elif term.op == "layer_norm":
+            add(first, terms.apply("layer_norm_backward", gradients[term], first))
         elif term.op in OPPOSITES:
             add(first, terms.across(OPPOSITES[term.op], gradients[term], first.space))
         else:
             symbols = (Symbol(terms, each) for each in (gradients[term], term, *term.arguments))
-            for argument, part in zip(term.arguments, RULES[term.op](*symbols), strict=True):
+            rule = FUNCTIONS[term.op].derivative
+            assert rule is not None
+            for argument, part in zip(term.arguments, rule(*symbols), strict=True):
                 add(argument, part.term)
     return gradients

@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ops.base.errors import InputError, suggest
+from ops.cells.functions import FUNCTIONS
 
 MAX_CHARACTERS = 2000  # of one expression
 MAX_DEPTH = 150  # of nesting, with the equations that it names written out
 
 OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
-FUNCTIONS = {
-    **dict.fromkeys(["sigmoid", "tanh", "relu", "exp", "log", "sqrt", "abs", "softplus", "layer_norm", "sum"], 1),
-    **dict.fromkeys(["min", "max"], 2),
-}
+ARITIES = {"layer_norm": 1, "sum": 1} | {name: f.arity for name, f in FUNCTIONS.items() if f.callable_by_name}
 LINKS = ("prev", "left", "right", "child")
 
 
@@ -111,10 +109,10 @@ def convert(
         case ast.UnaryOp(op=ast.UAdd()):
             return inner(tree.operand)
         case ast.Call(func=ast.Name(id=name), keywords=[]):
-            if name not in FUNCTIONS:
-                raise InputError(f"there is no function {name!r}.{suggest(name, FUNCTIONS)}")
-            if len(tree.args) != FUNCTIONS[name]:
-                raise InputError(f"{name} takes {FUNCTIONS[name]} argument(s), not {len(tree.args)}.")
+            if name not in ARITIES:
+                raise InputError(f"there is no function {name!r}.{suggest(name, ARITIES)}")
+            if len(tree.args) != ARITIES[name]:
+                raise InputError(f"{name} takes {ARITIES[name]} argument(s), not {len(tree.args)}.")
             arguments = tuple(map(inner, tree.args))
             if name == "sum" and not arguments[0].per_child:
                 raise InputError("sum adds over a node's children, so its argument must read child.STATE.")

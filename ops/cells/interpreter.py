@@ -1,37 +1,17 @@
 """Equations in plain float64 NumPy: the reference that the compiler is tested against."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.cells.expression import LINKS, Expression, walk
+from ops.cells.functions import FUNCTIONS
 from ops.kernels.rows import NORM_EPSILON
 
 
 def _layer_norm(v: Array) -> Array:
     return (v - v.mean(-1, keepdims=True)) / np.sqrt(v.var(-1, keepdims=True) + NORM_EPSILON)
-
-
-FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": np.divide,
-    "negate": np.negative,
-    "sigmoid": lambda v: np.exp(-np.logaddexp(0, -v)),
-    "tanh": np.tanh,
-    "relu": lambda v: np.maximum(v, 0),
-    "exp": np.exp,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "softplus": lambda v: np.logaddexp(0, v),
-    "min": np.minimum,
-    "max": np.maximum,
-    "layer_norm": _layer_norm,
-    "sum": lambda v: v.sum(0),
-}
 
 
 class Interpreter:
@@ -55,7 +35,9 @@ class Interpreter:
                 elif op == "product":
                     matrix = self.weights.get(name, np.zeros((self.size, arguments[0].shape[-1])))
                     value = (arguments[0] + np.zeros(matrix.shape[1])) @ matrix.T
+                elif op in ("sum", "layer_norm"):
+                    value = arguments[0].sum(0) if op == "sum" else _layer_norm(arguments[0])
                 else:
-                    value = FUNCTIONS[op](*arguments)
+                    value = FUNCTIONS[op].reference(*arguments)
                 values[expression] = value
         return [values[result] + np.zeros(self.size) for result in self.results]

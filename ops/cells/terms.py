@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops.cells.interpreter import FUNCTIONS
+from ops.cells.functions import FUNCTIONS
 
 # These read more than their own row and column, so a fused loop can't compute them.
 BARRIERS = ("product", "back_product", "layer_norm", "layer_norm_backward", "sum", "spread")
@@ -67,7 +67,7 @@ class Terms:
         last = arguments[-1]
         if op in FUNCTIONS and all(a.op == "number" for a in arguments):
             with np.errstate(all="ignore"):
-                value = FUNCTIONS[op](*(np.array([a.detail]) for a in arguments)).item()
+                value = FUNCTIONS[op].reference(*(np.array([a.detail]) for a in arguments)).item()
             if abs(value) < 3e38:
                 return self.number(value, space)
         if (op == "add" and first.is_number(0)) or (op == "multiply" and (first.is_number(1) or last.is_number(0))):

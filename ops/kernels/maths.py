@@ -9,6 +9,8 @@ LN2_HIGH = 355 / 512  # has few bits, so that its multiples are exact
 LN2_LOW = LN2 - LN2_HIGH
 ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, and leaves the biased exponent in the low bits
 INFINITY, NAN, SMALLEST = math.inf, math.nan, 2.0**-126
+ERF_LIMIT = 3.92  # beyond it, erf rounds to 1
+NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 SMALLEST_EPS = 1e-37  # kernels take much less than this as zero
 
 
@@ -87,3 +89,45 @@ def minimum(a: Vector, b: Vector) -> Vector:
 def above(a: Vector, b: Vector) -> Vector:
     """1 where a > b, else 0."""
     return if_less(b, a, 1.0, 0.0)
+
+
+@inline
+def power(a: Vector, b: Vector) -> Vector:
+    """NaN for a negative `a`. Whole exponents that are written as numbers become multiplies, and never get here."""
+    return if_less(absolute(b), SMALLEST, 1.0, exp(b * log(a)))
+
+
+@inline
+def erf_over_x(z: Vector) -> Vector:
+    """erf(x) / x from z = x * x, up to ERF_LIMIT: a minimax fit, within 2e-8."""
+    top = 1.12837915 + z * (
+        0.190407267 + z * (0.0527488329 + z * (0.00376565252 + z * (0.000284883734 + z * 2.05008373e-06)))
+    )
+    bottom = 1.0 + z * (0.502076788 + z * (0.114109446 + z * (0.0149692874 + z * (0.00116254454 + z * 3.80917313e-05))))
+    return top / bottom
+
+
+@inline
+def erf(x: Vector) -> Vector:
+    x = clamp(x, -ERF_LIMIT, ERF_LIMIT)
+    return clamp(x * erf_over_x(x * x), -1.0, 1.0)
+
+
+@inline
+def normal_cdf(x: Vector) -> Vector:
+    """Within an absolute 2e-7."""
+    inside = 0.5 + x * (0.5 / ROOT2) * erf_over_x(x * x * 0.5)
+    return if_less(x, -ERF_LIMIT * ROOT2, 0.0, if_less(ERF_LIMIT * ROOT2, x, 1.0, inside))
+
+
+@inline
+def gelu_exact(x: Vector) -> Vector:
+    return x * normal_cdf(x)
+
+
+@inline
+def gelu_slope(x: Vector) -> Vector:
+    """One exponential serves the density and the tail (a classic five-term fit, within 1e-7)."""
+    density, t = exp(x * x * -0.5) * NORMAL_PEAK, 1.0 / (1.0 + 0.2316419 * absolute(x))
+    tail = density * t * (0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+    return if_less(x, 0.0, tail, 1.0 - tail) + x * density

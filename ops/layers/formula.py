@@ -21,13 +21,14 @@ from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 
-Activation = Literal["none", "sigmoid", "tanh", "relu", "softplus", "gelu", "silu"]
+Activation = Literal["none", "sigmoid", "tanh", "relu", "softplus", "gelu", "gelu_exact", "silu"]
 ACTIVATIONS = {
     "sigmoid": "sigmoid(x)",
     "tanh": "tanh(x)",
     "relu": "relu(x)",
     "softplus": "softplus(x)",
     "gelu": "x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x))",
+    "gelu_exact": "gelu_exact(x)",
     "silu": "x * sigmoid(x)",
 }
 MAX_INPUTS = 64
@@ -161,6 +162,10 @@ class Softplus(Elementwise, name="softplus"):
 
 class Gelu(Elementwise, name="gelu"):
     """The Gaussian error linear unit, in its tanh form."""
+
+
+class GeluExact(Elementwise, name="gelu_exact"):
+    """The Gaussian error linear unit: `x * (1 + erf(x / sqrt(2))) / 2`."""
 
 
 class Silu(Elementwise, name="silu"):

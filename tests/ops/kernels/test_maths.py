@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,9 @@ from tests.ops.harness import graph, reference, vectors
 SPAN = np.concatenate([np.linspace(-30, 30, 60001), np.geomspace(1e-30, 80, 2000), -np.geomspace(1e-30, 80, 2000)])
 
 
-@pytest.mark.parametrize("text", ["tanh(x)", "sigmoid(x)", "exp(x)", "log(x)", "softplus(x)", "relu(x)", "max(x, 1)"])
+@pytest.mark.parametrize(
+    "text", ["tanh(x)", "sigmoid(x)", "exp(x)", "log(x)", "softplus(x)", "relu(x)", "erf(x)", "max(x, 1)"]
+)
 def test_relative_error_infinities_and_nan(text):
     x = np.append(SPAN, [np.nan, np.inf, -np.inf, 0, 1e30, -1e30]).astype(np.float32)[None]
     nodes, layouts = (
@@ -18,3 +22,15 @@ def test_relative_error_infinities_and_nan(text):
     network = Network(nodes, {})
     network.forward(Batch({"x": x}, layouts))
     np.testing.assert_allclose(network.value("f"), reference(nodes, {"x": x.astype(float)}, layouts)["f"], rtol=1e-6)
+
+
+def test_the_exact_gelu_and_its_slope():
+    x = np.append(SPAN, [1e15, -1e15]).astype(np.float32)[None]
+    network = Network(graph({"x": vectors(EXAMPLE, x.size)}, f=("gelu_exact", "x", {})), {}, input_gradients=True)
+    network.forward(Batch({"x": x}, {"example": Layout.flat(1)}))
+    network.backward({"f": 1.0})
+    exact = x.astype(float)
+    share = np.vectorize(math.erfc)(-exact / math.sqrt(2)) / 2
+    assert (np.abs(network.value("f") - exact * share) <= 4e-7 * np.abs(exact)).all()
+    slope = share + exact * np.exp(-exact * exact / 2) / math.sqrt(2 * math.pi)
+    np.testing.assert_allclose(network.gradient("x"), slope, rtol=0, atol=1e-6)
