@@ -1,4 +1,7 @@
-"""Optimiser kernels. Row `i` of a gradient is for the weight's row `rows[i]`, and is cleared once it is read."""
+"""Optimiser kernels. Row `i` of a gradient is for the weight's row `rows[i]`, and is cleared once it is read.
+
+`weight` and its moments are [R, N], `gradient` is [at most R, N], and `factors` holds what changes with each step.
+"""
 
 import math
 from collections.abc import Callable
@@ -56,10 +59,10 @@ def blend(moment: Array, row: int, column: int, kept: float, new: Vector) -> Vec
 
 
 def sgd(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array,
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, lr_factor: float,
     velocity: Array, momentum: float, nesterov: int, decay: float,
 ) -> None:  # fmt: skip
-    rate, scale = factors[RATE], factors[CLIP]
+    rate, scale = factors[RATE] * lr_factor, factors[CLIP]
     for index in rows_to_update(work, factors):
         row = rows[index]
         for column in columns(weight):
@@ -72,9 +75,17 @@ def sgd(
 
 
 def adagrad(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, squares: Array, eps: float, decay: float
+    work: Work,
+    weight: Array,
+    gradient: Array,
+    rows: Array,
+    factors: Array,
+    lr_factor: float,
+    squares: Array,
+    eps: float,
+    decay: float,
 ) -> None:
-    rate, scale = factors[RATE], factors[CLIP]
+    rate, scale = factors[RATE] * lr_factor, factors[CLIP]
     for index in rows_to_update(work, factors):
         row, later = rows[index], rows[min(index + 2, work.stop - 1)]
         for column in columns(weight):
@@ -86,10 +97,10 @@ def adagrad(
 
 
 def rmsprop(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array,
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, lr_factor: float,
     squares: Array, velocity: Array, alpha: float, momentum: float, eps: float, decay: float,
 ) -> None:  # fmt: skip
-    rate, scale = factors[RATE], factors[CLIP]
+    rate, scale = factors[RATE] * lr_factor, factors[CLIP]
     for index in rows_to_update(work, factors):
         row = rows[index]
         for column in columns(weight):
@@ -102,11 +113,11 @@ def rmsprop(
 
 
 def adam(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array,
+    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, lr_factor: float,
     mean: Array, squares: Array, beta1: float, beta2: float, eps: float, decay: float, decoupled_decay: float,
 ) -> None:  # fmt: skip
-    rate, scale = factors[RATE] / factors[MEAN_BIAS], factors[CLIP]
-    unbias, kept = 1 / math.sqrt(factors[SQUARES_BIAS]), 1 - factors[RATE] * decoupled_decay
+    rate, scale = factors[RATE] * lr_factor / factors[MEAN_BIAS], factors[CLIP]
+    unbias, kept = 1 / math.sqrt(factors[SQUARES_BIAS]), 1 - factors[RATE] * lr_factor * decoupled_decay
     for index in rows_to_update(work, factors):
         row = rows[index]
         for column in columns(weight):

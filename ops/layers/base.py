@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -62,6 +63,7 @@ class Op:
     name: ClassVar[str]
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs, a loss's target included
     mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or on chance
+    normalises_batch: ClassVar[bool] = False  # in training, it uses statistics of all the rows of a batch
     sees_padding: ClassVar[bool] = False  # it is handed padding rows, and must itself keep them out of its results
     weights_by_output: ClassVar[bool] = False  # row i of each weight serves output i alone, so rows can be reordered
 
@@ -85,6 +87,10 @@ class Op:
         """The state that it takes from one piece of a sequence to the next, and whether that grows with the rows."""
         return "nothing"
 
+    def longest(self) -> tuple[int, str] | None:
+        """The most rows that a sequence may have, with the option that sets it."""
+        return None
+
     def reads_tree(self) -> bool:
         """Whether it needs the parents of its last input's rows."""
         return False
@@ -100,6 +106,18 @@ class Op:
     def state_from(self) -> str | None:
         """For pictures: where a step's state comes from, such as "step before", if it runs along a sequence."""
         return None
+
+    def stacking(self) -> tuple[Literal["forward", "backward", "both"], int] | None:
+        """For pictures: its direction and layers, if it runs a cell along a sequence."""
+        return None
+
+    def headline(self) -> Sequence[str]:
+        """For pictures: the options that say what it is, shown by value alone."""
+        return ()
+
+    def attention_maps(self, inputs: Sequence[Array], weights: Mapping[str, Array], context: Context) -> list[Array]:
+        """For pictures: each sequence's `[heads, rows, source rows]` shares of attention, if it has any."""
+        return []
 
     def input_names(self, count: int) -> Sequence[str]:
         """For pictures: what its options call its inputs, where they tell them apart."""
@@ -127,6 +145,7 @@ class Loss(Op):
     """Reads scores and a `target`, and gives one loss for each row."""
 
     arity = (2, 2)
+    plain_target: ClassVar[bool] = False  # its target must not be standardised
     independent_classes: ClassVar[bool] = False  # each row's class is a draw from the softmax of its scores alone
     weight: float = option("This loss's share of the training objective.", default=1.0)
 
@@ -137,6 +156,17 @@ class Loss(Op):
     def count(self, target: Array) -> float:
         """What the summed loss is divided by, given the targets of the real rows."""
         return float(np.count_nonzero(labelled(target)))
+
+    def target_range(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    def quantile_levels(self) -> Sequence[float]:
+        """Those that its scores estimate."""
+        return ()
+
+    def is_likelihood(self) -> bool:
+        """Whether its mean is the mean negative log-probability of the targets, with nothing weighted or added."""
+        return False
 
     def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers"]:
         """What a prediction is, which decides the metrics that it gets. Flags are columns of 0 or 1."""

@@ -14,7 +14,7 @@ from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
-from ops.runtime.lanes import Work, columns, keep, load, put, share
+from ops.runtime.lanes import Work, columns, keep, load, put, share, splat, total
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,15 @@ class CrossEntropy(Loss, name="cross_entropy"):
     independent_classes = True
 
     class_weights: list[float] | None = option_by_class("A weight for each class, in the vocabulary's order.")
+    label_smoothing: float = option("The share of the target that is spread evenly over all classes.", default=0.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.label_smoothing < 1:
+            raise InputError("label_smoothing must be at least 0 and less than 1.", "label_smoothing")
+
+    def is_likelihood(self) -> bool:
+        return self.class_weights is None and not self.label_smoothing
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         scores = class_scores(inputs)
@@ -42,7 +51,8 @@ class CrossEntropy(Loss, name="cross_entropy"):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         scores, target = inputs
         chosen = target[:, None] == np.arange(scores.shape[1])
-        losses = -np.where(chosen, log_softmax(scores), 0.0) * (self.class_weights or 1.0)
+        wanted = chosen * (1 - self.label_smoothing) + (target[:, None] >= 0) * self.label_smoothing / scores.shape[1]
+        losses = -np.where(wanted > 0, wanted * log_softmax(scores), 0.0) * (self.class_weights or 1.0)
         return losses.sum(1, keepdims=True)
 
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
@@ -51,31 +61,56 @@ class CrossEntropy(Loss, name="cross_entropy"):
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         (x, target), out = inputs, plan.output()
         class_weights = np.array(self.class_weights or np.ones(x.width), np.float32)
-        # The exponentials, and their sum for each row.
-        saved = (target.data, class_weights, plan.matrix(x.rows.capacity, x.width), plan.matrix(x.rows.capacity, 1))
-        plan.call(cross_entropy, x.rows, out.data, x.data, *saved, cost=100 + x.width)
-        plan.on_backward(out, lambda d: plan.call(cross_entropy_backward, x.rows, *plan.gradient_to_put(x), d, *saved))
+        spread = plan.matrix(1, x.width)
+        spread[...] = class_weights * (self.label_smoothing / x.width)
+        wanted = (class_weights * np.float32(1 - self.label_smoothing), spread, float(spread.sum()))
+        saved = (target.data, *wanted, plan.matrix(x.rows.capacity, x.width), plan.matrix(x.rows.capacity, 1))
+        plan.call_by_row(cross_entropy, x.rows, out.data, x.data, *saved, cost=100 + x.width)
+        plan.on_backward(
+            out, lambda d: plan.call_by_row(cross_entropy_backward, x.rows, *plan.gradient_to_put(x), d, *saved)
+        )
         return out
 
 
+# A row's loss weighs its target's class by `own[C]`, and every class by `spread[1, C]`, whose sum is `spread_sum`.
+# `powers[R, C]` are the exponentials of the scores, and `sums[R, 1]` their sums.
+
+
 def cross_entropy(
-    work: Work, out: Array, x: Array, target: Array, class_weights: Array, powers: Array, sums: Array
+    work: Work,
+    out: Array,
+    x: Array,
+    target: Array,
+    own: Array,
+    spread: Array,
+    spread_sum: float,
+    powers: Array,
+    sums: Array,
 ) -> None:
     for row in share(work):
         label, out[row, 0] = target[row], 0.0
         if label >= 0:
             peak, sums[row, 0] = exponentiate(powers, x, row)
-            out[row, 0] = (math.log(sums[row, 0]) + (peak - x[row, label])) * class_weights[label]
+            out[row, 0] = (math.log(sums[row, 0]) + (peak - x[row, label])) * own[label]
+            if spread_sum:
+                below = splat(0.0)
+                for column in columns(x):
+                    below += (peak - load(x, row, column)) * load(spread, 0, column)
+                out[row, 0] += total(below) + math.log(sums[row, 0]) * spread_sum
 
 
 def cross_entropy_backward(
-    work: Work, d_x: Array, add: int, d_out: Array, target: Array, class_weights: Array, powers: Array, sums: Array
-) -> None:
+    work: Work, d_x: Array, add: int, d_out: Array,
+    target: Array, own: Array, spread: Array, spread_sum: float, powers: Array, sums: Array,
+) -> None:  # fmt: skip
     for row in share(work):
         label = target[row]
-        scale = d_out[row, 0] * class_weights[max(label, 0)]
+        scale = d_out[row, 0] * own[max(label, 0)]
+        whole = np.float32(scale + d_out[row, 0] * spread_sum)
         for column in columns(d_x):
-            change = load(powers, row, column) * (scale / sums[row, 0])
+            change = load(powers, row, column) * (whole / sums[row, 0])
+            if spread_sum:
+                change -= load(spread, 0, column) * d_out[row, 0]
             put(d_x, row, column, keep(change, d_x.shape[1] - column if label >= 0 else 0, 0.0), add)
         if label >= 0:
             d_x[row, label] -= scale

@@ -54,6 +54,9 @@ class Pool(Op, name="pool"):
     def reads_tree(self) -> bool:
         return self.mode == "root"
 
+    def headline(self) -> Sequence[str]:
+        return ("mode",)
+
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         x = sequences(inputs[0])
         if self.mode == "root" and not x.level.tree:

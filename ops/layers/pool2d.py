@@ -28,6 +28,9 @@ class Pool2d(Op, name="pool2d"):
     def __post_init__(self) -> None:
         at_least(self, 1, "kernel", "stride")
 
+    def headline(self) -> Sequence[str]:
+        return ("mode",)
+
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         return windowed(inputs[0], inputs[0].width, self.kernel, self.stride or self.kernel, 0)
 

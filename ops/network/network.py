@@ -11,14 +11,13 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.layers.base import Loss
+from ops.network.carry import Carry
 from ops.network.node import Node
 from ops.network.step import Step
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.plan import Plan
 from ops.plan.structure import Batch, Level, Shape
-from ops.plan.value import Carried
-from ops.runtime.buffers import matrix
 from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
@@ -48,13 +47,17 @@ class Network:
                     raise InputError(f"node {node.path!r} needs a weight {name!r} of shape {list(parameter.shape)}.")
         self._losses = [(node, node.op) for node in self.nodes.values() if isinstance(node.op, Loss)]
         self._capacities = {name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)}
-        self._lanes = 1
-        self._carried: dict[str, Carried] = {}
+        self._carry = Carry()
+        self._growing: dict[str, list[str]] = {}  # by level, the nodes whose state grows with each row
+        for node in self.nodes.values():
+            if node.op.carries() == "growing":
+                self._growing.setdefault(node.shape.level.name, []).append(node.path)
         self._steps: dict[bool, Step] = {}
         self._last: Step | None = None
 
     def prepare(self, batch: Batch, training: bool = False) -> None:
         """Compile and allocate for a batch, without running it."""
+        self._deepen(batch)
         step = self._step_for(batch, training)
         if training and self._losses:
             step.prepare_backward(tuple(node.path for node, _ in self._losses))
@@ -64,7 +67,7 @@ class Network:
         uses = [(n.weight_name(name), each.kind) for n in self.nodes.values() for name, each in n.parameters.items()]
         statistics = {name: self.weights[name].get() for name, kind in uses if kind == "statistic"}
         self.prepare(batch, training=True)
-        carried = [array for each in self._carried.values() for array in (each.known, *each.states.values())]
+        carried = [array for each in self._carry.by_node.values() for array in (each.known, *each.states.values())]
         before = [array.copy() for array in carried]
         self.accumulate([batch], 0)
         for array, values in zip(carried, before, strict=True):
@@ -75,6 +78,7 @@ class Network:
             self.weights[name].zero_gradient()
 
     def forward(self, batch: Batch, training: bool = False, step: int = 0) -> None:
+        self._deepen(batch)
         current = self._steps.get(training)
         if current is None or not current.holds_layouts(batch):
             current = self._step_for(batch, training)
@@ -109,28 +113,15 @@ class Network:
         return self._read(path, gradient=True)
 
     def state(self) -> dict[str, Array]:
-        """The state that recurrences carry from one window to the next."""
-        arrays = {}
-        for name, carried in self._carried.items():
-            if carried.known.any():
-                arrays[f"{name}/"] = carried.known.copy()
-                arrays |= {f"{name}/{state}": values.copy() for state, values in carried.states.items()}
-        return arrays
+        """The state that nodes carry from one window to the next."""
+        return self._carry.arrays()
 
     def set_state(self, arrays: Mapping[str, Array]) -> None:
         self._drop_steps()
-        self._lanes = max([self._lanes, *map(len, arrays.values())])
-        self._carried = {}
-        for key, values in arrays.items():
-            name, _, state = key.rpartition("/")
-            carried = self._carried.setdefault(name, Carried(np.zeros(self._lanes, np.int64)))
-            if state:
-                carried.states[state] = matrix(self._lanes, values.shape[1])
-            (carried.states[state] if state else carried.known)[: len(values)] = values
+        self._carry.assign(arrays)
 
     def reset_state(self) -> None:
-        for carried in self._carried.values():
-            carried.known[:] = 0
+        self._carry.reset()
 
     def release(self) -> None:
         """Free the plans and the carried state. The next batch makes a new plan."""
@@ -177,21 +168,24 @@ class Network:
         return self._last
 
     def _step_for(self, batch: Batch, training: bool) -> Step:
-        lanes, before = 0, dict(self._capacities)
+        before, carry = dict(self._capacities), self._carry
         for name, capacity in self._capacities.items():
             if (layout := batch.layouts.get(name)) is None:
                 raise InputError(f"the batch has no layout for the level {name!r}.")
             if layout.rows > capacity or not capacity:
                 self._capacities[name] = max(1, int(layout.rows * (HEADROOM if capacity else 1)))
                 self._drop_steps()
-            for carry in (layout.carry_in, layout.carry_out):
-                lanes = lanes if carry is None else max(lanes, int(carry.max(initial=-1)) + 1)
-        if lanes > self._lanes:
-            self._lanes = lanes
-            self.set_state(self.state())
+        if carry.widen(batch.layouts[name] for name in self._capacities):
+            self._drop_steps()
         if training not in self._steps:
             plan = Plan(
-                dict(self._capacities), self._lanes, self.threads, training, self._carried, self.input_gradients
+                dict(self._capacities),
+                carry.lanes,
+                carry.history,
+                self.threads,
+                training,
+                carry.by_node,
+                self.input_gradients,
             )
             plan.feed.random[0] = self.seed % 2**63
             try:
@@ -201,6 +195,11 @@ class Network:
                 self.set_state(self.state())
                 raise
         return self._steps[training]
+
+    def _deepen(self, batch: Batch) -> None:
+        for level, paths in self._growing.items():
+            if level in batch.layouts and self._carry.deepen(paths, batch.layouts[level]):
+                self._drop_steps()
 
     def _drop_steps(self) -> None:
         for step in self._steps.values():

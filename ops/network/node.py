@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ops.base.errors import InputError
 from ops.layers.base import Op, Parameter
 from ops.plan.initialisers import Init
 from ops.plan.structure import Shape
+
+
+@dataclass(frozen=True)
+class Rates:
+    """How the optimiser treats some weights. None leaves a setting as it is."""
+
+    lr_factor: float | None = None
+    weight_decay: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("lr_factor", "weight_decay"):
+            if not 0 <= (getattr(self, name) or 0) < math.inf:
+                raise InputError(f"{name} must be a finite number, 0 or more.", name)
 
 
 @dataclass(frozen=True)
@@ -20,10 +35,12 @@ class Node:
     share: str | None = None  # the path that owns this node's weights
     frozen: bool = False
     init: Mapping[str, Init] = field(default_factory=dict)  # by parameter name, where the op's default is replaced
+    own: tuple[str, ...] = ()  # the parameters that it keeps to itself although it shares
+    rates: Rates = Rates()
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         return self.op.parameters(self.input_shapes)
 
     def weight_name(self, parameter: str) -> str:
-        return f"{self.share or self.path}.{parameter}"
+        return f"{self.share if self.share and parameter not in self.own else self.path}.{parameter}"

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import updates
-from ops.kernels.maths import SMALLEST_EPS
 from ops.kernels.rows import add_to_rows, fill_zero
 from ops.network.node import Node
+from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.calls import make_call
 from ops.plan.weights import Weight
@@ -21,38 +19,6 @@ from ops.runtime.cpu import LANES
 from ops.runtime.program import Program, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
-
-
-@dataclass(frozen=True)
-class OptimizerConfig:
-    name: Literal["sgd", "adam", "adamw", "adagrad", "rmsprop"] = "adam"
-    lr: float = 1e-3
-    momentum: float = 0.0  # sgd and rmsprop
-    nesterov: bool = False  # sgd
-    beta1: float = 0.9  # adam and adamw
-    beta2: float = 0.999
-    alpha: float = 0.99  # rmsprop
-    eps: float | None = None  # 1e-10 for adagrad, else 1e-8
-    weight_decay: float = 0.0
-
-    def __post_init__(self) -> None:
-        for name in ("lr", "weight_decay", "eps"):
-            if not 0 <= (getattr(self, name) or 0) < math.inf:
-                raise InputError(f"{name} must be a finite number, 0 or more.", name)
-        for name in ("momentum", "beta1", "beta2", "alpha"):
-            if not 0 <= getattr(self, name) < 1:
-                raise InputError(f"{name} must be at least 0 and less than 1.", name)
-        if self.eps is not None and self.eps < SMALLEST_EPS:
-            raise InputError(f"eps must be at least {SMALLEST_EPS}.", "eps")
-        if self.momentum and self.name not in ("sgd", "rmsprop"):
-            raise InputError(f"{self.name} has no momentum; it is for sgd and rmsprop.", "momentum")
-        if self.nesterov and not (self.name == "sgd" and self.momentum):
-            raise InputError("nesterov needs optimizer=sgd with a momentum.", "nesterov")
-
-    @property
-    def leaves_idle_rows(self) -> bool:
-        """Whether a row with no gradient stays exactly as it is, so that it can be skipped."""
-        return self.name in ("sgd", "adagrad") and not self.momentum and not self.weight_decay
 
 
 class Optimizer:
@@ -68,6 +34,7 @@ class Optimizer:
         self._moments: dict[str, tuple[Weight, Array]] = {}
         self._factors = np.zeros(updates.FACTORS, np.float64)
         kinds: dict[str, set[str]] = {}
+        rates = config.rates(nodes := list(nodes))
         for node in nodes:
             for name, parameter in node.parameters.items():
                 if not node.frozen and parameter.kind != "statistic":
@@ -78,7 +45,9 @@ class Optimizer:
             weight, touched = weights[name], weights[name].touched_span
             rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
             listing = (weight.place, weight.touched, touched, self._factors)
-            if weight.table and kinds[name] == {"table"} and config.leaves_idle_rows:
+            factor, decay = rates[name]
+            leaves_idle_rows = config.name in ("sgd", "adagrad") and not config.momentum and not decay
+            if weight.table and kinds[name] == {"table"} and leaves_idle_rows:
                 rows, gradient, entries = touched, weight.row_grads, weight.touched
                 forget.append(make_call(updates.forget_touched, touched, *listing, False, cost=0))
             elif weight.table:
@@ -88,12 +57,14 @@ class Optimizer:
             # One cost for both calls, so that they split alike and each row stays with one core.
             cost = UPDATE_CYCLES * padded(weight.data.shape[1]) // LANES
             measure.append(make_call(updates.add_squares, rows, gradient, squares, cost=cost))
-            kernel, extra = self._rule(name, weight)
-            update.append(make_call(kernel, rows, weight.data, gradient, entries, self._factors, *extra, cost=cost))
+            kernel, extra = self._rule(name, weight, decay)
+            update.append(
+                make_call(kernel, rows, weight.data, gradient, entries, self._factors, factor, *extra, cost=cost)
+            )
         finish = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
         self._program = Program([*measure, finish, *update, *forget], threads)
 
-    def _rule(self, name: str, weight: Weight) -> tuple[updates.Kernel, tuple[object, ...]]:
+    def _rule(self, name: str, weight: Weight, decay: float) -> tuple[updates.Kernel, tuple[object, ...]]:
         config = self.config
 
         def moment(kind: str, used: object = True) -> Array:
@@ -103,7 +74,7 @@ class Optimizer:
             values[...] = 0  # maps its memory now, rather than during the first steps
             return values
 
-        decay, momentum = float(config.weight_decay), float(config.momentum)
+        momentum = float(config.momentum)
         eps = float(config.eps or (1e-10 if config.name == "adagrad" else 1e-8))
         if config.name == "sgd":
             return updates.sgd, (moment("velocity", momentum), momentum, config.nesterov, decay)

@@ -63,6 +63,10 @@ class NodePlan:
     def call(self, kernel: Kernel, rows: Rows | Array, *arguments: Any, cost: int | None = None) -> None:
         self.add(make_call(kernel, rows.span if isinstance(rows, Rows) else rows, *arguments, cost=cost))
 
+    def call_by_row(self, kernel: Kernel, rows: Rows, *arguments: Any, cost: int | None = None) -> None:
+        """For a kernel in which each row of the results needs only that row of the operands, so it can be fused."""
+        self.add(replace(make_call(kernel, rows.span, *arguments, cost=cost), order="by_row"))
+
     def add_apart(self, call: Call, most_rows: int, most_terms: int) -> None:
         """Add a call whose threads may each take part of a sum into its first argument. See `ops.kernels.partials`."""
         out, pending = call.arguments[0], self.integers(3)

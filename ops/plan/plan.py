@@ -30,6 +30,7 @@ class Feed:
 class Plan:
     capacities: Mapping[str, int]  # rows, by level
     lanes: int  # of carried state
+    history: int  # rows for each lane, in a state that grows
     threads: int
     training: bool
     carried: dict[str, Carried]
@@ -55,7 +56,7 @@ class Plan:
         """From values whose gradients the caller will write."""
         self.tape.forget_gradients()
         self.backward.clear()
-        self.building: dict[str, list[Entry]] = self.backward
+        self.building = self.backward
         for value in dict.fromkeys(seeded):
             self.tape.give_gradient(value, self.memory.matrix(NO_NODE, value.rows.capacity, value.width))
         self.tape.replay()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.plan.levels import Rows
 
 
@@ -32,7 +33,20 @@ class Value:
 
 @dataclass
 class Carried:
-    """A recurrence's state between windows, for each lane; `known` is 0 where a lane has none yet."""
+    """A node's state between windows. Each matrix has the same number of rows for every lane."""
 
-    known: Array
+    known: Array  # for each lane, 0 until it has a state; a history counts its rows here
     states: dict[str, Array] = field(default_factory=dict)
+    grows: bool = False  # it holds every row so far
+
+    def ring(self, name: str, room: Array, depth: int) -> Array:
+        """The state of this name, moved into `room` if that gives each lane more rows."""
+        old, lanes = self.states.setdefault(name, room), len(self.known)
+        if old.shape[1] != room.shape[1] or (len(old) != len(room) and not self.grows):
+            raise InputError("the carried state is for a node of another size.")
+        if len(old) != len(room):
+            before = len(old) // lanes
+            for lane, count in enumerate(self.known.tolist()):
+                room[lane * depth :][:count] = old[lane * before :][:count]
+            self.states[name] = room
+        return self.states[name]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Call:
     arguments: Sequence[Any]
     cost: int  # rough cycles for each row, which decide how many threads share the call; 0 for one thread
     flops: int = 0  # of matrix multiplies, for each row
+    # `by_row`: each row of its results needs only that row of the values. `late`: only the optimiser needs them.
+    order: Literal["strict", "by_row", "late"] = "strict"
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,14 @@ from ops.plan import trees
 from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, ranges
 from runner.batching import fit, groups
 from runner.batching.config import BatchingConfig
+from runner.batching.lanes import Lanes, Pieces
 from runner.batching.table import table
-from runner.batching.windows import Window, Windows
+from runner.batching.windows import Windows
 from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
 BURST_BATCHES, BURST_BYTES = 16, 150_000
+LONGEST_EVALUATED = 64  # with no gradient to pass back, a longer stateful window gives the same scores for more memory
 
 
 class Batcher:
@@ -39,14 +41,17 @@ class Batcher:
         self.levels = [level for name, level in examples.levels.items() if name in used and level.parent]
         self._tops = [level for level in self.levels if level.parent == EXAMPLE]
         self.strategy = fit.choose(config, examples, nodes, self._tops)
+        fit.check_lengths(config, self.strategy, examples, nodes)
+        if self.strategy == "stateful" and not training:
+            self.config = replace(config, steps=min(config.steps, LONGEST_EVALUATED))
         # When each tree node is computed: at the transition that makes it, or with all others of its height.
         order = trees.post_order if self.strategy == "shift_reduce" else trees.heights
         forests = {level.name: fit.forest_of(examples, node, level) for node, level in fit.tree_readers(nodes)}
         self._steps = {name: order(parents).astype(np.int32) for name, parents in forests.items()}
-        self._planned: tuple[int, groups.Groups | Windows] | None = None
+        self._planned: tuple[int, groups.Groups | Lanes | Windows] | None = None
 
     def count(self, epoch: int) -> int:
-        if self.strategy != "stateful" and self.config.tokens is None:
+        if self.strategy not in ("stateful", "windows") and self.config.tokens is None:
             return -(-self.examples.count // self.config.size)
         return len(self._plan(epoch))
 
@@ -67,7 +72,9 @@ class Batcher:
     def largest(self) -> Batch:
         """A batch about as large as any, to size the buffers by."""
         plan = self._plan(0)
-        if isinstance(plan, Windows) or not self._tops:
+        if isinstance(plan, Windows):
+            return self._assemble(plan.largest(self.config.size))
+        if isinstance(plan, Lanes) or not self._tops:
             return self._assemble(plan[0] if len(plan) else np.arange(0))
         return self._assemble(groups.bucketed(self.config, self._lengths, None)[0] if len(plan) else np.arange(0))
 
@@ -78,23 +85,24 @@ class Batcher:
     def _lengths(self) -> Array:
         return sum((np.diff(self.examples.offsets[top.name]) for top in self._tops), np.zeros(self.examples.count, int))
 
-    def _plan(self, epoch: int) -> groups.Groups | Windows:
+    def _plan(self, epoch: int) -> groups.Groups | Lanes | Windows:
         if self._planned is None or (self._planned[0] != epoch and self.training):
             rng = np.random.default_rng([self.seed, epoch]) if self.training else None
-            if self.strategy == "stateful":
-                self._planned = epoch, Windows(self.config, self.examples.offsets[self._tops[0].name], rng)
+            if self.strategy in ("stateful", "windows"):
+                cutter = Lanes if self.strategy == "stateful" else Windows
+                self._planned = epoch, cutter(self.config, self.examples.offsets[self._tops[0].name], rng)
             elif self.strategy == "bucketed":
                 self._planned = epoch, groups.bucketed(self.config, self._lengths, rng)
             else:
                 self._planned = epoch, groups.shuffled(self.config, self.examples.count, rng)
         return self._planned[1]
 
-    def _assemble(self, chosen: Array | Window) -> Batch:
-        picked = chosen.examples if isinstance(chosen, Window) else chosen
+    def _assemble(self, chosen: Array | Pieces) -> Batch:
+        picked = chosen.examples if isinstance(chosen, Pieces) else chosen
         batch = Batch({}, {EXAMPLE.name: _flat(len(picked))}, {EXAMPLE.name: picked}, len(picked))
         for level in self.levels:
             assert level.parent is not None
-            if isinstance(chosen, Window) and level.parent == EXAMPLE:
+            if isinstance(chosen, Pieces) and level.parent == EXAMPLE:
                 layout = replace(Layout.packed(chosen.lengths), carry_in=chosen.carry_in, carry_out=chosen.carry_out)
                 origins = ranges(chosen.starts, chosen.lengths)
             else:

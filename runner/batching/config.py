@@ -5,15 +5,15 @@ from typing import Literal
 
 from ops.base.errors import InputError
 
-Strategy = Literal["auto", "rows", "stateful", "padded", "bucketed", "shift_reduce", "levels"]
+Strategy = Literal["auto", "rows", "stateful", "windows", "padded", "bucketed", "shift_reduce", "levels"]
 LARGEST = 2**31
 
 
 @dataclass(frozen=True)
 class BatchingConfig:
     strategy: Strategy = "auto"
-    size: int = 32  # examples, or lanes for stateful
-    steps: int = 64  # stateful: the length of a window
+    size: int = 32  # examples, windows, or lanes for stateful
+    steps: int = 64  # stateful and windows: the length of a window
     tokens: int | None = None  # bucketed: fill each batch up to this many tokens, in place of `size`
     noise: float = 0.2  # bucketed: lengths are sorted after each is changed by up to this share
     show: bool = False  # print the first batch's table

@@ -8,12 +8,13 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Loss
 from ops.network.node import Node
-from ops.plan.structure import Level
+from ops.plan.structure import EXAMPLE, Level
 from runner.batching.config import BatchingConfig, Strategy
 from runner.fields.examples import Examples
 
 KEY = "batching.strategy"
-LONG_SEQUENCE = 2000  # rows in the mean example, from which `auto` takes windows
+LONG_SEQUENCE = 2000  # rows in the mean example, from which `auto` carries the state between windows
+ENDLESS_SEQUENCE = 100_000  # and from which it refuses a cost that grows with the square
 
 
 def tree_readers(nodes: Sequence[Node]) -> list[tuple[Node, Level]]:
@@ -27,28 +28,62 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
     if config.tokens is not None:  # no other strategy takes a budget
         return "bucketed"
     if strategy == "auto":
-        long = len(tops) == 1 and examples.offsets[tops[0].name][-1] > LONG_SEQUENCE * examples.count
-        return "stateful" if long and _against_windows(nodes, tops) is None else best
+        mean = examples.offsets[tops[0].name][-1] / max(examples.count, 1) if len(tops) == 1 else 0
+        if mean > LONG_SEQUENCE and _against_cutting("stateful", nodes, tops) is None:
+            return "stateful"
+        if mean > ENDLESS_SEQUENCE and (node := _remembering_all(nodes, tops)):
+            raise InputError(
+                f"node {node.path!r} would attend to all {mean:,.0f} rows of a sequence at once. "
+                f"Use batching=windows, or batching={best} if that is meant.",
+                KEY,
+            )
+        return best
     if strategy == "rows" and tops:
         raise InputError(
             f"batching=rows is for examples of fixed size, but {tops[0].name!r} varies. Use batching={best}.", KEY
         )
     if strategy in ("shift_reduce", "levels") and not trees:
         raise InputError(f"batching={strategy} is for trees, and no node reads one. Use batching={best}.", KEY)
-    if strategy == "stateful" and (reason := _against_windows(nodes, tops)):
-        raise InputError(f"batching=stateful cuts sequences into windows, but {reason}. Use batching={best}.", KEY)
+    if strategy in ("stateful", "windows") and (reason := _against_cutting(strategy, nodes, tops)):
+        best = "windows" if _remembering_all(nodes, tops) and not _against_cutting("windows", nodes, tops) else best
+        raise InputError(f"batching={strategy} cuts sequences into windows, but {reason}. Use batching={best}.", KEY)
     return strategy
 
 
-def _against_windows(nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+def _against_cutting(strategy: Strategy, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
     if len(tops) != 1:
         return f"the model reads {len(tops)} sequences for each example, not one"
     for node in nodes:
-        if node.op.looks_ahead() and any(shape.level == tops[0] for shape in node.input_shapes):
+        whole = node.op.looks_ahead() if strategy == "stateful" else node.op.reads_tree()
+        if whole and any(shape.level == tops[0] for shape in node.input_shapes):
             return f"node {node.path!r} needs its whole sequence"
-        if isinstance(node.op, Loss) and node.shape.level.parent is None:
+        if isinstance(node.op, Loss) and node.input_shapes[-1].level.parent is None:
             return f"node {node.path!r} has one target for each whole example"
+    if strategy == "stateful" and (growing := _remembering_all(nodes, tops)):
+        return f"node {growing.path!r} would have to carry every earlier row, as it has no `window`"
     return None
+
+
+def _remembering_all(nodes: Sequence[Node], tops: Sequence[Level]) -> Node | None:
+    return next((node for node in nodes if node.op.carries() == "growing" and node.shape.level in tops), None)
+
+
+def check_lengths(config: BatchingConfig, strategy: Strategy, examples: Examples, nodes: Sequence[Node]) -> None:
+    """Before the first step, rather than when the batch comes."""
+    for node in nodes:
+        level = node.shape.level
+        if (limit := node.op.longest()) is None or level.name not in examples.offsets:
+            continue
+        lengths, top = np.diff(examples.offsets[level.name]), level.parent == EXAMPLE
+        most, option = limit
+        longest = min(lengths.max(initial=0), config.steps if strategy == "windows" and top else np.inf)
+        if longest > most:
+            place = examples.place(int(lengths.argmax())) if top else examples.source
+            cut = f", or cut it with batching=windows batching.steps={most}" if top else ""
+            raise InputError(
+                f"{place}: a sequence has {longest:,.0f} rows, and node {node.path!r} takes at most {most:,}. "
+                f"Raise model.nodes.{node.path}.{option}{cut}."
+            )
 
 
 def forest_of(examples: Examples, node: Node, level: Level) -> Array:

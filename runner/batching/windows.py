@@ -1,69 +1,37 @@
-"""Stateful batching: sequences laid end to end in lanes, and cut across into windows."""
+"""Sequences cut into windows that know nothing of each other."""
 
-import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import ranges
+from runner.batching import groups
 from runner.batching.config import BatchingConfig
-
-EVALUATION_PIECE = 4096  # a fixed length, so that scores don't depend on the batch size
-
-
-class Window(NamedTuple):
-    """Runs of rows, each from one example, with the lane that it continues and the lane that it ends, or -1."""
-
-    examples: Array
-    starts: Array
-    lengths: Array
-    carry_in: Array
-    carry_out: Array
+from runner.batching.lanes import Pieces
 
 
-class Windows(Sequence[Window]):
+class Windows(Sequence[Pieces]):
+    """Every row is in one window. Training moves the edges in each epoch, so that a row meets new contexts."""
+
     def __init__(self, config: BatchingConfig, offsets: Array, rng: np.random.Generator | None) -> None:
-        examples = np.flatnonzero(np.diff(offsets))
-        examples = examples if rng is None else rng.permutation(examples)
-        lengths = np.diff(offsets)[examples]
-        pieces = -(-lengths // EVALUATION_PIECE)
-        if rng is not None:  # with too few sequences to fill the lanes, long ones are cut
-            pieces = np.minimum(lengths * config.size // max(lengths.sum(), 1), lengths // config.steps)
-            pieces = np.maximum(pieces if len(examples) < config.size else 0 * pieces, 1)
-        owner, place = np.repeat(np.arange(len(examples)), pieces), ranges(0 * pieces, pieces)
-        first, last = (lengths[owner] * (place + end) // pieces[owner] for end in (0, 1))
-        lanes, begins = _fill_lanes(last - first, config.size)
-        order = np.lexsort((begins, lanes))
-        self._steps = config.steps
-        self._examples, self._starts = examples[owner][order], (offsets[examples][owner] + first)[order]
-        self._lanes, self._lengths = lanes[order], (last - first)[order]
-        self._count = int(-(-(begins + last - first).max(initial=0) // config.steps))
-        # On one axis, lane after lane, so that a window's pieces are found by bisection.
-        self._lane_origins = np.arange(lanes.max(initial=0) + 1) * self._count * config.steps
-        self._begins = self._lane_origins[self._lanes] + begins[order]
-        self._ends = self._begins + self._lengths
+        lengths, steps = np.diff(offsets), config.steps
+        early = 0 * lengths if rng is None else rng.integers(0, steps, len(lengths)) * (lengths > steps)
+        counts = -(-(lengths + early) // steps)
+        self._examples = owners = np.repeat(np.arange(len(lengths)), counts)
+        edges = ranges(0 * counts, counts) * steps - early[owners]
+        first, last = np.maximum(edges, 0), np.minimum(edges + steps, lengths[owners])
+        self._starts, self._lengths = offsets[owners] + first, last - first
+        self._groups = groups.shuffled(config, len(owners), rng)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._groups)
 
-    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
-        if index >= self._count:
-            raise IndexError(index)
-        opens = self._lane_origins + index * self._steps
-        first = self._ends.searchsorted(opens, "right")
-        pieces = ranges(first, self._begins.searchsorted(opens + self._steps) - first)
-        lanes, begins, ends = self._lanes[pieces], self._begins[pieces], self._ends[pieces]
-        low, high = np.maximum(begins, opens[lanes]), np.minimum(ends, opens[lanes] + self._steps)
-        carries = np.where(low > begins, lanes, -1), np.where(high < ends, lanes, -1)
-        return Window(self._examples[pieces], self._starts[pieces] + low - begins, high - low, *carries)
+    def __getitem__(self, index: int) -> Pieces:  # type: ignore[override]
+        return self._pieces(self._groups[index])
 
+    def largest(self, size: int) -> Pieces:
+        return self._pieces(np.argsort(-self._lengths, kind="stable")[:size])
 
-def _fill_lanes(lengths: Array, size: int) -> tuple[Array, Array]:
-    """Each piece goes to the lane that is free first; gives that lane, and when."""
-    free = [(0, lane) for lane in range(min(size, len(lengths)))]
-    lanes, begins = np.zeros((2, len(lengths)), np.int64)
-    for piece, length in enumerate(map(int, lengths)):
-        begins[piece], lanes[piece] = heapq.heapreplace(free, (free[0][0] + length, free[0][1]))
-    return lanes, begins
+    def _pieces(self, chosen: Array) -> Pieces:
+        return Pieces(self._examples[chosen], self._starts[chosen], self._lengths[chosen])

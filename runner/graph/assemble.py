@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.layers.base import Loss, Op
+from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import Shape
 from runner.base.options import parse
 from runner.graph.expand import Entry, Expansion, OpenCut
 from runner.graph.graph import BlockUse, Graph, WeightSource
-from runner.graph.inits import read_init
+from runner.graph.library import Library
 from runner.graph.options import Labels, OpMaker
+from runner.graph.sharing import with_weights
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys, check_size, given
 
 # `expanded` and `requires` are written by Graph.to_mapping, not by hand.
@@ -32,9 +33,10 @@ def assemble(model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labe
 
     stored = {path: _stored_block(block) for path, block in section("expanded").items()}
     requires = {op: plugin.name("a plug-in") for op, plugin in section("requires").items()}
-    expansion = Expansion(parts["nodes"], section("blocks"), stored, open_cut)
-    maker = OpMaker(fields, labels, section("cells"), requires, [*expansion.nodes, *expansion.blocks])
-    return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
+    with (library := Library()).citing():
+        expansion = Expansion(parts["nodes"], section("blocks"), stored, open_cut, library)
+        maker = OpMaker(fields, labels, section("cells"), requires, [*expansion.nodes, *expansion.blocks], library)
+        return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
 
 
 def _stored_block(block: Written) -> BlockUse:
@@ -48,7 +50,7 @@ def _stored_block(block: Written) -> BlockUse:
 class _Builder:
     def __init__(self, expansion: Expansion, maker: OpMaker, fields: Mapping[str, Shape]) -> None:
         self.expansion, self.entries, self.fields = expansion, expansion.nodes, fields
-        self.ops = {path: maker.make(entry) for path, entry in self.entries.items()}
+        self.maker, self.kinds = maker, {path: maker.kind(entry) for path, entry in self.entries.items()}
         self.nodes: dict[str, Node] = {}
 
     def build(self, outputs: Written | None) -> Graph:
@@ -60,11 +62,11 @@ class _Builder:
                 self._resolve(name, f"node {path!r} reads")
         inputs = {path: self._inputs(entry) for path, entry in self.entries.items()}
         for path in self._order(inputs):
-            self.nodes[path] = self._node(self.entries[path], self.ops[path], inputs[path])
+            self.nodes[path] = self._node(self.entries[path], inputs[path])
         # Entries are in an order where each owner comes before those that share it.
         for path, entry in self.entries.items():
             with about(f"node {path!r}"):
-                self.nodes[path] = self._with_weights(self.nodes[path], entry)
+                self.nodes[path] = with_weights(self.nodes[path], entry, self.nodes, self.expansion)
 
         read = {name: self.fields[name] for node in self.nodes.values() for name in node.inputs if name in self.fields}
         return Graph(self.nodes, read, self._outputs(outputs), self._blocks(), self._sources())
@@ -85,13 +87,13 @@ class _Builder:
         raise name.error(f"{subject} {name.value!r}, which doesn't exist.{hint}")
 
     def _inputs(self, entry: Entry) -> tuple[str, ...]:
-        op, subject = self.ops[entry.path], f"node {entry.path!r}"
+        op, subject = self.kinds[entry.path], f"node {entry.path!r}"
         names = [self._resolve(name, f"{subject} reads") for name in entry.inputs()]
         for name in names:
-            if isinstance(self.ops.get(name), Loss):
+            if name in self.kinds and issubclass(self.kinds[name], Loss):
                 message = f"{subject} reads the loss {name!r}. Losses are summed by their `weight`; no node reads one."
                 raise InputError(message, entry.key_of("input"))
-        is_loss, target = isinstance(op, Loss), given(entry.settings, "target")
+        is_loss, target = issubclass(op, Loss), given(entry.settings, "target")
         if is_loss and not target:
             raise InputError(f"{subject} needs a `target`, the field to predict.{suggest('', self.fields)}", entry.key)
         fewest, most = op.arity[0] - is_loss, None if op.arity[1] is None else op.arity[1] - is_loss
@@ -127,7 +129,15 @@ class _Builder:
                     trail[name] = iter(inputs[name])
         return list(done)
 
-    def _node(self, entry: Entry, op: Op, inputs: tuple[str, ...]) -> Node:
+    def _size_of(self, name: Written) -> int:
+        path = self._resolve(name, "it takes the size of")
+        shape = self.nodes[path].shape if path in self.nodes else self.fields.get(path)
+        if shape is None or shape.classes is not None:
+            raise name.error(f"{name.value}.size must name a value of numbers that comes before this node.")
+        return shape.width
+
+    def _node(self, entry: Entry, inputs: tuple[str, ...]) -> Node:
+        op = self.maker.make(entry, self._size_of)
         shapes = tuple(self.nodes[name].shape if name in self.nodes else self.fields[name] for name in inputs)
         try:
             shape = op.infer(shapes)
@@ -137,27 +147,6 @@ class _Builder:
             message = f"node {entry.path!r}: {error.message} (It reads {reads}.)"
             raise InputError(message, entry.key_of(error.key)) from None
         return Node(entry.path, op, inputs, shapes, shape)
-
-    def _with_weights(self, node: Node, entry: Entry) -> Node:
-        frozen_by = given(entry.settings, "frozen") or entry.handed_down.get("frozen")
-        frozen = bool(frozen_by and parse(bool, frozen_by.value, frozen_by.key))
-        own_init, blocks_init = given(entry.settings, "init"), entry.handed_down.get("init")
-        if entry.owner is None or (entry.twin and not node.parameters):
-            init = read_init(blocks_init, node.parameters, for_block=True) if blocks_init else {}
-            if own_init and not entry.twin:
-                init |= read_init(own_init, node.parameters)
-            return dataclasses.replace(node, frozen=frozen, init=init)
-
-        owner = self.nodes[entry.owner]
-        root = self.nodes[owner.share or owner.path]
-        _check_shareable(node, root, self.expansion.share_key(entry))
-        # What also reaches the owner, from a block's definition or a block around both, is the owner's business.
-        owners_keys = self.entries[entry.owner].weight_keys
-        if (init_by := own_init or (blocks_init if entry.twin else None)) and init_by.key not in owners_keys:
-            raise init_by.error(f"its weights belong to {root.path!r}, so set init there.")
-        if frozen_by and frozen != root.frozen and frozen_by.key not in owners_keys:
-            raise frozen_by.error(f"its weights belong to {root.path!r}, so set frozen there.")
-        return dataclasses.replace(node, share=root.path, frozen=root.frozen)
 
     def _outputs(self, outputs: Written | None) -> tuple[str, ...]:
         if outputs:
@@ -183,22 +172,9 @@ class _Builder:
         return blocks
 
     def _sources(self) -> dict[str, WeightSource]:
-        found = {path: given(entry.settings, "source") for path, entry in self.entries.items() if not entry.owner}
+        found = {
+            path: given(entry.settings, "source")
+            for path, entry in self.entries.items()
+            if not entry.owner or self.nodes[path].own
+        }
         return {path: parse(WeightSource, source.value, source.key) for path, source in found.items() if source}
-
-
-def _check_shareable(node: Node, owner: Node, key: str) -> None:
-    if not node.parameters:
-        raise InputError(f"{node.op.name} has no weights to share.", key)
-    for name, parameter in node.parameters.items():
-        if name not in owner.parameters:
-            has = ", ".join(owner.parameters) or "none"
-            raise InputError(
-                f"it needs a {name!r}, which {owner.path!r} has none of to share. The weights there: {has}.", key
-            )
-        if (shape := owner.parameters[name].shape) != parameter.shape:
-            raise InputError(
-                f"its {name} has shape {list(parameter.shape)}, but that of {owner.path!r}, which it shares, has "
-                f"{list(shape)}. Give both the same options, and inputs of the same size.",
-                key,
-            )

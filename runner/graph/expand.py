@@ -13,11 +13,14 @@ from ops.base.errors import InputError, suggest
 from runner.base.options import parse
 from runner.graph.blocks import Definition, read_definition
 from runner.graph.graph import BlockUse
+from runner.graph.library import Library
 from runner.graph.specs import (
     BLOCK_USE_KEYS,
     CUT_KEYS,
     MAX_BLOCK_DEPTH,
     MAX_NODES,
+    RATE_KEYS,
+    WEIGHT_KEYS,
     Scope,
     Written,
     check_keys,
@@ -26,7 +29,7 @@ from runner.graph.specs import (
     stale_options,
 )
 
-NOT_INHERITED = ("input", "target", "share", "frozen", "init", "source")
+NOT_INHERITED = ("input", "target", "share", "source", *WEIGHT_KEYS)
 # From a cut's path, key and settings, and whether it owns its weights, to the block that it stands for.
 OpenCut = Callable[[str, str, Mapping[str, Written], bool], Definition]
 
@@ -41,12 +44,12 @@ class Entry:
     layers: list[Written]
     within: tuple[str, ...] = ()  # the blocks around it
     twin: str | None = None  # its counterpart in the block that an enclosing block shares
-    handed_down: dict[str, Written] = field(default_factory=dict)  # `frozen` and `init` of the blocks around it
+    handed_down: dict[str, Written] = field(default_factory=dict)  # the WEIGHT_KEYS of the blocks around it
     # Filled in by expansion:
     settings: dict[str, Written] = field(default_factory=dict)
     changes: dict[str, list[Written]] = field(default_factory=dict)  # to inner nodes, by their names
     owner: str | None = None
-    weight_keys: set[str] = field(default_factory=set)  # of each `frozen` and `init` that reaches it, overruled or not
+    weight_keys: set[str] = field(default_factory=set)  # of each such setting that reaches it, overruled or not
 
     def inputs(self) -> list[Written]:
         setting = given(self.settings, "input")
@@ -62,13 +65,18 @@ class Entry:
 
 class Expansion:
     def __init__(
-        self, nodes: Written, blocks: Mapping[str, Written], stored: Mapping[str, BlockUse], open_cut: OpenCut
+        self,
+        nodes: Written,
+        blocks: Mapping[str, Written],
+        stored: Mapping[str, BlockUse],
+        open_cut: OpenCut,
+        library: Library,
     ) -> None:
         self.nodes: dict[str, Entry] = {}
         self.uses: dict[str, Entry] = {}
         self.blocks = dict(stored)
         self._definitions = {name: read_definition(name, block) for name, block in blocks.items()}
-        self._open_cut = open_cut
+        self._open_cut, self._library = open_cut, library
         self._pending: deque[Entry] = deque()
         self._seen: dict[str, int] = {}
 
@@ -133,10 +141,12 @@ class Expansion:
         if given(use.settings, "block"):
             definition = self._definition(use)
             subject = f"{use.path!r}, a use of block {definition.name!r},"
-            known = [*BLOCK_USE_KEYS, *definition.args]
+            known = [*BLOCK_USE_KEYS, *RATE_KEYS, *definition.args]
         else:
             definition = self._open_cut(use.path, use.key, use.settings, use.owner is None)
             subject, known = f"the cut {use.path!r}", list(CUT_KEYS)
+        keys = [key for key in WEIGHT_KEYS if key not in (*definition.args, *definition.nodes)]
+        use.handed_down = use.handed_down | {key: setting for key in keys if (setting := given(use.settings, key))}
         repeat = given(use.settings, "repeat")
         count = parse(int, repeat.value, repeat.key) if repeat else 0
         if repeat and not 1 <= count <= MAX_NODES:
@@ -157,8 +167,11 @@ class Expansion:
         setting = use.settings["block"]
         name = setting.name(f"the block of {use.path!r}")
         if name not in self._definitions:
-            hint = suggest(name, self._definitions) or " Define it under `blocks`."
-            raise setting.error(f"node {use.path!r} uses the block {name!r}, which doesn't exist.{hint}")
+            if (written := self._library.open("block", name)) is None:
+                hint = suggest(name, {*self._definitions, *self._library.names("block")})
+                where = "which doesn't exist under `blocks` or in conf/block/."
+                raise setting.error(f"node {use.path!r} uses the block {name!r}, {where}{hint}")
+            self._definitions[name] = read_definition(name, written)
         if len(use.within) >= MAX_BLOCK_DEPTH:
             cause = f"block {name!r} contains itself, so " if name in use.within else ""
             raise setting.error(f"{cause}blocks nest deeper than the limit of {MAX_BLOCK_DEPTH}.")
@@ -206,14 +219,12 @@ class Expansion:
     ) -> None:
         if name in use.settings:
             use.settings[name].entries(f"the change to node {use.path + '.' + name!r}")
-        own = {key: setting for key in ("frozen", "init") if (setting := given(use.settings, key))}
         twin = use.owner and f"{use.owner}.{name}"
         # Names in a change are read as if it were written in the block. Its `$arguments` are filled in already.
         inside = dataclasses.replace(layers[0].scope, args=None)
         layers = [*layers, *(dataclasses.replace(change, scope=inside) for change in use.changes.get(name, []))]
-        handed_down = use.handed_down | own
         path = f"{use.path}.{name}"
-        child = Entry(path, layers[0].key, layers, within, twin, handed_down, settings or {}, changes or {})
+        child = Entry(path, layers[0].key, layers, within, twin, use.handed_down, settings or {}, changes or {})
         child.weight_keys |= use.weight_keys
         self._add(child)
 
@@ -230,7 +241,7 @@ def _merge_layers(entry: Entry) -> None:
             for name in stale_options(entry.settings["op"].value, settings["op"].value):
                 entry.settings.pop(name, None)
         entry.settings |= settings
-        entry.weight_keys |= {settings[name].key for name in ("frozen", "init") if name in settings}
+        entry.weight_keys |= {settings[name].key for name in WEIGHT_KEYS if name in settings}
         for name, setting in settings.items():
             if isinstance(setting.value, dict):
                 entry.changes.setdefault(name, []).append(setting)

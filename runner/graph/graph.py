@@ -120,6 +120,7 @@ def describe(node: Node, cells: dict[str, Any]) -> dict[str, Any]:
         spec["share"] = node.share
     else:
         spec["frozen"] = node.frozen
+        spec |= {name: value for name, value in vars(node.rates).items() if value is not None}
     if node.init:
         spec["init"] = {name: dataclasses.asdict(init) for name, init in node.init.items()}
     return spec

@@ -1,8 +1,9 @@
-"""A node's settings become a typed op: options checked, `FIELD.classes` looked up, cells found."""
+"""A node's settings become a typed op: options checked, `FIELD.classes` and `NODE.size` looked up, cells found."""
 
 import dataclasses
+import re
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from ops.base.errors import InputError, suggest
@@ -11,12 +12,12 @@ from ops.layers import OPS
 from ops.layers.base import Op
 from ops.plan.structure import Shape
 from runner.base.options import field_types, parse
-from runner.base.paths import find_config, list_configs
-from runner.base.yaml_files import line_of, load_yaml
 from runner.graph.expand import Entry
+from runner.graph.library import Library
 from runner.graph.specs import NODE_KEYS, Written, about, given, option_names
 
 Labels = Mapping[str, Sequence[str]]
+SIZE_OF = re.compile(r"(?:(?P<times>\d{1,9}(?:\.\d+)?) *\* *)?(?P<name>.+)\.size")
 
 
 class OpMaker:
@@ -27,16 +28,24 @@ class OpMaker:
         cells: Mapping[str, Written],
         requires: Mapping[str, str],
         paths: list[str],
+        library: Library,
     ) -> None:
         self._fields, self._labels, self._requires, self._paths = fields, labels, requires, paths
-        self._cells = {name: _inline_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
+        self._library = library
+        self._cells = {name: _read_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
 
-    def make(self, entry: Entry) -> Op:
+    def kind(self, entry: Entry) -> type[Op]:
+        """The node's op, once its keys are known to suit it."""
         cls = self._class(entry)
         known = option_names(cls.name)
         for name, setting in entry.settings.items():
             if name not in known and name not in NODE_KEYS and setting.value is not None:
                 raise setting.error(f"node {entry.path!r} ({cls.name}) has no option {name!r}.{_hint(name, known)}")
+        return cls
+
+    def make(self, entry: Entry, size_of: Callable[[Written], int]) -> Op:
+        """`size_of` gives the width of the value that a name stands for."""
+        cls = self._class(entry)
         with about(f"node {entry.path!r}"):
             options, hints = {}, field_types(cast(Any, cls))
             for option in dataclasses.fields(cls):
@@ -44,7 +53,7 @@ class OpMaker:
                     setting = entry.settings[option.name]
                     if option.metadata.get("by_class") and isinstance(setting.value, dict):
                         setting = self._in_class_order(setting, given(entry.settings, "target"))
-                    options[option.name] = self._value(hints[option.name], setting)
+                    options[option.name] = self._value(hints[option.name], setting, size_of)
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
                     raise InputError(f"{cls.name} needs the option {option.name!r}. {doc}".strip(), entry.key)
@@ -72,11 +81,13 @@ class OpMaker:
             )
         raise setting.error(f"node {entry.path!r} has the op {name!r}, which doesn't exist.{suggest(name, OPS)}")
 
-    def _value(self, hint: Any, setting: Written) -> Any:
+    def _value(self, hint: Any, setting: Written, size_of: Callable[[Written], int]) -> Any:
         value, kinds = setting.value, (hint, *typing.get_args(hint))
         if Cell in kinds and not (value is None and type(None) in kinds):
             return value if isinstance(value, Cell) else self._cell(setting)
-        if int in kinds and isinstance(value, str) and "." in value and value.rpartition(".")[2].isalpha():
+        if int in kinds and isinstance(value, str) and (match := SIZE_OF.fullmatch(value)):
+            value = round(float(match["times"] or 1) * size_of(dataclasses.replace(setting, value=match["name"])))
+        elif int in kinds and isinstance(value, str) and "." in value and value.rpartition(".")[2].isalpha():
             value = self._classes(setting)
         return parse(hint, value, setting.key)
 
@@ -107,20 +118,14 @@ class OpMaker:
     def _cell(self, setting: Written) -> Cell:
         name = setting.name("cell")
         if name not in self._cells:
-            path = find_config("cell", name) if name in list_configs("cell") else None
-            if path is None:
-                hint = suggest(name, {*self._cells, *list_configs("cell")})
+            if (written := self._library.open("cell", name)) is None:
+                hint = suggest(name, {*self._cells, *self._library.names("cell")})
                 raise setting.error(f"there is no cell {name!r} under `cells` or in conf/cell/.{hint}")
-            mapping = load_yaml(path)
-            try:
-                self._cells[name] = Cell.from_mapping(name, mapping)
-            except InputError as error:
-                line = line_of(path, error.key) if error.key else None
-                raise InputError(f"{path}:{line or 1}: {error.message}") from None
+            self._cells[name] = _read_cell(name, written)
         return self._cells[name]
 
 
-def _inline_cell(name: str, cell: Written) -> Cell:
+def _read_cell(name: str, cell: Written) -> Cell:
     cell.entries(f"cell {name!r}")
     try:
         return Cell.from_mapping(name, cell.value)

@@ -45,7 +45,7 @@ def apply(model: dict[str, Any], dotted_rest: str, value: Any) -> None:
         _set(spec, name, value)
     elif isinstance(value, dict) and isinstance(nodes.get(name), dict):
         nodes[name] = dict(nodes[name])
-        for option in sorted(value, key=lambda option: option != "op"):
+        for option in sorted(value, key=lambda option: option not in ("op", "block")):
             _set(nodes[name], option, value[option])
     else:
         nodes[name] = value
@@ -59,6 +59,9 @@ def _existing(spec: dict[Any, Any], name: str) -> Any:
 def _set(spec: dict[str, Any], name: str, value: Any) -> None:
     if name == "op":
         for stale in stale_options(spec.get("op", value), value):
+            spec.pop(stale, None)
+    if name == "block" and value is not None and "op" in spec:
+        for stale in {"op", *stale_options(spec["op"], None)}:
             spec.pop(stale, None)
     spec.pop(SYNONYMS.get(name, ""), None)
     spec[name] = value

@@ -50,6 +50,7 @@ class Reuse:
                 owner = owners.setdefault((folder, node.share or node.path), here)
                 source = dataclasses.asdict(WeightSource(str(folder), node.path))
                 spec |= {"source": source, "frozen": mode == "freeze"} if owner == here else {"share": owner}
+                spec |= {"source": source} if node.own else {}
             nodes[names[node.path]] = Written(spec, f"{key}.{names[node.path]}", Scope())
         inputs = [names[name] for name in cut.fields]
         defaults = list(cut.fields) if set(cut.fields) <= set(trained.fields) else []

@@ -19,9 +19,11 @@ MAX_VALUE_DEPTH = 80
 MAX_MODEL_SIZE = 5_000_000  # values and characters
 MAX_ARGUMENT_SIZE = 100_000
 
-NODE_KEYS = ("op", "input", "inputs", "target", "share", "frozen", "init", "source")
+RATE_KEYS = ("lr_factor", "weight_decay")  # an op's option or a block's argument of such a name comes first
+WEIGHT_KEYS = ("frozen", "init", *RATE_KEYS)  # a block hands these down to its nodes
+NODE_KEYS = ("op", "input", "inputs", "target", "share", "source", *WEIGHT_KEYS)
 BLOCK_USE_KEYS = ("block", "input", "inputs", "share", "frozen", "init", "repeat")
-CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share")
+CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share", *RATE_KEYS)
 ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
 
 

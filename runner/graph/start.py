@@ -81,6 +81,8 @@ def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Opened,
         raise InputError(f"that checkpoint has no node {path!r}.")
     original, old_schema = old_graph.nodes[path], checkpoint.schema
     for name, parameter in node.parameters.items():
+        if node.share and name not in node.own:
+            continue
         if name not in original.parameters:
             raise InputError(f"the trained node has no weight {name!r}.")
         array, weight = checkpoint.weights[original.weight_name(name)], weights[node.weight_name(name)]

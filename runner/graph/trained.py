@@ -26,11 +26,11 @@ def stored_graph(checkpoint: Checkpoint) -> Graph:
     def refuse(*_: object) -> NoReturn:
         raise InputError(f"the model stored in {checkpoint.path} is damaged.")
 
-    # Only a hand-made file could hold blocks or cuts, and a cut could name its own checkpoint without end.
+    # Only a hand-made file could hold cuts, and one could name its own checkpoint without end.
     model = checkpoint.config.get("model")
     if not isinstance(model, dict) or not isinstance(model.get("nodes"), dict):
         refuse()
-    graph = assemble(model | {"blocks": None}, checkpoint.schema.shapes, checkpoint.schema.entries, refuse)
+    graph = assemble(model, checkpoint.schema.shapes, checkpoint.schema.entries, refuse)
     check_weights(graph, checkpoint.weights, "Has the node's op changed?")
     return graph
 

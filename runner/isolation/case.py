@@ -10,7 +10,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Context, Loss
 from ops.network.network import Network
-from ops.network.node import Node
+from ops.network.node import Node, Rates
 from ops.network.weights import Weights
 from ops.plan.structure import Batch, Layout, Shape
 from runner.isolation import rows
@@ -67,7 +67,7 @@ def alone(node: Node) -> Node:
         while name in names:
             name += "_"
         names.append(name)
-    return dataclasses.replace(node, inputs=tuple(names), share=None, frozen=False)
+    return dataclasses.replace(node, inputs=tuple(names), share=None, own=(), frozen=False, rates=Rates())
 
 
 def weights_of(node: Node, weights: Weights) -> dict[str, Array]:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ops.network.network import Network
-from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.network.optimizer import Optimizer
+from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import EXAMPLE, Shape
 from tests.ops.harness import WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 

@@ -7,7 +7,8 @@ import pytest
 
 from ops.layers.base import Context
 from ops.network.network import Network
-from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.network.optimizer import Optimizer
+from ops.network.optimizer_config import OptimizerConfig
 from tests.ops.harness import WORDS, assert_close, graph, ids, random_batch, random_weights, vectors
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from ops.base.errors import InputError
 from ops.network.network import Network
-from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.network.optimizer import Optimizer
+from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import EXAMPLE, Layout, Shape
 from tests.ops.harness import NODES, WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 

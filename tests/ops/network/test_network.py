@@ -8,7 +8,7 @@ import pytest
 from ops.base.errors import InputError
 from ops.layers import OPS
 from ops.network.network import Network
-from ops.network.optimizer import OptimizerConfig
+from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Layout
 from tests.ops.harness import NODES, WORDS, cell, graph, ids, random_batch, random_weights

@@ -5,7 +5,8 @@ import pytest
 
 from ops.base.errors import InputError
 from ops.network.network import Network
-from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.network.optimizer import Optimizer
+from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import EXAMPLE
 from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples

@@ -1,0 +1,63 @@
+"""The state that a network's nodes carry from one batch to the next, and the room that it needs."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.plan.structure import Layout
+from ops.plan.value import Carried
+from ops.runtime.buffers import matrix
+
+FIRST_HISTORY = 64
+
+
+class Carry:
+    def __init__(self) -> None:
+        self.by_node: dict[str, Carried] = {}
+        self.lanes = 1
+        self.history = 1  # rows for each lane, in a state that grows
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = {}
+        for name, carried in self.by_node.items():
+            if carried.known.any():
+                arrays[f"{name}/"] = carried.known.copy()
+                arrays |= {f"{name}/{state}": values.copy() for state, values in carried.states.items()}
+        return arrays
+
+    def assign(self, arrays: Mapping[str, Array]) -> None:
+        """Into new buffers, so plans must be made again."""
+        stored_lanes = {key[:-1]: len(known) for key, known in arrays.items() if key.endswith("/")}
+        self.lanes = max([self.lanes, *stored_lanes.values()])
+        self.by_node = {name: Carried(np.zeros(self.lanes, np.int64)) for name in stored_lanes}
+        for key, values in arrays.items():
+            name, _, state = key.rpartition("/")
+            carried = self.by_node[name]
+            if state:
+                carried.states[state] = matrix(len(values) // stored_lanes[name] * self.lanes, values.shape[1])
+            (carried.states[state] if state else carried.known)[: len(values)] = values
+
+    def reset(self) -> None:
+        for carried in self.by_node.values():
+            carried.known[:] = 0
+
+    def widen(self, layouts: Iterable[Layout]) -> bool:
+        """Makes room for the lanes that the layouts name, and says whether that moved the state."""
+        carries = [carry for layout in layouts for carry in (layout.carry_in, layout.carry_out) if carry is not None]
+        lanes = max((int(carry.max(initial=-1)) + 1 for carry in carries), default=0)
+        if lanes <= self.lanes:
+            return False
+        self.lanes = lanes
+        self.assign(self.arrays())
+        return True
+
+    def deepen(self, paths: Iterable[str], layout: Layout) -> bool:
+        """The same for the rows that these nodes, whose state grows, will have seen after this layout."""
+        if layout.carry_out is None:
+            return False
+        seen = next((max(self.by_node[path].known.tolist()) for path in paths if path in self.by_node), 0)
+        if (needed := seen + max(layout.lengths.tolist(), default=0)) <= self.history:
+            return False
+        self.history = max(needed, 2 * self.history, FIRST_HISTORY)
+        return True
