@@ -8,7 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option_by_class
+from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option, option_by_class
 from ops.layers.softmax import exponentiate
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape

@@ -27,7 +27,7 @@ def product(
     bias: Array | None = None,
     scratch: bool = False,
 ) -> Call:
-    """`x` times weights of one shape, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
+    """`x` times weights, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
     depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
     if len(weights) == 1 and backward == weights[0].table:
         panels = weights[0].data  # already the right way round
@@ -43,7 +43,7 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
     width = matmul.panel_vectors(vectors)
     panels = plan.matrix(-(-vectors // width) * depth, width * LANES)
     for index, weight in enumerate(weights):
-        first, (rows, columns) = index * padded(weight.shape[0]), weight.data.shape
+        first, (rows, columns) = sum(padded(each.shape[0]) for each in weights[:index]), weight.data.shape
         if backward == weight.table:
             copy = Call(matmul.pack, span(rows), (panels, depth, weight.data, first), columns)
         else:
