@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ops.plan.structure import Batch
@@ -15,6 +16,7 @@ from runner.inference.model import Model
 from runner.inference.scoring import Classes, Numbers
 from runner.jobs.job import Job
 from runner.store.checkpoint import MODEL, SAVES
+from runner.tracking.figures import draw_confusion
 from runner.tracking.tracker import Tracker
 
 WORST = 50
@@ -67,7 +69,9 @@ def log_errors(tracker: Tracker, model: Model, dataset: Dataset, evaluation: Eva
             columns = ["input", "target", "predicted", "probability" if isinstance(scorer, Classes) else "error"]
             tracker.table(f"{prefix}/worst_predictions", columns, rows)
         if isinstance(scorer, Classes) and len(scorer.labels) <= MOST_CONFUSED_CLASSES:
-            tracker.confusion(f"{prefix}/confusion", scorer.labels, scorer.confusion())
+            tracker.figure(
+                f"{prefix}/confusion", partial(draw_confusion, labels=scorer.labels, matrix=scorer.confusion())
+            )
 
 
 def log_picture(tracker: Tracker, model: Model) -> None:

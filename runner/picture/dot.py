@@ -2,13 +2,15 @@
 
 import html
 
-import graphviz
+from pygraphviz import AGraph
 
 from runner.picture.diagram import COLOURS, MEANINGS, Box, Diagram
 
 FONT = "Helvetica,Arial,DejaVu Sans,sans-serif"
 CODE_FONT = "Liberation Mono,Menlo,Courier New,monospace"
 STATE = {"color": "#1c64b4", "fontcolor": "#1c64b4"}
+FRAME = {"labeljust": "l", "labelloc": "t", "style": "rounded", "color": "#5a9e67", "fontcolor": "#2b6b38"}
+FRAME["bgcolor"] = "#f7fcf8"
 ARROWS = {
     "data": {"weight": "4"},
     "target": {"style": "dashed"},
@@ -18,41 +20,35 @@ ARROWS = {
 }
 
 
-def to_dot(diagram: Diagram) -> str:
-    dot = graphviz.Digraph("model")
-    dot.attr(
-        label=_caption(diagram), fontname=FONT, fontsize="10", ranksep="0.3", nodesep="0.3", pad="0.15", newrank="true"
-    )
-    dot.attr("node", shape="box", style="filled,rounded", fontname=FONT, fontsize="10", color="#687078")
-    dot.attr("node", margin="0.1,0.03", height="0.3")
-    dot.attr("edge", fontname=FONT, fontsize="9", color="#495057", arrowsize="0.7")
-    _fill(dot, diagram, None)
+def to_graphviz(diagram: Diagram, frames: bool = True) -> AGraph:
+    dot = AGraph(name="model", directed=True, strict=False)
+    dot.graph_attr.update(fontname=FONT, fontsize="10", ranksep="0.3", nodesep="0.3", pad="0.15", newrank="true")
+    dot.graph_attr["label"] = _caption(diagram)
+    dot.node_attr.update(shape="box", style="filled,rounded", fontname=FONT, fontsize="10", color="#687078")
+    dot.node_attr.update(margin="0.1,0.03", height="0.3")
+    dot.edge_attr.update(fontname=FONT, fontsize="9", color="#495057", arrowsize="0.7")
+    clusters = _clusters(dot, diagram) if frames else {}
     for box in diagram.boxes:
+        style = {"tensor": "filled", "shared": "filled,rounded,dashed"}.get(box.kind, "filled,rounded")
+        clusters.get(box.frame, dot).add_node(box.id, label=_label(box), fillcolor=COLOURS[box.kind], style=style)
         if box.loop:
-            dot.edge(box.id, box.id, f"< {_text(box.loop).replace(' of the ', ' of the<BR/> ')}>", **STATE)
+            dot.add_edge(box.id, box.id, label=f"< {_text(box.loop).replace(' of the ', ' of the<BR/> ')}>", **STATE)
+    frame_of = {box.id: box.frame for box in diagram.boxes}
+    for row in diagram.rows if frames else ():
+        clusters.get(frame_of[row[0]], dot).add_subgraph(name=f"row_{row[0]}", rank="same").add_nodes_from(row)
     for arrow in diagram.arrows:
-        dot.edge(arrow.start, arrow.end, f"< {_text(arrow.label)} >" if arrow.label else None, **ARROWS[arrow.kind])
-    return str(dot.source)
+        label = {"label": f"< {_text(arrow.label)} >"} if arrow.label else {}
+        dot.add_edge(arrow.start, arrow.end, **label, **ARROWS[arrow.kind])
+    return dot
 
 
-def _fill(dot: graphviz.Digraph, diagram: Diagram, frame: str | None) -> None:
-    boxes = {box.id: box for box in diagram.boxes if box.frame == frame}
-    for box in boxes.values():
-        style = {"tensor": "filled", "shared": "filled,rounded,dashed"}.get(box.kind)
-        dot.node(box.id, _label(box), fillcolor=COLOURS[box.kind], style=style)
-    for row in diagram.rows:
-        if row[0] in boxes:
-            with dot.subgraph(graph_attr={"rank": "same"}) as same:
-                for name in row:
-                    same.node(name)
-    for name, inner in diagram.frames.items():
-        if inner.parent == frame:
-            with dot.subgraph(name=name) as cluster:
-                title, *rest = map(_text, inner.lines)
-                label = "".join(f'{line}<BR ALIGN="LEFT"/>' for line in [f"<B>{title}</B>", *rest])
-                cluster.attr(label=f"<{label}>", labeljust="l", labelloc="t", style="rounded")
-                cluster.attr(color="#5a9e67", fontcolor="#2b6b38", bgcolor="#f7fcf8")
-                _fill(cluster, diagram, name)
+def _clusters(dot: AGraph, diagram: Diagram) -> dict[str | None, AGraph]:
+    clusters: dict[str | None, AGraph] = {None: dot}
+    for name, frame in diagram.frames.items():  # each comes after its parent
+        title, *rest = map(_text, frame.lines)
+        label = "".join(f'{line}<BR ALIGN="LEFT"/>' for line in [f"<B>{title}</B>", *rest])
+        clusters[name] = clusters[frame.parent].add_subgraph(name=name, label=f"<{label}>", **FRAME)
+    return clusters
 
 
 def _text(text: str) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ops.base.atomic import replacing
@@ -24,6 +24,7 @@ class Outcome:
     group: str
     folder: Path
     result: Result
+    swept: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -19,7 +19,7 @@ from typing import Any, Literal
 from runner.base.secrets import scrub, without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig
-from runner.tracking.confusion import confusion_svg
+from runner.tracking.figures import Draw, figure_svg
 from runner.tracking.provenance import provenance_tags
 
 READY_SECONDS = 3.5  # how long after `start` the first step may be held back
@@ -116,10 +116,13 @@ class Tracker:
             table = scrub(json.loads(plain, parse_constant=str))  # a browser refuses a bare NaN
             self.bytes(name.removesuffix(".json") + ".json", json.dumps(table).encode(), table=True)
 
-    def confusion(self, name: str, labels: Sequence[str], matrix: Any) -> None:
-        """`matrix[true, predicted]` as a picture."""
+    def figure(self, name: str, draw: Draw) -> None:
+        """`draw` is given an empty matplotlib figure. That takes a while, so keep it away from training steps."""
         if self._journal:
-            self.bytes(name.removesuffix(".svg") + ".svg", confusion_svg(labels, matrix).encode(errors="replace"))
+            try:
+                self.bytes(f"{name}.svg", figure_svg(draw))
+            except Exception as error:  # no picture may turn a run into a failure
+                _warn(f"couldn't draw {name}: {error}")
 
     def bytes(self, name: str, data: builtins.bytes, table: bool = False) -> None:
         if self._journal:

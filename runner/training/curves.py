@@ -76,6 +76,9 @@ class Curves:
             self.tracker.text(f"samples/step-{progress.step:08}.txt", sample)
             say(f"  sample: {' '.join(sample.split())[:68]}")
 
+    def saved(self) -> None:
+        """A checkpoint has been written."""
+
     def _epoch(self) -> int:
         """The one that the latest step belongs to, counted from 1."""
         return self.progress.epoch + (self.progress.batch > 0)

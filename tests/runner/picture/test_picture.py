@@ -1,5 +1,4 @@
 import io
-import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -8,7 +7,6 @@ from rich.console import Console
 
 from runner.picture.config import DrawConfig
 from runner.picture.diagram import make_diagram
-from runner.picture.layered import sketch
 from runner.picture.render import render
 from runner.picture.summary import summary_table, totals
 from tests.runner.graph.models import PAIR, build
@@ -16,12 +14,11 @@ from tests.runner.graph.models import PAIR, build
 NAMES = ['a"b', "<script>alert(1)</script>", "x\\N\\", "[bold]&amp;", "}; n0 -> n1 [", "`*é*` %% 中", "]]>"]
 
 
-@pytest.fixture(params=["dot", "plain"])
+@pytest.fixture(params=["layered", "grid"])
 def layout(request, monkeypatch):
-    if request.param == "plain":
-        monkeypatch.setenv("PATH", "")
-    elif not shutil.which("dot"):
-        pytest.skip("Graphviz isn't installed")
+    monkeypatch.setenv("PATH", "")  # no `dot`
+    if request.param == "grid":
+        monkeypatch.setattr("runner.picture.render.MOST_LAYERED_BOXES", 0)
     return request.param
 
 
@@ -70,9 +67,8 @@ def test_cells_open_and_unroll():
 
 
 def test_names_stay_text_in_svg(layout):
-    name, content = "graph.svg", render(make_diagram(odd_graph(), DrawConfig(cells=True)), "svg")
-    assert name == "graph.svg"
-    assert (b"graphviz" in content) == (layout == "dot")
+    content = render(make_diagram(odd_graph(), DrawConfig(cells=True)), "svg")
+    assert (b'class="cluster"' in content) == (layout == "layered")
     elements = list(ElementTree.fromstring(content).iter())
     assert not any(element.tag.endswith("script") for element in elements)
     assert set(NAMES) <= {element.text for element in elements if element.tag.endswith("text")}
@@ -92,9 +88,8 @@ def test_png(layout):
     assert image.format == "PNG" and len(image.convert("L").getcolors()) > 10
 
 
-def test_the_plain_layout_never_overlaps_boxes():
-    drawing = sketch(diagram(cells=True, unroll=3))
-    for index, ((left, top), (right, bottom), _) in enumerate(drawing.rectangles):
-        assert 0 <= left < right <= drawing.width and 0 <= top < bottom <= drawing.height
-        for (x0, y0), (x1, y1), _ in drawing.rectangles[:index]:
-            assert right <= x0 or x1 <= left or bottom <= y0 or y1 <= top
+def test_a_model_too_tangled_for_layers_is_still_drawn(capfd):
+    nodes = {"n0": {"op": "dense", "input": "point", "size": 2}}
+    nodes |= {f"n{n}": {"op": "add", "input": [f"n{n - 1}", "n0"]} for n in range(1, 400)}
+    assert b">n399<" in render(make_diagram(build({"nodes": nodes}), DrawConfig()), "svg")
+    assert capfd.readouterr().err == ""

@@ -10,8 +10,8 @@ import pytest
 from ops.base.errors import InputError
 from runner.tracking import journal
 from runner.tracking.config import TrackingConfig
-from runner.tracking.confusion import confusion_svg
 from runner.tracking.delivery import Delivery
+from runner.tracking.figures import draw_confusion, figure_svg
 from runner.tracking.lookup import run_folder
 from runner.tracking.tracker import Tracker
 
@@ -179,7 +179,7 @@ def test_a_uri_that_mlflow_would_refuse_is_refused_first(uri):
 
 
 def test_class_names_stay_text_in_the_confusion_matrix():
-    labels = ["<script>a</script>", "\0", *map(str, range(60))]
-    root = ElementTree.fromstring(confusion_svg(labels, np.diag(np.arange(62, 0, -1))))
-    assert {"<script>a</script>", "'\\x00'", "62"} <= set(root.itertext())
+    labels = ["<script>a</script>", "\0", "$a_b^$", *map(str, range(59))]
+    root = ElementTree.fromstring(figure_svg(lambda f: draw_confusion(f, labels, np.diag(np.arange(62, 0, -1)))))
+    assert {"<script>a</script>", "$a_b^$", "'\\x00'", "62"} <= set(root.itertext())
     assert "30 most common of 62" in "".join(root.itertext())
