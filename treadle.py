@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from runner.api.loading import load
     from runner.formats import Reader
     from runner.inference.arrays import Tree
+    from runner.inference.metrics.base import Metric
     from runner.inference.model import Model
 
 __all__ = [
     "Context",
     "Init",
     "InputError",
+    "Metric",
     "Model",
     "NumpyOp",
     "Parameter",
@@ -44,6 +46,7 @@ _HOMES = {
     "ops.plan.structure": ("Shape",),
     "runner.api.loading": ("load",),
     "runner.inference.model": ("Model",),
+    "runner.inference.metrics.base": ("Metric",),
     "runner.formats": ("Reader",),
     "runner.inference.arrays": ("Tree",),
 }

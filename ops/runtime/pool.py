@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import functools
+import os
 import sys
 import threading
 
@@ -16,20 +17,18 @@ from ops.runtime.buffers import aligned
 class Pool:
     def __init__(self, threads: int) -> None:
         self.mailboxes = aligned(threads * dispatch.MAILBOX_WORDS, np.int64).reshape(threads, -1)
-        self.mailboxes[0, dispatch.YIELD] = _yield_address()
-        self._lock = threading.Lock()
-        self._closed = False
-        self._alarms = [threading.Event() for _ in range(1, threads)]
         if threads > 1:
             self._serve = Binding(dispatch.serve, [self.mailboxes])
-        self._workers = [threading.Thread(target=self._work, args=(part,), daemon=True) for part in range(1, threads)]
-        for worker in self._workers:
-            worker.start()
+        self._closed = False
+        self._begin()
+        os.register_at_fork(after_in_child=self._begin)
         atexit.register(self._close)
 
     def run(self, program: Binding) -> int:
         """Run a bound `run_program`, and give the entry of a kernel that failed a bounds check, or 0."""
         with self._lock:
+            if len(self._workers) < len(self._alarms):
+                self._hire()
             for alarm in self._alarms:
                 if not alarm.is_set():
                     alarm.set()
@@ -38,17 +37,30 @@ class Pool:
                 self.mailboxes[0, dispatch.FAULT] = 0
             return int(fault)
 
+    def _begin(self) -> None:
+        """Also after a fork, whose child has none of the workers, and may have a lock that one of them held."""
+        self._lock = threading.Lock()
+        self._alarms = [threading.Event() for _ in self.mailboxes[1:]]
+        self._workers: list[threading.Thread] = []
+        self.mailboxes[...] = 0
+        self.mailboxes[0, dispatch.YIELD] = _yield_address()
+
+    def _hire(self) -> None:
+        for part in range(len(self._workers) + 1, len(self.mailboxes)):
+            (worker := threading.Thread(target=self._work, args=(part,), daemon=True)).start()
+            self._workers.append(worker)
+
     def _work(self, part: int) -> None:
         alarm = self._alarms[part - 1]
         while not self._closed:
             alarm.wait()
+            alarm.clear()  # first: a call that comes as `serve` gives up must find it clear, and set it again
             self._serve(part=part)
-            alarm.clear()
 
     def _close(self) -> None:
         self._closed = True
         self.mailboxes[0, dispatch.RUNNING] = 0
-        for alarm, worker in zip(self._alarms, self._workers, strict=True):
+        for alarm, worker in zip(self._alarms, self._workers, strict=False):
             alarm.set()
             worker.join(timeout=1)
 

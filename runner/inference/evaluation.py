@@ -13,8 +13,9 @@ from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
-from runner.inference.heads import Head, heads_of, mean_losses
-from runner.inference.scoring import NextTokens, Scorer, make_scorer
+from runner.inference.heads import heads_of, mean_losses
+from runner.inference.review import Review
+from runner.inference.scorecard import Scorecard
 
 LONGEST_WINDOW = 64  # with no gradient to pass back, a longer one gives the same scores for more memory
 
@@ -23,8 +24,12 @@ LONGEST_WINDOW = 64  # with no gradient to pass back, a longer one gives the sam
 class Evaluation:
     split: str
     metrics: dict[str, float]
-    scorers: dict[str, Scorer]  # by loss node
+    reviews: dict[str, Review]  # by loss node
     broken: Batch | None  # the first batch whose loss was not finite
+
+    @property
+    def scorers(self) -> dict[str, Review]:
+        return self.reviews
 
     def checked_metrics(self) -> dict[str, float]:
         if self.broken:
@@ -58,47 +63,35 @@ class Evaluator:
 
     def metric_names(self, split: str) -> list[str]:
         """What `trainer.monitor` may be."""
-        own = {path: ("loss", *scorer.names) for path, scorer in self._scorers(split).items()}
+        own = {path: card.names for path, card in self._scorecards(split).items()}
         names = [name for names in own.values() for name in names]
         if len(own) > 1:
             names += [f"{path}/{name}" for path, names in own.items() for name in names]
         return list(dict.fromkeys(names))
 
     def evaluate(self, split: str, stop: StopRequest | None = None) -> Evaluation:
-        scorers, broken = self._scorers(split), None
-        sums = {path: [0.0, 0.0] for path in scorers}
-        self.network.prepare(self.batchers[split].largest())
-        self.network.reset_state()
+        cards, network = self._scorecards(split), self.network
+        network.prepare(self.batchers[split].largest())
+        network.reset_state()
         for batch in self.batchers[split].epoch(0):
             if stop:
                 stop.check()
-            self.network.forward(batch)
-            for path, (total, count) in self.network.losses().items():
-                sums[path][0] += float(total)
-                sums[path][1] += float(count)
-                if broken is None and not math.isfinite(total):
-                    broken = batch
-            if broken:
-                return Evaluation(split, {}, scorers, broken)
+            network.forward(batch)
+            losses = network.losses()
+            if not all(math.isfinite(total) for total, _ in losses.values()):
+                return Evaluation(split, {}, {}, batch)
             for head in self.heads:
-                self._score_batch(head, scorers[head.node.path], batch)
-        self.network.release()
-        metrics = mean_losses(self.heads, sums, split)
-        for path, scorer in scorers.items():
-            total, count = sums[path]
-            for name, score in scorer.scores(total / count if count else None).items():
+                card = cards[head.node.path]
+                answers = head.answer(network, batch, probabilities=card.target.kind != "tokens")
+                card.add(answers, network.value(head.target)[batch.layouts[head.level].real], losses[head.node.path])
+        network.release()
+        metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)
+        for path, card in cards.items():
+            for name, score in card.scores().items():
                 metrics.setdefault(f"{split}/{name}", score)
-                if len(scorers) > 1:
+                if len(cards) > 1:
                     metrics[f"{split}/{path}/{name}"] = score
-        return Evaluation(split, metrics, scorers, None)
+        return Evaluation(split, metrics, {path: card.review for path, card in cards.items()}, None)
 
-    def _score_batch(self, head: Head, scorer: Scorer, batch: Batch) -> None:
-        if isinstance(scorer, NextTokens) and head.op.independent_classes:
-            predicted, probabilities = head.likeliest(self.network, batch), None
-        else:
-            predicted, probabilities = head.predict(self.network, self.network.weights, batch)
-        target = self.network.value(head.target)[batch.layouts[head.level].real]
-        scorer.add(batch.origins[head.level], predicted, probabilities, target)
-
-    def _scorers(self, split: str) -> dict[str, Scorer]:
-        return {head.node.path: make_scorer(head, self.graph, self.schema, self.splits[split]) for head in self.heads}
+    def _scorecards(self, split: str) -> dict[str, Scorecard]:
+        return {head.node.path: Scorecard(head, self.graph, self.schema, self.splits[split]) for head in self.heads}

@@ -1,6 +1,6 @@
 """A model's heads: what each loss node would predict, for the real rows of a batch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,17 @@ from ops.base.errors import InputError
 from ops.layers.base import Context, Loss
 from ops.network.network import Network
 from ops.network.node import Node
-from ops.network.weights import Weights
 from ops.plan.structure import Batch
 from runner.graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A head's predictions for one batch. They say where they belong, so callers need not know the input's rows."""
+
+    places: Array  # sorting by these puts the rows of all batches in the order of the data
+    values: Array
+    probabilities: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -36,21 +44,18 @@ class Head:
     def level(self) -> str:
         return self.node.input_shapes[-1].level.name
 
-    def predict(self, network: Network, weights: Weights, batch: Batch) -> tuple[Array, Array | None]:
-        """After `network.forward(batch)`."""
-        own = {name: weights[self.node.weight_name(name)].get() for name in self.node.parameters}
-        context = Context(self.node.input_shapes, batch.layouts)
+    def answer(self, network: Network, batch: Batch, probabilities: bool = True) -> Answers:
+        """After `network.forward(batch)`. For a large vocabulary, `probabilities` cost far more than the classes."""
+        scores, real, places = network.value(self.scores), batch.layouts[self.level].real, batch.origins[self.level]
+        if self.op.independent_classes and not probabilities:
+            return Answers(places, scores.argmax(1)[real])
+        own = {name: network.weights[self.node.weight_name(name)].get() for name in self.node.parameters}
         with np.errstate(all="ignore"):  # padding rows may hold anything
-            values, probabilities = self.op.predict(network.value(self.scores), own, context)
-        real = batch.layouts[self.level].real
-        return values[real], None if probabilities is None else probabilities[real]
-
-    def likeliest(self, network: Network, batch: Batch) -> Array:
-        """The classes that cross_entropy predicts. For a large vocabulary, probabilities would cost far more."""
-        return network.value(self.scores).argmax(1)[batch.layouts[self.level].real]
+            values, chances = self.op.predict(scores, own, Context(self.node.input_shapes, batch.layouts))
+        return Answers(places, values[real], None if chances is None else chances[real])
 
 
-def mean_losses(heads: list[Head], sums: Mapping[str, list[float]], split: str) -> dict[str, float]:
+def mean_losses(heads: Sequence[Head], sums: Mapping[str, Sequence[float]], split: str) -> dict[str, float]:
     """`SPLIT/loss`, weighted as in the objective, and each output's own where there are several."""
     means = {path: total / count for path, (total, count) in sums.items() if count}
     if not means:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import threading
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,34 +12,30 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
-from ops.layers import OPS
-from ops.layers.base import Loss
 from ops.network.network import Network
-from ops.network.node import Node
 from ops.network.optimizer import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Shape
 from runner.base.options import parse
-from runner.batching import Batcher, BatchingConfig
+from runner.batching import BatchingConfig
 from runner.data import predictions
 from runner.data.config import DataConfig
 from runner.data.predictions import Prediction, Unlabelled
 from runner.fields.examples import Examples
-from runner.fields.schema import Schema
+from runner.fields.schema import Schema, Vocabulary
 from runner.graph.graph import Graph
 from runner.graph.reuse import WeightsMode
 from runner.graph.trained import stored_graph
 from runner.inference.arrays import bind_inputs, by_example
 from runner.inference.evaluation import Evaluator
 from runner.inference.heads import Head, heads_of
-from runner.inference.predicting import predict_rows
+from runner.inference.predicting import Predictor
 from runner.inference.sampling import Sampler, language_head
 from runner.inference.tuning import Tuning
+from runner.inference.turns import in_turn
 from runner.inference.weight_arrays import WeightArrays
 from runner.store.checkpoint import Checkpoint, is_run, save_model
 
-# No node or field can have these names, which start with a dot.
-LOSS, TARGET = ".loss", ".target"
 T = TypeVar("T")
 
 
@@ -49,13 +45,11 @@ class Model:
     def __init__(
         self, graph: Graph, weights: Weights, schema: Schema, path: str = "", config: dict[str, Any] | None = None
     ) -> None:
+        """`path` is where a part came from. Only a whole model has a `config`: that of the run that made it."""
         self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
-        self._needed = graph.needed_for(graph.outputs)
-        self._network: Network | None = None
-        self._training: Tuning | None = None
         self.threads = 1
-        self._predicting: Network | None = None
-        self._lock = threading.Lock()  # a server calls from many threads, and a network has one set of buffers
+        self._needed = graph.needed_for(graph.outputs)
+        self._tuning: Tuning | None = None
 
     @classmethod
     def restore(cls, checkpoint: Checkpoint, graph: Graph | None = None) -> Model:
@@ -111,6 +105,7 @@ class Model:
         graph = Graph(nodes, read, [self.graph.resolve(path)], blocks)
         return Model(graph, self._weights_of(graph), self.schema, path)
 
+    @in_turn
     def cut(self, start: str | Sequence[str] = (), end: str | Sequence[str] = (), weights: str = "clone") -> Model:
         """What comes after `start`, up to `end`. Each of `start` becomes an input."""
         mode = parse(WeightsMode, weights, "weights")
@@ -122,11 +117,10 @@ class Model:
         shared = self._weights_of(graph)
         return Model(graph, shared if mode == "share" else shared.clone(), self.schema)
 
+    @in_turn
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         """The output in evaluation mode, or a dict of them by path where there are several."""
         batch = bind_inputs(values, named, self.inputs, self._needed)
-        if self._network is None:
-            self._network = Network(self._needed, self.parameters)
         self._network.forward(batch)
         results = {
             path: by_example(self._network.value(path), shape.level, batch.layouts)
@@ -134,6 +128,7 @@ class Model:
         }
         return results if len(results) > 1 else next(iter(results.values()))
 
+    @in_turn
     def train(
         self,
         inputs: Any,
@@ -150,15 +145,13 @@ class Model:
         holds their targets too. The optimiser keeps its state from call to call.
         """
         config = parse(OptimizerConfig, {"name": optimizer, "lr": lr}, "optimizer")
-        recipe = (None if target is None else loss, optimizer)
-        if self._training is None or self._training.recipe != recipe:
-            self._training = Tuning(recipe, self._objective(recipe[0]), self.parameters, config)
-        named = dict(inputs) if isinstance(inputs, Mapping) else dict(zip(self.inputs, [inputs]))
-        if target is not None:
-            named[TARGET] = target
-        batch = bind_inputs((), named, self._training.fields, self._training.network.nodes.values())
-        return [self._training.step(batch, config.lr) for _ in range(steps)]
+        added = None if target is None else loss
+        if self._tuning is None or self._tuning.recipe != (added, config.name):
+            self._tuning = Tuning(self.graph, self.parameters, added, config)
+        named = inputs if isinstance(inputs, Mapping) else dict(zip(self.inputs, [inputs]))
+        return self._tuning.run(named, target, config.lr, steps)
 
+    @in_turn
     def save(self, folder: str | Path) -> None:
         """Write a loaded model, with its weights as they are now, where `checkpoint=` and `load` can open it."""
         if self.config is None:
@@ -166,6 +159,8 @@ class Model:
         if is_run(Path(folder)):
             raise InputError(f"{folder} already holds a checkpoint. Save to a new folder.")
         save_model(Path(folder), self.config, self.schema, self.parameters.arrays())
+
+    # What follows is for Treadle's own tasks.
 
     @property
     def heads(self) -> list[Head]:
@@ -185,36 +180,35 @@ class Model:
 
     def read(self, source: Path | list[str]) -> Unlabelled:
         """A file, or texts, to predict on."""
-        targets, data = [head.target for head in self.heads], self._section(DataConfig, "data")
-        read = {name for node in self._scoring_nodes() for name in node.inputs} | {head.scores for head in self.heads}
-        inputs = [name for name in self.schema.fields if name in read]
-        if isinstance(source, Path):
-            return predictions.read_input(data, self.schema, source, targets, inputs=inputs)
-        return predictions.read_texts(data, self.schema, source, targets, inputs=inputs)
+        return self._predictor.read(source)
 
+    @in_turn
     def predict_examples(self, examples: Examples) -> dict[str, Prediction]:
-        """By loss node, with a row for each row of its level, in the input's order."""
-        nodes, batching = self._scoring_nodes(), self._section(BatchingConfig, "batching")
-        batches = Batcher(batching, examples, nodes, training=False).epoch(0) if examples.count else ()
-        with self._lock:
-            self._predicting = self._predicting or Network(nodes, self.parameters, threads=self.threads)
-            return predict_rows(self._predicting, self.heads, examples, batches)
+        """By node, in the input's order."""
+        return self._predictor.predict(examples)
 
+    @in_turn
     def predict_texts(self, texts: list[str]) -> list[dict[str, Any]]:
         if not texts:
             return []
         unlabelled = self.read(texts)
         return predictions.records(unlabelled, self.predict_examples(unlabelled.examples))
 
-    def _scoring_nodes(self) -> list[Node]:
-        return self.graph.needed_for([head.scores for head in self.heads])
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self._needed, self.parameters)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        data, batching = self._section(DataConfig, "data"), self._section(BatchingConfig, "batching")
+        return Predictor(self.graph, self.parameters, self.schema, data, batching, self.threads)
 
     def _section(self, kind: type[T], name: str) -> T:
         if self.config is None:
             raise InputError("only a whole model reads data. Call a part of one with arrays.")
         return parse(kind, self.config.get(name), name)
 
-    def _vocabulary(self, field: str) -> Any:
+    def _vocabulary(self, field: str) -> Vocabulary:
         known = {name: each.vocabulary for name, each in self.schema.fields.items() if each.vocabulary}
         if field not in known:
             raise InputError(f"there is no field {field!r} with a vocabulary.{suggest(field, known)}")
@@ -223,19 +217,3 @@ class Model:
     def _weights_of(self, graph: Graph) -> Weights:
         names = [node.weight_name(name) for node in graph.nodes.values() for name in node.parameters]
         return Weights({name: self.parameters[name] for name in names})
-
-    def _objective(self, loss: str | None) -> list[Node]:
-        """The nodes that training runs."""
-        if loss is None:
-            if not self.graph.losses:
-                raise InputError("this part has no loss of its own, so train needs a target.")
-            return self.graph.needed_for(node.path for node in self.graph.losses)
-        choices = ("mse", "cross_entropy", "binary_cross_entropy")
-        if loss not in choices:
-            raise InputError(f"there is no loss {loss!r} to train a part with.{suggest(loss, choices)}")
-        (path, shape), *others = self.outputs.items()
-        if others or isinstance(self.graph.nodes[path].op, Loss):
-            raise InputError("a target needs a single output that is not a loss. Cut the model to that node.")
-        shapes = (shape, Shape(shape.level, classes=shape.width) if loss == "cross_entropy" else shape)
-        op = OPS[loss]()
-        return [*self._needed, Node(LOSS, op, (path, TARGET), shapes, op.infer(shapes))]

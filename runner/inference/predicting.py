@@ -1,35 +1,50 @@
-"""Runs a network over examples, and puts each head's predictions back in their order."""
+"""Reads a model's input, runs the model on it, and puts its outputs back in the input's order."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.network.network import Network
-from ops.plan.structure import Batch
-from runner.data.predictions import Prediction
+from ops.network.weights import Weights
+from runner.batching import Batcher, BatchingConfig
+from runner.data import predictions
+from runner.data.config import DataConfig
+from runner.data.predictions import Prediction, Unlabelled
 from runner.fields.examples import Examples
-from runner.inference.heads import Head
+from runner.fields.schema import Schema
+from runner.graph.graph import Graph
+from runner.inference.heads import Answers, Head, heads_of
 
 
-def predict_rows(
-    network: Network, heads: Sequence[Head], examples: Examples, batches: Iterable[Batch]
-) -> dict[str, Prediction]:
-    if not examples.count:  # every row was empty, and each still gets its record
-        return {head.node.path: _no_rows(head) for head in heads}
-    found: dict[str, list[Any]] = {}
-    network.reset_state()
-    for batch in batches:
-        network.forward(batch)
-        for head in heads:
-            parts = head.predict(network, network.weights, batch)
-            if head.node.path not in found:
-                found[head.node.path] = [_room_for(part, _rows(examples, head.level)) for part in parts]
-            for whole, part in zip(found[head.node.path], parts, strict=True):
-                if whole is not None:
-                    whole[batch.origins[head.level]] = part
-    return {head.node.path: Prediction(head.target, *found[head.node.path]) for head in heads}
+class Predictor:
+    def __init__(
+        self, graph: Graph, weights: Weights, schema: Schema, data: DataConfig, batching: BatchingConfig, threads: int
+    ) -> None:
+        self.schema, self.data, self.batching = schema, data, batching
+        self.heads = heads_of(graph)
+        self.nodes = graph.needed_for([head.scores for head in self.heads])
+        self.network = Network(self.nodes, weights, threads=threads)
+
+    def read(self, source: Path | list[str]) -> Unlabelled:
+        targets = [head.target for head in self.heads]
+        read = {name for node in self.nodes for name in node.inputs} | {head.scores for head in self.heads}
+        inputs = [name for name in self.schema.fields if name in read]
+        if isinstance(source, Path):
+            return predictions.read_input(self.data, self.schema, source, targets, inputs=inputs)
+        return predictions.read_texts(self.data, self.schema, source, targets, inputs=inputs)
+
+    def predict(self, examples: Examples) -> dict[str, Prediction]:
+        if not examples.count:  # every row was empty, and each still gets its record
+            return {head.node.path: _no_rows(head) for head in self.heads}
+        found: dict[str, list[Answers]] = {head.node.path: [] for head in self.heads}
+        self.network.reset_state()
+        for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0):
+            self.network.forward(batch)
+            for head in self.heads:
+                found[head.node.path].append(head.answer(self.network, batch))
+        return {head.node.path: Prediction(head.target, *_in_order(found[head.node.path])) for head in self.heads}
 
 
 def _no_rows(head: Head) -> Prediction:
@@ -39,11 +54,7 @@ def _no_rows(head: Head) -> Prediction:
     return Prediction(head.target, np.zeros(0, np.int64), np.zeros((0, shape.classes), np.float32))
 
 
-def _rows(examples: Examples, level: str) -> int:
-    return int(examples.offsets[level][-1]) if level in examples.offsets else examples.count
-
-
-def _room_for(part: Array | None, rows: int) -> Array | None:
-    if part is None:
-        return None
-    return np.zeros((rows, *part.shape[1:]), np.float32 if part.dtype.kind == "f" else part.dtype)
+def _in_order(parts: Sequence[Answers]) -> tuple[Array, Array | None]:
+    order = np.argsort(np.concatenate([part.places for part in parts]))
+    chances = [part.probabilities.astype(np.float32, copy=False) for part in parts if part.probabilities is not None]
+    return np.concatenate([part.values for part in parts])[order], np.concatenate(chances)[order] if chances else None

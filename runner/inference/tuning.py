@@ -3,29 +3,65 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
-from ops.base.errors import RunError
+from ops.base.errors import InputError, RunError, suggest
+from ops.layers import OPS
 from ops.layers.base import Loss
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.optimizer import Optimizer, OptimizerConfig
 from ops.network.weights import Weights
-from ops.plan.structure import Batch
+from ops.plan.structure import Shape
+from runner.graph.graph import Graph
+from runner.inference.arrays import bind_inputs
+
+# No node or field can have these names, which start with a dot.
+LOSS, TARGET = ".loss", ".target"
 
 
 class Tuning:
-    def __init__(self, recipe: object, nodes: list[Node], weights: Weights, config: OptimizerConfig) -> None:
-        self.recipe, self.weights, self.steps = recipe, weights, 0
+    def __init__(self, graph: Graph, weights: Weights, loss: str | None, config: OptimizerConfig) -> None:
+        """`loss` compares the graph's output with a target. Without it, the graph's own losses apply."""
+        nodes = _own_objective(graph) if loss is None else _with_loss(graph, loss)
+        self.recipe, self.weights, self.steps = (loss, config.name), weights, 0
         self.shares = {node.path: node.op.weight for node in nodes if isinstance(node.op, Loss)}
         paths = {node.path for node in nodes}
         read = (pair for node in nodes for pair in zip(node.inputs, node.input_shapes))
         self.fields = {name: shape for name, shape in read if name not in paths}
         self.network, self.optimizer = Network(nodes, weights), Optimizer(config, weights, nodes)
 
-    def step(self, batch: Batch, lr: float) -> float:
-        losses = self.network.accumulate([batch], self.steps)
-        self.steps += 1
-        if not math.isfinite(self.optimizer.step(lr)):
-            self.weights.zero_gradients()
-            raise RunError("a gradient is not finite, so this step changed no weight. Check the inputs, or lower lr.")
-        return sum(self.shares[path] * total / count for path, (total, count) in losses.items() if count)
+    def run(self, inputs: Mapping[str, Any], target: Any, lr: float, steps: int) -> list[float]:
+        """The loss before each step."""
+        named = inputs if target is None else {**inputs, TARGET: target}
+        batch, history = bind_inputs((), named, self.fields, self.network.nodes.values()), []
+        for _ in range(steps):
+            losses = self.network.accumulate([batch], self.steps)
+            self.steps += 1
+            if not math.isfinite(self.optimizer.step(lr)):
+                self.weights.zero_gradients()
+                advice = "Check the inputs, or lower lr."
+                raise RunError(f"a gradient is not finite, so this step changed no weight. {advice}")
+            history.append(sum(self.shares[path] * total / count for path, (total, count) in losses.items() if count))
+        return history
+
+
+def _own_objective(graph: Graph) -> list[Node]:
+    if not graph.losses:
+        raise InputError("this part has no loss of its own, so train needs a target.")
+    return graph.needed_for(node.path for node in graph.losses)
+
+
+def _with_loss(graph: Graph, name: str) -> list[Node]:
+    losses = {name: op for name, op in OPS.items() if issubclass(op, Loss)}
+    if name not in losses:
+        raise InputError(f"there is no loss {name!r} to train a part with.{suggest(name, losses)}")
+    path, *others = graph.outputs
+    if others or isinstance(graph.nodes[path].op, Loss):
+        raise InputError("a target needs a single output that is not a loss. Cut the model to that node.")
+    op, shape = losses[name](), graph.shape(path)
+    shapes = (shape, Shape(shape.level, classes=shape.width) if op.independent_classes else shape)
+    if op.parameters((shape, Shape(shape.level, classes=shape.width))):
+        raise InputError(f"the loss {name!r} has weights of its own, so it must be a node of the model.")
+    return [*graph.needed_for([path]), Node(LOSS, op, (path, TARGET), shapes, op.infer(shapes))]

@@ -11,6 +11,7 @@ from ops.base.arrays import Array
 from ops.base.errors import suggest
 from ops.network.weights import Weights
 from ops.plan.weights import Weight
+from runner.inference.turns import in_turn
 
 
 class WeightArrays(Mapping[str, Array]):
@@ -19,11 +20,13 @@ class WeightArrays(Mapping[str, Array]):
     def __init__(self, weights: Mapping[str, Weight]) -> None:
         self._weights = weights
 
+    @in_turn
     def __getitem__(self, name: str) -> Array:
         array = self._find(name).get()
         array.flags.writeable = False
         return array
 
+    @in_turn
     def __setitem__(self, name: str, array: Any) -> None:
         Weights({name: self._find(name)}).assign({name: np.asarray(array, np.float32)})
 

@@ -1,6 +1,5 @@
 """A training run's output folder: who may write to it, and which checkpoints it keeps."""
 
-import fcntl
 import itertools
 import shutil
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 from ops.base.atomic import remove_partials, replacing
 from ops.base.errors import InputError, RunError
 from runner.base.console import note
+from runner.base.lock import HeldError, locked
 from runner.store.checkpoint import (
     CONTINUED,
     MODEL,
@@ -73,14 +73,11 @@ def claim(path: Path, resumed: Path | None) -> Iterator[RunFolder]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its process dies, so a killed run never leaves a stale one."""
     with ExitStack() as stack:
         try:
-            fcntl.flock(stack.enter_context((folder / ".lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            stack.enter_context(locked(folder / ".lock"))
+        except HeldError:
             raise InputError(f"another process is training in {folder}. Wait for it to end, or stop it.") from None
-        except OSError:
-            pass  # A read-only folder needs no lock, and some cluster file systems have none.
         yield
 
 

@@ -11,12 +11,12 @@ from typing import Literal
 from ops.base.errors import InputError
 from runner.base.console import show_compiling, warn
 from runner.config.task import Task
+from runner.inference.metrics import metric_named
 from runner.jobs.job import Job
 from runner.jobs.models import load_data, required_checkpoint, trained_model
 from runner.jobs.summary import print_scores
 from runner.store.checkpoint import read_config
 from runner.store.results import Result
-from runner.training.config import higher_is_better
 from runner.training.resuming import warn_of_changed_data
 
 SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction")
@@ -57,7 +57,7 @@ def run(job: Job, result: Result) -> None:
     result.steps = checkpoint.step
     result.objective_name = f"{next(iter(found))}/{config.trainer.monitor}"
     result.objective = result.metrics.get(result.objective_name)
-    result.maximise = higher_is_better(config.trainer.monitor)
+    result.maximise = result.objective is not None and metric_named(config.trainer.monitor).higher_is_better
     print_scores(result.metrics)
 
 

@@ -4,16 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ops.base.errors import InputError, suggest
+from ops.base.errors import InputError
 from ops.network.optimizer import OptimizerConfig
 from runner.batching import BatchingConfig
-
-METRICS = ("loss", "accuracy", "root_accuracy", "span_f1", "macro_f1", "perplexity", "pearson", "mse")
+from runner.inference.metrics import metric_named
 
 
 def higher_is_better(monitor: str) -> bool:
-    """The direction of `METRIC` or `NODE/METRIC`."""
-    return monitor.rsplit("/", 1)[-1] not in ("loss", "perplexity", "mse")
+    """For callers that have yet to move to `metric_named`."""
+    return metric_named(monitor).higher_is_better
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,6 @@ class TrainerConfig:
         _at_least(self, 1, "epochs", "max_steps", "accumulate", "validate_every", "patience", "checkpoint_every")
         if self.clip_norm is not None and not 0 < self.clip_norm < math.inf:
             raise InputError(f"clip_norm must be above 0, not {self.clip_norm}. Use null for no clipping.", "clip_norm")
-        if (metric := self.monitor.rsplit("/", 1)[-1]) not in METRICS:
-            raise InputError(f"there is no metric {metric!r}.{suggest(metric, METRICS)}", "monitor")
 
 
 @dataclass(frozen=True)

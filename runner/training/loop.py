@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 import numpy as np
 
@@ -24,15 +24,28 @@ from runner.base.interrupts import Stopped, StopRequest
 from runner.batching import Batcher
 from runner.data.load import Dataset
 from runner.inference.evaluation import Evaluation
+from runner.inference.metrics import metric_named
 from runner.inference.model import Model
 from runner.store.checkpoint import Checkpoint, TrainingState
 from runner.store.folder import RunFolder
+from runner.tracking.tracker import Tracker
 from runner.training.config import Recipe
-from runner.training.curves import Curves
 from runner.training.progress import Progress
 from runner.training.schedule import rate_factor
 
 REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
+
+
+class Watcher(Protocol):
+    """What the loop tells of its work."""
+
+    tracker: Tracker
+
+    def begin_epoch(self, total_steps: int) -> None: ...
+    def stepped(self, batches: list[Batch], norm: float, rate: float) -> bool: ...
+    def report(self) -> None: ...
+    def log(self) -> None: ...
+    def validated(self, evaluation: Evaluation | None, best: bool) -> None: ...
 
 
 class Trainer:
@@ -66,18 +79,18 @@ class Trainer:
             self.network.warm_up(first)
         return_freed_memory()
 
-    def train(self, curves: Curves, stop: StopRequest) -> None:
+    def train(self, watcher: Watcher, stop: StopRequest) -> None:
         """Runs to the end, and leaves the best weights in the model. Saves before it raises `Stopped`."""
         progress = self.progress
         self._mark = _clock()
         try:
             if progress.validation_due:
-                self._validate(curves, stop)
+                self._validate(watcher, stop)
             while not self._done():
-                self._run_epoch(curves, stop)
-            self._close(curves, stop)
+                self._run_epoch(watcher, stop)
+            self._close(watcher, stop)
         except Stopped:
-            self._save(curves)
+            self._save(watcher)
             raise
 
     def out_of_patience(self) -> bool:
@@ -89,7 +102,7 @@ class Trainer:
         reached = progress.step >= options.max_steps if options.max_steps else progress.epoch >= options.epochs
         return reached or self.out_of_patience()
 
-    def _run_epoch(self, curves: Curves, stop: StopRequest) -> None:
+    def _run_epoch(self, watcher: Watcher, stop: StopRequest) -> None:
         config, options, progress = self.config, self.config.trainer, self.progress
         count = self.batcher.count(progress.epoch)
         if not count:
@@ -98,31 +111,31 @@ class Trainer:
         if progress.batch == 0:
             self.network.reset_state()
             progress.losses = {node.path: [0.0, 0.0] for node in self.model.graph.losses}
-        curves.begin_epoch(total)
+        watcher.begin_epoch(total)
         for batches in _groups(self.batcher.epoch(progress.epoch, progress.batch), options.accumulate):
             if stop.made:
                 self._count_time()
                 raise Stopped
             epochs = progress.epoch + progress.batch / count
             rate = config.optimizer.lr * rate_factor(config.schedule, progress.step, total, epochs, progress.drops)
-            norm = self._step(batches, rate, curves)
+            norm = self._step(batches, rate, watcher)
             if progress.batch == count:
                 progress.epoch, progress.batch = progress.epoch + 1, 0
-            if curves.stepped(batches, norm, rate):
+            if watcher.stepped(batches, norm, rate):
                 self._count_time()
-                curves.report()
+                watcher.report()
             if progress.step % options.validate_every == 0 if options.validate_every else progress.batch == 0:
                 self._count_time()
-                self._validate(curves, stop)
+                self._validate(watcher, stop)
             elif options.checkpoint_every and progress.step % options.checkpoint_every == 0:
                 self._count_time()
-                self._save(curves)
+                self._save(watcher)
             if self._done():
                 break
         self._count_time()
-        curves.log()
+        watcher.log()
 
-    def _step(self, batches: list[Batch], rate: float, curves: Curves) -> float:
+    def _step(self, batches: list[Batch], rate: float, watcher: Watcher) -> float:
         progress = self.progress
         # To find the source of a NaN, the step must be run again from the state that it started with.
         carried = self.network.state() if self.batcher.strategy == "stateful" else None
@@ -134,7 +147,7 @@ class Trainer:
         if not math.isfinite(norm):
             if carried is not None:
                 self.network.set_state(carried)
-            self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches, curves)
+            self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches, watcher)
         for path, (total, count) in losses.items():
             sums = progress.losses[path]
             sums[0] += float(total)
@@ -145,10 +158,10 @@ class Trainer:
         progress.batch += len(batches)
         return norm
 
-    def _validate(self, curves: Curves, stop: StopRequest) -> None:
+    def _validate(self, watcher: Watcher, stop: StopRequest) -> None:
         progress = self.progress
         progress.validation_due = True  # if it is interrupted, resuming starts with it
-        evaluation = self._evaluate(curves, stop)
+        evaluation = self._evaluate(watcher, stop)
         improved = False
         if evaluation:
             improved = progress.validated(self._score(evaluation), self.monitor, self.config.schedule)
@@ -156,45 +169,46 @@ class Trainer:
             self.best = {}  # freed first, to keep the peak down
             self.best, self.best_evaluation = self.model.parameters.arrays(), evaluation
         progress.validation_due, progress.validated_step = False, progress.step
-        curves.validated(evaluation, improved)
+        watcher.validated(evaluation, improved)
         self._mark = _clock()
-        self._save(curves)
+        self._save(watcher)
 
-    def _close(self, curves: Curves, stop: StopRequest) -> None:
+    def _close(self, watcher: Watcher, stop: StopRequest) -> None:
         """The last weights get a validation of their own. `progress` doesn't record it, so that a run which is
         extended later goes on exactly as one that never stopped here."""
         progress, closing_best = self.progress, False
         if progress.validated_step != progress.step:
-            evaluation = self._evaluate(curves, stop)
+            evaluation = self._evaluate(watcher, stop)
             if evaluation and progress.beaten_by(self._score(evaluation), self.monitor):
                 closing_best, self.best_evaluation = True, evaluation
-            curves.validated(evaluation, closing_best)
+            watcher.validated(evaluation, closing_best)
         if progress.validated_step != progress.step or not self.folder.published:
-            self._save(curves, closing_best)
+            self._save(watcher, closing_best)
         self.network.release()
         if self.best and not closing_best and progress.best_step != progress.step:
             self.model.parameters.assign(self.best)
             say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
 
-    def _evaluate(self, curves: Curves, stop: StopRequest) -> Evaluation | None:
+    def _evaluate(self, watcher: Watcher, stop: StopRequest) -> Evaluation | None:
         if not self.validates:
             return None
         evaluation = self.evaluator.evaluate("valid", stop)
         if evaluation.broken:
             self.evaluator.network.reset_state()
-            self._diverged("validation loss", self.evaluator.network, [evaluation.broken], curves)
+            self._diverged("validation loss", self.evaluator.network, [evaluation.broken], watcher)
         return evaluation
 
     def _score(self, evaluation: Evaluation) -> float:
-        name = f"valid/{self.monitor}"
-        if name not in evaluation.metrics:
+        if f"valid/{self.monitor}" not in evaluation.metrics and evaluation.metrics:
+            self.monitor = _stand_in(self.monitor, [name.removeprefix("valid/") for name in evaluation.metrics])
+        if (name := f"valid/{self.monitor}") not in evaluation.metrics:
             raise InputError(
                 f"there is no {name}, since no validation row has a label that training has. "
                 "Give more data or another data.valid, or train without validation: data.valid_fraction=0."
             )
         return evaluation.metrics[name]
 
-    def _save(self, curves: Curves, closing_best: bool = False) -> None:
+    def _save(self, watcher: Watcher, closing_best: bool = False) -> None:
         progress = self.progress
         is_best = progress.best_step == progress.step
         weights = self.best if is_best else self.model.parameters.arrays()
@@ -202,12 +216,12 @@ class Trainer:
             raise RunError(f"the weight {broken[0]} is not finite after step {progress.step}. {self._advice()}")
         best = {} if is_best else self.best
         state = TrainingState(
-            asdict(progress), self.optimizer.state(), self.network.state(), best, closing_best, curves.tracker.run_id
+            asdict(progress), self.optimizer.state(), self.network.state(), best, closing_best, watcher.tracker.run_id
         )
         fingerprints = dict(self.dataset.fingerprints)
         self.folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
 
-    def _diverged(self, what: str, network: Network, batches: list[Batch], curves: Curves) -> NoReturn:
+    def _diverged(self, what: str, network: Network, batches: list[Batch], watcher: Watcher) -> NoReturn:
         from runner.isolation.blame import blame
 
         step, training = self.progress.step, network is self.network
@@ -215,7 +229,7 @@ class Trainer:
         # An earlier save is the safer one to keep as the newest, since these weights may have blown up already.
         if step and not self.folder.latest:
             with suppress(RunError):  # a weight is not finite, or the disk is full
-                self._save(curves)
+                self._save(watcher)
                 advice = f"The weights so far are finite, and saved in {self.folder.latest}. {REMEDIES}"
         cause = blame(self.model.graph, self.model.parameters, network, batches, step, self.folder.path, training)
         raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{advice}")
@@ -230,17 +244,25 @@ class Trainer:
         self._mark = now
 
     def _choose_monitor(self) -> str:
-        monitor = self.config.trainer.monitor
+        metric_named(monitor := self.config.trainer.monitor)
         if not self.validates:
             if self.config.schedule.name == "plateau":
                 raise InputError("schedule=plateau needs a validation split. Give data.valid.", "schedule.name")
-        elif monitor not in (names := self.evaluator.metric_names("valid")):
-            if monitor == "span_f1" and "macro_f1" in names:  # a tagger fits any tags, but only BIO tags have spans
-                warn("the labels are not BIO tags and have no span_f1, so accuracy picks the best weights.")
-                return "accuracy"
+            return monitor
+        names = self.evaluator.metric_names("valid")
+        if monitor not in names and (monitor := _stand_in(monitor, names)) not in names:
             problem = f"this model has no metric {monitor!r} for trainer.monitor."
             raise InputError(problem + suggest(monitor, names), "trainer.monitor")
         return monitor
+
+
+def _stand_in(monitor: str, names: list[str]) -> str:
+    """The metric among `names` that takes the place of one that the data doesn't allow, or else the same one."""
+    metric = metric_named(monitor)
+    if metric.stand_in and (other := monitor.removesuffix(metric.name) + metric.stand_in[0]) in names:
+        warn(f"there is no {monitor}, as {metric.stand_in[1]}, so {other} picks the best weights.")
+        return other
+    return monitor
 
 
 def _clock() -> float:

@@ -3,7 +3,8 @@ the order of the data and the dropout masks are functions of the seed and of the
 
 from dataclasses import dataclass, field
 
-from runner.training.config import ScheduleConfig, higher_is_better
+from runner.inference.metrics import metric_named
+from runner.training.config import ScheduleConfig
 
 
 @dataclass
@@ -21,11 +22,12 @@ class Progress:
     stale: int = 0  # validations since the best
     plateau: int = 0  # validations since the best, or since the last drop of the rate
     drops: int = 0
+    first_loss: float | None = None  # of the first step, to tell divergence by
 
     def beaten_by(self, score: float, monitor: str) -> bool:
         if self.best_score is None:
             return True
-        return score > self.best_score if higher_is_better(monitor) else score < self.best_score
+        return score > self.best_score if metric_named(monitor).higher_is_better else score < self.best_score
 
     def validated(self, score: float, monitor: str, schedule: ScheduleConfig) -> bool:
         """Takes note of a validation, and says whether it is the best."""

@@ -1,6 +1,9 @@
+import multiprocessing
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -145,3 +148,34 @@ def test_misspelt_names_get_a_suggestion(open_model):
     for call in (lambda: model.node("nrom"), lambda: model.cut("embd"), lambda: model(word=SENTENCES)):
         with pytest.raises(treadle.InputError, match="Did you mean"):
             call()
+
+
+def test_threads_that_share_a_model_get_their_own_answers(open_model):
+    model, inputs = open_model(), [[[1 + index % 6] * (1 + index % 5)] for index in range(200)]
+    expected = [model(each) for each in inputs]
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_array_equal(list(threads.map(model, inputs, timeout=120)), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_child_forked_during_a_call_can_use_the_model(open_model):
+    model, done = open_model(), threading.Event()
+    expected = model(SENTENCES)
+
+    def keep_calling():
+        while not done.is_set():
+            model([[1] * 2000])
+
+    def in_child():
+        sys.exit(0 if np.allclose(model(SENTENCES), expected, atol=1e-6) else 1)
+
+    (caller := threading.Thread(target=keep_calling)).start()
+    try:
+        for _ in range(5):
+            (child := multiprocessing.get_context("fork").Process(target=in_child, daemon=True)).start()
+            child.join(60)
+            child.kill()
+            assert child.exitcode == 0
+    finally:
+        done.set()
+        caller.join(60)

@@ -1,10 +1,9 @@
 import json
 
-import numpy as np
 import pytest
 
 import treadle
-from runner.inference.scoring import Flags
+from runner.inference.metrics import METRICS
 
 
 def scores(run, *args):
@@ -53,11 +52,50 @@ def test_root_accuracy_counts_roots_alone(run, project):
     assert (metrics["test/root_accuracy"], metrics["test/accuracy"]) == (1 / 2, 3 / 4)
 
 
-def test_flags_are_scored_by_column():
-    scorer = Flags()
-    scorer.add(np.arange(2), np.array([[1.0, 0], [1, 1]]), None, np.array([[1.0, 0], [0, np.nan]]))
-    scorer.add(np.arange(1), np.array([[0.0, 1]]), None, np.array([[0.0, 1]]))
-    assert scorer.scores(0.1) == pytest.approx({"accuracy": 4 / 5, "macro_f1": (2 / 3 + 1) / 2})
+def test_accuracy_stands_in_where_no_root_has_a_label(run, project):
+    (project / "bare.txt").write_text("(_ (0 w0) (1 w1))\n" * 20)
+    words = ["data.train=bare.txt", "data.fields.labels.missing=[_]", "trainer.monitor=root_accuracy"]
+    outcome = run("+experiment=trees", "trainer.epochs=2", *words)
+    assert outcome.output.count("accuracy picks the best") == 1
+    assert outcome.result["objective"] == outcome.result["metrics"]["valid/accuracy"]
+
+
+def test_errors_are_in_the_files_units_and_mse_in_the_models(run, project):
+    rows = "".join(f"{a},{a % 7},{1000 * a},{'up' if a % 2 else 'down'}\n" for a in range(100))
+    (project / "big.csv").write_text("a,b,y,sign\n" + rows)
+    words = ["data.train=big.csv", "data.valid=big.csv", "data.valid_fraction=null", "data.fields.y.standardize=true"]
+    metrics = run("+experiment=table", "trainer.max_steps=2", *words).result["metrics"]
+    variance = 1e6 * (100**2 - 1) / 12
+    assert metrics["valid/rmse"] ** 2 == pytest.approx(metrics["valid/mse"] * variance, rel=1e-4)
+    assert metrics["valid/r2"] == pytest.approx(1 - metrics["valid/mse"], rel=1e-4)
+
+
+PLUGIN = """
+import numpy as np
+import treadle
+
+class Worst(treadle.Metric, name="worst"):
+    higher_is_better, units, adds_up, kinds = False, "file", "join", ("numbers",)
+
+    def measure(self, batch):
+        return [np.abs(batch.predicted - batch.target)]
+
+    def score(self, errors):
+        return errors.max()
+"""
+
+
+def test_a_metric_can_be_a_plug_in(run, project, monkeypatch):
+    monkeypatch.setitem(METRICS, "worst", None)  # so that it is taken out afterwards
+    del METRICS["worst"]
+    (project / "mine.py").write_text(PLUGIN)
+    assert "plugins=[FILE]" in run("+experiment=table", "trainer.monitor=worst", status=2).output
+    result = run("+experiment=table", "trainer.monitor=worst", "plugins=[mine.py]").result
+    assert result["objective"] == result["metrics"]["valid/worst"] > result["metrics"]["valid/rmse"]
+    assert not result["maximise"]
+    del METRICS["worst"]
+    assert "valid/mae" in scores(run)
+    METRICS["worst"] = None
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
-from runner.inference import formulas
+from ops.plan.structure import EXAMPLE, Shape
+from runner.inference.metrics import METRICS, spans
+from runner.inference.metrics.base import Scored, Target
+from runner.inference.review import Review
+from runner.inference.scorecard import _Tally
 
 LABELS = ["O", "B-x", "I-x", "B-y", "I-y", "E-x", "S-x"]
 
@@ -23,7 +27,7 @@ def plain_spans(sentences):
 def f1(predicted, target):
     ids = [np.array([LABELS.index(tag) for tags in side for tag in tags]) for side in (predicted, target)]
     starts = np.concatenate([np.arange(len(tags)) == 0 for tags in target])
-    return formulas.span_f1(*ids, starts, LABELS)
+    return spans.span_f1(*ids, starts, LABELS)
 
 
 @pytest.mark.parametrize(
@@ -52,23 +56,95 @@ def test_span_f1_agrees_with_counting_one_word_at_a_time():
         assert f1(predicted, target) == pytest.approx(2 * len(found & wanted) / (len(found) + len(wanted)))
 
 
-def test_only_bio_labels_mark_spans():
-    assert formulas.marks_spans(["O", "B-city", "I-city"])
-    assert formulas.marks_spans(["O", "B", "I"])
-    assert not formulas.marks_spans(["O"])
-    assert not formulas.marks_spans(["INTJ", "NOUN", "B-x"])
+@pytest.mark.parametrize("letters", ["BIES", "BMES", "BILU", "BMEW"])
+def test_every_scheme_marks_the_same_spans(letters):
+    labels = ["O", *(f"{letter}-x" for letter in letters)]
+    predicted, target = np.array([1, 2, 3, 4, 4, 0, 1, 3]), np.array([1, 2, 3, 1, 3, 0, 1, 3])
+    assert spans.marks_spans(labels)
+    assert spans.span_f1(predicted, target, np.arange(8) == 0, labels) == pytest.approx(2 * 2 / (4 + 3))
 
 
-def test_macro_f1_and_confusion_agree_with_scikit_learn():
-    from sklearn.metrics import confusion_matrix, f1_score
+def test_only_tags_of_spans_mark_spans():
+    assert all(map(spans.marks_spans, [["O", "B-city", "I-city"], ["O", "B", "I"], list("BMES"), ["O", "U-x"]]))
+    assert not any(map(spans.marks_spans, [["O"], ["INTJ", "NOUN", "B-x"], ["S", "M", "L"]]))
+
+
+def batches(target, predicted, probabilities=None):
+    """Uneven, and out of order."""
+    for rows in np.split(np.random.default_rng(0).permutation(len(target)), [1, 50, 57]):
+        yield Scored(rows, target[rows], predicted[rows], None if probabilities is None else probabilities[rows])
+
+
+def score(name, target, *arrays):
+    tally = _Tally(METRICS[name](target))
+    for batch in batches(*arrays):
+        tally.add(batch)
+    return tally.score()
+
+
+def classes(count):
+    random = np.random.default_rng(count)
+    target = random.integers(count, size=200)
+    scores = random.integers(1, 4, (200, count)) + np.eye(count)[target]  # with many ties
+    kind = Target("classes", Shape(EXAMPLE, classes=count), None, [f"$\\{at}$" for at in range(count)])
+    return kind, target, scores.argmax(1), scores / scores.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_scores_of_classes_agree_with_scikit_learn(count):
+    from sklearn import metrics
+
+    _, target, predicted, chances = case = classes(count)
+    ranked = (target, chances[:, 1]) if count == 2 else (np.eye(count)[target], chances)
+    assert score("accuracy", *case) == pytest.approx(metrics.accuracy_score(target, predicted))
+    assert score("macro_f1", *case) == pytest.approx(metrics.f1_score(target, predicted, average="macro"))
+    assert score("auc", *case) == pytest.approx(metrics.roc_auc_score(*ranked))
+    assert score("average_precision", *case) == pytest.approx(metrics.average_precision_score(*ranked))
+    assert score("auc", case[0], 0 * target, predicted, chances) is None
+
+
+def test_flags_are_scored_by_column():
+    from sklearn import metrics
 
     random = np.random.default_rng(0)
-    predicted, target = random.choice([0, 1, 2, 5], 200), random.choice([0, 1, 2, 4], 200)
-    assert formulas.macro_f1(predicted, target) == pytest.approx(f1_score(target, predicted, average="macro"))
-    assert (formulas.confusion(predicted, target, 6) == confusion_matrix(target, predicted, labels=range(6))).all()
+    target, chances = random.integers(2, size=(200, 3)).astype(float), random.random((200, 3))
+    case = Target("flags", Shape(EXAMPLE, (3,)), None), target, chances.round(), chances
+    assert score("accuracy", *case) == pytest.approx((target == chances.round()).mean())
+    assert score("macro_f1", *case) == pytest.approx(metrics.f1_score(target, chances.round(), average="macro"))
+    assert score("auc", *case) == pytest.approx(metrics.roc_auc_score(target, chances))
 
 
-def test_pearson():
-    x, y = np.random.default_rng(0).normal(size=(2, 50))
-    assert formulas.pearson(x + 1e6, x + y) == pytest.approx(np.corrcoef(x, x + y)[0, 1])
-    assert formulas.pearson(np.ones(50), y) == 0
+def test_scores_of_numbers_agree_with_scikit_learn_far_from_zero():
+    from sklearn import metrics
+
+    target, noise = np.random.default_rng(0).normal(size=(2, 200, 1))
+    predicted = target + noise
+    case = Target("numbers", Shape(EXAMPLE, (1,)), None), target + 1e9, predicted + 1e9
+    assert score("mae", *case) == pytest.approx(metrics.mean_absolute_error(target, predicted))
+    assert score("rmse", *case) ** 2 == pytest.approx(metrics.mean_squared_error(target, predicted))
+    assert score("r2", *case) == pytest.approx(metrics.r2_score(target, predicted), abs=1e-6)
+    assert score("pearson", *case) == pytest.approx(np.corrcoef(target.T, predicted.T)[0, 1])
+    assert score("pearson", case[0], target, np.ones((200, 1))) == 0
+
+
+def reviewed(target, *arrays):
+    review = Review(target)
+    for batch in batches(*arrays):
+        review.add(batch)
+    return review
+
+
+def test_a_review_has_confusions_worst_errors_and_plots():
+    from matplotlib.figure import Figure
+    from sklearn.metrics import confusion_matrix
+
+    _, target, predicted, _ = case = classes(4)
+    of_classes, values = reviewed(*case), np.arange(200.0)[:, None]
+    of_numbers = reviewed(Target("numbers", Shape(EXAMPLE, (1,)), None), values, 2 * values)
+    assert (of_classes.confusion() == confusion_matrix(target, predicted)).all() and of_numbers.confusion() is None
+    assert of_numbers.worst(1) == [(199, 199, 398, 199)]
+    plots = dict([*of_classes.figures(), *of_numbers.figures()])
+    assert list(plots) == ["roc", "precision_recall", "residuals"]
+    for draw in plots.values():
+        draw(figure := Figure())
+        figure.draw_without_rendering()  # fails if a label is read as mathematics

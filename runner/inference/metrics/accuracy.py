@@ -1,0 +1,26 @@
+"""The share of predictions that are right."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from runner.inference.metrics.base import Metric, Scored
+
+
+class Accuracy(Metric, name="accuracy"):
+    kinds = ("classes", "tokens", "flags")
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        right = batch.predicted == (batch.target >= 0.5 if self.target.kind == "flags" else batch.target)
+        return right.sum(), right.size
+
+
+class RootAccuracy(Metric, name="root_accuracy"):
+    kinds = ("classes",)
+    stand_in = ("accuracy", "the model labels no tree whose root has a label")
+
+    def fits(self) -> bool:
+        return self.target.reads_tree
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        roots = self.target.examples.parents[self.target.shape.level.name][batch.places] < 0
+        return (batch.predicted == batch.target)[roots].sum(), roots.sum()

@@ -1,0 +1,83 @@
+"""The contract of a metric: its name, direction and units, and how batches add up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
+from ops.base.registry import Registry
+from ops.plan.structure import Shape
+from runner.fields.examples import Examples
+
+METRICS: Registry[Metric] = Registry()
+Kind = Literal["classes", "tokens", "flags", "numbers"]  # flags are columns of 0 or 1, and tokens are next in a text
+
+
+@dataclass(frozen=True)
+class Target:
+    """What one loss predicts, on one split."""
+
+    kind: Kind
+    shape: Shape
+    examples: Examples
+    labels: Sequence[str] = ()  # by id: the model's classes, then those that only this split has
+    reads_tree: bool = False  # the model follows the tree that the rows form
+    quantiles: Sequence[float] = ()  # those that the model estimates
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The rows of one batch that have a target. Classes are `[rows]` ids, and the rest are `[rows, columns]`."""
+
+    places: Array  # of the rows in the split
+    target: Array
+    predicted: Array
+    probabilities: Array | None = None  # `[rows, classes]`, or one for each flag
+    quantiles: Array | None = None  # `[rows, quantiles]`
+    loss: tuple[float, float] = (0.0, 0.0)  # its sum, and what that is divided by
+
+
+class Metric:
+    """Subclass with `name=` to register a metric. Every loss that it `fits` then reports it."""
+
+    name: ClassVar[str]
+    higher_is_better: ClassVar[bool] = True
+    # Numbers reach a metric in the file's units, unless its own are the model's.
+    units: ClassVar[Literal["fraction", "ratio", "nats", "file", "model"]] = "fraction"
+    # What `measure` gives for each batch is summed, or else joined row by row in the order of the split.
+    adds_up: ClassVar[Literal["sum", "join"]] = "sum"
+    kinds: ClassVar[tuple[Kind, ...]] = ()
+    # For `trainer.monitor`: the metric that takes its place where the data doesn't allow it, and why that happens.
+    stand_in: ClassVar[tuple[str, str] | None] = None
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            cls.name = name
+            METRICS.add(name, cls)
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    def fits(self) -> bool:
+        """Whether it means something for a target of one of its `kinds`."""
+        return True
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        """The numbers or arrays that it needs of one batch."""
+        raise NotImplementedError
+
+    def score(self, *totals: Any) -> float | None:
+        """From those of the whole split; by default, a sum over a count. None leaves the metric out."""
+        total, count = totals
+        return total / count if count else None
+
+
+def metric_named(monitor: str) -> type[Metric]:
+    """From `METRIC` or `NODE/METRIC`."""
+    if (name := monitor.rsplit("/", 1)[-1]) not in METRICS:
+        hint = suggest(name, METRICS)
+        raise InputError(f"there is no metric {name!r}.{hint} A plug-in's needs plugins=[FILE].", "trainer.monitor")
+    return METRICS[name]

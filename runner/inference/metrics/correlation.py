@@ -1,0 +1,43 @@
+"""How much of the targets' variation the predictions follow."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from runner.inference.metrics.base import Metric, Scored
+
+
+class Moments(Metric):
+    units = "ratio"
+    kinds = ("numbers",)
+    origins: Array | None = None  # sums of squares about zero would lose the variation of large numbers
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        if self.origins is None:
+            self.origins = np.stack([batch.predicted[:1], batch.target[:1]])
+        x, y = np.stack([batch.predicted, batch.target]) - self.origins
+        return len(x), *(each.sum(0) for each in (x, y, x * x, y * y, x * y, (batch.predicted - batch.target) ** 2))
+
+
+class Pearson(Moments, name="pearson"):
+    """0 where either side is constant."""
+
+    def fits(self) -> bool:
+        return math.prod(self.target.shape.dims) == 1
+
+    def score(self, *totals: Any) -> float:
+        count, x, y, xx, yy, xy, _ = (np.asarray(each).item() for each in totals)
+        spread = (xx - x * x / count) * (yy - y * y / count)
+        return (xy - x * y / count) / math.sqrt(spread) if spread > 0 else 0.0
+
+
+class R2(Moments, name="r2"):
+    """The mean over the columns that vary."""
+
+    def score(self, *totals: Any) -> float | None:
+        count, _, y, _, yy, _, errors = totals
+        spread = yy - y * y / count
+        return np.mean(1 - errors[spread > 0] / spread[spread > 0]) if (spread > 0).any() else None

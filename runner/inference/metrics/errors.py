@@ -1,0 +1,35 @@
+"""How far numbers are from their targets."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from runner.inference.metrics.base import Metric, Scored
+
+
+class MeanAbsoluteError(Metric, name="mae"):
+    higher_is_better = False
+    units = "file"
+    kinds = ("numbers",)
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        return np.abs(batch.predicted - batch.target).sum(), batch.target.size
+
+
+class MeanSquaredError(Metric, name="mse"):
+    higher_is_better = False
+    units = "model"
+    kinds = ("numbers",)
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        return np.square(batch.predicted - batch.target, dtype=np.float64).sum(), batch.target.size
+
+
+class RootMeanSquaredError(MeanSquaredError, name="rmse"):
+    units = "file"
+
+    def score(self, *totals: Any) -> float:
+        squares, count = totals
+        return math.sqrt(squares / count)

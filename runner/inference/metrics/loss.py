@@ -1,0 +1,29 @@
+"""The loss itself, and what follows from it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from runner.inference.metrics.base import Metric, Scored
+
+
+class MeanLoss(Metric, name="loss"):
+    higher_is_better = False
+    units = "model"
+    kinds = ("classes", "tokens", "flags", "numbers")
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        return batch.loss
+
+
+class Perplexity(Metric, name="perplexity"):
+    higher_is_better = False
+    units = "ratio"
+    kinds = ("tokens",)
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        return batch.loss
+
+    def score(self, *totals: Any) -> float | None:
+        loss = super().score(*totals)
+        return None if loss is None else math.exp(min(loss, 700))

@@ -1,0 +1,69 @@
+"""How well probabilities put the rows of a class before the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from runner.inference.metrics.base import Metric, Scored, Target
+
+MOST_CLASSES = 100  # every row's probability of each is kept
+
+
+def is_ranked(target: Target) -> bool:
+    shape = target.shape
+    return shape.level.parent is None and (shape.classes or shape.width) <= MOST_CLASSES
+
+
+def one_against_rest(batch: Scored) -> tuple[Array, Array]:
+    """Probabilities and truths, with a column for each class or flag. Of two classes, the second is the positive."""
+    assert batch.probabilities is not None
+    if batch.target.ndim > 1:
+        return batch.probabilities, batch.target >= 0.5
+    classes = np.arange(batch.probabilities.shape[1])
+    classes = classes[1:] if len(classes) == 2 else classes
+    return batch.probabilities[:, classes], batch.target[:, None] == classes
+
+
+def positives_above(chances: Array, truths: Array) -> tuple[Array, Array]:
+    """The true and the false positives as the threshold falls through each distinct probability, from none."""
+    order = np.argsort(-chances, kind="stable")
+    ends = np.flatnonzero(np.diff(chances[order], append=-1))
+    true = np.cumsum(truths[order])[ends]
+    return np.append(0, true), np.append(0, ends + 1 - true)
+
+
+class Ranking(Metric):
+    """The mean over the classes that some rows have and others don't."""
+
+    adds_up = "join"
+    kinds = ("classes", "flags")
+
+    def fits(self) -> bool:
+        return is_ranked(self.target)
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        return one_against_rest(batch)
+
+    def score(self, *totals: Any) -> float | None:
+        columns = zip(*(each.T for each in totals), strict=True)
+        areas = [self.area(*positives_above(*pair)) for pair in columns if pair[1].any() and not pair[1].all()]
+        return sum(areas) / len(areas) if areas else None
+
+    def area(self, true: Array, false: Array) -> float:
+        raise NotImplementedError
+
+
+class AreaUnderRoc(Ranking, name="auc"):
+    stand_in = ("accuracy", "it needs one label for each example, and from 2 to 100 classes among them")
+
+    def area(self, true: Array, false: Array) -> float:
+        return float(np.sum(np.diff(false) * (true[1:] + true[:-1]) / 2) / true[-1] / false[-1])
+
+
+class AveragePrecision(Ranking, name="average_precision"):
+    stand_in = AreaUnderRoc.stand_in
+
+    def area(self, true: Array, false: Array) -> float:
+        return float(np.sum(np.diff(true) * true[1:] / (true + false)[1:]) / true[-1])

@@ -1,0 +1,84 @@
+"""What is kept of a split's predictions for people to look at: the worst errors, confusions and curves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from runner.inference import figures
+from runner.inference.metrics.base import Scored, Target
+from runner.inference.metrics.ranking import is_ranked, one_against_rest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_CONFUSED_CLASSES = 1000  # the matrix is their square
+
+
+class Review:
+    def __init__(self, target: Target) -> None:
+        self.target, self.labels = target, target.labels
+        self._kept: dict[str, list[Array]] = {}
+
+    @property
+    def measure(self) -> str:
+        """What the last column of `worst` is."""
+        return "probability" if self.target.kind == "classes" else "error"
+
+    def add(self, batch: Scored) -> None:
+        kind, kept = self.target.kind, {"places": batch.places, "target": batch.target, "predicted": batch.predicted}
+        if kind == "classes":
+            assert batch.probabilities is not None
+            kept["badness"] = batch.probabilities[np.arange(len(batch.places)), batch.predicted]
+        elif kind == "numbers" and math.prod(self.target.shape.dims) == 1:
+            kept = {name: values.ravel() for name, values in kept.items()}
+            kept["badness"] = np.abs(kept["target"] - kept["predicted"])
+        else:
+            kept = {}
+        if kind in ("classes", "flags") and is_ranked(self.target):
+            kept["chances"], kept["truths"] = one_against_rest(batch)
+        for name, values in kept.items():
+            self._kept.setdefault(name, []).append(values)
+
+    def worst(self, count: int) -> list[tuple[int, Any, Any, float]]:
+        """The most confident errors, or the largest: row, target, prediction and `measure`."""
+        if not (columns := self._columns("places", "target", "predicted", "badness")):
+            return []
+        places, target, predicted, badness = columns
+        wrong = np.flatnonzero(target != predicted)
+        chosen = wrong[np.lexsort((places[wrong], -badness[wrong]))[:count]]
+        shown = self.labels.__getitem__ if self.labels else float
+        return [(int(places[at]), shown(target[at]), shown(predicted[at]), float(badness[at])) for at in chosen]
+
+    def confusion(self) -> Array | None:
+        """Counts, by true class and then predicted class."""
+        classes = len(self.labels)
+        if not 0 < classes <= MOST_CONFUSED_CLASSES or not (columns := self._columns("target", "predicted")):
+            return None
+        pairs = columns[0].astype(np.int64) * classes + columns[1]
+        return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+    def figures(self) -> Iterator[tuple[str, Callable[[Figure], None]]]:
+        """Each plot's name, and the function that draws it."""
+        if rankings := self._rankings():
+            yield "roc", partial(figures.draw_roc, rankings)
+            yield "precision_recall", partial(figures.draw_precision_recall, rankings)
+        if self.target.kind == "numbers" and (columns := self._columns("target", "predicted")):
+            yield "residuals", partial(figures.draw_residuals, *columns)
+
+    def _rankings(self) -> dict[str, tuple[Array, Array]]:
+        """For each class that some rows have and others don't, every row's probability of it and whether it is so."""
+        if not (columns := self._columns("chances", "truths")):
+            return {}
+        count = columns[0].shape[1]
+        names = self.labels[: self.target.shape.classes][-count:] or [f"column {at + 1}" for at in range(count)]
+        pairs = zip(names, columns[0].T, columns[1].T, strict=True)
+        return {name: (chances, truths) for name, chances, truths in pairs if truths.any() and not truths.all()}
+
+    def _columns(self, *names: str) -> list[Array]:
+        return [np.concatenate(self._kept[name]) for name in names] if self._kept.keys() >= set(names) else []

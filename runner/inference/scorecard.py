@@ -1,0 +1,94 @@
+"""One head's metrics on one split, added up a batch at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.plan.structure import UNLABELLED, UNSEEN
+from runner.fields.examples import Examples
+from runner.fields.schema import Schema
+from runner.graph.graph import Graph
+from runner.inference.heads import Answers, Head
+from runner.inference.metrics import METRICS
+from runner.inference.metrics.base import Kind, Metric, Scored, Target
+from runner.inference.review import Review
+
+
+class Scorecard:
+    def __init__(self, head: Head, graph: Graph, schema: Schema, examples: Examples) -> None:
+        self.field, shape = schema.fields[head.target], head.node.input_shapes[-1]
+        kind: Kind = "tokens" if self.field.next_of else head.op.predicts(head.node.input_shapes)
+        labels = self.field.vocabulary.entries if self.field.vocabulary else list(map(str, range(shape.classes or 0)))
+        self.ids: Array | None = None
+        if kind == "classes":
+            self.ids, labels = _number_unseen(examples.values[head.target], labels, examples.unseen.get(head.target))
+        nodes = graph.needed_for([head.scores])
+        reads_tree = shape.level.tree and any(node.op.reads_tree() and node.shape.level.tree for node in nodes)
+        self.target = Target(kind, shape, examples, labels, reads_tree)
+        candidates = (metric(self.target) for metric in METRICS.values() if kind in metric.kinds)
+        self.tallies = [_Tally(metric) for metric in candidates if metric.fits()]
+        self.review = Review(self.target)
+        self.loss = [0.0, 0.0]
+
+    @property
+    def names(self) -> list[str]:
+        return [tally.metric.name for tally in self.tallies]
+
+    def add(self, answers: Answers, target: Array, loss: tuple[float, float] = (0.0, 0.0)) -> None:
+        """`target` has a row for each answer."""
+        self.loss = [self.loss[0] + loss[0], self.loss[1] + loss[1]]
+        target = target if self.ids is None else self.ids[answers.places]
+        keep = target != UNLABELLED if target.ndim == 1 else ~np.isnan(target).any(1)
+        if not keep.any():
+            return
+        rows = slice(None) if keep.all() else keep
+        chances = None if answers.probabilities is None else answers.probabilities[rows]
+        as_seen = Scored(answers.places[rows], target[rows], answers.values[rows], chances, loss=loss)
+        as_written = self._in_file_units(as_seen) if self.target.kind == "numbers" else as_seen
+        for tally in self.tallies:
+            tally.add(as_seen if tally.metric.units == "model" else as_written)
+        self.review.add(as_written)
+
+    def scores(self) -> dict[str, float]:
+        """Leaves out a metric that has no labelled row to go on."""
+        scores = {tally.metric.name: tally.score() for tally in self.tallies}
+        return {name: float(score) for name, score in scores.items() if score is not None}
+
+    def _in_file_units(self, batch: Scored) -> Scored:
+        return replace(batch, target=self.field.restore(batch.target), predicted=self.field.restore(batch.predicted))
+
+
+class _Tally:
+    def __init__(self, metric: Metric) -> None:
+        self.metric = metric
+        self.parts: list[Sequence[Any]] = []
+
+    def add(self, batch: Scored) -> None:
+        measured = self.metric.measure(batch)
+        if self.metric.adds_up == "join":
+            self.parts.append([batch.places, *measured])
+        else:
+            self.parts = [[sum(each) for each in zip(measured, *self.parts, strict=True)]]
+
+    def score(self) -> float | None:
+        if not self.parts:
+            return None
+        if self.metric.adds_up == "sum":
+            return self.metric.score(*self.parts[0])
+        places, *joined = map(np.concatenate, zip(*self.parts, strict=True))
+        order = np.argsort(places)
+        return self.metric.score(*(each[order] for each in joined))
+
+
+def _number_unseen(ids: Array, known: list[str], unseen: list[str] | None) -> tuple[Array, list[str]]:
+    """Gives each label that training lacked an id that no model predicts, and returns the ids with all labels."""
+    rows = np.flatnonzero(ids == UNSEEN)
+    if not len(rows):
+        return ids, known
+    names, numbers = np.unique(unseen or ["(unseen)"] * len(rows), return_inverse=True)
+    ids = ids.astype(np.int32)
+    ids[rows] = len(known) + numbers
+    return ids, [*known, *names.tolist()]
