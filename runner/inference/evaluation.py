@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from ops.base.errors import RunError
+from ops.base.errors import InputError, RunError, suggest
 from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.structure import Batch
@@ -14,6 +14,7 @@ from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
 from runner.inference.heads import heads_of, mean_losses
+from runner.inference.metrics import metric_named
 from runner.inference.review import Review
 from runner.inference.scorecard import Scorecard
 
@@ -61,13 +62,18 @@ class Evaluator:
             split: Batcher(batching, examples, nodes, training=False) for split, examples in splits.items()
         }
 
-    def metric_names(self, split: str) -> list[str]:
-        """What `trainer.monitor` may be."""
-        own = {path: card.names for path, card in self._scorecards(split).items()}
-        names = [name for names in own.values() for name in names]
-        if len(own) > 1:
-            names += [f"{path}/{name}" for path, names in own.items() for name in names]
-        return list(dict.fromkeys(names))
+    def monitorable(self, monitor: str, split: str) -> str:
+        """`monitor` if the split has that metric, or else its stand-in."""
+        cards = self._scorecards(split)
+        names = [name for card in cards.values() for name in card.names]
+        if len(cards) > 1:
+            names += [f"{path}/{name}" for path, card in cards.items() for name in card.names]
+        if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
+            monitor = stand_in(monitor, names)
+        if monitor not in names:
+            problem = f"this model has no metric {monitor!r} for trainer.monitor."
+            raise InputError(problem + suggest(monitor, set(names)), "trainer.monitor")
+        return monitor
 
     def evaluate(self, split: str, stop: StopRequest | None = None) -> Evaluation:
         cards, network = self._scorecards(split), self.network
@@ -95,3 +101,12 @@ class Evaluator:
 
     def _scorecards(self, split: str) -> dict[str, Scorecard]:
         return {head.node.path: Scorecard(head, self.graph, self.schema, self.splits[split]) for head in self.heads}
+
+
+def stand_in(monitor: str, names: list[str]) -> str:
+    """The metric among `names` that takes the place of one that the data doesn't allow, or else the same one."""
+    metric = metric_named(monitor)
+    if metric.stand_in and (other := monitor.removesuffix(metric.name) + metric.stand_in[0]) in names:
+        warn(f"there is no {monitor}, as {metric.stand_in[1]}, so {other} picks the best weights.")
+        return other
+    return monitor

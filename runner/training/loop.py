@@ -13,17 +13,17 @@ from typing import NoReturn, Protocol
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.base.errors import InputError, RunError, suggest
+from ops.base.errors import InputError, RunError
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
 from ops.plan.structure import Batch
 from ops.runtime.buffers import return_freed_memory
 from ops.runtime.cache import compile_seconds
-from runner.base.console import say, warn
+from runner.base.console import say
 from runner.base.interrupts import Stopped, StopRequest
 from runner.batching import Batcher
 from runner.data.load import Dataset
-from runner.inference.evaluation import Evaluation
+from runner.inference.evaluation import Evaluation, stand_in
 from runner.inference.metrics import metric_named
 from runner.inference.model import Model
 from runner.store.checkpoint import Checkpoint, TrainingState
@@ -45,6 +45,7 @@ class Watcher(Protocol):
     def stepped(self, batches: list[Batch], norm: float, rate: float) -> bool: ...
     def report(self) -> None: ...
     def log(self) -> None: ...
+    def saved(self) -> None: ...
     def validated(self, evaluation: Evaluation | None, best: bool) -> None: ...
 
 
@@ -200,7 +201,7 @@ class Trainer:
 
     def _score(self, evaluation: Evaluation) -> float:
         if f"valid/{self.monitor}" not in evaluation.metrics and evaluation.metrics:
-            self.monitor = _stand_in(self.monitor, [name.removeprefix("valid/") for name in evaluation.metrics])
+            self.monitor = stand_in(self.monitor, [name.removeprefix("valid/") for name in evaluation.metrics])
         if (name := f"valid/{self.monitor}") not in evaluation.metrics:
             raise InputError(
                 f"there is no {name}, since no validation row has a label that training has. "
@@ -220,6 +221,9 @@ class Trainer:
         )
         fingerprints = dict(self.dataset.fingerprints)
         self.folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
+        began = _clock()
+        watcher.saved()
+        self._mark += _clock() - began  # uploading is not training
 
     def _diverged(self, what: str, network: Network, batches: list[Batch], watcher: Watcher) -> NoReturn:
         from runner.isolation.blame import blame
@@ -249,20 +253,7 @@ class Trainer:
             if self.config.schedule.name == "plateau":
                 raise InputError("schedule=plateau needs a validation split. Give data.valid.", "schedule.name")
             return monitor
-        names = self.evaluator.metric_names("valid")
-        if monitor not in names and (monitor := _stand_in(monitor, names)) not in names:
-            problem = f"this model has no metric {monitor!r} for trainer.monitor."
-            raise InputError(problem + suggest(monitor, names), "trainer.monitor")
-        return monitor
-
-
-def _stand_in(monitor: str, names: list[str]) -> str:
-    """The metric among `names` that takes the place of one that the data doesn't allow, or else the same one."""
-    metric = metric_named(monitor)
-    if metric.stand_in and (other := monitor.removesuffix(metric.name) + metric.stand_in[0]) in names:
-        warn(f"there is no {monitor}, as {metric.stand_in[1]}, so {other} picks the best weights.")
-        return other
-    return monitor
+        return self.evaluator.monitorable(monitor, "valid")
 
 
 def _clock() -> float:

@@ -27,8 +27,13 @@ class MeanSquaredError(Metric, name="mse"):
         return np.square(batch.predicted - batch.target, dtype=np.float64).sum(), batch.target.size
 
 
-class RootMeanSquaredError(MeanSquaredError, name="rmse"):
+class RootMeanSquaredError(Metric, name="rmse"):
+    higher_is_better = False
     units = "file"
+    kinds = ("numbers",)
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        return np.square(batch.predicted - batch.target).sum(), batch.target.size
 
     def score(self, *totals: Any) -> float:
         squares, count = totals

@@ -125,6 +125,8 @@ def test_a_choice_that_does_not_fit_is_cited_rather_than_its_file(run, word):
 def test_a_metric_that_the_model_lacks_is_refused_before_training(run):
     outcome = run("+experiment=text", "trainer.monitor=span_f1", status=2)
     assert "perplexity" in outcome.output and outcome.result["steps"] == 0
+    for more in ([], ["data.valid_fraction=0"]):
+        assert "Did you mean 'accuracy'" in run("+experiment=text", "trainer.monitor=acuracy", *more, status=2).output
 
 
 def test_the_commands_that_a_run_suggests_work(run):

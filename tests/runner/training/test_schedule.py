@@ -44,7 +44,6 @@ def test_the_monitor_has_a_direction(monitor, best):
     [
         (TrainerConfig, "accumulate", 0),
         (TrainerConfig, "clip_norm", float("nan")),
-        (TrainerConfig, "monitor", "acuracy"),
         (ScheduleConfig, "factor", 2.0),
         (ScheduleConfig, "warmup", -1),
     ],
