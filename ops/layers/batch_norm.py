@@ -36,6 +36,7 @@ class BatchNorm(Op, name="batch_norm"):
     """Normalises each feature or channel over the batch's real rows; in evaluation, by running statistics."""
 
     mixes_examples = True
+    normalises_batch = True
     momentum: float = option("The share of each batch in the running statistics.", default=0.1)
     eps: float = option("Added to the variance.", default=1e-5)
 
@@ -99,8 +100,9 @@ def find_moments(
                     skipped += 1
                 else:
                     variance += (load(x, row, column) - mean) * (load(x, row, column) - mean)
-            new_mean = old_mean + (mean - old_mean) * momentum
-            new_variance = old_variance + (variance / max(count - 1, 1) - old_variance) * momentum
+            pace = momentum if count > 1 else 0.0  # an epoch's last batch may be one row, which has no variance
+            new_mean = old_mean + (mean - old_mean) * pace
+            new_variance = old_variance + (variance / max(count - 1, 1) - old_variance) * pace
             # A batch that is not finite must not spoil the weights that are saved.
             store(running_mean, 0, column, if_less(variance, INFINITY, new_mean, old_mean))
             store(running_var, 0, column, if_less(variance, INFINITY, new_variance, old_variance))

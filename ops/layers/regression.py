@@ -15,6 +15,7 @@ from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
+from ops.runtime.cache import Kernel
 from ops.runtime.lanes import Work, columns, keep, load, put, share, splat, store, total
 
 
@@ -37,9 +38,12 @@ class Pointwise(Loss):
     def loss(self, scores: Array, target: Array) -> Array:
         raise NotImplementedError
 
-    def positive_factor(self) -> float:
-        """Negative for the squared error."""
-        return -1.0
+    def kernel(self) -> tuple[Kernel, float]:
+        """One with the arguments of `compare`, and the last of those."""
+        raise NotImplementedError
+
+    def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
+        return scores, None
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         scores, target = inputs
@@ -53,7 +57,8 @@ class Pointwise(Loss):
             numbers = plan.matrix(x.rows.capacity, 1)
             plan.call(ids_as_numbers, x.rows, numbers, target.data)
         slopes, target_slopes = (plan.matrix(x.rows.capacity, x.width) for _ in range(2))
-        plan.call(compare, x.rows, out.data, slopes, target_slopes, x.data, numbers, self.positive_factor())
+        kernel, setting = self.kernel()
+        plan.call(kernel, x.rows, out.data, slopes, target_slopes, x.data, numbers, setting)
 
         def backward(d_out: Array) -> None:
             for value, slope in ((x, slopes), (target, target_slopes)):
@@ -71,8 +76,8 @@ class MeanSquaredError(Pointwise, name="mse"):
     def loss(self, scores: Array, target: Array) -> Array:
         return (scores - target) ** 2
 
-    def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
-        return scores, None
+    def kernel(self) -> tuple[Kernel, float]:
+        return compare, -1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +85,7 @@ class BinaryCrossEntropy(Pointwise, name="binary_cross_entropy"):
     """Sigmoid and cross-entropy, for targets from 0 to 1, or for two classes from one score."""
 
     takes_two_classes = True
+    plain_target = True
 
     positive_weight: float = option("The weight of the positive class.", default=1.0)
 
@@ -90,8 +96,11 @@ class BinaryCrossEntropy(Pointwise, name="binary_cross_entropy"):
     def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers"]:
         return "flags" if inputs[-1].classes is None else "classes"
 
-    def positive_factor(self) -> float:
-        return float(self.positive_weight)
+    def target_range(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def kernel(self) -> tuple[Kernel, float]:
+        return compare, float(self.positive_weight)
 
     def loss(self, scores: Array, target: Array) -> Array:
         return self.positive_weight * target * np.logaddexp(0, -scores) + (1 - target) * np.logaddexp(0, scores)
@@ -111,7 +120,10 @@ def ids_as_numbers(work: Work, out: Array, ids: Array) -> None:
 def compare(
     work: Work, out: Array, slopes: Array, target_slopes: Array, x: Array, target: Array, positive: float
 ) -> None:
-    """Each row's loss, with its derivatives by the scores and by the target."""
+    """Each row's loss, with its derivatives by the scores and by the target. out: [rows, 1]; the rest: [rows, width].
+
+    `positive` weighs the positive class of the binary cross-entropy, and is negative for the squared error.
+    """
     width = x.shape[1]
     for row in share(work):
         present, summed = width, splat(0.0)

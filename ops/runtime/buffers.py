@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,17 +63,24 @@ def return_freed_memory() -> None:
 
 
 def memory_limit() -> int:
-    """The machine's memory, or this container's share of it."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 1 << 40]
-    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        try:
-            limits.append(int(Path(name).read_text()))
-        except (OSError, ValueError):
-            continue
-    return min(limits)
+    """The machine's memory, or the least that this process's control groups allow."""
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 1 << 40
+    return min([machine, *_group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+
+
+def _group_limits(membership: Path, mount: Path) -> Iterator[int]:
+    """Slurm and systemd limit a group some way down the tree, while a container sees its own at the root."""
+    groups = ["/"]
+    with contextlib.suppress(OSError):
+        entries = (line.split(":", 2) for line in membership.read_text().splitlines())
+        groups += [path for _, controllers, path in entries if not controllers or "memory" in controllers.split(",")]
+    for folder in {folder for group in groups for folder in (Path(group[1:]), *Path(group[1:]).parents)}:
+        for file in (mount / folder / "memory.max", mount / "memory" / folder / "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):  # it is absent, or says "max"
+                yield int(file.read_text())
 
 
 def require_memory(needed: int, what: str, advice: str, key: str | None = None) -> None:
     if needed > (limit := memory_limit()):
-        sizes = f"about {needed / 2**30:,.1f} GiB of memory, and this machine has {limit / 2**30:,.1f} GiB"
+        sizes = f"about {needed / 2**30:,.1f} GiB of memory, and this process may use {limit / 2**30:,.1f} GiB"
         raise InputError(f"{what} needs {sizes}. {advice}", key)

@@ -1,7 +1,7 @@
 """Scores a model on one split."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ops.base.errors import InputError, RunError, suggest
 from ops.network.network import Network
@@ -14,11 +14,10 @@ from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
 from runner.inference.heads import heads_of, mean_losses
+from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
 from runner.inference.review import Review
 from runner.inference.scorecard import Scorecard
-
-LONGEST_WINDOW = 64  # with no gradient to pass back, a longer one gives the same scores for more memory
 
 
 @dataclass
@@ -56,7 +55,8 @@ class Evaluator:
         self.heads = heads_of(graph)
         nodes = graph.needed_for([head.node.path for head in self.heads])
         self.network = Network(nodes, weights, threads=threads)
-        batching = replace(batching, steps=min(batching.steps, LONGEST_WINDOW))
+        for split, examples in splits.items():
+            require_known_labels(self.heads, schema, examples, split)
         # Made now, so that a fault in the test split is found before training rather than after it.
         self.batchers = {
             split: Batcher(batching, examples, nodes, training=False) for split, examples in splits.items()
@@ -88,7 +88,7 @@ class Evaluator:
                 return Evaluation(split, {}, {}, batch)
             for head in self.heads:
                 card = cards[head.node.path]
-                answers = head.answer(network, batch, probabilities=card.target.kind != "tokens")
+                answers = head.answer(network, batch, card.target.kind != "tokens" or not head.op.is_likelihood())
                 card.add(answers, network.value(head.target)[batch.layouts[head.level].real], losses[head.node.path])
         network.release()
         metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)

@@ -13,7 +13,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.network.network import Network
-from ops.network.optimizer import OptimizerConfig
+from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Shape
 from runner.base.options import parse

@@ -11,7 +11,8 @@ from ops.layers import OPS
 from ops.layers.base import Loss
 from ops.network.network import Network
 from ops.network.node import Node
-from ops.network.optimizer import Optimizer, OptimizerConfig
+from ops.network.optimizer import Optimizer
+from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Shape
 from runner.graph.graph import Graph

@@ -11,7 +11,7 @@ from ops.layers.base import Loss
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
-from ops.plan.structure import EXAMPLE, Batch
+from ops.plan.structure import EXAMPLE, Batch, Layout
 from runner.base.paths import command_line, shown
 from runner.base.plugins import plugin_of
 from runner.graph.graph import Graph
@@ -34,6 +34,8 @@ def blame(
 
     `network` must carry the recurrent state that the step began with.
     """
+    read = {name: shape for name, shape in graph.fields.items() if name in network.shapes}
+    graph = dataclasses.replace(graph, nodes=network.nodes, fields=read)  # a node that feeds no loss never ran
     before = weights.arrays()  # a pass in training mode moves running statistics
     try:
         with np.errstate(all="ignore"):
@@ -43,6 +45,8 @@ def blame(
     if found is None:
         return "Every node's output and gradients are finite, but too large to add up."
     case, sentence = found
+    if case.node.op.carries() != "nothing" and any(_continues(layout) for layout in case.batch.layouts.values()):
+        sentence += " It went on from the state of the batch before, which its isolation config lacks."
     try:
         path = write_case(case, folder / "isolation", f"This node stopped a run with {step} steps done.")
     except OSError as error:
@@ -57,12 +61,16 @@ def _search(
     graph: Graph, weights: Weights, network: Network, batches: Sequence[Batch], step: int, training: bool
 ) -> tuple[Case, str] | None:
     for index, batch in enumerate(batches):
+        carried = network.state()
         network.forward(batch, training, step * len(batches) + index)  # the dropout masks of `accumulate`
         # Every node's value joins the fields, so that one selection strips the padding from all.
         shapes = {name: graph.shape(name) for name in [*graph.fields, *graph.nodes]}
         values = {name: network.value(name) if name in graph.nodes else batch.values[name] for name in shapes}
         real, _ = rows.select(Batch(values, batch.layouts), shapes, range(batch.layouts[EXAMPLE.name].rows))
-        found = _forward(graph, weights, real) or (_backward(graph, weights, real) if training else None)
+        for name, layout in real.layouts.items():
+            lanes = batch.layouts[name]
+            real.layouts[name] = dataclasses.replace(layout, carry_in=lanes.carry_in, carry_out=lanes.carry_out)
+        found = _forward(graph, weights, real) or (_backward(graph, weights, real, carried) if training else None)
         if found:
             return found
     return None
@@ -79,7 +87,7 @@ def _forward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] | 
     return None
 
 
-def _backward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] | None:
+def _backward(graph: Graph, weights: Weights, real: Batch, carried: dict[str, Array]) -> tuple[Case, str] | None:
     """Each node runs alone, as the whole network only has each gradient's sum over all that read it."""
     gradients: dict[str, Array] = {}
     for node in reversed(list(graph.nodes.values())):
@@ -89,7 +97,8 @@ def _backward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] |
         if node.path not in gradients or not _needs_gradient(graph, node.path):
             continue
         case = dataclasses.replace(_case(node, weights, real), output_gradient=gradients[node.path])
-        outputs = Kernels(case).run(case.batch, gradients[node.path], training=True)
+        (kernels := Kernels(case)).network.set_state(carried)
+        outputs = kernels.run(case.batch, gradients[node.path], training=True)
         made = {} if node.frozen else {f"its weight {n!r}": array for n, array in outputs.weight_gradients.items()}
         for name, own_name in zip(node.inputs, case.node.inputs, strict=True):
             if own_name in outputs.input_gradients and _needs_gradient(graph, name):
@@ -101,6 +110,10 @@ def _backward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] |
                 sentence = f"{_named(node)} is the first, going backward, to give a gradient that is NaN or infinite"
                 return case, f"{sentence}: that of {name}."
     return None
+
+
+def _continues(layout: Layout) -> bool:
+    return layout.carry_in is not None and bool((layout.carry_in >= 0).any())
 
 
 def _needs_gradient(graph: Graph, name: str) -> bool:

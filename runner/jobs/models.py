@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ops.base.errors import InputError
@@ -10,11 +11,14 @@ from ops.plan.structure import Batch
 from runner.base.console import note
 from runner.batching import Batcher
 from runner.config.schema import Config
+from runner.data.config import DataConfig
 from runner.data.load import Dataset, load
 from runner.fields.schema import Schema
 from runner.graph.build import build_graph
+from runner.graph.graph import Graph
 from runner.graph.start import initial_weights
 from runner.graph.trained import check_weights
+from runner.inference.heads import Head
 from runner.inference.model import Model
 from runner.jobs.job import Job
 from runner.store.checkpoint import Checkpoint, load_checkpoint
@@ -35,8 +39,11 @@ def required_checkpoint(job: Job) -> Checkpoint:
 def model_and_data(config: Config, checkpoint: Checkpoint | None) -> tuple[Model, Dataset]:
     if checkpoint is not None:
         return trained_model(config, checkpoint), load_data(config, checkpoint.schema)
-    dataset = load_data(config, None)
+    dataset = _load(config.data, config)
     graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries)
+    if (data := _with_plain_targets(config.data, graph, dataset.schema)) != config.data:
+        dataset = _load(data, config)
+    _tell(dataset)
     weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
     return _configured(Model(graph, weights, dataset.schema), config), dataset
 
@@ -50,15 +57,35 @@ def trained_model(config: Config, checkpoint: Checkpoint) -> Model:
 
 
 def load_data(config: Config, schema: Schema | None, splits: Sequence[str] | None = None) -> Dataset:
-    dataset = load(config.data, config.data_root, config.seed, schema, splits)
-    for line in dataset.notes:
-        note(line)
-    return dataset
+    return _tell(_load(config.data, config, schema, splits))
 
 
 def first_batch(config: Config, model: Model, dataset: Dataset) -> Batch:
     """The first that training would see."""
     return next(Batcher(config.batching, dataset.splits["train"], model.graph.nodes.values(), config.seed).epoch(0))
+
+
+def _load(
+    data: DataConfig, config: Config, schema: Schema | None = None, splits: Sequence[str] | None = None
+) -> Dataset:
+    return load(data, config.data_root, config.seed, schema, splits)
+
+
+def _tell(dataset: Dataset) -> Dataset:
+    for line in dataset.notes:
+        note(line)
+    return dataset
+
+
+def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataConfig:
+    """Only the model knows that a target must not be standardised, and only the data can give the model its shapes."""
+    for head in map(Head, graph.losses):
+        if head.op.plain_target and getattr(schema.fields[head.target], "mean", None) is not None:
+            if (spec := data.fields[head.target]).standardize:
+                problem = f"node {head.node.path!r} ({head.op.name}) needs its target as the file has it."
+                raise InputError(f"{problem} Don't standardise it.", f"data.fields.{head.target}.standardize")
+            data = replace(data, fields=data.fields | {head.target: replace(spec, standardize=False)})
+    return data
 
 
 def _configured(model: Model, config: Config) -> Model:

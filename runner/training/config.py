@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ops.base.errors import InputError
-from ops.network.optimizer import OptimizerConfig
+from ops.network.optimizer_config import OptimizerConfig
 from runner.batching import BatchingConfig
 from runner.inference.metrics import metric_named
+
+_READERS = {
+    "floor": ("cosine", "linear", "step", "exponential", "plateau"),
+    "factor": ("step", "exponential", "plateau"),
+    "every": ("step",),
+    "patience": ("plateau",),
+}
 
 
 def higher_is_better(monitor: str) -> bool:
@@ -48,6 +55,10 @@ class ScheduleConfig:
             raise InputError(f"floor is a share of optimizer.lr, so it must be from 0 to 1, not {self.floor}.", "floor")
         if not 0 < self.factor <= 1:
             raise InputError(f"factor must be above 0 and at most 1, not {self.factor}.", "factor")
+
+    def unread(self) -> list[str]:
+        """The options that this schedule has no use for."""
+        return [option for option, names in _READERS.items() if self.name not in names]
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from runner.base.interrupts import Stopped, StopRequest
 from runner.batching import Batcher
 from runner.data.load import Dataset
 from runner.inference.evaluation import Evaluation, stand_in
+from runner.inference.heads import mean_losses
 from runner.inference.metrics import metric_named
 from runner.inference.model import Model
 from runner.store.checkpoint import Checkpoint, TrainingState
@@ -34,6 +35,7 @@ from runner.training.progress import Progress
 from runner.training.schedule import rate_factor
 
 REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
+DIVERGED = 20  # times the first loss. Validation gets more room, since its targets may be on another scale.
 
 
 class Watcher(Protocol):
@@ -65,6 +67,7 @@ class Trainer:
         self.progress = Progress()
         self.best: dict[str, Array] = {}
         self.best_evaluation: Evaluation | None = None
+        self._valid_loss: float | None = None
         self._mark = 0.0
 
     def restore(self, state: TrainingState, weights: dict[str, Array]) -> None:
@@ -97,6 +100,16 @@ class Trainer:
     def out_of_patience(self) -> bool:
         patience = self.config.trainer.patience
         return patience is not None and self.progress.stale >= patience
+
+    def divergence(self) -> str | None:
+        """After training: why it seems to have blown up, although every number stayed finite."""
+        first = self.progress.first_loss
+        last = mean_losses(self.evaluator.heads, self.progress.losses, "train").get("train/loss")
+        for what, loss, growth in (("training", last, DIVERGED), ("validation", self._valid_loss, 50 * DIVERGED)):
+            if first is not None and loss is not None and loss > growth * max(first, 1.0):
+                course = f"the loss was {first:.3g} at first, and the {what} loss ended at {loss:.3g}"
+                return f"training diverged: {course}. {REMEDIES}"
+        return None
 
     def _done(self) -> bool:
         options, progress = self.config.trainer, self.progress
@@ -149,6 +162,8 @@ class Trainer:
             if carried is not None:
                 self.network.set_state(carried)
             self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches, watcher)
+        if progress.first_loss is None:
+            progress.first_loss = mean_losses(self.evaluator.heads, losses, "train").get("train/loss")
         for path, (total, count) in losses.items():
             sums = progress.losses[path]
             sums[0] += float(total)
@@ -197,6 +212,7 @@ class Trainer:
         if evaluation.broken:
             self.evaluator.network.reset_state()
             self._diverged("validation loss", self.evaluator.network, [evaluation.broken], watcher)
+        self._valid_loss = evaluation.metrics.get("valid/loss")
         return evaluation
 
     def _score(self, evaluation: Evaluation) -> float:

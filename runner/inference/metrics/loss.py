@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from runner.inference.metrics.base import Metric, Scored
 
 
@@ -22,7 +24,11 @@ class Perplexity(Metric, name="perplexity"):
     kinds = ("tokens",)
 
     def measure(self, batch: Scored) -> Sequence[Any]:
-        return batch.loss
+        if batch.probabilities is None:  # they are left out where the loss is the likelihood itself
+            return batch.loss
+        known = np.flatnonzero(batch.target >= 0)
+        chances = batch.probabilities[known, batch.target[known]].astype(np.float64)
+        return -np.log(np.maximum(chances, 1e-45)).sum(), len(known)
 
     def score(self, *totals: Any) -> float | None:
         loss = super().score(*totals)

@@ -12,6 +12,7 @@ FIELDS = {
     "y": vectors(WORDS, 19),
     "wide": vectors(WORDS, 600),
     "sentence": vectors(EXAMPLE, 19),
+    "units": vectors(EXAMPLE, 2),
     "letters": vectors(CHARS, 5),
     "everywhere": vectors(NODES, 7),
     "tree": ids(NODES, 1),
@@ -26,7 +27,10 @@ CASES = [
     ("embedding", "tag", {"one_hot": True}),
     ("dense", "x", {"size": 70, "activation": "tanh"}),
     ("dense", "wide", {"size": 150, "bias": False}),
-    *((name, "x", {}) for name in ("sigmoid", "tanh", "relu", "softplus", "gelu", "silu", "softmax", "layer_norm")),
+    *(
+        (name, "x", {})
+        for name in ("sigmoid", "tanh", "relu", "softplus", "gelu", "gelu_exact", "silu", "softmax", "layer_norm")
+    ),
     ("formula", "x y", {"formula": "max(x, y) / sqrt(1 + y * y) - log(1 + abs(x)) * exp(min(x, 0.5))"}),
     ("formula", "x x", {"formula": "layer_norm(x) * y"}),
     ("add", "x y sentence", {}),
@@ -54,7 +58,11 @@ CASES = [
     ("cross_entropy", "x tag", {}),
     ("cross_entropy", "x tag", {"class_weights": list(np.linspace(0, 2, 19))}),
     ("crf", "x tag", {}),
-    ("mse", "x y", {}),
+    ("cross_entropy", "x tag", {"label_smoothing": 0.1, "class_weights": list(np.linspace(0, 2, 19))}),
+    *((name, "x y", {}) for name in ("mse", "mae", "huber", "smape")),
+    ("quantile", "x one", {"quantiles": [at / 20 for at in range(1, 20)]}),
+    ("dense_steps", "sentence y", {"steps": 7}),
+    ("rescale", "x units", {}),
     ("binary_cross_entropy", "x y", {"positive_weight": 2.5}),
     ("binary_cross_entropy", "one flag", {}),
     *(

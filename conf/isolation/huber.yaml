@@ -1,0 +1,8 @@
+node: huber
+op: huber
+levels:
+  words: {lengths: [2, 1]}
+inputs:
+  scores: {level: words, values: [1, 2.5, 3]}
+  target: {level: words, values: [3, 2, 5]}
+expected: [1.5, 0.125, 1.5]

@@ -1,0 +1,8 @@
+node: mae
+op: mae
+levels:
+  words: {lengths: [2, 1]}
+inputs:
+  scores: {level: words, values: [1, 2.5, 3]}
+  target: {level: words, values: [3, 2, 5]}
+expected: [2, 0.5, 2]

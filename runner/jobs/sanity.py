@@ -1,0 +1,89 @@
+"""Training that can't mean anything stops, or says so, before its first step."""
+
+import numpy as np
+
+from ops.base.errors import InputError
+from ops.network.node import Node
+from ops.plan.structure import EXAMPLE
+from runner.base.console import warn
+from runner.config.schema import Config
+from runner.data.load import Dataset
+from runner.fields.examples import Examples
+from runner.graph.graph import Graph
+from runner.inference.heads import Head
+from runner.inference.labels import require_known_labels
+from runner.inference.model import Model
+
+
+def check_training(model: Model, dataset: Dataset, config: Config) -> None:
+    train = dataset.splits["train"]
+    require_known_labels(model.heads, model.schema, train, "train")
+    if not any(head.op.weight and _has_targets(head, train) for head in model.heads):
+        raise InputError("no training row has a target for a loss whose weight is above 0, so nothing can be learnt.")
+    for head in model.heads:
+        for split, examples in dataset.splits.items():
+            _check_range(head, model, examples, split)
+        if leak := _sees_answer(head, model):
+            warn(f"the loss {head.node.path!r} sees its own answer, so its scores will mean nothing: {leak}.")
+    for node in model.graph.needed_for(head.node.path for head in model.heads):
+        if node.op.normalises_batch:
+            _check_batch_statistics(node, config, train)
+
+
+def _has_targets(head: Head, examples: Examples) -> bool:
+    values, piece = examples.values[head.target], 1 << 16
+    starts = range(0, len(values), piece)
+    return any(head.op.count(values.take(np.arange(at, min(at + piece, len(values))), axis=0)) for at in starts)
+
+
+def _check_range(head: Head, model: Model, examples: Examples, split: str) -> None:
+    low, high = head.op.target_range()
+    if head.node.input_shapes[-1].classes is not None or np.isinf([low, high]).all():
+        return
+    shift, scale = examples.scaling.get(head.target, (0.0, 1.0))
+    values = examples.values[head.target]
+    least, most = (
+        (extreme.reduce(values, axis=None, initial=np.nan, dtype=float) - shift) * scale
+        for extreme in (np.fmin, np.fmax)
+    )
+    if least < low - 1e-6 or most > high + 1e-6:
+        raise InputError(
+            f"node {head.node.path!r} ({head.op.name}) needs targets from {low:g} to {high:g}, but in the {split} "
+            f"split the model sees {head.target!r} run from {least:g} to {most:g}. Make the field a class, or use mse.",
+            f"model.nodes.{head.node.path}.target",
+        )
+
+
+def _sees_answer(head: Head, model: Model) -> str | None:
+    nodes = model.graph.needed_for([head.scores])
+    for node in nodes:
+        if head.target in node.inputs:
+            return f"node {node.path!r} reads the target {head.target!r}"
+    if not model.schema.fields[head.target].next_of:
+        return None
+    for node in nodes:
+        if node.op.looks_ahead() and node.input_shapes[-1].level.name == head.level and _reads_text(node, model.graph):
+            return f"node {node.path!r} ({node.op.name}) reads later tokens. Make it causal, or forward only"
+    return None
+
+
+def _reads_text(node: Node, graph: Graph) -> bool:
+    level = node.input_shapes[-1].level
+    fields = {name for each in graph.needed_for([node.path]) for name in each.inputs if name in graph.fields}
+    return any(level in (graph.fields[name].level, graph.fields[name].level.parent) for name in fields)
+
+
+def _check_batch_statistics(node: Node, config: Config, train: Examples) -> None:
+    shape, batching = node.input_shapes[0], config.batching
+    examples = min(batching.tokens or batching.size, train.count)
+    if shape.level == EXAMPLE and shape.pixels == 1 and examples == 1:
+        raise InputError(
+            f"node {node.path!r} ({node.op.name}) gets one row in a batch, which it turns into a constant, so nothing "
+            "before it can learn. Raise batching.size (trainer.accumulate doesn't help), or use layer_norm.",
+            "batching.size",
+        )
+    if config.trainer.accumulate > 1:
+        warn(
+            f"node {node.path!r} ({node.op.name}) normalises each batch alone, so trainer.accumulate is not the same "
+            "as one large batch."
+        )
