@@ -32,6 +32,7 @@ class Bench:
     def treadle(self, *arguments: str, env: dict[str, str] | None = None) -> Measurement:
         """An ordinary `run`, with tracking on unless the arguments say otherwise."""
         output = Path(tempfile.mkdtemp(dir=self.folder))
+        output = next((self.folder / a.partition("=")[2] for a in arguments if a.startswith("hydra.run.dir=")), output)
         fixed = [f"data_root={self.data_root}", f"threads={self.threads}", f"hydra.run.dir={output}"]
         given = {argument.partition("=")[0] for argument in arguments}
         fixed = [argument for argument in fixed if argument.partition("=")[0] not in given]

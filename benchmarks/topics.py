@@ -35,7 +35,7 @@ def shown(runs: list[Measurement]) -> str:
 
 
 def training(bench: Bench, names: Sequence[str]) -> Table:
-    """The seven workloads against every installed peer."""
+    """The workloads against every installed peer."""
     peers, rate = ["torch", "jax", "dynet", "torch_tuned"], max(best_rates(bench, 2048, 2048, 2048))
     yield [
         "Workload",
@@ -63,26 +63,19 @@ def training(bench: Bench, names: Sequence[str]) -> Table:
 def others(bench: Bench, names: Sequence[str]) -> Table:
     """Sampling, and the convolutional net."""
     yield ["Workload", "Treadle", "torch", "Ratio"]
-    model = bench.folder / "model"
-    subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "runner",
-            CHAR,
-            "trainer.max_steps=50",
-            f"data_root={bench.data_root}",
-            f"hydra.run.dir={model}",
-            *QUIET,
-        ],
-        cwd=bench.folder,
-        check=True,
-        capture_output=True,
-    )
+    for name in ("char_lstm", "transformer"):
+        bench.treadle(f"+experiment=bench_{name}", "trainer.max_steps=50", f"hydra.run.dir={name}", *QUIET)
     for name, arguments, workload in [
-        ("sampling", ("task=sample", f"checkpoint={model}", "length=30000"), Workload("sample", 1, ())),
+        ("sampling", ("task=sample", "checkpoint=char_lstm", "length=30000"), Workload("sample", 1, ())),
+        (
+            "sampling_transformer",
+            ("task=sample", "checkpoint=transformer", "length=10000"),
+            Workload("sample_transformer", 1, (), size=128),
+        ),
         ("cnn_mnist", ("+experiment=cnn_mnist", "trainer.epochs=1"), Workload("cnn", 64, ())),
     ]:
+        if names and name not in names:
+            continue
         runs = in_turn(
             bench, {"ours": partial(bench.treadle, *arguments), "torch": partial(bench.peer, "torch", workload)}
         )

@@ -10,6 +10,7 @@ import numpy as np
 CHARACTERS, CHAR_EMBEDDING = 65, 64
 TAGS, TAGGER_SIZE = 17, 128
 SENTIMENTS, TREE_EMBEDDING, TREE_SIZE = 5, 300, 150
+BLOCKS, HEADS = 4, 4
 MLP_SIZES = (784, 400, 30, 10)
 
 
@@ -30,6 +31,8 @@ class Workload:
             "tagger": 2 * TAGGER_SIZE * (8 * TAGGER_SIZE + TAGS),
             "tree": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE + 18.14 * 10 * TREE_SIZE**2,  # mean leaves and branches
             "mlp": 784 * 400 * 2 / 3 + 400 * 30 + 30 * 10,  # the images need no gradient
+            # A causal row attends to half of its window, on average.
+            "transformer": self.size * (BLOCKS * (12 * self.size + self.steps) + CHARACTERS),
         }
         return 6 * products[self.kind]
 
@@ -42,6 +45,8 @@ WORKLOADS = {
     "tagger": Workload("tagger", 32, ("torch", "dynet", "torch_tuned")),
     "tree": Workload("tree", 25, ("torch", "dynet", "torch_tuned")),
     "mlp": Workload("mlp", 64, ("torch", "jax", "torch_tuned")),
+    "transformer": Workload("transformer", 12, ("torch", "jax", "torch_tuned"), size=128),
+    "transformer_long": Workload("transformer", 4, ("torch", "jax", "torch_tuned"), steps=512),
 }
 
 
@@ -61,8 +66,8 @@ class Data:
 
 
 def load(workload: Workload, root: Path) -> Data:
-    readers = {"char": _text, "sample": _text, "tagger": _sentences, "tree": _trees, "mlp": _images, "cnn": _images}
-    return readers[workload.kind](workload, root)
+    readers = {"tagger": _sentences, "tree": _trees, "mlp": _images, "cnn": _images}
+    return readers.get(workload.kind, _text)(workload, root)
 
 
 def _text(workload: Workload, root: Path) -> Data:
@@ -70,6 +75,7 @@ def _text(workload: Workload, root: Path) -> Data:
     _, ids = np.unique(np.fromfile(root / "tinyshakespeare" / "input.txt", np.uint8), return_inverse=True)
     text = np.ascontiguousarray(ids[: len(ids) - len(ids) % workload.batch].reshape(workload.batch, -1).T)
     count = max(3, min(20, 40_000 * 256 // (workload.batch * workload.steps * max(workload.size, 256))))
+    count = max(3, count // 4) if workload.kind == "transformer" and workload.steps > 64 else count
     windows = [text[n * workload.steps :][: workload.steps + 1] for n in range(count)]
     return Data([(window[:-1], window[1:]) for window in windows], count * workload.steps * workload.batch)
 

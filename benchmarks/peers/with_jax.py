@@ -76,3 +76,27 @@ def mlp(workload, data):
         return x, state
 
     return stepper(scores_of, [layer(*pair) for pair in zip(w.MLP_SIZES, w.MLP_SIZES[1:])], optax.adam(1e-3))
+
+
+def transformer(workload, data):
+    size = workload.size
+    unit = lambda: (jnp.ones(size), jnp.zeros(size))  # noqa: E731
+    shapes = {"project": (size, 3 * size), "join": (size, size), "grow": (size, 4 * size), "shrink": (4 * size, size)}
+    layers = [({name: layer(*shape)[0] for name, shape in shapes.items()}, unit(), unit()) for _ in range(w.BLOCKS)]
+    tables = [jnp.asarray(RNG.normal(0, 0.02, (rows, size)), jnp.float32) for rows in (w.CHARACTERS, workload.steps)]
+    data.batches[:] = [[part.T.copy() for part in batch] for batch in data.batches]
+
+    def normed(x, gain, bias):
+        return jax.nn.standardize(x) * gain + bias
+
+    def scores_of(weights, state, ids):
+        (table, places), layers, last = weights
+        x = table[ids] + places
+        for matrices, attend_norm, feed_norm in layers:
+            heads = (normed(x, *attend_norm) @ matrices["project"]).reshape(*ids.shape, 3, w.HEADS, -1)
+            mixed = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2), is_causal=True)
+            x += mixed.reshape(x.shape) @ matrices["join"]
+            x += jax.nn.gelu(normed(x, *feed_norm) @ matrices["grow"]) @ matrices["shrink"]
+        return normed(x, *last) @ table.T, state
+
+    return stepper(scores_of, (tables, layers, unit()), optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1e-3)))

@@ -8,14 +8,14 @@ from torch.nn import functional as F
 from benchmarks import workloads as w
 
 
-def stepper(loss_of, optimizers, clipped=None):
+def stepper(loss_of, optimizers, clipped=None, limit=5.0):
     def step(batch):
         for optimizer in optimizers:
             optimizer.zero_grad()
         loss = loss_of(batch)
         loss.backward()
         if clipped is not None:
-            nn.utils.clip_grad_norm_(clipped, 5.0)
+            nn.utils.clip_grad_norm_(clipped, limit)
         for optimizer in optimizers:
             optimizer.step()
         return loss.item()
@@ -174,3 +174,61 @@ def cnn(workload, data):
     top = nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, 10)
     model = nn.Sequential(nn.Unflatten(1, (1, 28, 28)), *stages[0], *stages[1], *top)
     return classifier(model.to(memory_format=torch.channels_last))
+
+
+class Layer(nn.Module):
+    def __init__(self, size):
+        super().__init__()
+        self.attend_norm, self.feed_norm = nn.LayerNorm(size), nn.LayerNorm(size)
+        self.project, self.join = nn.Linear(size, 3 * size, bias=False), nn.Linear(size, size, bias=False)
+        self.grow, self.shrink = nn.Linear(size, 4 * size, bias=False), nn.Linear(4 * size, size, bias=False)
+
+    def forward(self, x, cache=None, held=0):
+        """`cache` is [2, batch, heads, places, features], and has `held` places filled."""
+        batch, steps, size = x.shape
+        q, k, v = self.project(self.attend_norm(x)).view(batch, steps, 3, w.HEADS, -1).permute(2, 0, 3, 1, 4)
+        if cache is not None:
+            cache[0, :, :, held : held + steps], cache[1, :, :, held : held + steps] = k, v
+            k, v = cache[:, :, :, : held + steps]
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=not held)
+        x = x + self.join(mixed.transpose(1, 2).reshape(batch, steps, size))
+        return x + self.shrink(F.gelu(self.grow(self.feed_norm(x)), approximate="tanh"))
+
+
+class Gpt(nn.Module):
+    def __init__(self, size, steps):
+        super().__init__()
+        self.table, self.places = (nn.Parameter(torch.randn(rows, size) * 0.02) for rows in (w.CHARACTERS, steps))
+        self.layers, self.norm = nn.ModuleList(Layer(size) for _ in range(w.BLOCKS)), nn.LayerNorm(size)
+
+    def forward(self, ids, caches=(None,) * w.BLOCKS, held=0):
+        x = F.embedding(ids, self.table) + self.places[held : held + ids.shape[1]]
+        for layer, cache in zip(self.layers, caches):
+            x = layer(x, cache, held)
+        return F.linear(self.norm(x), self.table)
+
+
+def transformer(workload, data, prepare=lambda function: function):
+    model = Gpt(workload.size, workload.steps)
+    data.batches[:] = [[torch.from_numpy(part.T.copy()) for part in batch] for batch in data.batches]
+    loss_of = prepare(lambda batch: F.cross_entropy(model(batch[0]).flatten(0, 1), batch[1].flatten()))
+    trained = parameters(model)
+    return stepper(loss_of, [torch.optim.AdamW(trained, 1e-3, fused=True)], trained, 1.0)
+
+
+def sample_transformer(workload, data):
+    """With a cache of keys and values. When it is full, the newer half is read again, as Treadle does."""
+    model, steps = Gpt(workload.size, workload.steps), workload.steps
+    caches, ids, held = list(torch.zeros(w.BLOCKS, 2, 1, w.HEADS, steps, workload.size // w.HEADS)), [0], 0
+
+    @torch.inference_mode()
+    def step(batch):
+        nonlocal held
+        for _ in range(batch[0].size):
+            held, new = (0, ids[-(steps // 2) - 1 :]) if held == steps else (held, ids[-1:])
+            scores = model(torch.tensor([new]), caches, held)[0, -1]
+            held += len(new)
+            ids.append(torch.multinomial((scores / 0.8).softmax(0), 1).item())
+        return 0.0
+
+    return step

@@ -127,3 +127,7 @@ def tree(workload, data):
 
     data.batches = list(map(prepared, data.batches))
     return plain.stepper(loss_of, [words, fused_adagrad(leaf, branch, head)])
+
+
+def transformer(workload, data):
+    return with_torch.transformer(workload, data, torch.compile)

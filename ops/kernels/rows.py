@@ -35,6 +35,18 @@ def zero_listed(work: Work, out: Array, listed: Array) -> None:
             store(out, listed[index], column, splat(0.0))
 
 
+def zero_padding(work: Work, out: Array, padding: Array, padding_span: Array) -> None:
+    """Of this part's rows, those that `padding` lists in order."""
+    mine, index, stop = share(work), 0, padding_span[1]
+    while index < stop:
+        middle = (index + stop) // 2
+        index, stop = (middle + 1, stop) if padding[middle] < mine.start else (index, middle)
+    while index < padding_span[1] and padding[index] < mine.stop:
+        for column in columns(out):
+            store(out, padding[index], column, splat(0.0))
+        index += 1
+
+
 def gather(work: Work, out: Array, source: Array, index: Array) -> None:
     """out[r] = source[index[r]], or zero where the index is negative."""
     for row in share(work):

@@ -39,13 +39,13 @@ def build_concat(plan: NodePlan, parts: Sequence[Value]) -> Value:
     firsts = np.cumsum([0, *(part.width for part in parts)]).tolist()
     out = plan.value(parts[0].rows, firsts.pop())
     for part, first in zip(parts, firsts, strict=True):
-        plan.call(row_kernels.copy_columns, out.rows, out.data, first, part.data, 0, part.width, False)
+        plan.call_by_row(row_kernels.copy_columns, out.rows, out.data, first, part.data, 0, part.width, False)
 
     def backward(d_out: Array) -> None:
         for part, first in zip(parts, firsts, strict=True):
             if part.wanted:
                 d_part, add = plan.gradient_to_put(part)
-                plan.call(row_kernels.copy_columns, out.rows, d_part, 0, d_out, first, part.width, add)
+                plan.call_by_row(row_kernels.copy_columns, out.rows, d_part, 0, d_out, first, part.width, add)
 
     plan.on_backward(out, backward)
     return out

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.kernels.random import mix
 from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
 from ops.plan.weights import Weight
-from ops.runtime.lanes import Work, columns, if_less, inline, load, put, share, uniform
+from ops.runtime.lanes import Work, columns, if_less, load, put, share, uniform
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,20 +34,14 @@ class Dropout(Op, name="dropout"):
         if not (plan.training and self.rate):
             return x
         out, mask = plan.output(), (plan.whole.feed.random, zlib.crc32(plan.path.encode()), float(self.rate))
-        plan.call(drop, x.rows, out.data, x.data, *mask, False)
+        plan.call_by_row(drop, x.rows, out.data, x.data, *mask, False)
 
         def backward(d_out: Array) -> None:
             d_x, add = plan.gradient_to_put(x)
-            plan.call(drop, x.rows, d_x, d_out, *mask, add)
+            plan.call_by_row(drop, x.rows, d_x, d_out, *mask, add)
 
         plan.on_backward(out, backward)
         return out
-
-
-@inline
-def mix(key: int, value: int) -> int:
-    key = (key ^ value) * 0x2545F4914F6CDD1D
-    return key ^ (key >> 29)
 
 
 def drop(work: Work, out: Array, x: Array, random: Array, node: int, rate: float, add: int) -> None:

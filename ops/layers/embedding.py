@@ -57,37 +57,42 @@ class Embedding(Op, name="embedding"):
         return np.where(known[:, None], weights["weight"][np.where(known, ids, 0).astype(int)], 0.0)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        ids, classes, width = inputs[0], plan.shapes[0].classes or 0, self.infer(plan.shapes).width
-        distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width)
-        index, found, seen = (
-            plan.integers(ids.rows.capacity),
-            plan.integers(distinct.rows.capacity),
-            plan.integers(classes + 1),
-        )
-        plan.call(find_distinct, span(1), ids.rows.span, ids.data, index, found, distinct.rows.span, seen, cost=0)
-        if self.one_hot:
-            plan.call(one_hot, distinct.rows, distinct.data, found)
-        else:
-            plan.call(row_kernels.gather, distinct.rows, distinct.data, weights["weight"].data, found)
+        return build_lookup(plan, inputs[0], plan.shapes[0].classes or 0, plan.shape.width, weights.get("weight"))
 
-        def make() -> Array:
-            rows = plan.matrix(ids.rows.capacity, width)
-            plan.call(row_kernels.gather, ids.rows, rows, distinct.data, index)
-            return rows
 
-        def to_distinct(d_out: Array) -> None:
-            plan.call(row_kernels.scatter_add, ids.rows, plan.gradient_to_add(distinct), d_out, index)
+def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: Weight | None) -> Value:
+    """With no table, the vectors are one-hot."""
+    wanted = table is not None and plan.trains
+    distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width, wanted)
+    index, found, seen = (
+        plan.integers(ids.rows.capacity),
+        plan.integers(distinct.rows.capacity),
+        plan.integers(classes + 1),
+    )
+    plan.call(find_distinct, span(1), ids.rows.span, ids.data, index, found, distinct.rows.span, seen, cost=0)
+    if table is None:
+        plan.call(one_hot, distinct.rows, distinct.data, found)
+    else:
+        plan.call(row_kernels.gather, distinct.rows, distinct.data, table.data, found)
 
-        def to_table(d_distinct: Array) -> None:
-            table = weights["weight"]
-            places = plan.integers(distinct.rows.capacity)
-            plan.call(touch, distinct.rows, places, found, table.place, table.touched, table.touched_span, cost=0)
-            plan.call(row_kernels.add_to_rows, distinct.rows, table.row_grads, d_distinct, places)
+    def make() -> Array:
+        rows = plan.matrix(ids.rows.capacity, width)
+        plan.call(row_kernels.gather, ids.rows, rows, distinct.data, index)
+        return rows
 
-        out = Value(ids.rows, width, plan.wanted, make=make, distinct=(distinct, index))
-        plan.on_backward(distinct, to_table)
-        plan.on_backward(out, to_distinct)
-        return out
+    def to_distinct(d_out: Array) -> None:
+        plan.call(row_kernels.scatter_add, ids.rows, plan.gradient_to_add(distinct), d_out, index)
+
+    def to_table(d_distinct: Array) -> None:
+        assert table is not None
+        places = plan.integers(distinct.rows.capacity)
+        plan.call(touch, distinct.rows, places, found, table.place, table.touched, table.touched_span, cost=0)
+        plan.call(row_kernels.add_to_rows, distinct.rows, table.row_grads, d_distinct, places)
+
+    out = Value(ids.rows, width, wanted, make=make, distinct=(distinct, index))
+    plan.on_backward(distinct, to_table)
+    plan.on_backward(out, to_distinct)
+    return out
 
 
 def find_distinct(work: Work, rows: Array, ids: Array, index: Array, found: Array, count: Array, seen: Array) -> None:

@@ -32,10 +32,19 @@ class NodeProfile:
 
 
 class Network:
-    """`nodes` are in topological order. Any input that is not among them is read from the batch."""
+    """`nodes` are in topological order. Any input that is not among them is read from the batch.
+
+    With `keep` it only evaluates: those nodes, the losses and the fields can be read, and the rest share buffers.
+    """
 
     def __init__(
-        self, nodes: Iterable[Node], weights: Weights, threads: int = 1, seed: int = 0, input_gradients: bool = False
+        self,
+        nodes: Iterable[Node],
+        weights: Weights,
+        threads: int = 1,
+        seed: int = 0,
+        input_gradients: bool = False,
+        keep: Iterable[str] | None = None,
     ) -> None:
         self.nodes = {node.path: node for node in nodes}
         self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
@@ -46,6 +55,7 @@ class Network:
                 if (weight := weights.get(node.weight_name(name))) is None or weight.shape != parameter.shape:
                     raise InputError(f"node {node.path!r} needs a weight {name!r} of shape {list(parameter.shape)}.")
         self._losses = [(node, node.op) for node in self.nodes.values() if isinstance(node.op, Loss)]
+        self._keep = None if keep is None else {*keep, *(node.path for node, _ in self._losses)}
         self._capacities = {name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)}
         self._carry = Carry()
         self._growing: dict[str, list[str]] = {}  # by level, the nodes whose state grows with each row
@@ -90,10 +100,10 @@ class Network:
         """Add to the weights' gradients, from those of some nodes' outputs. Each forward pass allows one."""
         self._ran().backward({self._known(path): gradient for path, gradient in gradients.items()})
 
-    def accumulate(self, batches: Sequence[Batch], step: int) -> dict[str, tuple[float, float]]:
-        """Add the gradient of the weighted losses, each a mean over all the batches; give their sums and counts."""
+    def accumulate(self, batches: Sequence[Batch], step: int, share: float = 1.0) -> dict[str, tuple[float, float]]:
+        """Add `share` of the gradient of the weighted losses, each a mean over the batches; give sums and counts."""
         counts = {node.path: sum(_count(node, loss, batch) for batch in batches) for node, loss in self._losses}
-        scales = {node.path: loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
+        scales = {node.path: share * loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
         sums = dict.fromkeys(counts, 0.0)
         for index, batch in enumerate(batches):
             self.forward(batch, True, step * len(batches) + index)
@@ -155,6 +165,8 @@ class Network:
 
     def _read(self, path: str, gradient: bool) -> Array:
         step, shape = self._ran(), self.shapes[self._known(path)]
+        assert self._keep is None or path in self._keep or path not in self.nodes, f"{path} was not kept"
+        assert self.input_gradients or not gradient, "gradients share buffers unless the network has input_gradients"
         return transfer.read(step.values[path], shape, step.batch.layouts[shape.level.name].rows, gradient)
 
     def _known(self, path: str) -> str:
@@ -189,7 +201,7 @@ class Network:
             )
             plan.feed.random[0] = self.seed % 2**63
             try:
-                self._steps[training] = Step(plan, self.nodes, self.shapes, self.weights)
+                self._steps[training] = Step(plan, self.nodes, self.shapes, self.weights, self._keep)
             except InputError:  # a batch that can't fit must leave neither its size nor stand-ins for buffers
                 self._capacities = before
                 self.set_state(self.state())

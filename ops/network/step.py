@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from itertools import chain
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.kernels.rows import zero_listed
 from ops.network.node import Node
 from ops.network.weights import Weights
 from ops.plan import transfer
+from ops.plan.fusion import fuse
 from ops.plan.node_plan import NodePlan
 from ops.plan.plan import NO_NODE, Plan
 from ops.plan.structure import Batch, Shape
@@ -23,18 +24,32 @@ from ops.runtime.program import Entry, Program
 
 
 class Step:
-    def __init__(self, plan: Plan, nodes: Mapping[str, Node], shapes: Mapping[str, Shape], weights: Weights) -> None:
-        """`shapes` are those of the nodes and of the fields that they read."""
+    def __init__(
+        self,
+        plan: Plan,
+        nodes: Mapping[str, Node],
+        shapes: Mapping[str, Shape],
+        weights: Weights,
+        keep: Collection[str] | None,
+    ) -> None:
+        """`shapes` are those of the nodes and of the fields that they read. `keep` is as in `Network`."""
         self.plan, self._shapes, self.batch = plan, shapes, Batch({}, {})
         self._inputs: list[transfer.FieldInput] = []
         self.values: dict[str, Value] = {}
+        # In order, since a value that is made on first use adds calls to the node that it belongs to.
+        plan.forward.update({path: [] for path in (NO_NODE, *nodes)})
         for name in (name for name in shapes if name not in nodes):
             own = NodePlan(plan, NO_NODE, (), shapes[name], wanted=plan.exact_gradients)
             self._inputs.append(field := transfer.FieldInput(own, name))
             self.values[name] = field.value
             _mask(own, field.value, computed=False)
+        readers = Counter([*(name for node in nodes.values() for name in node.inputs), *(keep or ()), *self.values])
         for node in nodes.values():
             self._build(node, {name: weights[node.weight_name(name)] for name in node.parameters})
+            if keep is not None:
+                readers.subtract(node.inputs)
+                read = [value for path, value in self.values.items() if readers[path] > 0]
+                plan.memory.keep_only(buffer for value in read for buffer in value.buffers())
         self._weight_bytes = sum(2 * weight.data.nbytes for weight in weights.values())
         self._require_memory()
         # A tree is checked against its leaves, so it loads after them; a parent level is always made first.
@@ -110,7 +125,7 @@ class Step:
             self._packing.run()
 
     def _program(self, by_node: Mapping[str, list[Entry]]) -> Program:
-        return Program(list(chain.from_iterable(by_node.values())), self.plan.threads)
+        return Program(fuse(list(chain.from_iterable(by_node.values()))), self.plan.threads)
 
     def _require_memory(self) -> None:
         sizes = self.plan.memory.bytes
@@ -125,10 +140,6 @@ def _mask(plan: NodePlan, value: Value, computed: bool) -> None:
     level = plan.level(plan.shape.level)
     if level.parent is None or plan.shape.classes is not None:
         return
-
-    def clear(matrix: Array) -> None:
-        plan.call(zero_listed, level.padding_span, matrix, level.padding)
-
     if computed and value.stored is not None:
-        clear(value.stored)
-    plan.on_backward(value, clear)
+        plan.clear_padding(level, value.stored)
+    plan.on_backward(value, lambda gradient: plan.clear_padding(level, gradient))

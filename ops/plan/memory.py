@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ops.base.arrays import Array
+from ops.plan.levels import Rows
 from ops.runtime import buffers
 
 
@@ -16,6 +18,33 @@ class Memory:
     def __init__(self) -> None:
         self.bytes: dict[str, int] = defaultdict(int)  # by the path of the node that asked
         self._left = buffers.memory_limit()
+        self._lent: dict[int, tuple[Array, Hashable]] = {}  # by the buffer's id, with its kind
+        self._returned: list[tuple[Array, Hashable]] = []
+        self._free: dict[Hashable, list[Array]] = defaultdict(list)
+
+    def borrow(self, path: str, rows: Rows, width: int) -> Array:
+        """A matrix that may have served another value of this shape, and so is likely to be in the cache."""
+        free = self._free[rows, width]
+        buffer = free.pop() if free else self.matrix(path, rows.capacity, width)
+        self._lent[id(buffer)] = buffer, (rows, width)
+        return buffer
+
+    def give_back(self, buffer: Array | None) -> None:
+        """No call that is added from now on reads it. One that wasn't borrowed stays as it is."""
+        if lent := self._lent.pop(id(buffer), None):
+            self._returned.append(lent)
+
+    def keep_only(self, needed: Iterable[Array | None]) -> None:
+        kept = set(map(id, needed))
+        for buffer, _ in list(self._lent.values()):
+            if id(buffer) not in kept:
+                self.give_back(buffer)
+
+    def settle(self) -> None:
+        """Every call so far will have run before any later one, so what was given back can be lent again."""
+        for buffer, kind in self._returned:
+            self._free[kind].append(buffer)
+        self._returned.clear()
 
     def matrix(self, path: str, rows: int, width: int) -> Array:
         if self._fits(path, 4 * rows * buffers.row_stride(width)):

@@ -47,7 +47,9 @@ class NodePlan:
         return self.whole.memory.integers(self.path, *shape)
 
     def value(self, rows: Rows, width: int, wanted: bool | None = None) -> Value:
-        return Value(rows, width, self.wanted if wanted is None else wanted, self.matrix(rows.capacity, width))
+        return Value(
+            rows, width, self.wanted if wanted is None else wanted, self.whole.memory.borrow(self.path, rows, width)
+        )
 
     def output(self) -> Value:
         """A value with the node's shape."""
@@ -55,6 +57,8 @@ class NodePlan:
 
     def add(self, entry: Entry) -> None:
         self.whole.building[self.path].append(entry)
+        if getattr(entry, "order", "strict") == "strict":
+            self.whole.memory.settle()
 
     def add_packing(self, call: Call) -> None:
         """A call that runs only when the weights have changed."""
@@ -73,7 +77,11 @@ class NodePlan:
         partials = self.matrix(min((self.threads - 1) * most_rows, most_terms // 2), out.shape[1])
         self.add(replace(call, arguments=(*call.arguments, partials, pending)))
         if self.threads > 1:
-            self.call(add_partials, pending[:2], out, partials, pending)
+            self.add(replace(make_call(add_partials, pending[:2], out, partials, pending), order="joins"))
+
+    def clear_padding(self, level: LevelBuffers, matrix: Array) -> None:
+        if level.parent is not None:
+            self.call_by_row(row_kernels.zero_padding, level.rows, matrix, level.padding, level.padding_span, cost=0)
 
     def on_backward(self, output: Value, rule: Callable[[Array], None]) -> None:
         """`rule` gets the gradient of `output`, if there is one, and adds the calls that pass it on."""
@@ -83,7 +91,7 @@ class NodePlan:
         """The buffer, and whether to add to it. The first writer must fill every row."""
         if value.gradient is not None:
             return value.gradient, True
-        self.whole.tape.give_gradient(value, gradient := self.matrix(value.rows.capacity, value.width))
+        self.whole.tape.give_gradient(value, gradient := self.whole.memory.borrow(self.path, value.rows, value.width))
         return gradient, False
 
     def gradient_to_add(self, value: Value) -> Array:
@@ -98,4 +106,4 @@ class NodePlan:
 
     def collect(self, weight: Weight, sums: Array) -> None:
         if self.trains:
-            self.call(row_kernels.collect, span(1), weight.grad, sums, cost=0)
+            self.add(replace(make_call(row_kernels.collect, span(1), weight.grad, sums, cost=0), order="late"))

@@ -59,7 +59,7 @@ class Plan:
         self.building = self.backward
         for value in dict.fromkeys(seeded):
             self.tape.give_gradient(value, self.memory.matrix(NO_NODE, value.rows.capacity, value.width))
-        self.tape.replay()
+        self.tape.replay((lambda _: None) if self.exact_gradients else self.memory.give_back)
 
     def release(self) -> None:
         """Drop the closures that refer back to the plan, so that its memory is freed at once."""

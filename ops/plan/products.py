@@ -6,6 +6,7 @@ from dataclasses import replace
 from ops.base.arrays import Array
 from ops.kernels import matmul
 from ops.kernels import rows as row_kernels
+from ops.plan.calls import make_call
 from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
@@ -36,7 +37,8 @@ def product(
     mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
     arguments = (out, x, panels, out if bias is None else bias, mode, scratch)
     # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
-    return Call(matmul.multiply, rows, arguments, depth * vectors, 2 * sum(weight.data.size for weight in weights))
+    flops = 2 * sum(weight.data.size for weight in weights)
+    return Call(matmul.multiply, rows, arguments, depth * vectors, flops, "by_row")
 
 
 def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
@@ -53,10 +55,18 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
     return panels
 
 
-def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> None:
+def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array, late: bool = False) -> None:
+    """`late` promises that the node's later calls change neither operand."""
     left, right = (d_out, x) if weight.table else (x, d_out)
     size = weight.data.size
-    call = Call(matmul.weight_gradient, rows.span, (weight.grad, left.T, right), size // LANES, 2 * size)
+    call = Call(
+        matmul.weight_gradient,
+        rows.span,
+        (weight.grad, left.T, right),
+        size // LANES,
+        2 * size,
+        "late" if late else "strict",
+    )
     plan.add_apart(call, len(weight.grad), rows.capacity)
 
 
@@ -75,10 +85,10 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
             plan.add(product(plan, x.rows.span, d_x, d_out, [weight], backward=True, add=add))
         if not plan.trains:
             return
-        add_weight_gradient(plan, x.rows, weight, x.data, d_out)
+        add_weight_gradient(plan, x.rows, weight, x.data, d_out, late=True)
         if bias:
             sums = plan.thread_sums(bias)
-            plan.call(row_kernels.add_column_sums, x.rows, sums, d_out)
+            plan.add(replace(make_call(row_kernels.add_column_sums, x.rows.span, sums, d_out), order="late"))
             plan.collect(bias, sums)
 
     plan.on_backward(out, backward)

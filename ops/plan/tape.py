@@ -23,8 +23,11 @@ class Tape:
             value.gradient = None
         self._with_gradient.clear()
 
-    def replay(self) -> None:
-        """Run, last first, the rule of each value that a gradient has reached."""
-        for output, rule in reversed(self._rules):
+    def replay(self, spent: Callable[[Array | None], None]) -> None:
+        """Run, last first, the rule of each value that a gradient has reached. `spent` hears of each gradient's end."""
+        last = {output: index for index, (output, _) in reversed(list(enumerate(self._rules)))}
+        for index, (output, rule) in reversed(list(enumerate(self._rules))):
             if output.gradient is not None and output.wanted:
                 rule(output.gradient)
+            if last[output] == index:
+                spent(output.gradient)

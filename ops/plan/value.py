@@ -30,6 +30,11 @@ class Value:
             self.stored = self.make()
         return self.stored
 
+    def buffers(self) -> list[Array | None]:
+        """All that hold it, in any form."""
+        others = [each for each in (self.distinct and self.distinct[0], self.planar) if each]
+        return [self.stored, *(buffer for other in others for buffer in other.buffers())]
+
 
 @dataclass
 class Carried:

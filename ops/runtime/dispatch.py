@@ -6,11 +6,12 @@ depends only on its rows and the thread count, never on who runs a part, so resu
 """
 
 from ops.base.arrays import Array
-from ops.runtime.lanes import Work, address, inline, outline
+from ops.runtime.lanes import Work, address, inline, outline, share
 from ops.runtime.native import FLUSH_DENORMALS, call_function, call_kernel, pause, peek, poke, swap_float_mode, swap_if
 
 # The columns of a table of calls. SPAN is the address of (start, stop); COST is in cycles for each row.
-ENTRY, ARGUMENTS, SPAN, COST = range(4)
+# A chain stands in for the next COVERS calls, where it has LEAST_ROWS or more.
+ENTRY, ARGUMENTS, SPAN, COST, COVERS, LEAST_ROWS = range(6)
 # A mailbox has those first two, and these. Mailbox 0 holds what all threads share.
 STATE, START, STOP, PARTS, SHIFT = range(2, 7)
 RUNNING, YIELD, FAULT = range(3)
@@ -64,10 +65,25 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
 def run_program(work: Work, calls: Array, mailboxes: Array) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
     poke(address(mailboxes, 0, RUNNING), 1)
-    for index in range(len(calls)):
-        run_call(calls, index, 0, 0, 0, len(mailboxes), mailboxes)
+    index = 0
+    while index < len(calls):
+        if peek(calls[index, SPAN] + 8) >= calls[index, LEAST_ROWS]:
+            run_call(calls, index, 0, 0, 0, len(mailboxes), mailboxes)
+            index += calls[index, COVERS]
+        index += 1
     poke(address(mailboxes, 0, RUNNING), 0)
     swap_float_mode(mode)
+
+
+def run_chain(work: Work, calls: Array, block: int, mailboxes: Array) -> None:
+    mine = share(work)
+    rows = mine.stop - mine.start
+    blocks = (rows + block - 1) // block
+    for count in range(blocks):
+        start, stop = mine.start + rows * count // blocks, mine.start + rows * (count + 1) // blocks
+        for index in range(len(calls)):
+            if call_kernel(calls[index, ENTRY], calls[index, ARGUMENTS], start, stop, 0, 1, work.slot, 0):
+                mailboxes[0, FAULT] = calls[index, ENTRY]
 
 
 def run_loop(work: Work, calls: Array, steps: Array, bounds: Array, backwards: int, mailboxes: Array) -> None:

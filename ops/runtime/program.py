@@ -30,7 +30,8 @@ class Call:
     cost: int  # rough cycles for each row, which decide how many threads share the call; 0 for one thread
     flops: int = 0  # of matrix multiplies, for each row
     # `by_row`: each row of its results needs only that row of the values. `late`: only the optimiser needs them.
-    order: Literal["strict", "by_row", "late"] = "strict"
+    # `joins`: it adds up the parts of the call before it, and has nothing to do if that ran as one part.
+    order: Literal["strict", "by_row", "late", "joins"] = "strict"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,16 @@ class Loop:
     backwards: bool = False
 
 
-Entry = Call | Loop | Callable[[], None]
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Calls on one span. From `least_rows` on, each thread takes a block of its rows through them all at a time."""
+
+    calls: Sequence[Call]
+    block: int
+    least_rows: int
+
+
+Entry = Call | Loop | Chain | Callable[[], None]
 
 
 class Program:
@@ -66,7 +76,7 @@ class Program:
         for part in self._parts:
             part()
 
-    def _compile(self, entries: Sequence[Call | Loop], pool: Pool) -> Callable[[], None]:
+    def _compile(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Callable[[], None]:
         walker = Binding(dispatch.run_program, [self._table(entries, pool), pool.mailboxes])
         bindings, names = self._bindings, self._names  # not `self`: a cycle would keep the buffers alive
 
@@ -76,17 +86,25 @@ class Program:
 
         return run
 
-    def _table(self, entries: Sequence[Call | Loop], pool: Pool) -> Array:
-        rows = []
+    def _table(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Array:
+        rows: list[Sequence[int]] = []
         for call in entries:
+            if isinstance(call, Chain):
+                plain, fused = self._table(call.calls, pool), [each.order == "by_row" for each in call.calls]
+                arguments = [plain[fused], call.block, pool.mailboxes]
+                whole = Call(dispatch.run_chain, call.calls[0].span, arguments, sum(each.cost for each in call.calls))
+                [row] = self._table([whole], pool)
+                row[dispatch.COVERS], row[dispatch.LEAST_ROWS] = len(plain), call.least_rows
+                rows += [row, *plain]
+                continue
             if isinstance(call, Loop):
                 arguments = [self._table(call.body, pool), call.steps, call.bounds, call.backwards, pool.mailboxes]
                 call = Call(dispatch.run_loop, call.groups, arguments, dispatch.GRAIN)
             binding = Binding(call.kernel, call.arguments)
             self._bindings.append(binding)
             self._names[binding.entry] = call.kernel.__name__
-            rows.append((binding.entry, binding.words, call.span.ctypes.data, call.cost))
-        return np.array(rows, np.int64).reshape(-1, 4)
+            rows.append((binding.entry, binding.words, call.span.ctypes.data, call.cost, 0, 0))
+        return np.array(rows, np.int64).reshape(-1, dispatch.LEAST_ROWS + 1)
 
 
 def run_once(kernel: Kernel, rows: int, *arguments: Any) -> None:
@@ -107,7 +125,7 @@ def calls_of(entries: Sequence[Entry]) -> Iterator[tuple[Call, int]]:
             yield from ((call, int(np.diff(call.span[used]).sum())) for call in entry.body)
 
 
-def _interpret(entries: Sequence[Call | Loop]) -> None:
+def _interpret(entries: Sequence[Call | Loop | Chain]) -> None:
     def run(call: Call, start: int, stop: int) -> None:
         if stop > start:
             with np.errstate(all="ignore"):
@@ -116,6 +134,9 @@ def _interpret(entries: Sequence[Call | Loop]) -> None:
     for entry in entries:
         if isinstance(entry, Call):
             run(entry, *entry.span.tolist())
+            continue
+        if isinstance(entry, Chain):
+            _interpret(entry.calls)
             continue
         steps = range(entry.bounds[0], entry.bounds[entry.groups[1]])
         for step in reversed(steps) if entry.backwards else steps:

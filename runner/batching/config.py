@@ -7,6 +7,7 @@ from ops.base.errors import InputError
 
 Strategy = Literal["auto", "rows", "stateful", "windows", "padded", "bucketed", "shift_reduce", "levels"]
 LARGEST = 2**31
+READERS = {"steps": ("stateful", "windows"), "noise": ("bucketed",), "tokens": ("bucketed",)}
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,7 @@ class BatchingConfig:
             raise InputError(f"noise must be from 0 to 1, not {self.noise}.", "noise")
         if self.tokens is not None and self.strategy not in ("auto", "bucketed"):
             raise InputError("a budget of tokens needs batching=bucketed.", "tokens")
+
+    def unread(self) -> list[str]:
+        """The options that this strategy has no use for."""
+        return [option for option, readers in READERS.items() if self.strategy not in ("auto", *readers)]

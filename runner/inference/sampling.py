@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from runner.graph.graph import Graph
 from runner.inference.heads import Head
 
 WINDOW = 256  # tokens read at once; also all the context of a model that can't carry its state
+LONGEST_CACHE = 4096  # tokens, for a model that sets no limit of its own
 NOISE_BLOCK = 1 << 14  # random numbers drawn at once
 
 
@@ -34,7 +36,10 @@ def language_head(graph: Graph, schema: Schema) -> Head | None:
 
 
 class Sampler:
-    def __init__(self, graph: Graph, weights: Weights, schema: Schema, threads: int = 1) -> None:
+    def __init__(
+        self, graph: Graph, weights: Weights, schema: Schema, threads: int = 1, context: int | None = None
+    ) -> None:
+        """`context` is the length of the windows that the model was trained on, if it was."""
         head = language_head(graph, schema)
         if head is None:
             raise InputError(
@@ -48,7 +53,13 @@ class Sampler:
         self.field, self.vocabulary = field, field.vocabulary
         nodes = graph.needed_for([self.scores])
         self.carries = not any(node.op.looks_ahead() for node in nodes)
-        self.network = Network(nodes, weights, threads=threads)
+        limits = [limit[0] for node in nodes if (limit := node.op.longest())] + ([context] if context else [])
+        # A state of fixed size goes on for ever, unless a node counts its places.
+        bounded = not self.carries or any(node.op.longest() or node.op.carries() == "growing" for node in nodes)
+        self.context = (
+            min(limits, default=WINDOW if not self.carries else LONGEST_CACHE) if bounded or context else None
+        )
+        self.network = Network(nodes, weights, threads=threads, keep=[self.scores])
 
     def continue_text(
         self, prompt: str, length: int, temperature: float = 1.0, top_k: int | None = None, seed: int = 0
@@ -62,16 +73,17 @@ class Sampler:
 
     def generate(self, prompt: Array, length: int, temperature: float, top_k: int | None, seed: int) -> list[int]:
         network, path, classes = self.network, self.scores, len(self.vocabulary)
-        network.reset_state()
-        if self.carries:
-            for start in range(0, len(prompt) - 1, WINDOW):
-                network.forward(self._batch(prompt[:-1][start : start + WINDOW]))
         ids: list[int] = prompt.tolist()
+        context = self.context or math.inf
+        held = self._read(ids[-(self.context or len(ids)) : -1]) if self.carries else 0
         batch = self._batch(prompt[-1:].copy())
         current, unknown = batch.values[self.input], self.vocabulary.unknown
         cut = classes - top_k if top_k and top_k < classes else 0
         for noise in _gumbel_rows(seed, length, classes, temperature):
-            network.forward(batch if self.carries else self._batch(np.array(ids[-WINDOW:])))
+            if held >= context:  # Cached keys can't move to earlier places, so the newer half is read again.
+                held = self._read(ids[-(held // 2) - 1 : -1])
+            network.forward(batch if self.carries else self._batch(np.array(ids[-int(context) :])))
+            held += self.carries
             scores = network.value(path)[-1]
             if unknown is not None:
                 scores[unknown] = -np.inf
@@ -83,6 +95,13 @@ class Sampler:
         if length and np.isnan(scores).any():
             raise RunError("the model's scores are not numbers. Find the cause with task=isolate.")
         return ids[len(prompt) :]
+
+    def _read(self, ids: list[int]) -> int:
+        """Starts afresh on these tokens, and gives their number."""
+        self.network.reset_state()
+        for start in range(0, len(ids), WINDOW):
+            self.network.forward(self._batch(np.array(ids[start : start + WINDOW])))
+        return len(ids)
 
     def _batch(self, ids: Array) -> Batch:
         layout = Layout.packed([len(ids)])

@@ -1,0 +1,207 @@
+"""Attention, to a sequence's own rows or to those of another."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.kernels import attention as kernels
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, log_softmax, option, sequences, vectors
+from ops.plan.heads import build_heads, build_waves, frequencies
+from ops.plan.history import History
+from ops.plan.initialisers import ZERO, by_fan_in
+from ops.plan.node_plan import NodePlan
+from ops.plan.products import linear
+from ops.plan.structure import Shape
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+from ops.runtime.buffers import padded
+from ops.runtime.cpu import LANES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Op, name="attention"):
+    """Scaled dot-product attention with several heads (Vaswani et al. 2017). An empty source gives zeros.
+
+    With one input, each row attends to its own sequence. A second input is the source of the keys and values: another
+    sequence of the same example, or the rows under each row of the first input.
+
+    `W_q`, `W_k`, `W_v` and `W_o` are `[outputs, inputs]`, with a head's features together.
+    """
+
+    arity = (1, 2)
+    mixes_examples = True
+
+    heads: int = option("How many. They must divide `size`.", default=1)
+    key_heads: int | None = option("Fewer heads of keys and values, each shared by neighbouring heads.", default=None)
+    size: int | None = option(
+        "The width of all heads together, and of the output; by default, the input's.", default=None
+    )
+    causal: bool = option("A row sees only itself and earlier rows.", default=False)
+    window: int | None = option("A row sees only rows that are fewer than this many away.", default=None)
+    rotary: bool = option("Turn queries and keys by their places, pairing the two halves of a head.", default=False)
+    rotary_base: float = option("About the longest wavelength of those turns, over 2π.", default=10000.0)
+    dropout: float = option("In training, the chance that a share of attention is zeroed.", default=0.0)
+    bias: bool = option("Add the biases `b_q`, `b_k`, `b_v` and `b_o`.", default=False)
+
+    def __post_init__(self) -> None:
+        at_least(self, 1, "heads", "key_heads", "size", "window", "rotary_base")
+        if self.heads % (self.key_heads or 1):
+            fix = f"Set key_heads to {_divisors(self.heads)}."
+            raise InputError(
+                f"{self.key_heads} key heads can't be shared evenly by {self.heads} heads. {fix}", "key_heads"
+            )
+        if not 0 <= self.dropout < 1:
+            raise InputError(f"dropout must be at least 0 and less than 1, not {self.dropout}.", "dropout")
+        if self.rotary_base != Attention.rotary_base and not self.rotary:
+            raise InputError("rotary_base does nothing without `rotary: true`.", "rotary_base")
+
+    def looks_ahead(self) -> bool:
+        return not self.causal
+
+    def carries(self) -> Literal["nothing", "fixed", "growing"]:
+        return "nothing" if not self.causal else "fixed" if self.window else "growing"
+
+    def input_names(self, count: int) -> Sequence[str]:
+        return ("queries", "source") if count > 1 else ()
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        x, source, size = vectors(inputs[0]), sequences(inputs[-1]), self._size(inputs)
+        if source.level.parent not in (x.level, x.level.parent):
+            fix = "Give it two sequences of one example, or pool the deeper one first."
+            raise InputError(f"the rows of {x} and of its source {source} are unrelated. {fix}", "input")
+        for name in ("causal", "window", "rotary"):
+            if getattr(self, name) and x.level != source.level:
+                raise InputError(f"{name} compares places in one sequence, and its source is another. Remove it.", name)
+        if size % self.heads:
+            fix = f"Set heads to {_divisors(size)}, or set a size that it divides."
+            raise InputError(f"{self.heads} heads don't divide the width {size}. {fix}", "heads")
+        if self.rotary and size // self.heads % 2:
+            raise InputError(
+                f"rotary turns pairs, and a head has {size // self.heads} features. Change heads or size.", "rotary"
+            )
+        return Shape(x.level, (size,))
+
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        size = self._size(inputs)
+        keys = (size // self.heads * (self.key_heads or self.heads), inputs[-1].width)
+        shapes = {"q": (size, inputs[0].width), "k": keys, "v": keys, "o": (size, size)}
+        biases = {f"b_{name}": Parameter(shape[:1], ZERO) for name, shape in shapes.items() if self.bias}
+        return {f"W_{name}": Parameter(shape, by_fan_in(shape[1])) for name, shape in shapes.items()} | biases
+
+    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
+        """As in evaluation."""
+        mixed = np.zeros((len(inputs[0]), self._size(context.shapes)))
+        for (rows, source), shares in zip(_pairs(context), self.attention_maps(inputs, weights, context), strict=True):
+            mixed[rows] = np.hstack(list(shares @ self._project("v", inputs[-1][source], weights)))
+        return mixed @ weights["W_o"].T + weights.get("b_o", 0.0)
+
+    def attention_maps(self, inputs: Arrays, weights: Named, context: Context) -> list[Array]:
+        maps = []
+        for rows, source in _pairs(context):
+            q, k = self._project("q", inputs[0][rows], weights), self._project("k", inputs[-1][source], weights)
+            scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2])
+            ahead, reach = np.arange(k.shape[1]) - np.arange(q.shape[1])[:, None], self._reach()
+            scores[:, (ahead < -reach[0]) | (ahead > reach[1])] = -np.inf
+            maps.append(np.exp(log_softmax(scores)) if scores.size else scores)
+        return maps
+
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        width, key_heads, level = (
+            plan.shape.width // self.heads,
+            self.key_heads or self.heads,
+            plan.level(plan.shapes[-1].level),
+        )
+        # A window of 1 needs no earlier row, but a ring can't be empty.
+        history = History(plan, level, self.window and max(self.window - 1, 1))
+        waves = build_waves(plan, level.rows, history.places(), width, self.rotary_base) if self.rotary else None
+        sources = {"q": inputs[0], "k": inputs[-1], "v": inputs[-1]}
+        q, k, v = (linear(plan, x, weights[f"W_{name}"], weights.get(f"b_{name}")) for name, x in sources.items())
+        q = build_heads(plan, q, self.heads, padded(width), width, waves)
+        k = build_heads(plan, k, key_heads, padded(width), width, waves)
+        v = build_heads(plan, v, key_heads, padded(width), width)
+        mixed = build_heads(plan, self._build_tiles(plan, q, k, v, history), self.heads, width, width)
+        return linear(plan, mixed, weights["W_o"], weights.get("b_o"))
+
+    def _build_tiles(self, plan: NodePlan, q: Value, k: Value, v: Value, history: History) -> Value:
+        own, source, width = plan.level(plan.shape.level), history.level, plan.shape.width // self.heads
+        runs, one_query = plan.integers(kernels.SEEN + 1, source.runs.capacity), own is source.parent
+        places = (own.starts, own.lengths, source.starts, source.lengths, source.carry_in, history.seen)
+        plan.call(kernels.describe_runs, source.runs, runs, *places, one_query, cost=0)
+        ring_k, ring_v = (history.of("keys", k), history.of("values", v)) if self.causal else (k.data, v.data)
+        sizes = [self.heads, self.key_heads or self.heads, width, padded(width), *self._reach(), history.depth]
+        tiles = plan.matrix(plan.threads * kernels.tile_rows(padded(width)), kernels.QUERIES)
+        tiles[kernels.RAMP :: kernels.tile_rows(padded(width))] = np.arange(kernels.QUERIES)
+        chance = (plan.whole.feed.random, float(self.dropout * plan.training))
+        scratch = (tiles, plan.matrix(plan.threads * 2 * kernels.QUERIES, padded(width)))
+        shared = (
+            runs,
+            source.runs.span,
+            np.array([*sizes, zlib.crc32(plan.path.encode())], np.int64),
+            *chance,
+            *scratch,
+        )
+        out, log_sums = plan.value(q.rows, q.width), plan.matrix(q.rows.capacity, self.heads)
+        cost = 4 * q.width * min(k.rows.capacity // source.runs.capacity + 1, kernels.KEYS) // LANES
+        operands = (q.data, k.data, v.data.T, ring_k, ring_v.T)
+        plan.call(kernels.attend, q.rows, out.data, log_sums, *operands, *shared, cost=cost)
+        plan.clear_padding(own, out.data)
+        history.advance()
+
+        def backward(d_out: Array) -> None:
+            gradients = [plan.gradient_to_put(value)[0] for value in (q, k, v)]
+            known = (d_out, out.data, log_sums, q.data, k.data, k.data.T, v.data, ring_k, ring_k.T, ring_v)
+            # On a span that is never empty, since a source's gradients must be set even where there is no query.
+            plan.call(
+                kernels.attend_backward,
+                source.runs,
+                *gradients,
+                *known,
+                *shared,
+                cost=cost * (q.rows.capacity // source.runs.capacity + 1),
+            )
+            for level, gradient in zip((own, source, source), gradients, strict=True):
+                plan.clear_padding(level, gradient)
+
+        plan.on_backward(out, backward)
+        return out
+
+    def _size(self, inputs: Sequence[Shape]) -> int:
+        return self.size or inputs[0].width
+
+    def _reach(self) -> tuple[int, int]:
+        """How many rows a row sees behind it, and ahead."""
+        behind = min(self.window - 1, kernels.NO_LIMIT) if self.window else kernels.NO_LIMIT
+        return behind, 0 if self.causal else behind
+
+    def _project(self, name: str, x: Array, weights: Named) -> Array:
+        """[heads, rows, features], with shared heads repeated."""
+        weight, width = weights[f"W_{name}"], len(weights["W_q"]) // self.heads
+        heads = (
+            (x @ weight.T + weights.get(f"b_{name}", 0.0))
+            .reshape(len(x), len(weight) // width, width)
+            .transpose(1, 0, 2)
+        )
+        if self.rotary and name != "v":
+            turns = np.exp(1j * np.arange(len(x))[:, None] * frequencies(width // 2, width, self.rotary_base))
+            turned = (heads[..., : width // 2] + 1j * heads[..., width // 2 :]) * turns
+            heads = np.concatenate([turned.real, turned.imag], axis=2)
+        return np.repeat(heads, self.heads // len(heads), axis=0)
+
+
+def _pairs(context: Context) -> list[tuple[slice, slice]]:
+    """The rows of each sequence's queries, and of its source."""
+    level = context.shapes[-1].level
+    sources = context.layouts[level.name].runs()
+    if level.parent == context.shapes[0].level:
+        return [(slice(row, row + 1), run) for row, run in enumerate(sources)]
+    return list(zip(context.layout.runs(), sources, strict=True))
+
+
+def _divisors(number: int) -> str:
+    *others, last = (str(each) for each in range(1, min(number, 32) + 1) if number % each == 0)
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,41 @@
+"""Fuses row-wise calls across nodes: multiplies, and the norms, biases, activations, sums and dropout between them.
+
+A thread takes a block of rows through the whole chain, so each call reads what the last one left in the cache, and
+no thread waits between them. It goes by what calls say of themselves, so it applies to any graph.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ops.kernels.matmul import ROW_BLOCK
+from ops.runtime.program import Call, Chain, Entry
+
+ROWS_PER_WIDTH = 4  # with fewer rows than a quarter of a width, threads do better to split the weights than the rows
+
+
+def fuse(entries: Sequence[Entry]) -> list[Entry]:
+    fused: list[Entry] = []
+    chain: list[Call] = []
+    late: list[Call] = []
+    joining = chain
+    for entry in entries:
+        if not isinstance(entry, Call) or entry.order == "strict":
+            fused += [*_close(chain), *late, entry]
+            chain, late = [], []
+            joining = fused  # type: ignore[assignment]
+            continue
+        if entry.order == "by_row" and chain and entry.span is not chain[0].span:
+            fused += _close(chain)
+            chain = []
+        joining = {"by_row": chain, "late": late, "joins": joining}[entry.order]
+        joining.append(entry)
+    return [*fused, *_close(chain), *late]
+
+
+def _close(calls: Sequence[Call]) -> list[Entry]:
+    if sum(call.cost > 0 and call.order == "by_row" for call in calls) < 2:
+        return list(calls)
+    arrays = [each for call in calls for each in call.arguments if isinstance(each, np.ndarray) and each.ndim == 2]
+    widest = max(array.shape[1] for array in arrays)
+    return [Chain(calls, ROW_BLOCK, max(ROW_BLOCK, widest // ROWS_PER_WIDTH + 1))]
