@@ -130,4 +130,4 @@ def tree(workload, data):
 
 
 def transformer(workload, data):
-    return with_torch.transformer(workload, data, torch.compile)
+    return plain.transformer(workload, data, torch.compile)
