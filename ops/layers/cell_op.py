@@ -18,6 +18,9 @@ class CellOp(Op):
     def __post_init__(self) -> None:
         at_least(self, 1, "size")
 
+    def headline(self) -> tuple[str, ...]:
+        return ("cell",)
+
     def equations(self) -> Cell:
         return self.cell
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -58,7 +58,7 @@ def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], weights: M
     out, bound = plan.value(rows, width), BoundBlock(plan, block, weights, {SIZE: width}, {"input": rows})
     bound.buffers |= {"out": out.data, **{f"x{index}": x.data for index, x in enumerate(inputs)}}
     for call in bound.forward():
-        plan.add(call)
+        plan.add(replace(call, order="by_row"))
 
     def backward(d_out: Array) -> None:
         bound.buffers["d_out"] = d_out
@@ -68,7 +68,7 @@ def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], weights: M
                     plan.gradient_to_add(x)
                 bound.buffers[f"d_x{index}"], bound.adds[f"d_x{index}"] = plan.gradient_to_put(x)
         for call in bound.backward():
-            plan.add(call)
+            plan.add(replace(call, order="by_row"))
         bound.add_weight_gradients()
 
     plan.on_backward(out, backward)
@@ -110,6 +110,9 @@ class Formula(Elementwise, name="formula"):
 
     def text(self, inputs: int) -> str:
         return self.formula
+
+    def headline(self) -> Sequence[str]:
+        return ("formula",)
 
     def input_names(self, count: int) -> Sequence[str]:
         return input_names(count) if count > 1 else ()

@@ -52,6 +52,9 @@ class Recurrence(CellOp, name="recurrence"):
     def carries(self) -> Literal["fixed"]:
         return "fixed"
 
+    def stacking(self) -> tuple[Literal["forward", "backward", "both"], int]:
+        return self.direction, self.layers
+
     def state_from(self) -> str:
         return {"forward": "step before", "backward": "step after", "both": "step before or after"}[self.direction]
 
