@@ -18,16 +18,32 @@ def replacing(path: Path, failure: type[Exception] = OSError) -> Iterator[Path]:
 
     `failure` is what the writer raises in place of `OSError`.
     """
+    with _scratch_beside(path, failure) as scratch:
+        partial = scratch / path.name
+        partial.touch()
+        mode = partial.stat().st_mode
+        yield partial
+        partial.chmod(mode)  # safetensors makes files that only their owner can read
+        _flush(partial)
+        partial.replace(path)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a folder that the writer makes. What it leaves beside that folder is thrown away."""
+    with _scratch_beside(path, OSError) as scratch:
+        yield scratch / "new"
+        if path.exists():
+            path.rename(scratch / "old")
+        (scratch / "new").rename(path)
+
+
+@contextmanager
+def _scratch_beside(path: Path, failure: type[Exception]) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
-            partial = Path(scratch) / path.name
-            partial.touch()
-            mode = partial.stat().st_mode
-            yield partial
-            partial.chmod(mode)  # safetensors makes files that only their owner can read
-            _flush(partial)
-            partial.replace(path)
+            yield Path(scratch)
         _flush(path.parent)
     except (OSError, failure) as error:
         reason = getattr(error, "strerror", None) or str(error)
