@@ -48,6 +48,8 @@ CASES = [
     ("conv1d", "x", {"size": 19, "kernel": 4, "causal": True, "depthwise": True, "activation": "silu"}),
     ("conv1d", "letters", {"size": 5, "depthwise": True, "bias": False}),
     ("layer_norm", "image", {"eps": 0.3}),
+    ("attention", "x", {"causal": True}),
+    ("positions", "x", {"length": 9}),
     ("rms_norm", "x", {"eps": 0.3}),
     ("conv2d", "image", {"size": 5, "stride": 2, "padding": 1, "activation": "relu"}),
     ("conv2d", "deep", {"size": 18, "kernel": 2}),

@@ -74,10 +74,15 @@ SEQUENCE_MODELS = {
         for way in ("forward", "backward", "both")
     },
     **{
-        mode: model("label", pool=("pool", "first", {"mode": mode}))
+        f"pool_{mode}": model("label", pool=("pool", "first", {"mode": mode}))
         for mode in ("last", "first", "ends", "mean", "max", "sum", "attention")
     },
     "conv1d": model("tag", conv=("conv1d", "first", {"size": 3})),
+    "attention": model(
+        "tag",
+        places=("positions", "first", {"length": 8}),
+        attend=("attention", "places", {"heads": 2, "size": 8, "rotary": True}),
+    ),
     "crf": model("tag", "crf", norm=("layer_norm", "first", {})),
     "infinite_at_zero": model("tag", f=("formula", "first", {"formula": "log(abs(x))"}), soft=("softmax", "f", {})),
     "batch_norm": model("tag", norm=("batch_norm", "first", {})),
@@ -102,6 +107,46 @@ def test_one_at_a_time_padded_and_bucketed_agree(name, seed):
         ways += [{"strategy": "padded", "size": size} for size in (1, 4)]
         ways += [{"strategy": "bucketed", "size": 3, "threads": 2}, {"strategy": "bucketed", "tokens": 7}]
     assert_same([outcome(nodes, examples, **way) for way in ways])
+
+
+def test_causal_nodes_score_the_same_under_stateful():
+    nodes = model(
+        "tag",
+        conv=("conv1d", "first", {"size": 4, "causal": True}),
+        places=("positions", "conv", {"kind": "sinusoidal"}),
+        attend=("attention", "places", {"causal": True, "window": 6, "rotary": True}),
+    )
+    examples = make_examples(np.random.default_rng(0), [9, 1, 30, 4, 17])
+    ways = [{"strategy": "bucketed"}, *({"strategy": "stateful", "size": 2, "steps": steps} for steps in (1, 4, 7))]
+    assert_same([outcome(nodes, examples, **way)[:2] for way in ways])
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_windows_hold_each_row_once_and_move_their_edges_in_training(training):
+    nodes, examples = SEQUENCE_MODELS["attention"], make_examples(np.random.default_rng(0), [100, 3, 8, 41])
+    batcher, firsts = Batcher(BatchingConfig("windows", 3, 8), examples, nodes, training=training), set()
+    for epoch in range(4):
+        batches = list(batcher.epoch(epoch))
+        windows = [batch.origins["words"][run] for batch in batches for run in batch.layouts["words"].runs()]
+        assert len(batches) == batcher.count(epoch) and max(map(len, windows)) == 8
+        assert sorted(np.concatenate(windows)) == list(range(152))
+        assert all(len(set(np.searchsorted([100, 103, 111], window, "right"))) == 1 for window in windows)
+        firsts.add(tuple(sorted(window[0] for window in windows)))
+    assert (len(firsts) > 1) == training
+
+
+@pytest.mark.parametrize(
+    ("nodes", "config", "message"),
+    [
+        (model("tag", a=("attention", "first", {"causal": True})), {"strategy": "stateful"}, "'a'.*batching=windows"),
+        (SEQUENCE_MODELS["pool_mean"], {"strategy": "windows"}, "one target for each whole example"),
+        (SEQUENCE_MODELS["attention"], {"strategy": "bucketed"}, "example 2.* 20 rows.*'places'.*batching.steps=8"),
+        (SEQUENCE_MODELS["attention"], {"strategy": "windows", "steps": 9}, "9 rows.*model.nodes.places.length"),
+    ],
+)
+def test_what_windows_cannot_hold_is_refused_before_a_batch(nodes, config, message):
+    with pytest.raises(InputError, match=message):
+        Batcher(BatchingConfig(**config), make_examples(np.random.default_rng(0), [3, 20]), nodes)
 
 
 def tree_model(name):

@@ -1,0 +1,80 @@
+"""Pictures of where a model's attention goes, for a few examples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.layers.base import Context, Op
+from ops.network.network import Network
+from ops.plan.structure import EXAMPLE, Batch, Level
+from runner.inference.model import Model
+from runner.isolation import rows
+from runner.isolation.case import weights_of
+from runner.tracking.figures import Draw
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXAMPLES, LONGEST, MOST_NODES, MOST_HEADS, LONGEST_TOKEN = 3, 24, 4, 4, 12
+
+
+class Map(NamedTuple):
+    path: str
+    shares: Array  # [heads, queries, keys]
+    queries: Sequence[str]
+    keys: Sequence[str]
+
+
+def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
+    """A figure for each of the batch's first examples, cut short. Of many nodes it shows some from first to last."""
+    nodes = [node for node in model.graph.nodes.values() if type(node.op).attention_maps is not Op.attention_maps]
+    nodes = [nodes[index] for index in np.linspace(0, len(nodes) - 1, min(len(nodes), MOST_NODES)).round().astype(int)]
+    if not nodes:
+        return
+    read = [name for node in nodes for name in node.inputs]
+    network = Network(model.graph.needed_for(node.path for node in nodes), model.parameters, keep=read)
+    fields = {name: shape for name, shape in network.shapes.items() if name not in network.nodes}
+    for example in range(min(EXAMPLES, batch.layouts[EXAMPLE.name].rows)):
+        one, _ = rows.select(batch, fields, [example], longest=LONGEST)
+        network.forward(one)
+        maps = []
+        for node in nodes:
+            inputs, context = list(map(network.value, node.inputs)), Context(node.input_shapes, one.layouts)
+            for shares in node.op.attention_maps(inputs, weights_of(node, model.parameters), context)[:1]:
+                tokens = (_tokens(model, one, node.input_shapes[end].level) for end in (0, -1))
+                maps += [Map(node.path, shares[:MOST_HEADS], *tokens)] if shares.size else []
+        if maps:
+            yield f"attention/example-{example + 1}", partial(_draw, maps=maps)
+
+
+def _tokens(model: Model, batch: Batch, level: Level) -> list[str]:
+    for name, ids in batch.values.items():
+        field = model.schema.fields[name]
+        if field.vocabulary and field.shape.level == level:
+            return [_visible(token) for token in field.vocabulary.decode(ids)]
+    return [str(place + 1) for place in range(batch.layouts[level.name].rows)]
+
+
+def _visible(token: str) -> str:
+    return (token.replace(" ", "·") if token.isprintable() else repr(token)[1:-1])[:LONGEST_TOKEN]
+
+
+def _draw(figure: Figure, maps: Sequence[Map]) -> None:
+    heads = max(len(each.shares) for each in maps)
+    figure.set_size_inches(2.8 * heads, 3.3 * len(maps))
+    figure.subplots_adjust(wspace=0.06, hspace=0.35)
+    for row, (path, shares, queries, keys) in enumerate(maps):
+        for head, square in enumerate(shares):
+            axes = figure.add_subplot(len(maps), heads, row * heads + head + 1)
+            axes.imshow(square, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
+            axes.set_title(f"{path}, head {head + 1}", size=8)
+            axes.set(xticks=[], yticks=[])  # ticks take far longer to draw than plain text
+            for place, key in enumerate(keys[: square.shape[1]]):
+                axes.text(place, len(square) - 0.3, key, size=7, ha="center", va="top", rotation=90 * (len(key) > 2))
+            for place, query in enumerate(queries[: len(square)] if head == 0 else ()):
+                axes.text(-0.8, place, query, size=7, ha="right", va="center")
