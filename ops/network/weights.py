@@ -13,14 +13,17 @@ from ops.network.node import Node
 from ops.plan.weights import Weight, stored_shape
 from ops.runtime.buffers import require_memory, row_stride
 
-COPIES_IN_TRAINING = 7  # the values, gradient, two moments, two packed forms and a checkpoint
+COPIES_IN_TRAINING = 8  # the values, gradient, two moments, two packed forms, the best so far and a checkpoint
+COPIES_IN_USE = 3  # the values, their packed form and the checkpoint
 
 
 class Weights(dict[str, Weight]):
     """By `NODE.PARAM`."""
 
     @staticmethod
-    def create(nodes: Iterable[Node], seed: int, existing: Mapping[str, Weight] | None = None) -> Weights:
+    def create(
+        nodes: Iterable[Node], seed: int, existing: Mapping[str, Weight] | None = None, training: bool = True
+    ) -> Weights:
         """Each weight has its own random stream, so changing one node leaves the others as they were."""
         uses = [(node, name, parameter) for node in nodes for name, parameter in node.parameters.items()]
         uses.sort(key=lambda use: use[0].share is not None)  # an owner's initialiser comes before a sharer's
@@ -33,7 +36,8 @@ class Weights(dict[str, Weight]):
             largest = max(floats, key=floats.__getitem__)
             advice = f"Its largest weight is {largest!r}: lower that node's size, or shrink its input."
             key = f"model.nodes.{largest.rpartition('.')[0]}"
-            require_memory(4 * COPIES_IN_TRAINING * sum(floats.values()), "training this model", advice, key)
+            copies, what = (COPIES_IN_TRAINING, "training this model") if training else (COPIES_IN_USE, "this model")
+            require_memory(4 * copies * sum(floats.values()), what, advice, key)
         weights = Weights()
         for node, name, parameter in uses:
             if (full := node.weight_name(name)) in weights:

@@ -55,7 +55,7 @@ class Model:
     def restore(cls, checkpoint: Checkpoint, graph: Graph | None = None) -> Model:
         """`graph` stands in for the stored one, and has the same weights."""
         graph = graph or stored_graph(checkpoint)
-        weights = Weights.create(list(graph.nodes.values()), 0)
+        weights = Weights.create(list(graph.nodes.values()), 0, training=False)
         weights.assign(checkpoint.weights)
         return cls(graph, weights, checkpoint.schema, config=checkpoint.config)
 
@@ -171,7 +171,9 @@ class Model:
         return language_head(self.graph, self.schema) is not None
 
     def sampler(self, threads: int | None = None) -> Sampler:
-        return Sampler(self.graph, self.parameters, self.schema, threads or self.threads)
+        batching = self._section(BatchingConfig, "batching") if self.config else BatchingConfig()
+        context = batching.steps if batching.strategy == "windows" else None
+        return Sampler(self.graph, self.parameters, self.schema, threads or self.threads, context)
 
     def evaluator(self, splits: dict[str, Examples]) -> Evaluator:
         return Evaluator(
@@ -196,7 +198,7 @@ class Model:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self._needed, self.parameters)
+        return Network(self._needed, self.parameters, keep=self.graph.outputs)
 
     @cached_property
     def _predictor(self) -> Predictor:

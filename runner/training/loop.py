@@ -67,6 +67,7 @@ class Trainer:
         self.progress = Progress()
         self.best: dict[str, Array] = {}
         self.best_evaluation: Evaluation | None = None
+        self._full_window = self.batcher.largest().items if self.batcher.strategy == "stateful" else 0
         self._valid_loss: float | None = None
         self._mark = 0.0
 
@@ -152,8 +153,10 @@ class Trainer:
     def _step(self, batches: list[Batch], rate: float, watcher: Watcher) -> float:
         progress = self.progress
         # To find the source of a NaN, the step must be run again from the state that it started with.
-        carried = self.network.state() if self.batcher.strategy == "stateful" else None
-        losses = self.network.accumulate(batches, progress.step)
+        carried = self.network.state() if self._full_window else None
+        # A mean over the few items of a short window would give each of them many times the usual gradient.
+        share = sum(batch.items for batch in batches) / (self._full_window * len(batches)) if self._full_window else 1.0
+        losses = self.network.accumulate(batches, progress.step, share)
         loss = 0.0
         for total, _ in losses.values():
             loss += total
@@ -210,8 +213,8 @@ class Trainer:
             return None
         evaluation = self.evaluator.evaluate("valid", stop)
         if evaluation.broken:
-            self.evaluator.network.reset_state()
-            self._diverged("validation loss", self.evaluator.network, [evaluation.broken], watcher)
+            every_value = Network(self.network.nodes.values(), self.model.parameters)  # the evaluator keeps few
+            self._diverged("validation loss", every_value, [evaluation.broken], watcher)
         self._valid_loss = evaluation.metrics.get("valid/loss")
         return evaluation
 
