@@ -3,14 +3,15 @@
 import os
 import re
 import shutil
-import tempfile
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from ops.base.atomic import replacing_folder
 from ops.plan.structure import EXAMPLE
+from runner.export.example import example_text
 from runner.inference.model import Model
 from runner.store.checkpoint import MODEL, Checkpoint, write_model
 from runner.tracking import store
@@ -31,31 +32,26 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
     os.environ.update(ENVIRONMENT)
     store.import_mlflow()
     from mlflow.pyfunc import save_model
+    from pandas import DataFrame
 
-    target.parent.mkdir(parents=True, exist_ok=True)
     # The warnings, which MLflow shows whatever the filters say, are on inferring a signature. We give it one.
-    with (
-        tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as name,
-        warnings.catch_warnings(record=True),
-    ):
-        scratch = Path(name)
+    with replacing_folder(target) as partial, warnings.catch_warnings(record=True):
+        scratch = partial.parent
         write_model(checkpoint, scratch / MODEL)
         artifacts = {"checkpoint": str(scratch / MODEL)}
         for number, plugin in enumerate(plugins):  # numbered, as two may have one name
             artifacts[f"plugin{number:03}"] = str(shutil.copyfile(plugin, scratch / f"{number}_{plugin.name}"))
         save_model(
-            str(scratch / "model"),
+            str(partial),
             python_model=str(Path(__file__).with_name(SCRIPT)),
             artifacts=artifacts,
             signature=_signature(model),
+            input_example=DataFrame({"text": [example_text(model)]}),
             metadata={"treadle_format": FORMAT},
             # Treadle is on no package index, so a requirement by that name could only fetch a stranger's code.
             code_paths=_source_paths(),
             pip_requirements=_requirements(),
         )
-        if target.exists():
-            target.rename(scratch / "earlier")
-        (scratch / "model").rename(target)
 
 
 def _signature(model: Model) -> Any:

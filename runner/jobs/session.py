@@ -1,85 +1,126 @@
 """One process's share of a training run: set up, train, score, and report."""
 
-import math
+import time
 
 from ops.base.errors import RunError
-from ops.plan.structure import Batch
 from runner.base.console import say, show_compiling, warn
 from runner.base.interrupts import Stopped, deferred_signals
-from runner.base.paths import shown
 from runner.base.yaml_files import to_yaml
 from runner.inference.evaluation import Evaluation
 from runner.inference.heads import mean_losses
-from runner.jobs import summary
+from runner.inference.metrics import metric_named
+from runner.jobs import artifacts, summary
+from runner.jobs.curves import Curves, Points, write_curves
+from runner.jobs.display import open_display
 from runner.jobs.job import Job
 from runner.jobs.models import model_and_data
+from runner.jobs.sanity import check_training
+from runner.jobs.tracked import log_dataset
+from runner.picture.labels import parameter_count
 from runner.store.checkpoint import Checkpoint
 from runner.store.folder import RunFolder
 from runner.store.results import Result
+from runner.tracking.links import MONITOR_TAG, monitor_tag
 from runner.tracking.tracker import Tracker
 from runner.training.config import Recipe
-from runner.training.curves import Curves
-from runner.training.display import open_display
 from runner.training.loop import Trainer
 from runner.training.resuming import check_resumable
 
 SAMPLE_LENGTH = 400
+SECONDS_BETWEEN_ISOLATIONS = 300
 
 
 class Session:
-    def __init__(
-        self, job: Job, result: Result, folder: RunFolder, tracker: Tracker, saved: Checkpoint | None, start: str | None
-    ) -> None:
-        """`saved` gives the weights, and is continued if it has a training state. `start` is the run's checkpoint=."""
+    def __init__(self, job: Job, result: Result, folder: RunFolder, tracker: Tracker, saved: Checkpoint | None) -> None:
+        """Does all that could refuse the command, and logs nothing.
+
+        `saved` gives the weights, and is continued if it has a training state.
+        """
         self.job, self.config, self.result, self.folder, self.tracker = job, job.config, result, folder, tracker
         show_compiling()
         config = job.config
         self.model, self.dataset = model_and_data(config, saved)
+        check_training(self.model, self.dataset, config)
         recipe = Recipe(config.trainer, config.optimizer, config.schedule, config.batching, config.seed)
         self.trainer = trainer = Trainer(recipe, self.model, self.dataset, folder)
         if saved and saved.training:
             check_resumable(saved, trainer.stored, trainer.dataset.fingerprints)
-        folder.describe(trainer.stored, start)
-        tracker.params(trainer.stored)
-        tracker.text("config.yaml", to_yaml(trainer.stored))
-        tracker.provenance(job.command, trainer.dataset.fingerprint)
         self._introduce()
         if saved and saved.training:
             trainer.restore(saved.training, saved.weights)
             say(f"Resuming after step {saved.step}.")
-        if job.config.tracking.enabled:  # before the buffers exist, so that Graphviz's process is not in the peak
-            summary.log_picture(tracker, self.model)
+        self._picture = artifacts.graph_picture(self.model) if config.tracking.enabled else None
         trainer.prepare()
+        self._next_isolation = 0.0
 
     def run(self) -> None:
+        self._log_setup()
         self.tracker.ready()
         try:
             self._train()
         except Stopped:
             self.result.status = "interrupted"
-            command = summary.command_for(self.job, f"resume={shown(self.job.folder)}")
-            say(f"Stopped, and saved after step {self.result.steps}. Continue with: {command}")
-            self._log_artifacts(None)
-        except RunError:
-            self._log_artifacts(None)
+            say(f"Stopped, and saved after step {self.result.steps}. Continue with: {summary.resume_command(self.job)}")
+        except RunError:  # blame may have written a config
+            artifacts.log_isolation_configs(self.tracker, self.model, None, self.folder.path)
             raise
         else:
             self.result.status = "finished"
-            summary.print_next_commands(self.job, self.model, self.tracker.link, self._more_training())
+            summary.print_next_commands(self.job, self.model, self.tracker.link(), self._more_training())
+            if self.tracker.active:
+                batch = next(self.trainer.batcher.epoch(0))
+                held_out = self.trainer.evaluator.batchers.get("valid")
+                shown = next(held_out.epoch(0), batch) if held_out else batch
+                del self.trainer  # and its memory
+                artifacts.log_insides(self.tracker, self.model, shown)
+                artifacts.log_isolation_configs(self.tracker, self.model, batch, self.folder.path)
+
+    def _log_setup(self) -> None:
+        job, tracker, stored = self.job, self.tracker, self.trainer.stored
+        if not tracker.active:
+            return
+        # A cell's equations would swamp any comparison of runs. They are in config.yaml and the picture.
+        model = {key: part for key, part in stored["model"].items() if key != "cells"}
+        tracker.params(stored | {"model": model})
+        tracker.params(getattr(job, "swept", {}))
+        if not (job.run_name or job.config.resume):
+            tracker.name_by_differences(job.config.name, job.command[1:])
+        tracker.provenance(job.command, self.dataset.fingerprint)
+        log_dataset(tracker, job.config.data, self.dataset.fingerprint, "train")
+        self._tag_monitor()
+        tracker.text("config.yaml", to_yaml(stored))
+        if self._picture:
+            tracker.bytes("graph.svg", self._picture)
+        artifacts.log_checkpoint(tracker, self.folder)
+
+    def _tag_monitor(self) -> None:
+        if self.trainer.validates:
+            monitor = self.trainer.monitor
+            self.tracker.tags({MONITOR_TAG: monitor_tag(f"valid/{monitor}", metric_named(monitor).higher_is_better)})
+
+    def _saved(self, points: Points) -> None:
+        """So that a run which is killed has left these already."""
+        if self.job.sweep:
+            write_curves(self.folder.path, points)
+        artifacts.log_checkpoint(self.tracker, self.folder)
+        if self.tracker.active and time.monotonic() >= self._next_isolation:
             batch = next(self.trainer.batcher.epoch(0))
-            del self.trainer
-            self._log_artifacts(batch)
+            artifacts.log_isolation_configs(self.tracker, self.model, batch, self.folder.path)
+            self._next_isolation = time.monotonic() + SECONDS_BETWEEN_ISOLATIONS
 
     def _train(self) -> None:
         trainer, progress, result = self.trainer, self.trainer.progress, self.result
         with deferred_signals() as stop:
             try:
                 with open_display() as display:
-                    curves = Curves(self.model, progress, self.tracker, display)
+                    curves = Curves(trainer, self.tracker, display, self._saved)
                     trainer.train(curves, stop)
             finally:
                 result.steps, result.items_per_s = progress.step, progress.items_per_s
                 result.metrics = mean_losses(trainer.evaluator.heads, progress.losses, "train")
+            if why := trainer.divergence():
+                self.tracker.tags({"diverged": why})
+                warn(why)
             if trainer.out_of_patience():
                 say(f"Stopped early: {progress.stale} validations in a row were no better (trainer.patience).")
             evaluations = [
@@ -99,19 +140,25 @@ class Session:
             result.metrics |= evaluation.checked_metrics()
         result.objective_name = f"valid/{self.trainer.monitor}"
         result.objective = result.metrics.get(result.objective_name or "")
-        # MLflow's table shows the value at the highest step, which should describe the weights that are kept.
-        self.tracker.metrics(result.metrics | {"items_per_s": result.items_per_s}, result.steps + 1)
-        if evaluations and self.config.tracking.enabled:
-            summary.log_errors(self.tracker, self.model, self.dataset, evaluations[0])
+        result.maximise = metric_named(self.trainer.monitor).higher_is_better
+        self._tag_monitor()  # another may have stood in for it
+        # These describe the weights that are kept, so they stay off the curves of the same name.
+        final = {key if key.startswith("test/") else f"final/{key}": value for key, value in result.metrics.items()}
+        self.tracker.metrics(final | {"items_per_s": result.items_per_s}, result.steps)
         say(f"\nTrained for {result.steps:,} steps, at {result.items_per_s:,.0f} items/s.")
         summary.print_scores(result.metrics)
+        if evaluations:
+            artifacts.log_review(self.tracker, self.model, self.dataset, evaluations[0])
 
     def _introduce(self) -> None:
         config, trainer = self.config, self.trainer
-        parameters = sum(math.prod(weight.shape) for weight in self.model.parameters.values())
+        nodes = trainer.network.nodes.values()
+        parameters = parameter_count(node for node in nodes if not node.frozen)
+        others = parameter_count(self.model.graph.nodes.values()) - parameters
+        fixed = f" ({others:,} more stay fixed)" if others else ""
         sizes = ", ".join(f"{examples.count:,} {split}" for split, examples in trainer.dataset.splits.items())
         data = config.data.train or config.data.name
-        say(f"Training {parameters:,} parameters on {data} (examples: {sizes}), threads={config.threads}.")
+        say(f"Training {parameters:,} parameters{fixed} on {data} (examples: {sizes}), threads={config.threads}.")
         if not trainer.validates and config.trainer.patience:
             warn("there is no validation split, so trainer.patience has no effect.")
         targets = [self.model.schema.fields.get(head.target) for head in trainer.evaluator.heads]
@@ -119,7 +166,11 @@ class Session:
             if len(labels) == 1:
                 warn(f"every training label is {labels[0]!r}, so there is nothing to learn. Is the column right?")
         is_text = any(field and field.next_of for field in targets)
-        if is_text and trainer.dataset.splits["train"].count == 1 and trainer.batcher.strategy != "stateful":
+        if (
+            is_text
+            and trainer.dataset.splits["train"].count == 1
+            and trainer.batcher.strategy not in ("stateful", "windows")
+        ):
             warn("the text is one example, so an epoch is one step. Use batching=stateful, or data.unit=line.")
         if config.batching.show:
             say(trainer.batcher.table(next(trainer.batcher.epoch(0))))
@@ -131,8 +182,3 @@ class Session:
         if options.max_steps:
             return f"trainer.max_steps={2 * self.result.steps}"
         return f"trainer.epochs={2 * self.trainer.progress.epoch}"
-
-    def _log_artifacts(self, batch: Batch | None) -> None:
-        if self.config.tracking.enabled:
-            summary.log_checkpoint(self.tracker, self.folder.path, self.folder.latest)
-            summary.log_isolation_configs(self.tracker, self.model, batch, self.folder.path)

@@ -10,6 +10,8 @@ from runner.picture.config import DrawConfig
 from runner.picture.labels import one_line, op_text, parameter_count, shape_text, weights_text
 
 UNROLLED_LAYERS = 4
+Direction = Literal["forward", "backward", "both"]
+STATE_FROM = {"forward": "step before", "backward": "step after", "both": "step before or after"}
 
 Kind = Literal["tensor", "op", "weights", "shared", "block", "loss"]
 COLOURS: dict[Kind, str] = {
@@ -128,7 +130,7 @@ class _Drawing:
                 if len(block) <= len(place):
                     return self._visible(self.twins[block] + path.removeprefix(block))
             if place == path and (owner := self.graph.nodes[path].share) and self._visible(owner) == owner:
-                return owner if self.graph.nodes[owner].op.name == self.graph.nodes[path].op.name else place
+                return owner if type(self.graph.nodes[owner].op) is type(self.graph.nodes[path].op) else place
         return place
 
     def _box(self, kind: Kind, title: str, lines: list[str], frame: str | None = None) -> Box:
@@ -176,8 +178,8 @@ class _Drawing:
         kind: Kind = "shared" if node.share else "weights" if node.parameters else "op"
         lines = [op_text(node), self._shapes(list(self._data_inputs(node)), node.path)]
         lines += [weights_text([node], node.share), self._also(node.path)]
-        frame, cell = self._frame_around(node.path), node.op.equations()
-        if cell and self.config.unroll and node.op.state_from():
+        frame, cell, stacking = self._frame_around(node.path), node.op.equations(), node.op.stacking()
+        if cell and self.config.unroll and stacking:
             frame = self._frame([node.path, "unrolled"], frame)
         box = self._box("loss" if isinstance(node.op, Loss) else kind, node.path, lines, frame)
         self.entries[node.path], self.exits[node.path] = [box.id], box.id
@@ -186,18 +188,17 @@ class _Drawing:
                 self.opened_cells.append(cell.to_mapping())
                 box.code = [one_line(f"{name} = {text}") for name, text in cell.equations.items()]
             state = one_line(", ".join(cell.to_mapping()["state"]), 40)
-            if self.config.unroll and node.op.state_from():
-                self._unroll(node, box, cell.name, state)
+            if self.config.unroll and stacking:
+                self._unroll(node, box, cell.name, state, *stacking)
             else:
-                box.loop = f"{state} of the {node.op.state_from() or 'children'}"
+                box.loop = f"{state} of the {STATE_FROM[stacking[0]] if stacking else 'children'}"
         if self.config.tensors and not isinstance(node.op, Loss):
             tensor = self._box("tensor", str(node.shape), [], frame)
             self.diagram.arrows.append(Arrow(box.id, tensor.id))
             self.exits[node.path] = tensor.id
 
-    def _unroll(self, node: Node, whole: Box, cell: str, state: str) -> None:
+    def _unroll(self, node: Node, whole: Box, cell: str, state: str, direction: Direction, layers: int) -> None:
         """A row of steps for each layer. The node's own box gathers the outputs of the last."""
-        direction, layers = vars(node.op)["direction"], vars(node.op)["layers"]
         arrows, steps = self.diagram.arrows, range(1, self.config.unroll + 1)
         row = self.entries[node.path] = [self._box("tensor", f"x, step {step}", [], whole.frame).id for step in steps]
         for layer in range(min(layers, UNROLLED_LAYERS)):

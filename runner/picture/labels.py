@@ -23,21 +23,15 @@ def shape_text(shape: Shape) -> str:
 
 
 def op_text(node: Node) -> str:
-    """The op with its cell, and the options that differ from their defaults."""
+    """The op with what says which it is, and the options that differ from their defaults."""
     defaults = {option.name: option.default for option in dataclasses.fields(node.op)}
     parts: list[str] = []
     for name, value in options_of(node).items():
-        if isinstance(value, Cell):
-            parts.insert(0, one_line(value.name, LONGEST_VALUE))
-        elif name in ("formula", "mode"):
-            parts.append(one_line(value, LONGEST_VALUE))
+        if name in node.op.headline():
+            parts.insert(0, one_line(value.name if isinstance(value, Cell) else value, LONGEST_VALUE))
         elif value != defaults[name]:
             parts.append(f"{name}={one_line(str(value).lower() if isinstance(value, bool) else value, LONGEST_VALUE)}")
     return f"{node.op.name}({', '.join(parts)})" if parts else node.op.name
-
-
-def cell_of(node: Node) -> Cell | None:
-    return next((value for value in options_of(node).values() if isinstance(value, Cell)), None)
 
 
 def parameter_count(nodes: Iterable[Node]) -> int:

@@ -1,4 +1,4 @@
-"""Write a model that MLflow can serve.
+"""Write a model that MLflow can serve, and log it to its run.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 output=FOLDER       by default, model/ in the output folder
@@ -15,6 +15,7 @@ from runner.config.task import Task
 from runner.export.mlflow_model import SCRIPT, export_model
 from runner.jobs.job import Job
 from runner.jobs.models import required_checkpoint, trained_model
+from runner.jobs.tracked import origin_of, tracked
 from runner.store.results import Result
 
 
@@ -27,7 +28,13 @@ def run(job: Job, result: Result) -> None:
     model = trained_model(config, checkpoint)
     stored = checkpoint.config | {part: config.to_mapping()[part] for part in ("data", "batching")}
     checkpoint = dataclasses.replace(checkpoint, config=stored | {"model": model.graph.to_mapping()})
-    export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
+    with tracked(job, result) as tracker:
+        export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
+        folder, run_id = origin_of(job, checkpoint)
+        tracker.begin(f"export {config.name}", config.name, task="export", run_id=run_id, continues=folder, guest=True)
+        tracker.model(target, "model", checkpoint.step)
+    if tracker.model_id:
+        say(f"Logged it to the run {tracker.run_id}, ready to register: models:/{tracker.model_id}")
     serve = ["mlflow", "models", "serve", "--model-uri", shown(target), "--env-manager", "local", "--port", "5001"]
     say(f"Wrote an MLflow model to {shown(target)}. Serve it, and ask it, with:\n  {shlex.join(serve)}")
     say(

@@ -25,6 +25,7 @@ from runner.isolation.report import COLUMNS, table_rows
 from runner.isolation.writing import write_case
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data, trained_model
+from runner.jobs.tracked import begin, tracked
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
 
@@ -39,23 +40,13 @@ class Options:
 def run(job: Job, result: Result) -> None:
     config = job.config
     show_compiling()
-    cases = list(_cases(job))
-    name = job.run_name or f"isolate {cases[0].node.path if len(cases) == 1 else config.node or 'all'}"
-    tracker = Tracker.start(
-        config.tracking, job.folder, name, config.name, tags={"task": "isolate", "sweep": job.sweep}
-    )
-    try:
+    with tracked(job, result) as tracker:
+        cases = list(_cases(job))
+        begin(job, tracker, f"isolate {cases[0].node.path if len(cases) == 1 else config.node or 'all'}")
         tracker.provenance(job.command, None)
         reports = [check(case, config.threads, config.seed) for case in cases]
-        _publish(reports, tracker, result)
-        _save_failures(job, cases, reports, tracker)
-    except BaseException as error:
-        tracker.finish("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
-        raise
-    else:
-        tracker.finish("finished")
-    finally:
-        result.run_id = tracker.run_id
+        _publish(cases, reports, tracker, result)
+        _save_configs(job, cases, reports, tracker)
     say("The node passed." if len(reports) == 1 else f"All {len(reports)} nodes passed.")
 
 
@@ -86,7 +77,7 @@ def _cases(job: Job) -> Iterator[Case]:
             yield from (generate(node, weights_of(node, model.parameters), config.seed) for node in nodes)
 
 
-def _publish(reports: list[Report], tracker: Tracker, result: Result) -> None:
+def _publish(cases: list[Case], reports: list[Report], tracker: Tracker, result: Result) -> None:
     print_table(COLUMNS, table_rows(reports))
     say("Each figure is the worst error, as a share of the largest value. A dash: not checked.")
     result.metrics["isolate/nodes"] = len(reports)
@@ -95,24 +86,25 @@ def _publish(reports: list[Report], tracker: Tracker, result: Result) -> None:
         for name, finding in report.findings.items():
             if finding.error is not None and math.isfinite(finding.error):
                 result.metrics[f"isolate/{name}"] = max(finding.error, result.metrics.get(f"isolate/{name}", 0))
-    tracker.table("isolation", COLUMNS, table_rows(reports))
+    rows = [
+        [path, op, "FAIL" if report.failures else "pass", case.tolerance.value, case.tolerance.gradient, *errors]
+        for case, report, (path, op, *errors) in zip(cases, reports, table_rows(reports), strict=True)
+    ]
+    tracker.table("isolation", [*COLUMNS[:2], "verdict", "tolerance", "gradient tolerance", *COLUMNS[2:]], rows)
     tracker.metrics(result.metrics, 0)
 
 
-def _save_failures(job: Job, cases: list[Case], reports: list[Report], tracker: Tracker) -> None:
-    """Raises if there are any, with a config that repeats each."""
-    failures = [failure for report in reports for failure in report.failures]
-    if not failures:
-        return
-    if not (job.config.options.isolation or job.config.options.isolation_file):
-        folder = job.folder / "isolation"
-        for case, report in zip(cases, reports, strict=True):
-            if report.failures:
-                write_case(case, folder)
-        tracker.file(folder, "isolation")
+def _save_configs(job: Job, cases: list[Case], reports: list[Report], tracker: Tracker) -> None:
+    """One for each node that is logged or has failed. Raises if any has."""
+    folder = job.folder / "isolation"
+    for case, report in zip(cases, reports, strict=True):
+        if tracker.active or report.failures:
+            write_case(case, folder)
+    tracker.file(folder, "isolation")
+    if failures := [failure for report in reports for failure in report.failures]:
         failures.append(f"Configs that repeat this are in {folder}.")
-    tracker.text("failures.txt", "\n".join(failures))
-    raise RunError("\n".join(failures))
+        tracker.text("failures.txt", "\n".join(failures))
+        raise RunError("\n".join(failures))
 
 
 TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "node"), options=Options)

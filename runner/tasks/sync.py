@@ -12,6 +12,7 @@ from runner.jobs.job import Job
 from runner.store.results import Result
 from runner.tracking import store
 from runner.tracking.backlog import find_runs
+from runner.tracking.database import sqlite_file
 from runner.tracking.delivery import Delivery
 
 
@@ -25,9 +26,12 @@ def run(job: Job, result: Result) -> None:
     for folder, uri in runs:
         # A journal never chooses the server: it may be someone else's, and the credentials are the user's.
         if not named and uri.rstrip("/") != public.rstrip("/"):
-            if Delivery(folder, uri).is_pending():
+            if not Delivery(folder, uri).is_pending():
+                continue
+            if not _has_moved(uri, address):
                 elsewhere.add(uri)
-        elif (delivery := Delivery(folder, address)).is_pending():
+                continue
+        if (delivery := Delivery(folder, address)).is_pending():
             try:
                 delivery.send()
             except Exception as error:
@@ -35,7 +39,7 @@ def run(job: Job, result: Result) -> None:
                 if isinstance(error, ConnectionError):
                     break
             else:
-                print(f"Sent {folder} as the run {delivery.progress.run_id}.")
+                print(f"Sent {folder} as the run {delivery.receipt.run_id}.")
                 sent += 1
     result.metrics["sync/runs"] = sent
     if failures:
@@ -44,6 +48,12 @@ def run(job: Job, result: Result) -> None:
         print(f"No run under {named or 'this folder'} has anything left to send to {public}.")
     for uri in sorted(elsewhere):
         print(f"Some runs are waiting for another store. Send them with: {store.command_for('sync', uri)}")
+
+
+def _has_moved(uri: str, address: str) -> bool:
+    """Whether the store at `address` is the one that was at `uri` before the project's folder moved."""
+    old, new = sqlite_file(uri), sqlite_file(address)
+    return bool(old and new and old.name == new.name and not old.parent.exists())
 
 
 TASK = Task(run, reads=("input",))

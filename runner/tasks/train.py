@@ -4,20 +4,22 @@ checkpoint=RUN      start a new run from these weights
 resume=RUN          continue a run; with -m, a sweep
 """
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from ops.base.errors import InputError, RunError
+from ops.base.errors import InputError
 from runner.base.console import say
-from runner.config.locate import is_run_id
 from runner.config.task import Task
+from runner.inference.metrics import metric_named
 from runner.jobs.job import Job
+from runner.jobs.tracked import begin, origin_of, tracked
 from runner.store.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
 from runner.store.folder import RunFolder, claim
 from runner.store.last import last_unless_refused
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
-from runner.training.config import higher_is_better
 
 
 def run(job: Job, result: Result) -> None:
@@ -26,7 +28,7 @@ def run(job: Job, result: Result) -> None:
     if source and not resumed and job.folder.resolve() in (source.resolve(), source.resolve().parent):
         raise InputError("a new run needs a folder of its own. To continue this one, use resume=.", "checkpoint")
     result.objective_name = f"valid/{config.trainer.monitor}"
-    result.maximise = higher_is_better(config.trainer.monitor)
+    result.maximise = metric_named(config.trainer.monitor).higher_is_better
     with claim(job.folder, resumed) as folder, ExitStack() as starting:
         earlier = (read_run(resumed) or {}) if resumed else {}
         start = earlier.get("start") if resumed else str(source) if source else None
@@ -34,40 +36,39 @@ def run(job: Job, result: Result) -> None:
             folder.describe(config.stored(), start)
         starting.enter_context(last_unless_refused(job.folder))
         saved = _latest_save(resumed, folder) if resumed else None
-        tracker = Tracker.start(
-            config.tracking,
-            job.folder,
-            job.run_name or config.name,
-            config.name,
-            run_id=_run_to_continue(config.resume, saved),
-            tags={"sweep": job.sweep, "group": job.group},
-            continues=resumed if resumed and resumed.is_dir() else None,
-        )
         result.status = "failed"
         try:
-            # Imported only now, so that a run killed in its first second is already on record.
-            from runner.jobs.session import Session
+            with tracked(job, result) as tracker:
+                # Imported only now, so that a run killed in its first second can be resumed.
+                from runner.jobs.session import Session
 
-            session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None), start)
-            del saved
-            session.run()
+                session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None))
+                stored = session.trainer.stored
+                folder.describe(stored, start)
+                _begin(job, tracker, saved)
+                if resumed and _steps_differ(earlier.get("config") or (saved.config if saved else {}), stored):
+                    tracker.rewind(saved.step if saved else 0)
+                del saved
+                session.run()
         except KeyboardInterrupt:
             result.status = "interrupted"
-        except (InputError, RunError) as error:
-            tracker.tags({"error": str(error)})
-            raise
         finally:
             if result.steps and folder.latest:  # it has work to its name, so it is the last run however it ended
                 starting.close()
-            tracker.finish(result.status)
-            result.run_id = tracker.run_id
 
 
-def _run_to_continue(reference: str | None, saved: Checkpoint | None) -> str | None:
-    """A typed id comes first: a checkpoint that was saved before MLflow answered doesn't know its run."""
-    if reference and is_run_id(reference):
-        return reference
-    return saved.training.run_id if saved and saved.training else None
+def _begin(job: Job, tracker: Tracker, saved: Checkpoint | None) -> None:
+    from runner.jobs.summary import resume_command
+
+    resumed = job.checkpoint_folder if job.config.resume else None
+    run_id = origin_of(job, saved)[1] if saved else None
+    continues = resumed if resumed and resumed.is_dir() else None
+    begin(job, tracker, job.config.name, run_id=run_id, continues=continues, resume=resume_command(job))
+
+
+def _steps_differ(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    """Else the steps since the last save come out as they did, and what was logged of them stands."""
+    return any(before.get(section) != now[section] for section in ("optimizer", "schedule", "trainer"))
 
 
 def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:

@@ -1,6 +1,7 @@
 """Open the MLflow dashboard.
 
 ui.port=N           by default, the first that is free
+ui.sweep=NAME       open on this sweep's jobs; by default, on the newest run's
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from runner.jobs.job import Job
 from runner.store.results import Result
 from runner.tracking import dashboard, store
 from runner.tracking.config import UiConfig
+from runner.tracking.database import sqlite_file
 
 
 @dataclass(frozen=True)
@@ -24,20 +26,20 @@ class Options:
 def run(job: Job, result: Result) -> None:
     address = job.config.tracking.address
     public = without_credentials(address)
-    if (file := store.sqlite_file(address)) and not file.exists():
+    if (file := sqlite_file(address)) and not file.exists():
         raise InputError(
             f"there are no runs to show, as {file} doesn't exist. Train a model in this folder first, "
             "or name the store with tracking.uri=."
         )
     port = None if store.is_server(address) else dashboard.free_port(job.config.options.ui.port)
     try:
-        experiment = dashboard.experiment_to_show(address, job.config.tracking.experiment)
+        view = dashboard.view_to_show(address, job.config.tracking.experiment, job.config.options.ui.sweep)
     except InputError:
         raise
     except Exception as error:
         raise RunError(f"can't open MLflow at {public}: {store.describe_failure(error)}.") from error
     if port is None:
-        print(f"The runs are at {store.runs_link(public, experiment)}")
+        print(f"The runs are at {view.link(public)}")
         return
     print(f"Starting MLflow on {public} ...", flush=True)
     log = job.folder / "server.log"
@@ -45,7 +47,7 @@ def run(job: Job, result: Result) -> None:
     before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGHUP)}
     try:
         with contextlib.suppress(KeyboardInterrupt), dashboard.serve(address, port, log) as server:
-            link = store.runs_link(f"http://{dashboard.HOST}:{port}", experiment)
+            link = view.link(f"http://{dashboard.HOST}:{port}")
             print(f"The runs are at {link}\nPress Ctrl-C to stop.", flush=True)
             server.wait()
             raise RunError(f"MLflow's server stopped. Its output is in {log}.")

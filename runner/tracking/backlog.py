@@ -11,7 +11,7 @@ SKIPPED = {"node_modules", "mlartifacts", "mlruns", "site-packages"}
 
 def find_runs(root: Path) -> list[tuple[Path, str]]:
     """The run folders at or under `root`, oldest first, each with the URI that it logged to."""
-    starts = [(folder, start) for folder in _folders(root) if (start := journal.last_start(folder))]
+    starts = [(folder, found[0]) for folder in _folders(root) if (found := journal.starts(folder))]
     return [(folder, start["uri"]) for folder, start in sorted(starts, key=lambda pair: pair[1]["time"])]
 
 

@@ -42,6 +42,7 @@ class TrackingConfig:
 @dataclass(frozen=True)
 class UiConfig:
     port: int | None = None  # else the first free one from 5000
+    sweep: str | None = None  # its name; else the newest run's, if that has one
 
     def __post_init__(self) -> None:
         if self.port is not None and not 0 < self.port < 65536:

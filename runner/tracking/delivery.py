@@ -2,224 +2,192 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import logging
 import math
-import re
-import tempfile
-from dataclasses import asdict, dataclass, field
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
 from itertools import groupby
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
-from runner.base.secrets import without_credentials
-from runner.tracking import journal, store
+from ops.base.errors import RunError
+from runner.base.console import note
+from runner.base.lock import locked
+from runner.tracking import database, journal, store, uploads
 from runner.tracking.journal import Event
+from runner.tracking.receipt import Receipt, receipt_path
+from runner.tracking.record import BEST, FOLDER_TAG, KEY_TAG, RunRecord, find_run
+from runner.tracking.rewind import rewind
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Run
 
-KEY_TAG = "treadle.key"  # the journal's own name for a run, which exists before MLflow has given it an id
-STATUS_TAG = "treadle.status"
-FOLDER_TAG = "treadle.folder"
-TABLES_TAG = "mlflow.loggedArtifacts"  # what the dashboard shows as tables
-MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}  # any other is KILLED
-LONGEST_KEY, LONGEST_VALUE = 240, 6000
 LOCK_SECONDS = 60
-
-
-@dataclass
-class Progress:
-    """How much of a journal one store has."""
-
-    version: int = journal.VERSION
-    offset: int = 0
-    run_id: str = ""
-    experiment_id: str = ""
-    running: bool = False
-    logged: dict[str, int] = field(default_factory=dict)  # each metric's last step before this run resumed
-    files: dict[str, str] = field(default_factory=dict)  # artifacts still to send: name -> path in the run folder
+SECONDS_BETWEEN_UPLOADS = 30  # of one artifact while the run trains, as a checkpoint may be large and saved often
+log = logging.getLogger(__name__)
 
 
 class Delivery:
-    def __init__(self, folder: Path, address: str) -> None:
-        self.folder = folder.resolve()
-        self.address = address
-        digest = hashlib.sha256(without_credentials(address).rstrip("/").encode()).hexdigest()[:12]
-        self._file = self.folder / journal.FOLDER / f"sent-{digest}.json"
-        self._client: MlflowClient | None = None
-        self.progress = self._load()
+    def __init__(self, folder: Path, address: str, notify: Callable[[str], None] = note) -> None:
+        self.folder, self.address, self._notify = folder.resolve(), address, notify
+        self._file = receipt_path(self.folder, address)
+        self.receipt = Receipt.load(self._file)
+        self._uploaded: dict[str, float] = {}
+        self._waiting: tuple[Path, ...] = (self.folder,)  # it, and the runs that continue it
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        return store.open_client(self.address, self._notify)
 
     @property
-    def client(self) -> MlflowClient:
-        self._client = self._client or store.open_client(self.address)
-        return self._client
+    def record(self) -> RunRecord:
+        return RunRecord(self.client, self.receipt.run_id)
 
     def is_pending(self) -> bool:
-        progress = self.progress = self._load()
-        if progress.files or journal.read_events(self.folder, progress.offset):
+        receipt = self.receipt = Receipt.load(self._file)
+        if receipt.files or receipt.models or journal.read_events(self.folder, receipt.offset):
             return True
-        return progress.running and journal.abandoned_size(self.folder) is not None
+        return receipt.running and journal.abandoned_size(self.folder) is not None
 
-    def send(self, successors: tuple[Path, ...] = ()) -> None:
-        """Send all that is new, or raise. `successors` are the runs that are waiting for this one."""
+    def send(self, live: bool = False) -> None:
+        """Send all that is new, or raise. `live` says that the run is known to be going on."""
         if not self.is_pending():
             return
-        store.probe(self.address)
-        with FileLock(self._file.with_suffix(".lock"), timeout=LOCK_SECONDS):
-            self.progress = self._load()
-            events = journal.read_events(self.folder, self.progress.offset)
-            size = journal.journal_path(self.folder).stat().st_size
+        with locked(self._file.with_suffix(".lock"), LOCK_SECONDS), ExitStack() as cleanup:
+            self.receipt = Receipt.load(self._file)
+            cleanup.callback(lambda: self.receipt.save(self._file))
+            abandoned = None if live else journal.abandoned_size(self.folder)
+            events = journal.read_events(self.folder, self.receipt.offset)
+            unwritten = abandoned == journal.journal_path(self.folder).stat().st_size
             for kind, run in groupby(events, lambda pair: pair[0]["kind"]):
                 group = list(run)
-                self._apply(kind, [event for event, _ in group], successors)
-                self.progress.offset = group[-1][1]
-                self._save()
-            abandoned = journal.abandoned_size(self.folder) == size
-            if self.progress.running and abandoned and not journal.read_events(self.folder, self.progress.offset):
-                self._set_status("killed", events[-1][0]["time"] if events else None)
-                self._save()
+                self._insist(kind, [event for event, _ in group], None if live else cleanup)
+                self.receipt.offset = group[-1][1]
+            if self.receipt.running and unwritten:
+                self._insist("end", [{"status": "killed", "time": events[-1][0]["time"] if events else None}], cleanup)
             # Last, so that an artifact store that is down doesn't hold up the curves.
-            self._send_files()
+            self._send_files(live)
 
-    def _apply(self, kind: str, events: list[Event], successors: tuple[Path, ...]) -> None:
-        from_journal = {"params": self._params, "tags": self._tags, "file": self._queue_file, "end": self._end}
-        if kind == "start":
-            for event in events:
-                self._start(event, successors)
-            return
+    def _insist(self, kind: str, events: list[Event], cleanup: ExitStack | None) -> None:
+        """MLflow refuses a bad value and a write to a deleted run with the same code."""
         try:
-            if kind == "metrics":
-                self._metrics(events)
-            else:
-                for event in events:
-                    from_journal[kind](event)
+            self._apply(kind, events)
         except Exception as error:
-            # What MLflow calls invalid would be refused for ever, and block all that follows it.
-            if getattr(error, "error_code", None) != "INVALID_PARAMETER_VALUE":
+            if kind == "start" or getattr(error, "error_code", None) != "INVALID_PARAMETER_VALUE":
                 raise
-            logging.getLogger(__name__).warning("MLflow refused %s: %s", kind, store.describe_failure(error))
+            if self.record.read().info.lifecycle_stage == "active":  # it would block all that follows it, for ever
+                return log.warning("MLflow refused %s: %s", kind, store.describe_failure(error))
+            if cleanup is None:
+                raise RunError("the run has been deleted there. Restoring it will bring all of it back") from None
+            # It stays deleted, but is whole for anyone who restores it.
+            self.client.restore_run(self.receipt.run_id)
+            cleanup.callback(self.client.delete_run, self.receipt.run_id)
+            self._insist(kind, events, cleanup)
 
-    def _start(self, event: Event, successors: tuple[Path, ...]) -> None:
-        self._send_files()
-        if event["continues"]:
-            earlier, waiting = (self.folder / event["continues"]).resolve(), (*successors, self.folder)
-            if earlier not in waiting and journal.journal_path(earlier).is_file():
-                self._send_earlier(earlier, waiting)
-        experiment = store.experiment_id(self.client, self.address, event["experiment"])
-        run = self._find_run(event, experiment) or self.client.create_run(
-            experiment, event["time"], {KEY_TAG: event["key"]}, event["name"]
-        )
-        progress = self.progress
-        progress.run_id, progress.experiment_id = run.info.run_id, run.info.experiment_id
-        progress.logged = {
-            key: max(point.step for point in self.client.get_metric_history(progress.run_id, key))
-            for key in run.data.metrics
+    def _apply(self, kind: str, events: list[Event]) -> None:
+        record, receipt = self.record, self.receipt
+        if kind == "metrics":
+            return record.metrics(events, receipt.logged, receipt.model_id)
+        handlers: dict[str, Callable[[Event], None]] = {
+            "start": self._start,
+            "rewind": self._rewind,
+            "params": record.params,
+            "tags": record.tags,
+            "command": record.command,
+            "name": record.name,
+            "dataset": record.dataset,
+            "view": record.view,
+            "source": self._source,
+            "file": self._queue_file,
+            "model": receipt.models.append,
+            "end": self._end,
         }
-        self.client.set_tag(progress.run_id, FOLDER_TAG, str(self.folder))
-        self._set_status("running", None)
+        for event in events:
+            handlers[kind](event)
 
-    def _send_earlier(self, folder: Path, waiting: tuple[Path, ...]) -> None:
+    def _start(self, event: Event) -> None:
+        self._try_files()  # those of the folder's earlier command
+        if event["continues"]:
+            self._send_earlier((self.folder / event["continues"]).resolve())
+        experiment = store.experiment_id(self.client, self.address, event["experiment"])
+        found = find_run(self.client, event["run_id"], event["key"], experiment)
+        tags = {KEY_TAG: event["key"]} | ({"task": event["task"]} if event.get("task") else {})
+        run = found or self.client.create_run(experiment, event["time"], tags, event["name"])
+        database.keep_artifacts_local(self.address, run.info.artifact_uri)
+        receipt = self.receipt
+        if receipt.run_id != run.info.run_id:
+            receipt.files, receipt.models = {}, []
+        receipt.run_id, receipt.experiment_id = run.info.run_id, run.info.experiment_id
+        receipt.model_id, receipt.resume = None, event.get("resume")
+        receipt.guest = bool(event.get("guest")) and run.data.tags.get("task") != event["task"]
+        receipt.logged = self.record.last_steps() if found else {}
+        receipt.running = not receipt.guest
+        if receipt.running:
+            self.record.set_tags({FOLDER_TAG: str(self.folder)})
+            self.record.set_status("running", None)
+
+    def _send_earlier(self, folder: Path) -> None:
+        if folder in self._waiting or not journal.journal_path(folder).is_file():
+            return
+        earlier = Delivery(folder, self.address, self._notify)
+        earlier.client, earlier._waiting = self.client, (*self._waiting, folder)
         try:
-            Delivery(folder, self.address).send(waiting)
-        except PermissionError:  # someone else's folder: their steps stay theirs to send
-            logging.getLogger(__name__).warning("%s is read-only, so its journal was not sent.", folder)
+            earlier.send()
+        except Exception as error:  # only its steps have to come first: its files, and its receipt, can wait
+            if journal.read_events(folder, earlier.receipt.offset):
+                raise
+            log.warning("Some of %s was not sent: %s", folder, store.describe_failure(error))
 
-    def _find_run(self, event: Event, experiment: str) -> Run | None:
-        from mlflow.exceptions import MlflowException
+    def _rewind(self, event: Event) -> None:
+        self.receipt.run_id = rewind(self.record, self.address, event).run_id
+        self.receipt.logged = self.record.last_steps()
 
-        if event["run_id"]:
-            try:
-                run = self.client.get_run(event["run_id"])
-                if run.info.lifecycle_stage == "active":
-                    return run
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                    raise
-        key = re.sub(r"\W", "", event["key"])
-        return next(iter(self.client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'", max_results=1)), None)
-
-    def _metrics(self, events: list[Event]) -> None:
-        from mlflow.entities import Metric
-
-        points = [
-            # MLflow would store infinity as 1.8e308, which flattens the curve.
-            Metric(valid_key(key), value if math.isfinite(value) else math.nan, event["time"], event["step"])
-            for event in events
-            for key, value in event["values"].items()
-        ]
-        if new := [point for point in points if point.step > self.progress.logged.get(point.key, -1)]:
-            self.client.log_batch(self.progress.run_id, metrics=new)
-
-    def _params(self, event: Event) -> None:
-        from mlflow.entities import Param
-
-        values = _valid_pairs(event["values"])
-        known = self.client.get_run(self.progress.run_id).data.params
-        self.client.log_batch(self.progress.run_id, params=[Param(k, v) for k, v in values.items() if k not in known])
-        # A parameter can't change, but a resumed run may have more epochs.
-        self._tags({"values": {f"resumed.{k}": v for k, v in values.items() if known.get(k, v) != v}})
-
-    def _tags(self, event: Event) -> None:
-        from mlflow.entities import RunTag
-
-        self.client.log_batch(self.progress.run_id, tags=[RunTag(*p) for p in _valid_pairs(event["values"]).items()])
-
-    def _queue_file(self, event: Event) -> None:
-        self.progress.files[event["name"]] = event["path"]
-        if event.get("table"):
-            tables = json.loads(self.client.get_run(self.progress.run_id).data.tags.get(TABLES_TAG, "[]"))
-            if (entry := {"path": event["name"], "type": "table"}) not in tables:
-                self.client.set_tag(self.progress.run_id, TABLES_TAG, json.dumps([*tables, entry]))
-
-    def _send_files(self) -> None:
-        for name, path in list(self.progress.files.items()):
-            source, target = (self.folder / path).resolve(), PurePosixPath(name)
-            inside = source.is_relative_to(self.folder) and not target.is_absolute() and ".." not in target.parts
-            if inside and source.is_dir():
-                self.client.log_artifacts(self.progress.run_id, str(source), name)
-            elif inside and source.is_file():
-                with tempfile.TemporaryDirectory() as scratch:  # MLflow names an artifact after its file
-                    (link := Path(scratch, target.name)).symlink_to(source)
-                    self.client.log_artifact(self.progress.run_id, str(link), "/".join(target.parts[:-1]) or None)
-            del self.progress.files[name]
-            self._save()
+    def _source(self, event: Event) -> None:
+        if source := find_run(self.client, event["run_id"], event["key"], self.receipt.experiment_id):
+            self.receipt.model_id = self.record.link_to(source, event["step"])
 
     def _end(self, event: Event) -> None:
-        self._set_status(event["status"], event["time"])
+        if not self.receipt.guest:
+            self.record.set_status(event["status"], event["time"], event.get("cause"), self.receipt.resume)
+            if not store.is_server(self.address):
+                database.list_first(self.address, self.receipt.run_id, BEST)
+        self.receipt.running = False
 
-    def _set_status(self, status: str, time: int | None) -> None:
-        self.progress.running = status == "running"
-        self.client.set_tag(self.progress.run_id, STATUS_TAG, status)
-        if self.progress.running:
-            self.client.update_run(self.progress.run_id, MLFLOW_STATUS[status])
-        else:
-            self.client.set_terminated(self.progress.run_id, MLFLOW_STATUS.get(status, "KILLED"), time)
+    def _queue_file(self, event: Event) -> None:
+        receipt, name = self.receipt, event["name"]
+        if event.get("single"):
+            folder = uploads.folder_of(name)
+            receipt.single = sorted({*receipt.single, folder})
+            receipt.files = {each: path for each, path in receipt.files.items() if uploads.folder_of(each) != folder}
+        receipt.files[name] = event["path"]
+        if event.get("table"):
+            self.record.list_as_table(name)
 
-    def _load(self) -> Progress:
+    def _try_files(self) -> None:
         try:
-            return Progress(**json.loads(self._file.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return Progress()  # starting again is safe
+            self._send_files(False)
+        except Exception as error:
+            log.warning("Files were not sent: %s", store.describe_failure(error))
 
-    def _save(self) -> None:
-        draft = self._file.with_suffix(".tmp")
-        draft.write_text(json.dumps(asdict(self.progress)))
-        draft.replace(self._file)
-
-
-def valid_key(key: str) -> str:
-    """MLflow takes few characters in a key, and only what would be a plain relative path."""
-    parts = re.sub(r"[^\w./ :-]", "_", key)[:LONGEST_KEY].split("/")
-    return "/".join(re.sub(r"^\.+|^$", "_", part) for part in parts)
-
-
-def _valid_pairs(values: dict[str, str]) -> dict[str, str]:
-    return {
-        valid_key(key): value[:LONGEST_VALUE].encode(errors="replace").decode().replace("\0", " ")
-        for key, value in values.items()
-    }
+    def _send_files(self, live: bool) -> None:
+        receipt, record = self.receipt, self.record
+        # Once the run has been resumed elsewhere, what this folder still holds is the older.
+        late = receipt.files and not live and record.read().data.tags.get(FOLDER_TAG) != str(self.folder)
+        for name, path in list(receipt.files.items()):
+            single = uploads.folder_of(name) in receipt.single
+            place = uploads.folder_of(name) if single else name
+            if live and time.monotonic() < self._uploaded.get(place, -math.inf) + SECONDS_BETWEEN_UPLOADS:
+                continue
+            stored = uploads.stored_beside(record, name) if late else []
+            if (source := uploads.inside(self.folder, path)) and not (name in stored or (single and stored)):
+                uploads.upload(record, source, name)
+                self._uploaded[place] = time.monotonic()
+                if single:
+                    uploads.delete_others(record, name, self.address)
+            del receipt.files[name]
+        for event in list(receipt.models):
+            if source := uploads.inside(self.folder, event["path"]):
+                receipt.model_id = uploads.upload_model(record, source, event, self.address)
+            receipt.models.remove(event)

@@ -17,12 +17,21 @@ if TYPE_CHECKING:
 Draw = Callable[["Figure"], object]
 # Users' text stays text: a dollar sign starts no formula, and the browser's fonts show any script.
 SETTINGS = {"text.parse_math": False, "svg.fonttype": "none", "axes.formatter.use_mathtext": False, "font.size": 9}
+NOT_IN_XML = bytes(set(range(32)) - set(b"\t\n\r"))  # for one of these, a browser shows nothing
 MOST_CLASSES = 30
 LONGEST_LABEL = 24
 
 
 def figure_svg(draw: Draw) -> bytes:
     """`draw` is given an empty figure."""
+    return _drawn(draw, "svg").translate(None, NOT_IN_XML)
+
+
+def figure_png(draw: Draw) -> bytes:
+    return _drawn(draw, "png")
+
+
+def _drawn(draw: Draw, format: str) -> bytes:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -30,9 +39,8 @@ def figure_svg(draw: Draw) -> bytes:
     with rc_context(SETTINGS), warnings.catch_warnings(action="ignore"):  # its own font may lack a script
         figure = Figure()
         draw(figure)
-        figure.savefig(picture, format="svg", bbox_inches="tight", metadata={"Date": None})
-    # XML allows none of these, and a browser then shows nothing.
-    return picture.getvalue().translate(None, bytes(set(range(32)) - set(b"\t\n\r")))
+        figure.savefig(picture, format=format, dpi=110, bbox_inches="tight", metadata={"Date": None})
+    return picture.getvalue()
 
 
 def draw_confusion(figure: Figure, labels: Sequence[str], matrix: Array) -> None:

@@ -1,11 +1,13 @@
-"""The process that delivers one run's journal, so that the training process never loads or waits for MLflow.
+"""The process that delivers journals, so that the training process never loads or waits for MLflow.
 
-It works until its standard input closes, which also happens when the run is killed. On standard output it reports
-each change as a JSON line: the run's ids, and the problem if there is one.
+It serves one run after another, so a sweep loads MLflow once. Each run is two lines on its standard input: the folder,
+as JSON, and an empty one at the end. That input also closes when the run is killed. On standard output it reports each
+change as a JSON line.
 """
 
 import contextlib
 import gc
+import importlib
 import json
 import os
 import select
@@ -13,8 +15,9 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import BinaryIO
 
-from runner.tracking import store
+from runner.tracking import journal, store
 from runner.tracking.delivery import Delivery
 
 SECONDS_BETWEEN_DELIVERIES = 5.0
@@ -27,43 +30,60 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
     sys.modules.update(dict.fromkeys(UNNEEDED))  # type: ignore[arg-type]
-    reports = os.dup(1)
+    reports, address = os.dup(1), os.environ["MLFLOW_TRACKING_URI"]
     os.dup2(2, 1)  # what libraries print must not be taken for a report
-    delivery = Delivery(Path(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"])
-    last_report = None
+    _load(address)
+    with open(0, "rb", buffering=0) as orders:
+        while line := orders.readline():
+            _serve(Path(json.loads(line)), address, orders, reports)
+    os._exit(0)  # unloading MLflow takes half a second
 
-    def deliver() -> bool:
-        nonlocal last_report
-        problem = _attempt(delivery)
-        progress = delivery.progress
-        report = {"run_id": progress.run_id, "experiment_id": progress.experiment_id, "problem": problem}
-        if report != last_report:
-            last_report = report
-            with contextlib.suppress(OSError):  # the run was killed
-                os.write(reports, json.dumps(report).encode() + b"\n")
-        return problem is None
 
+def _load(address: str) -> None:
+    """While the run reads its data. The store isn't touched, since the run may yet be refused."""
     gc.disable()  # collecting during the imports costs a fifth of their time and frees nothing
-    deliver()
+    with contextlib.suppress(Exception):  # the first delivery will report it
+        store.import_mlflow()
+        if not store.is_server(address):
+            importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
     gc.freeze()
     gc.enable()
-    while not select.select([sys.stdin], [], [], SECONDS_BETWEEN_DELIVERIES)[0]:
-        deliver()
-    delivered = deliver()
-    if delivery.progress.running if delivered else store.sqlite_file(delivery.address):
+
+
+def _serve(folder: Path, address: str, orders: BinaryIO, reports: int) -> None:
+    def report(**content: object) -> None:
+        with contextlib.suppress(OSError):  # the run was killed
+            os.write(reports, json.dumps(content).encode() + b"\n")
+
+    def deliver(live: bool) -> bool:
+        problem, receipt = _attempt(delivery, live), delivery.receipt
+        report(run_id=receipt.run_id, experiment_id=receipt.experiment_id, model_id=receipt.model_id, problem=problem)
+        return problem is None
+
+    with contextlib.suppress(OSError), (folder / journal.FOLDER / "helper.log").open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    delivery, pause = Delivery(folder, address, lambda text: report(notice=text)), 0.0
+    while not select.select([orders], [], [], pause)[0]:
+        deliver(live=True)
+        pause = SECONDS_BETWEEN_DELIVERIES
+    orders.readline()
+    delivered = deliver(live=False)
+    if delivery.receipt.running if delivered else not store.is_server(address):
         time.sleep(0.5)  # for a killed run to let go of its journal, or another job of the database
-        deliver()
-    os._exit(0)  # the run is waiting, and unloading MLflow takes half a second
+        deliver(live=False)
+    report(done=True)
 
 
-def _attempt(delivery: Delivery) -> str | None:
+def _attempt(delivery: Delivery, live: bool) -> str | None:
     try:
-        delivery.send()
+        delivery.send(live)
     except Exception as error:
-        if isinstance(error, ImportError) and (error.name or "").partition(".")[0] in _blocked():
+        missing = error.__cause__ or error
+        if isinstance(missing, ImportError) and (missing.name or "").partition(".")[0] in _blocked():
             for name in _blocked():  # this store's plug-in, or a later MLflow, does need one of them
                 del sys.modules[name]
-            return _attempt(delivery)
+            return _attempt(delivery, live)
         return store.describe_failure(error)
     return None
 

@@ -1,17 +1,18 @@
 """A run's events as JSON lines in its own folder: what MLflow is told, whether or not it is listening."""
 
-import contextlib
-import fcntl
 import json
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError
+from runner.base.lock import HeldError, locked
 
-VERSION = 1
+VERSION = 2  # version 1 has fewer kinds of event, and is read too
 FOLDER = "tracking"
 NAME = "journal.jsonl"
+LOCK_SECONDS = 5  # a reader holds the lock for an instant
 
 Event = dict[str, Any]
 
@@ -26,9 +27,10 @@ class Journal:
     def __init__(self, run_folder: Path) -> None:
         path = journal_path(run_folder)
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("ab", buffering=0)
-        with contextlib.suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(self._file, fcntl.LOCK_SH)
+        with ExitStack() as stack:
+            stack.enter_context(locked(path.with_suffix(".lock"), LOCK_SECONDS))
+            self._file = stack.enter_context(path.open("ab", buffering=0))
+            self.close = stack.pop_all().close
         self._may_be_torn = self._file.tell() > 0
 
     def append(self, kind: str, **content: Any) -> None:
@@ -38,9 +40,6 @@ class Journal:
         if self._file.write(line) != len(line):
             raise OSError("the disk is full")
         self._may_be_torn = False
-
-    def close(self) -> None:
-        self._file.close()
 
 
 def read_events(run_folder: Path, offset: int = 0) -> list[tuple[Event, int]]:
@@ -58,26 +57,32 @@ def read_events(run_folder: Path, offset: int = 0) -> list[tuple[Event, int]]:
                 continue  # torn by a kill or a full disk
             if not isinstance(event, dict) or "kind" not in event:
                 continue
-            if event["kind"] == "start" and event.get("version") != VERSION:
+            if event["kind"] == "start" and event.get("version") not in range(1, VERSION + 1):
                 raise InputError(
-                    f"{file.name} has format version {event.get('version')}, but this Treadle reads version "
+                    f"{file.name} has format version {event.get('version')}, but this Treadle reads up to version "
                     f"{VERSION}. Upgrade Treadle."
                 )
             events.append((event, offset))
     return events
 
 
-def last_start(run_folder: Path) -> Event | None:
+def starts(run_folder: Path) -> list[Event]:
+    """One for each command that has logged from this folder, the latest first."""
     if not journal_path(run_folder).is_file():
-        return None
-    return next((event for event, _ in reversed(read_events(run_folder)) if event["kind"] == "start"), None)
+        return []
+    return [event for event, _ in reversed(read_events(run_folder)) if event["kind"] == "start"]
+
+
+def training_start(run_folder: Path) -> Event | None:
+    """Of the run whose checkpoints are in the folder. Other tasks may have used the folder since."""
+    return next((event for event in starts(run_folder) if event.get("task") in (None, "train")), None)
 
 
 def abandoned_size(run_folder: Path) -> int | None:
     """The journal's size if no process is writing to it."""
-    with journal_path(run_folder).open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            return None
-        return file.seek(0, 2)
+    path = journal_path(run_folder)
+    try:
+        with locked(path.with_suffix(".lock")):
+            return path.stat().st_size
+    except HeldError:
+        return None

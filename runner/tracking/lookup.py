@@ -8,7 +8,8 @@ from ops.base.errors import InputError
 from runner.base.secrets import without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig
-from runner.tracking.delivery import FOLDER_TAG, KEY_TAG
+from runner.tracking.database import sqlite_file
+from runner.tracking.record import FOLDER_TAG, KEY_TAG
 
 ARTIFACT = "checkpoint"
 
@@ -18,14 +19,14 @@ def run_folder(config: TrackingConfig, run_id: str) -> Path:
     address = config.address
     missing = f"can't get the run {run_id!r} from MLflow at {without_credentials(address)}"
     advice = "Check the id and tracking.uri, or give the run's folder instead."
-    if not re.fullmatch(r"\w+", run_id) or ((file := store.sqlite_file(address)) and not file.exists()):
+    if not re.fullmatch(r"\w+", run_id) or ((file := sqlite_file(address)) and not file.exists()):
         raise InputError(f"{missing}: there is no such run. {advice}")
     try:
         client = store.open_client(address)
         run = client.get_run(run_id)
         if folder := run.data.tags.get(FOLDER_TAG):
             # The folder may since have been used for another run.
-            start = journal.last_start(Path(folder))
+            start = journal.training_start(Path(folder))
             if start and (start["key"] == run.data.tags.get(KEY_TAG) or start["run_id"] == run_id):
                 return Path(folder)
         if not client.list_artifacts(run_id, ARTIFACT):

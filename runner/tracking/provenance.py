@@ -1,27 +1,25 @@
-"""What is needed to repeat a run: its command, data, code and packages."""
+"""What is needed to repeat a run, beside its command: its code and packages."""
 
 import contextlib
+import functools
 import hashlib
 import platform
-import shlex
 import subprocess
-import textwrap
-from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
 PACKAGES = ("treadle", "numpy", "numba", "llvmlite", "hydra-core", "mlflow")
 
 
-def provenance_tags(command: Sequence[str], fingerprint: str | None) -> dict[str, str | None]:
-    tags = {
-        "command": shlex.join(command),
-        # The dashboard cuts tags short, but shows this whole. It is Markdown, where an indent keeps text as it is.
-        "mlflow.note.content": "Reproduce with:\n\n" + textwrap.indent(shlex.join(command), "    "),
-        "data.fingerprint": fingerprint,
+def provenance_tags() -> dict[str, str | None]:
+    return _installation() | {"mlflow.source.git.commit": _commit()}
+
+
+@functools.cache
+def _installation() -> dict[str, str | None]:
+    tags: dict[str, str | None] = {
         "code.fingerprint": _source_fingerprint(),
         "mlflow.source.name": "treadle",
-        "mlflow.source.git.commit": _commit(),
         "version.python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
     }

@@ -6,9 +6,8 @@ import builtins
 import contextlib
 import json
 import os
+import shlex
 import shutil
-import subprocess
-import sys
 import threading
 import time
 import uuid
@@ -16,95 +15,142 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from ops.base.atomic import replacing
+from ops.base.errors import RunError
+from runner.base.console import note, warn
+from runner.base.lock import HeldError
 from runner.base.secrets import scrub, without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig
+from runner.tracking.courier import Courier, Report
 from runner.tracking.figures import Draw, figure_svg
+from runner.tracking.links import RunsView
 from runner.tracking.provenance import provenance_tags
 
-READY_SECONDS = 3.5  # how long after `start` the first step may be held back
+READY_SECONDS = 3.5  # how long after its helper starts the first step may be held back
 FINISH_SECONDS = 180
-START_HELPER = (
-    f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from runner.tracking.helper import main; main()"
-)
 
 
 class Tracker:
-    def __init__(self, folder: Path, address: str = "") -> None:
-        """A tracker that logs nothing. Use `start`."""
-        self.run_id: str | None = None  # known once the store has answered
-        self._folder = folder.resolve()
-        self._address = address
-        self._experiment_id: str | None = None
+    def __init__(self, folder: Path, config: TrackingConfig | None = None) -> None:
+        """It logs nothing until `begin`, so a command that is refused before then leaves no trace."""
+        self.run_id: str | None = None  # these three are known once the store has answered
+        self.experiment_id: str | None = None
+        self.model_id: str | None = None
+        self._folder, self._config = folder.resolve(), config or TrackingConfig(enabled=False)
+        self._address = self._config.address if self._config.enabled else ""
+        self._key = ""
         self._journal: journal.Journal | None = None
-        self._helper: subprocess.Popen[builtins.bytes] | None = None
-        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._courier: Courier | None = None
         self._answered = threading.Event()
         self._started = time.monotonic()
         self._problem: str | None = None
         self._warned_of_disk = False
+        if self._address:
+            with self._guard():
+                self._start_helper()
 
     @classmethod
     def start(
-        cls,
-        config: TrackingConfig,
-        folder: Path,
+        cls, config: TrackingConfig, folder: Path, name: str | None, experiment: str | None, **options: Any
+    ) -> Tracker:
+        tracker = cls(folder, config)
+        tracker.begin(name, experiment, **options)
+        return tracker
+
+    def begin(
+        self,
         name: str | None,
         experiment: str | None,
-        run_id: str | None = None,
+        *,
+        task: str | None = None,
         tags: Mapping[str, Any] | None = None,
+        run_id: str | None = None,
         continues: Path | None = None,
-    ) -> Tracker:
-        """Begin a run, or continue the one with this `run_id` or in the folder `continues`."""
-        if not config.enabled:
-            return cls(folder)
-        tracker = cls(folder, config.address)
-        with tracker._guard():
-            earlier = (journal.last_start(continues) if continues else None) or {}
-            tracker._journal = journal.Journal(folder)
-            tracker._journal.append(
+        guest: bool = False,
+        resume: str | None = None,
+    ) -> None:
+        """A new run, or the one with this `run_id` or in the folder `continues`.
+
+        A `guest` adds to that run, and leaves its status alone. `resume` is the command that would continue it.
+        """
+        if not self._address:
+            return
+        with self._guard():
+            earlier = (journal.training_start(continues) if continues else None) or {}
+            self._key = earlier.get("key") or uuid.uuid4().hex
+            self._journal = journal.Journal(self._folder)
+            self._journal.append(
                 "start",
                 version=journal.VERSION,
-                key=earlier.get("key") or uuid.uuid4().hex,
+                key=self._key,
                 run_id=run_id,
-                continues=os.path.relpath(continues.resolve(), tracker._folder) if continues else None,
+                continues=os.path.relpath(continues.resolve(), self._folder) if continues else None,
                 name=scrub(name),
-                experiment=scrub(config.experiment or earlier.get("experiment") or experiment or "treadle"),
-                uri=without_credentials(config.address),
+                experiment=scrub(self._config.experiment or earlier.get("experiment") or experiment or "treadle"),
+                uri=without_credentials(self._address),
+                task=task,
+                guest=guest,
+                resume=scrub(resume),
             )
-            tracker.tags(tags or {})
-            tracker._start_helper()
-        return tracker
+            self.tags(tags or {})
+            if self._courier:
+                self._courier.serve(self._folder, self._hear)
+
+    @property
+    def active(self) -> bool:
+        """Whether it is worth making something to log."""
+        return self._journal is not None
 
     def ready(self) -> None:
         """Give the helper a moment to load MLflow, so that it takes no CPU from the steps that follow."""
-        if self._helper:
+        if self._courier and self._journal:
             self._answered.wait(self._started + READY_SECONDS - time.monotonic())
 
-    @property
-    def link(self) -> str | None:
+    def link(self, view: RunsView | None = None) -> str | None:
         """Where to see the run: an address, or the command that opens the dashboard."""
         if not self._address:
             return None
-        if store.is_server(self._address) and self._experiment_id:
-            return store.runs_link(without_credentials(self._address), self._experiment_id)
-        return store.command_for("ui", self._address)
+        if store.is_server(self._address) and self.experiment_id:
+            return (view or RunsView([self.experiment_id])).link(without_credentials(self._address))
+        return store.command_for("ui", self._address, *([f"ui.sweep={view.sweep}"] if view and view.sweep else []))
+
+    def view(self, view: RunsView) -> None:
+        """Stores what its link needs."""
+        tag, state = view.saved()
+        self._append("view", tag=tag, state=state)
 
     def params(self, values: Mapping[str, Any]) -> None:
-        if self._journal:
-            self._append("params", values=dict(_flatten(scrub(values))))
+        self._append("params", values=dict(_flatten(scrub(values))))
 
     def tags(self, values: Mapping[str, Any]) -> None:
-        if self._journal and values:
-            self._append("tags", values={key: scrub(str(value)) for key, value in values.items() if value is not None})
+        if given := {key: scrub(str(value)) for key, value in values.items() if value is not None}:
+            self._append("tags", values=given)
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
         if self._journal:
             self._append("metrics", step=int(step), values={key: float(value) for key, value in values.items()})
 
+    def rewind(self, step: int) -> None:
+        """The points logged after this step belong to training that has been abandoned."""
+        self._append("rewind", step=step)
+
     def provenance(self, command: Sequence[str], fingerprint: str | None) -> None:
         if self._journal:
-            self.tags(provenance_tags(scrub(command), fingerprint))
+            self._append("command", text=shlex.join(scrub(command)))
+            self.tags(provenance_tags() | {"data.fingerprint": fingerprint})
+
+    def name_by_differences(self, base: str, words: Sequence[str]) -> None:
+        """Puts what sets the run apart before its name. `words` are its overrides. Call it after `params`."""
+        self._append("name", base=scrub(base), words=scrub(words))
+
+    def dataset(self, name: str, source: str, fingerprint: str, use: Literal["train", "eval"]) -> None:
+        self._append("dataset", name=scrub(name), source=scrub(source), fingerprint=fingerprint, use=use)
+
+    def source(self, folder: Path, run_id: str | None, step: int) -> None:
+        """Links to the training run whose weights this one uses. Call it before `metrics`."""
+        if self._journal:
+            self._append("source", key=(journal.training_start(folder) or {}).get("key"), run_id=run_id, step=step)
 
     def text(self, name: str, text: str) -> None:
         if self._journal:
@@ -127,96 +173,82 @@ class Tracker:
     def bytes(self, name: str, data: builtins.bytes, table: bool = False) -> None:
         if self._journal:
             with self._guard():
-                path = self._copy_for(name)
-                (draft := path.with_suffix(".tmp")).write_bytes(data)
-                draft.replace(path)
-                self._append("file", name=name, path=str(path.relative_to(self._folder)), table=table)
+                with replacing(path := self._copy_for(name)) as partial:
+                    partial.write_bytes(data)
+                self._append("file", name=name, path=self._kept(path, name), table=table)
 
-    def file(self, path: Path, name: str) -> None:
-        """Log a file or a folder. One inside the run's folder is not copied, but read when it is delivered."""
+    def file(self, path: Path, name: str, single: bool = False) -> None:
+        """Log a file or a folder. If `single`, it replaces the other files in its folder of artifacts."""
         if self._journal:
             with self._guard():
-                path = path.resolve()
-                if path.is_relative_to(self._folder):
-                    pass
-                elif path.is_dir():
-                    path = shutil.copytree(path, self._copy_for(name), dirs_exist_ok=True)
-                else:
-                    path = shutil.copyfile(path, self._copy_for(name))
-                self._append("file", name=name, path=str(path.relative_to(self._folder)))
+                self._append("file", name=name, path=self._kept(path, name), single=single)
 
-    def finish(self, status: Literal["finished", "failed", "interrupted"]) -> None:
+    def model(self, folder: Path, name: str, step: int) -> None:
+        """Log a saved MLflow model, so that it can be registered."""
+        if self._journal:
+            with self._guard():
+                self._append("model", name=name, path=self._kept(folder, name), step=step)
+
+    def finish(self, status: Literal["finished", "failed", "interrupted"], cause: str | None = None) -> None:
         """Mark the run, and wait until the store has everything or has failed to take it."""
-        if self._journal is None:
-            return
-        self._append("end", status=status)
-        self._journal.close()
-        self._journal = None
-        if self._helper and self._helper.stdin:
-            self._helper.stdin.close()
-            try:
-                if code := self._helper.wait(FINISH_SECONDS):
-                    self._problem = f"the process that sends to it ended with status {code}"
-            except subprocess.TimeoutExpired:
-                self._helper.kill()
-                self._helper.wait()
-                self._problem = f"it took more than {FINISH_SECONDS} s"
-            self._listener.join()
-        if self._problem:
+        self._append("end", status=status, cause=scrub(cause))
+        began, self._journal = self._journal, None
+        if began:
+            began.close()
+        courier, self._courier = self._courier, None
+        if courier and (problem := courier.release(FINISH_SECONDS) or self._problem) and began:
             _warn(
-                f"MLflow is missing some of this run ({self._problem}). It is all on disk. "
+                f"MLflow is missing some of this run ({problem}). It is all on disk. "
                 f"Send it later with: {store.command_for('sync', self._address)}"
             )
 
     def _start_helper(self) -> None:
-        with (self._folder / journal.FOLDER / "helper.log").open("ab") as log:
-            self._helper = subprocess.Popen(
-                [sys.executable, "-P", "-c", START_HELPER, str(self._folder)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                # The address may hold a password, and anyone on the machine can read a command line.
-                env={**os.environ, "MLFLOW_TRACKING_URI": self._address, "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # out of reach of Ctrl-C, and of a kill aimed at the run's group
-            )
-        self._listener.start()
+        self._courier = Courier.hire(self._address)
 
-    def _listen(self) -> None:
-        assert self._helper and self._helper.stdout
-        with self._helper.stdout as reports:
-            for report in map(json.loads, reports):
-                self.run_id, self._experiment_id = report["run_id"] or None, report["experiment_id"]
-                if report["problem"] and not self._problem and self._journal:
-                    _warn(
-                        f"can't log to MLflow at {self._address} ({report['problem']}). "
-                        "The run goes on, and keeps its log on disk until MLflow answers."
-                    )
-                self._problem = report["problem"]
-                self._answered.set()
+    def _hear(self, report: Report) -> None:
+        if "notice" in report:
+            return note(report["notice"])
+        self.run_id, self.experiment_id = report["run_id"] or None, report["experiment_id"]
+        self.model_id = report["model_id"]
+        if report["problem"] and not self._problem and self._journal:
+            _warn(
+                f"can't log to MLflow at {self._address} ({report['problem']}). "
+                "The run goes on, and keeps its log on disk until MLflow takes it."
+            )
+        self._problem = report["problem"]
         self._answered.set()
+
+    def _kept(self, path: Path, name: str) -> str:
+        """Its place in the run's folder. What is there already is not copied, but read when it is delivered."""
+        path = path.resolve()
+        if not path.is_relative_to(self._folder):
+            copy = self._copy_for(name)
+            path = shutil.copytree(path, copy, dirs_exist_ok=True) if path.is_dir() else shutil.copyfile(path, copy)
+        return str(path.relative_to(self._folder))
 
     def _copy_for(self, name: str) -> Path:
         folder = self._folder / journal.FOLDER / "files"
         folder.mkdir(exist_ok=True)
-        return folder / uuid.uuid5(uuid.NAMESPACE_URL, ascii(name)).hex
+        return folder / uuid.uuid5(uuid.NAMESPACE_URL, ascii(self._key + name)).hex
 
     def _append(self, kind: str, **content: Any) -> None:
-        assert self._journal
-        with self._guard():
-            self._journal.append(kind, **content)
+        if self._journal:
+            with self._guard():
+                self._journal.append(kind, **content)
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (OSError, RunError, HeldError) as error:
             if not self._warned_of_disk:
                 _warn(f"can't write the tracking log in {self._folder} ({error}). The run goes on without some of it.")
             self._warned_of_disk = True
 
 
 def _warn(message: str) -> None:
-    print(f"Warning: {scrub(message)}", file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # the terminal may have gone
+        warn(scrub(message))
 
 
 def _plain(value: Any) -> Any:

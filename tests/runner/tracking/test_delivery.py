@@ -10,10 +10,10 @@ import pytest
 from ops.base.errors import InputError
 from runner.tracking import journal
 from runner.tracking.config import TrackingConfig
-from runner.tracking.delivery import Delivery
 from runner.tracking.figures import draw_confusion, figure_svg
 from runner.tracking.lookup import run_folder
 from runner.tracking.tracker import Tracker
+from tests.runner.tracking.helpers import deliver
 
 pytestmark = pytest.mark.usefixtures("no_helper")
 
@@ -28,13 +28,6 @@ def log_steps(config, folder, steps, status="finished", params=None, **options):
     else:
         tracker._journal.close()  # as a kill does
     return folder
-
-
-def deliver(config, folder):
-    delivery = Delivery(folder, config.address)
-    delivery.send()
-    assert not delivery.is_pending()
-    return delivery.client.get_run(delivery.progress.run_id)
 
 
 def steps_of(client, run):
@@ -128,7 +121,7 @@ def test_a_journal_cannot_send_files_from_outside_its_run(config, client, tmp_pa
 
 def test_a_newer_journal_is_refused(config, tmp_path):
     path = journal.journal_path(log_steps(config, tmp_path, [1]))
-    path.write_text(path.read_text().replace('"version": 1', '"version": 2'))
+    path.write_text(path.read_text().replace('"version": 2', '"version": 3'))
     with pytest.raises(InputError, match="Upgrade Treadle"):
         deliver(config, tmp_path)
 

@@ -1,13 +1,8 @@
-"""The dashboard, a shared server and a served model, each as a real process on loopback."""
+"""A shared server and a served model, each as a real process on loopback."""
 
-import contextlib
 import json
 import os
-import re
 import shutil
-import signal
-import socket
-import subprocess
 import sys
 import urllib.request
 from pathlib import Path
@@ -20,75 +15,7 @@ from runner.tracking import dashboard, store
 from runner.tracking.config import TrackingConfig
 from runner.tracking.tracker import Tracker
 from tests.conftest import run_in
-from tests.runner.tracking.test_helper import eventually
-
-REVIEWS = ["good fine day,yes", "bad,no", "so good,yes", "a very bad day,no", "fine,yes", "not good,no"]
-TRAIN = ["+experiment=classify_text", "data.train=reviews.csv", "data.text=text", "data.label=label", "threads=1"]
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-def write_reviews(folder):
-    (folder / "reviews.csv").write_text("\n".join(["text,label", *REVIEWS * 5]))
-
-
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@contextlib.contextmanager
-def running(command, folder, **options):
-    """A process with a group of its own, which ends with it."""
-    with subprocess.Popen([sys.executable, *command], cwd=folder, start_new_session=True, **options) as process:
-        try:
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
-
-
-def answers(url):
-    try:
-        store.probe(url)
-    except ConnectionError:
-        return False
-    return True
-
-
-def test_the_printed_link_shows_a_sweep_with_its_curves_and_graph(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    write_reviews(tmp_path)
-    sweep = run_in(tmp_path, "-m", *TRAIN, "trainer.epochs=3", "optimizer.lr=0.01,0.02")
-    assert sweep.status == 0, sweep.output
-    command = ["-m", "runner", "task=ui", f"ui.port={unused_port()}"]
-    with running(command, tmp_path, stdout=subprocess.PIPE, text=True) as ui, playwright.sync_playwright() as driver:
-        link = next(found[0] for line in ui.stdout if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
-        page = driver.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
-        page.set_default_timeout(120_000)
-        page.route("**/assistant/**", lambda route: route.abort())  # MLflow's chat panel looks for model servers
-        page.goto(link)
-        page.get_by_role("link", name="lr=0.01").wait_for()
-        page.get_by_role("link", name="lr=0.02").click()
-        page.get_by_role("tab", name="Model metrics").click()
-        page.get_by_placeholder("Search metric charts").fill("valid/loss")
-        chart = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text="valid/loss")
-        chart.locator(".scatterlayer path.js-line").first.wait_for(state="attached")
-        page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_text(re.compile(r"^graph\.(svg|png)$")).first.click()
-        page.wait_for_function("document.querySelector('img[alt^=graph]')?.naturalWidth > 0")
-        ui.terminate()
-        assert ui.wait() == 0
-    assert not answers(link.partition("/#")[0]), "the server outlived task=ui"
+from tests.runner.tracking.helpers import DEADLINE, TRAIN, eventually, running, unused_port, write_reviews
 
 
 def test_a_run_saved_before_mlflow_answered_resumes_by_id_without_its_folder(run_cli, tmp_path, monkeypatch):
@@ -115,7 +42,7 @@ def test_what_a_server_missed_is_sent_by_sync(config, client, tmp_path, run_cli,
     tracker.text("samples/late.txt", "late")
     tracker.finish("finished")
     assert f"run task=sync tracking.uri={url}" in capfd.readouterr().err
-    assert tracker.link == f"{url}/#/experiments/1/runs?workflowType=machine_learning"
+    assert tracker.link() == f"{url}/#/experiments/1/runs?workflowType=machine_learning"
     assert f"run task=sync tracking.uri={url}" in run_cli("task=sync").output
     assert run_cli("task=sync", f"tracking.uri={url}").status == 1
 
@@ -124,7 +51,7 @@ def test_what_a_server_missed_is_sent_by_sync(config, client, tmp_path, run_cli,
         assert sent == [1, 0]
         late = store.open_client(url).download_artifacts(tracker.run_id, "samples/late.txt", str(tmp_path))
         assert Path(late).read_text() == "late"
-        assert tracker.link in run_cli("task=ui", f"tracking.uri={url}").output
+        assert tracker.link() in run_cli("task=ui", f"tracking.uri={url}").output
     assert [point.step for point in client.get_metric_history(tracker.run_id, "loss")] == [1, 2]
     assert client.get_run(tracker.run_id).info.status == "FINISHED"
 
@@ -150,10 +77,10 @@ def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
     command = ["-m", "mlflow", "models", "serve", "-m", "moved", "--env-manager", "local", "--port", str(port)]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with running(command, tmp_path, env=environment) as server:
-        eventually(lambda: server.poll() is not None or answers(url))
+        eventually(lambda: server.poll() is not None or dashboard.answers(port))
         body = json.dumps({"inputs": {"text": texts}}).encode()
         request = urllib.request.Request(f"{url}/invocations", body, {"Content-Type": "application/json"})
-        with urllib.request.urlopen(request) as answer:
+        with urllib.request.urlopen(request, timeout=DEADLINE) as answer:
             served = json.load(answer)["predictions"]
     assert served == [json.loads(line) for line in (tmp_path / "labels.jsonl").read_text().splitlines()]
     assert served[0]["label"] in ("yes", "no")
@@ -171,7 +98,7 @@ def test_a_run_logs_no_secret_and_configs_that_replay_elsewhere(config, client, 
     trained = run_cli(*TRAIN, "trainer.max_steps=3", tracked, "tracking.experiment=lab-hunter2hunter2")
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
     run = client.get_run(trained.result["run_id"])
-    assert run.data.metrics["valid/loss"] == pytest.approx(trained.result["metrics"]["valid/loss"])
+    assert run.data.metrics["final/valid/loss"] == pytest.approx(trained.result["metrics"]["valid/loss"])
     folder = Path(client.download_artifacts(run.info.run_id, "isolation", str(tmp_path)))
     shutil.rmtree(tmp_path / "outputs")
     (tmp_path / "reviews.csv").unlink()

@@ -4,11 +4,11 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 from runner.tracking import store
 from runner.tracking.config import TrackingConfig
 from runner.tracking.tracker import Tracker
+from tests.runner.tracking.helpers import eventually, next_line
 
 ENDLESS_RUN = """
 import sys, time
@@ -21,14 +21,6 @@ tracker.ready()
 print("mlflow" in sys.modules, flush=True)
 time.sleep(600)
 """
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return value
 
 
 def test_four_jobs_share_a_fresh_store(tmp_path):
@@ -48,7 +40,7 @@ def test_curves_appear_during_a_run_and_a_killed_run_is_marked(config, client, t
     command = [sys.executable, "-c", ENDLESS_RUN, config.uri, tmp_path / "run"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            assert process.stdout.readline() == "False\n", "the training process imported MLflow"
+            assert next_line(process) == "False\n", "the training process imported MLflow"
             (run,) = eventually(lambda: client.search_runs(["1"], "metrics.loss = 1"))
             assert run.info.status == "RUNNING"
         finally:
@@ -61,7 +53,7 @@ def test_a_silent_server_is_reported_at_the_start_without_its_password(tmp_path,
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         uri = f"http://ann:hunter2@{address}"
         tracker = Tracker.start(TrackingConfig(uri=uri), tmp_path, "name", "experiment")
-        assert "unreachable" in eventually(lambda: capsys.readouterr().err)
+        assert "unreachable: timed out" in eventually(lambda: capsys.readouterr().err)
         tracker.params({"tracking": {"uri": uri}})
         tracker.text("config.yaml", f"uri: {uri}")
         tracker.provenance(["run", f"tracking.uri={uri}"], None)

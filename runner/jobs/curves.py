@@ -1,26 +1,43 @@
 """What training shows and logs as it goes."""
 
+from collections.abc import Callable
+from pathlib import Path
 from time import perf_counter
 
 from ops.plan.structure import Batch
 from runner.base.console import say
 from runner.inference.evaluation import Evaluation
 from runner.inference.heads import mean_losses
-from runner.inference.model import Model
+from runner.jobs.display import Display
+from runner.store import results
+from runner.tracking.links import best_key
 from runner.tracking.tracker import Tracker
-from runner.training.display import Display
-from runner.training.progress import Progress
+from runner.training.loop import Trainer
 
 POINTS = 100  # on a curve, unless that would leave more than LONGEST_GAP steps between two
 LONGEST_GAP = 1000
 SAMPLE_LENGTH = 200
+CURVES = "curves.json"  # in a sweep's jobs, for its report
+Points = dict[str, list[list[float]]]  # by metric: pairs of step and value
+
+
+def read_curves(folder: Path) -> Points:
+    return (results.read_json(folder / CURVES) or {}).get("curves", {})
+
+
+def write_curves(folder: Path, points: Points) -> None:
+    results.write_json(folder / CURVES, {"curves": points})
 
 
 class Curves:
     """Each point is the mean over the steps since the one before."""
 
-    def __init__(self, model: Model, progress: Progress, tracker: Tracker, display: Display) -> None:
-        self.progress, self.tracker, self.display = progress, tracker, display
+    def __init__(self, trainer: Trainer, tracker: Tracker, display: Display, saved: Callable[[Points], None]) -> None:
+        """`saved` is given the loss and the monitored metric so far, after each checkpoint."""
+        self.trainer, self.progress, self.tracker, self.display = trainer, trainer.progress, tracker, display
+        model, self._saved = trainer.model, saved
+        earlier = read_curves(trainer.folder.path).items()
+        self.points = {key: [point for point in curve if point[0] <= self.progress.step] for key, curve in earlier}
         self.heads = model.heads
         self.sampler = model.sampler(threads=1) if model.can_sample else None
         self._total = self._gap = 1
@@ -59,7 +76,7 @@ class Curves:
                 "train/items_per_s": (progress.items - self._items) / max(progress.seconds - self._seconds, 1e-9),
             }
             self._loss = values.get("train/loss", self._loss)
-            self.tracker.metrics(values, progress.step)
+            self._log(values, "train/loss")
             self._open_window()
 
     def validated(self, evaluation: Evaluation | None, best: bool) -> None:
@@ -67,7 +84,9 @@ class Curves:
         self.log()
         scores = mean_losses(self.heads, progress.losses, "train")
         if evaluation:
-            self.tracker.metrics(evaluation.metrics, progress.step)
+            metric = f"valid/{self.trainer.monitor}"
+            leading = evaluation.metrics[metric] if best or progress.best_score is None else progress.best_score
+            self._log(evaluation.metrics | {best_key(metric): leading}, metric)
             scores |= evaluation.metrics
         shown = "  ".join(f"{name} {value:.4g}" for name, value in scores.items() if name.count("/") == 1)
         say(f"epoch {self._epoch()}  step {progress.step}  {shown}{'  (best)' if best else ''}")
@@ -77,7 +96,12 @@ class Curves:
             say(f"  sample: {' '.join(sample.split())[:68]}")
 
     def saved(self) -> None:
-        """A checkpoint has been written."""
+        self._saved(self.points)
+
+    def _log(self, values: dict[str, float], kept: str) -> None:
+        self.tracker.metrics(values, self.progress.step)
+        if kept in values:
+            self.points.setdefault(kept, []).append([self.progress.step, values[kept]])
 
     def _epoch(self) -> int:
         """The one that the latest step belongs to, counted from 1."""

@@ -1,0 +1,94 @@
+"""What a run leaves in MLflow for people to look at, or to go on from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from ops.plan.structure import Batch
+from runner.base.console import warn
+from runner.base.secrets import scrub
+from runner.data.load import Dataset
+from runner.inference.evaluation import Evaluation
+from runner.inference.model import Model
+from runner.inference.review import Review
+from runner.jobs.attention_maps import attention_figures
+from runner.store.checkpoint import MODEL, SAVES
+from runner.store.folder import RunFolder
+from runner.tracking.figures import draw_confusion
+from runner.tracking.pages import Picture, Section, page
+from runner.tracking.tracker import Tracker
+
+WORST = 50
+
+
+@contextmanager
+def optional(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # No extra may turn a run into a failure.
+        warn(f"couldn't log {what}: {error}")
+
+
+def graph_picture(model: Model) -> bytes | None:
+    with optional("the graph's picture"):
+        from runner.picture.config import DrawConfig
+        from runner.picture.diagram import make_diagram
+        from runner.picture.render import render
+
+        return render(make_diagram(model.graph, DrawConfig(cells=True)), "svg")
+    return None
+
+
+def log_checkpoint(tracker: Tracker, folder: RunFolder) -> None:
+    if (folder.path / MODEL).is_file():
+        tracker.file(folder.path / MODEL, f"checkpoint/{MODEL}")
+    if folder.latest:
+        tracker.file(folder.latest, f"checkpoint/{SAVES}/{folder.latest.name}", single=True)
+
+
+def log_isolation_configs(tracker: Tracker, model: Model, batch: Batch | None, folder: Path) -> None:
+    """Given a batch, they are written anew with the weights as they are."""
+    if batch is not None:
+        with optional("the isolation configs"):
+            from runner.isolation.capture import write_configs
+
+            write_configs(model.graph, model.parameters, batch, folder / "isolation")
+    if (folder / "isolation").is_dir():
+        tracker.file(folder / "isolation", "isolation")
+
+
+def log_insides(tracker: Tracker, model: Model, batch: Batch) -> None:
+    """Pictures of what the model does with the start of a batch."""
+    with optional("the pictures of the model at work"):
+        for name, draw in attention_figures(model, batch):
+            tracker.figure(name, draw)
+
+
+def log_review(tracker: Tracker, model: Model, dataset: Dataset, evaluation: Evaluation) -> None:
+    """The worst predictions, and each plot that suits the outputs."""
+    for head in model.heads if tracker.active else ():
+        review = evaluation.reviews[head.node.path]
+        prefix = f"{evaluation.split}/{head.node.path}" if len(model.heads) > 1 else evaluation.split
+        with optional(f"the review of {prefix}"):
+            _log_worst(tracker, f"{prefix}/worst_predictions", review, dataset, evaluation.split, head.level)
+            if (matrix := review.confusion()) is not None:
+                tracker.figure(f"{prefix}/confusion", partial(draw_confusion, labels=review.labels, matrix=matrix))
+            for name, draw in review.figures():
+                tracker.figure(f"{prefix}/{name}", draw)
+
+
+def _log_worst(tracker: Tracker, name: str, review: Review, dataset: Dataset, split: str, level: str) -> None:
+    """As a table to sort and search, and as a page, since the table shows no image and cuts long texts short."""
+    columns, table, shown = ["input", "target", "predicted", review.measure, "from"], [], []
+    for row, *outcome in review.worst(WORST):
+        text, place = scrub([dataset.describe(split, level, row), ""])
+        image = None
+        table.append([text, *outcome, place])
+        figures = [f"{value:.4g}" if isinstance(value, float) else value for value in outcome]
+        shown.append([text if image is None else Picture.of_pixels(image), *figures, place])
+    if table:
+        tracker.table(name, columns, table)
+        tracker.bytes(
+            f"{name}.html", page(f"The worst predictions on the {split} split", [Section("", "", columns, shown)])
+        )

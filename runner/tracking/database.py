@@ -1,0 +1,174 @@
+"""What MLflow's client can't do for a store that is a database: create it safely, move it, and take points back."""
+
+import functools
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ops.base.atomic import replacing
+from runner.base.lock import locked
+from runner.tracking.config import SQLITE
+
+LOCK_SECONDS = 120
+PROXIED = "mlflow-artifacts:"  # the scheme of artifacts that only a server can reach
+# Every column that holds the absolute address of artifacts.
+LOCATIONS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def sqlite_file(address: str) -> Path | None:
+    return Path(address.removeprefix(SQLITE)) if address.startswith(SQLITE) else None
+
+
+def artifact_root(file: Path) -> Path:
+    return file.parent / "mlartifacts"
+
+
+def for_mlflow(address: str) -> str:
+    """SQLAlchemy gives % and ? a meaning, so a working directory that holds one is left out of the path."""
+    file = sqlite_file(address)
+    return SQLITE + os.path.relpath(file) if file and {"%", "?"} & set(address) else address
+
+
+def prepare(address: str, notify: Callable[[str], None]) -> None:
+    """Left to itself, MLflow migrates a store in place and unasked, and breaks it if interrupted or run twice."""
+    if (file := sqlite_file(address)) is None:
+        if _revision(address) not in (None, _latest_revision()):
+            raise ConnectionError("another version of MLflow made it. Use that one, or back it up and upgrade it")
+        return
+    if not file.exists() or _revision(address) != _latest_revision():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with locked(file.with_name(f".{file.name}.lock"), LOCK_SECONDS):
+            if not file.exists() or (revision := _revision(address)) is None:
+                _create(file)
+            elif revision != _latest_revision():
+                _upgrade(file, revision, notify)
+    _follow_artifacts(address, file)
+
+
+def keep_artifacts_local(address: str, location: str) -> None:
+    """For a run or model in an experiment that a dashboard made. They go where its server would put them."""
+    if (file := sqlite_file(address)) and location.startswith(PROXIED):
+        path = re.sub(rf"^{PROXIED}(//[^/]*)?/", "", location)
+        _relocate(address, location, (artifact_root(file) / path).as_uri())
+
+
+def erase_points(address: str, run_id: str, after_step: int) -> None:
+    """Of every metric of one run."""
+    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric, SqlMetric
+
+    points, latest = SqlMetric.__table__, SqlLatestMetric.__table__
+    with _engine(address).begin() as connection:
+        connection.execute(points.delete().where(points.c.run_uuid == run_id, points.c.step > after_step))
+        connection.execute(latest.delete().where(latest.c.run_uuid == run_id))
+        kept = points.select().where(points.c.run_uuid == run_id).order_by(points.c.step, points.c.timestamp)
+        for point in {point["key"]: point for point in connection.execute(kept).mappings()}.values():
+            connection.execute(latest.insert().values(**point))
+
+
+def list_first(address: str, run_id: str, prefix: str) -> None:
+    """Of a run's metrics, which MLflow lists in the order of their rows."""
+    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric
+
+    latest = SqlLatestMetric.__table__
+    others = (latest.c.run_uuid == run_id) & ~latest.c.key.startswith(prefix)
+    with _engine(address).begin() as connection:
+        if rows := [dict(row) for row in connection.execute(latest.select().where(others)).mappings()]:
+            connection.execute(latest.delete().where(others))
+            connection.execute(latest.insert(), rows)
+
+
+def _create(file: Path) -> None:
+    from mlflow import MlflowClient
+
+    if file.exists():  # it holds no store yet, but may hold something else
+        MlflowClient(for_mlflow(SQLITE + str(file))).search_experiments()
+        return
+    with replacing(file) as draft:
+        MlflowClient(for_mlflow(SQLITE + str(draft))).search_experiments()
+
+
+def _upgrade(file: Path, revision: str, notify: Callable[[str], None]) -> None:
+    from alembic.util import CommandError
+    from mlflow.store.db.utils import _upgrade_db
+
+    copy = file.with_name(f"{file.name}.{revision}.bak")
+    with TemporaryDirectory(prefix=f".{file.name}-", dir=file.parent) as scratch:
+        _copy(file, draft := Path(scratch, file.name))
+        try:
+            _upgrade_db(_engine(SQLITE + str(draft)))
+        except CommandError:
+            raise ConnectionError("a newer MLflow made it. Upgrade MLflow, or choose another tracking.uri") from None
+        with replacing(copy) as partial:
+            _copy(file, partial)
+        _copy(draft, file)
+    notify(f"{file} was made by an older MLflow, and has been upgraded. For that MLflow, {copy} is a copy as it was.")
+
+
+def _copy(source: Path, target: Path) -> None:
+    """In one transaction, so that it is safe while others have either file open."""
+    with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+        reader.backup(writer)
+
+
+def _follow_artifacts(address: str, file: Path) -> None:
+    """After the project's folder has been moved or copied, its artifacts are the ones beside the store."""
+    from mlflow.utils.file_utils import local_file_uri_to_path
+
+    with _transaction(address) as execute:
+        locations = execute("SELECT artifact_location FROM experiments").scalars().all()
+    for location in filter(re.compile(r"(file:)?/.*/(mlartifacts|mlruns)/[^/]+$").match, filter(None, locations)):
+        old = Path(local_file_uri_to_path(location))
+        new = file.parent / old.parent.name / old.name
+        if old.resolve() != new.resolve() and (new.exists() or not os.path.exists(old.parents[1])):
+            _relocate(address, location, new.as_uri())
+
+
+def _relocate(address: str, old: str, new: str) -> None:
+    with _transaction(address) as execute:
+        for table, column in LOCATIONS:
+            execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                old=old,
+                new=new,
+            )
+
+
+def _revision(address: str) -> str | None:
+    from alembic.migration import MigrationContext
+
+    with _engine(address).connect() as connection:
+        return MigrationContext.configure(connection).get_current_revision()
+
+
+@functools.cache
+def _latest_revision() -> str:
+    from mlflow.store.db.utils import _get_latest_schema_revision
+
+    return str(_get_latest_schema_revision())
+
+
+def _engine(address: str) -> Any:
+    import sqlalchemy
+
+    waiting = {"timeout": 20} if sqlite_file(address) else {}
+    return sqlalchemy.create_engine(for_mlflow(address), poolclass=sqlalchemy.NullPool, connect_args=waiting)
+
+
+@contextmanager
+def _transaction(address: str) -> Iterator[Callable[..., Any]]:
+    import sqlalchemy
+
+    with _engine(address).begin() as connection:
+        yield lambda statement, **values: connection.execute(sqlalchemy.text(statement), values)
