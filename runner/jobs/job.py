@@ -19,3 +19,4 @@ class Job:
     sweep: str | None = None
     run_name: str | None = None
     group: str | None = None  # what differs from the sweep's other jobs, less seed and fold
+    swept: dict[str, str] = field(default_factory=dict)  # its value of each key that its sweep varies
