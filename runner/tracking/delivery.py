@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 LOCK_SECONDS = 60
 SECONDS_BETWEEN_UPLOADS = 30  # of one artifact while the run trains, as a checkpoint may be large and saved often
+LARGEST_LIVE_UPLOAD = 32e6  # bytes. What is larger goes once, when the run ends or is killed
 log = logging.getLogger(__name__)
 
 
@@ -178,10 +179,11 @@ class Delivery:
         for name, path in list(receipt.files.items()):
             single = uploads.folder_of(name) in receipt.single
             place = uploads.folder_of(name) if single else name
-            if live and time.monotonic() < self._uploaded.get(place, -math.inf) + SECONDS_BETWEEN_UPLOADS:
+            source = uploads.inside(self.folder, path)
+            if live and source and self._can_wait(place, source):
                 continue
             stored = uploads.stored_beside(record, name) if late else []
-            if (source := uploads.inside(self.folder, path)) and not (name in stored or (single and stored)):
+            if source and not (name in stored or (single and stored)):
                 uploads.upload(record, source, name)
                 self._uploaded[place] = time.monotonic()
                 if single:
@@ -191,3 +193,8 @@ class Delivery:
             if source := uploads.inside(self.folder, event["path"]):
                 receipt.model_id = uploads.upload_model(record, source, event, self.address)
             receipt.models.remove(event)
+
+    def _can_wait(self, place: str, source: Path) -> bool:
+        if time.monotonic() < self._uploaded.get(place, -math.inf) + SECONDS_BETWEEN_UPLOADS:
+            return True
+        return sum(file.stat().st_size for file in (source, *source.glob("*"))) > LARGEST_LIVE_UPLOAD

@@ -5,6 +5,7 @@ import pytest
 from runner.tracking import store
 from runner.tracking.config import TrackingConfig
 from runner.tracking.tracker import Tracker
+from tests.runner.tracking.helpers import deliver
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +30,14 @@ def client(config):
 def no_helper(monkeypatch):
     """Trackers only write their journals, and the test delivers them."""
     monkeypatch.setattr(Tracker, "_start_helper", lambda self: None)
+
+
+@pytest.fixture
+def track(run, config, no_helper):
+    """Runs a command that logs to the store. Gives its outcome, and its run as the store then has it."""
+
+    def tracked(*words, status=0):
+        outcome = run(*words, "tracking.enabled=true", f"tracking.uri={config.uri}", status=status)
+        return outcome, deliver(config, outcome.folder)
+
+    return tracked

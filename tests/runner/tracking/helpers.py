@@ -10,6 +10,7 @@ import sys
 import time
 
 from runner.tracking.delivery import Delivery
+from runner.tracking.tracker import Tracker
 
 DEADLINE = 180
 REVIEWS = ["good fine day,yes", "bad,no", "so good,yes", "a very bad day,no", "fine,yes", "not good,no"]
@@ -72,3 +73,15 @@ def artifacts(client, run, folder=None):
     return sorted(
         path for entry in entries for path in (artifacts(client, run, entry.path) if entry.is_dir else [entry.path])
     )
+
+
+def log_steps(config, folder, steps, status="finished", params=None, **options):
+    tracker = Tracker.start(config, folder, "name", "experiment", **options)
+    tracker.params(params or {})
+    for step in steps:
+        tracker.metrics({"train/loss": 1 / step}, step)
+    if status:
+        tracker.finish(status)
+    else:
+        tracker._journal.close()  # as a kill does
+    return folder

@@ -13,21 +13,9 @@ from runner.tracking.config import TrackingConfig
 from runner.tracking.figures import draw_confusion, figure_svg
 from runner.tracking.lookup import run_folder
 from runner.tracking.tracker import Tracker
-from tests.runner.tracking.helpers import deliver
+from tests.runner.tracking.helpers import deliver, log_steps
 
 pytestmark = pytest.mark.usefixtures("no_helper")
-
-
-def log_steps(config, folder, steps, status="finished", params=None, **options):
-    tracker = Tracker.start(config, folder, "name", "experiment", **options)
-    tracker.params(params or {})
-    for step in steps:
-        tracker.metrics({"train/loss": 1 / step}, step)
-    if status:
-        tracker.finish(status)
-    else:
-        tracker._journal.close()  # as a kill does
-    return folder
 
 
 def steps_of(client, run):
