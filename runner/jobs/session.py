@@ -82,7 +82,7 @@ class Session:
         # A cell's equations would swamp any comparison of runs. They are in config.yaml and the picture.
         model = {key: part for key, part in stored["model"].items() if key != "cells"}
         tracker.params(stored | {"model": model})
-        tracker.params(getattr(job, "swept", {}))
+        tracker.params(job.swept)
         if not (job.run_name or job.config.resume):
             tracker.name_by_differences(job.config.name, job.command[1:])
         tracker.provenance(job.command, self.dataset.fingerprint)

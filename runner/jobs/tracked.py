@@ -37,7 +37,7 @@ def tracked(job: Job, result: Result) -> Iterator[Tracker]:
 def begin(job: Job, tracker: Tracker, name: str, **options: Any) -> None:
     """Call it once the command can no longer be refused. `options` are those of `Tracker.begin`."""
     config = job.config
-    swept = json.dumps(list(getattr(job, "swept", {}))) if getattr(job, "swept", {}) else None
+    swept = json.dumps(list(job.swept)) if job.swept else None
     tags = {"sweep": job.sweep, "group": job.group, SWEPT_TAG: swept}
     tracker.begin(job.run_name or name, config.name, task=config.task, tags=tags, **options)
 
