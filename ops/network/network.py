@@ -45,9 +45,11 @@ class Network:
         seed: int = 0,
         input_gradients: bool = False,
         keep: Iterable[str] | None = None,
+        bfloat16: bool = False,
     ) -> None:
         self.nodes = {node.path: node for node in nodes}
         self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
+        self.bfloat16 = bfloat16
         self.shapes: dict[str, Shape] = {}
         for node in self.nodes.values():
             self.shapes |= {**dict(zip(node.inputs, node.input_shapes, strict=True)), node.path: node.shape}
@@ -66,7 +68,7 @@ class Network:
         self._last: Step | None = None
 
     def prepare(self, batch: Batch, training: bool = False) -> None:
-        """Compile and allocate for a batch, without running it."""
+        """Plan and allocate for a batch, without running it."""
         self._deepen(batch)
         step = self._step_for(batch, training)
         if training and self._losses:
@@ -198,6 +200,7 @@ class Network:
                 training,
                 carry.by_node,
                 self.input_gradients,
+                self.bfloat16,
             )
             plan.feed.random[0] = self.seed % 2**63
             try:

@@ -35,6 +35,7 @@ class Plan:
     training: bool
     carried: dict[str, Carried]
     exact_gradients: bool = False  # keep the gradient of every node, even where a shortcut could skip it
+    bfloat16: bool = False  # multiplies by weights take their operands at that precision
 
     def __post_init__(self) -> None:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()

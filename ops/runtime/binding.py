@@ -19,7 +19,7 @@ class Binding:
         if len(arguments) + 1 != kernel.__code__.co_argcount:
             raise TypeError(f"{kernel.__name__} was given {len(arguments)} arguments")
         self.arguments = arguments
-        self.entry = entry_address(kernel, tuple(map(_kind, arguments)))
+        self.entry = entry_address(kernel, kinds_of(arguments))
         self._words = np.array([word for argument in arguments for word in _words(argument)], np.int64)
         self.words = int(self._words.ctypes.data)
         self._function = ENTRY_TYPE(self.entry)
@@ -28,6 +28,10 @@ class Binding:
         """Run on this thread, without the interpreter lock."""
         if self._function(self.words, start, stop, part, 1, 0, 0):
             raise IndexError("a kernel went out of bounds")
+
+
+def kinds_of(arguments: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(map(_kind, arguments))
 
 
 def _kind(argument: Any) -> str:

@@ -7,6 +7,7 @@ object files, each written whole by a rename, so parallel jobs can share it.
 import contextlib
 import functools
 import hashlib
+import importlib
 import importlib.metadata
 import linecache
 import os
@@ -22,19 +23,21 @@ from platformdirs import user_cache_path
 
 from ops.base.atomic import replacing
 from ops.base.errors import RunError
-from ops.runtime import cpu
+from ops.runtime import cpu, workshop
 
 Kernel = Callable[..., None]
+Wanted = tuple[Kernel, tuple[str, ...]]
 BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "compiler.py")
 DIGEST_BYTES = 32
 
 _lock = threading.RLock()
 _listener: Callable[[str], None] | None = None
 _seconds = 0.0
+_expected: dict[Wanted, int] = {}  # with the threads that its user has
 
 
 def set_compile_listener(listener: Callable[[str], None] | None) -> None:
-    """Have `listener` told each kernel's name before it is compiled."""
+    """Have `listener` told what is about to be compiled."""
     global _listener
     _listener = listener
 
@@ -48,28 +51,69 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TREADLE_CACHE") or user_cache_path("treadle")) / "kernels"
 
 
+def expect(kernel: Kernel, kinds: tuple[str, ...], threads: int) -> None:
+    """Say that a kernel will soon be wanted, so that it is compiled along with the next one that is missing."""
+    _expected[kernel, kinds] = threads
+
+
 @functools.cache
 def entry_address(kernel: Kernel, kinds: tuple[str, ...]) -> int:
     """Where the kernel's code for these argument types is, after loading or compiling it."""
     global _seconds
     with _lock:
         began = time.perf_counter()
-        helpers, fingerprint = _dependencies(kernel)
-        key = hashlib.sha256(repr((_backend(), fingerprint, kinds)).encode()).hexdigest()[:32]
-        entry, path = f"kernel_{key}", cache_folder() / f"{kernel.__name__}-{key}.bin"
+        entry, path = _names(kernel, kinds)
         if not (address := _engine().get_function_address(entry)):
             if (code := _read(path)) is None:
-                if _listener is not None:
-                    _listener(kernel.__name__)
-                from ops.runtime.compiler import compile_object
-
-                code = compile_object(kernel, helpers, kinds, entry)
-                _write(path, hashlib.sha256(code).digest() + code)
+                expect(kernel, kinds, _expected.get((kernel, kinds), 1))
+                _compile_expected()
+                code = _read(path) or _compile(kernel, kinds)
             _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
             _engine().finalize_object()
             address = _engine().get_function_address(entry)
+        _expected.pop((kernel, kinds), None)
         _seconds += time.perf_counter() - began
     return int(address)
+
+
+def help_compile(folder: str) -> None:
+    """What each of the workshop's other processes does."""
+    for module, name, source, kinds in workshop.take_orders(folder):
+        kernel = generated_kernel(name, source) if source else getattr(importlib.import_module(module), name)
+        _compile(kernel, tuple(kinds))
+
+
+def _compile_expected() -> None:
+    expected = dict(_expected)
+    _expected.clear()
+    missing = [each for each in expected if _read(_names(*each)[1]) is None]
+    missing.sort(key=lambda each: -len(repr(_dependencies(each[0])[1])))  # the long ones first
+    if _listener is not None:
+        _listener(
+            ", ".join(kernel.__name__ for kernel, _ in missing) if len(missing) < 4 else f"{len(missing)} kernels"
+        )
+
+    orders = [
+        workshop.Order(each.__module__, each.__name__, getattr(each, "source", None), kinds) for each, kinds in missing
+    ]
+    with contextlib.suppress(OSError):  # with nowhere to write, each is compiled when it is wanted
+        workshop.share_out(orders, max(expected.values()), lambda index: _compile(*missing[index]))
+
+
+@functools.cache
+def _compile(kernel: Kernel, kinds: tuple[str, ...]) -> bytes:
+    from ops.runtime.compiler import compile_object
+
+    entry, path = _names(kernel, kinds)
+    code = compile_object(kernel, _dependencies(kernel)[0], kinds, entry)
+    _write(path, hashlib.sha256(code).digest() + code)
+    return code
+
+
+def _names(kernel: Kernel, kinds: tuple[str, ...]) -> tuple[str, Path]:
+    """Its symbol, and its file."""
+    key = hashlib.sha256(repr((_backend(), _dependencies(kernel)[1], kinds)).encode()).hexdigest()[:32]
+    return f"kernel_{key}", cache_folder() / f"{kernel.__name__}-{key}.bin"
 
 
 @functools.cache

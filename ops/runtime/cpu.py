@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+llvm.initialize_native_asmparser()
 
 TRIPLE: str = llvm.get_process_triple()
 X86 = TRIPLE.startswith("x86_64")
@@ -31,6 +32,8 @@ INTERPRET = _flag("NUMBA_DISABLE_JIT")
 
 _features = set(FEATURES.split(","))
 LANES = 16 if "+avx512f" in _features else 8 if "+avx2" in _features else 4
+BFLOAT16 = "+avx512bf16" in _features and LANES == 16
+
 # A tile's sums, one row of B and a broadcast fill the registers: 32 with AVX-512 or NEON, else 16.
 TILE_ROWS = 6
 TILE_VECTORS = 4 if LANES == 16 or ARM else 2

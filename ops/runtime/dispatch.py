@@ -7,14 +7,25 @@ depends only on its rows and the thread count, never on who runs a part, so resu
 
 from ops.base.arrays import Array
 from ops.runtime.lanes import Work, address, inline, outline, share
-from ops.runtime.native import FLUSH_DENORMALS, call_function, call_kernel, pause, peek, poke, swap_float_mode, swap_if
+from ops.runtime.native import (
+    FLUSH_DENORMALS,
+    call_function,
+    call_kernel,
+    pause,
+    peek,
+    poke,
+    swap_float_mode,
+    swap_if,
+    ticks,
+)
 
 # The columns of a table of calls. SPAN is the address of (start, stop); COST is in cycles for each row.
 # A chain stands in for the next COVERS calls, where it has LEAST_ROWS or more.
 ENTRY, ARGUMENTS, SPAN, COST, COVERS, LEAST_ROWS = range(6)
 # A mailbox has those first two, and these. Mailbox 0 holds what all threads share.
 STATE, START, STOP, PARTS, SHIFT = range(2, 7)
-RUNNING, YIELD, FAULT = range(3)
+RUNNING, YIELD, FAULT, TIMING, SHARED = range(5)
+BUSY = 8  # while TIMING, the ticks that each part took, as SHARED has those of the calls that were split
 MAILBOX_WORDS = 16
 EMPTY, POSTED, TAKEN = range(3)
 
@@ -28,9 +39,11 @@ def run_posted(mailboxes: Array, part: int) -> bool:
     state = address(mailboxes, part, STATE)
     if peek(state) != POSTED or not swap_if(state, POSTED, TAKEN):
         return False
-    box = mailboxes[part]
+    box, began = mailboxes[part], ticks() if mailboxes[0, TIMING] else 0
     if call_kernel(box[ENTRY], box[ARGUMENTS], box[START], box[STOP], part, box[PARTS], part, box[SHIFT]):
         mailboxes[0, FAULT] = box[ENTRY]
+    if began:
+        box[BUSY] += ticks() - began
     poke(state, EMPTY)
     return True
 
@@ -44,6 +57,7 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
         return
     shift = peek(span + origin) - start
     parts = max(1, min(threads, (stop - start) * calls[index, COST] // GRAIN))
+    began = ticks() if parts > 1 and mailboxes[0, TIMING] else 0
     for part in range(1, parts):
         box = mailboxes[part]
         box[ENTRY], box[ARGUMENTS], box[START], box[STOP], box[PARTS] = entry, arguments, start, stop, parts
@@ -51,6 +65,8 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
         poke(address(mailboxes, part, STATE), POSTED)
     if call_kernel(entry, arguments, start, stop, 0, parts, slot, shift):
         mailboxes[0, FAULT] = entry
+    if began:
+        mailboxes[0, BUSY] += ticks() - began
     for part in range(1, parts):
         run_posted(mailboxes, part)
     for part in range(1, parts):
@@ -60,6 +76,12 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
             spins += 1
             if spins % SPINS_PER_YIELD == 0:
                 call_function(mailboxes[0, YIELD])
+    if began:
+        mailboxes[0, SHARED] += ticks() - began
+
+
+def read_clock(work: Work, out: Array) -> None:
+    out[0] = ticks()
 
 
 def run_program(work: Work, calls: Array, mailboxes: Array) -> None:

@@ -80,7 +80,7 @@ def load(matrix: Array, row: int, column: int) -> Vector:
 
 
 def store(matrix: Array, row: int, column: int, value: Vector) -> None:
-    block(matrix, row, 1, column, LANES)[0] = value
+    block(matrix, row, 1, column, LANES)[0].view(np.float32)[:] = value
 
 
 def prefetch(matrix: Array, row: int, column: int) -> None:
@@ -133,6 +133,17 @@ def mantissa(value: Vector) -> Vector:
     return ((value.view(np.int32) & 0x7FFFFF) | 0x3F800000).view(np.float32)
 
 
+def pair(low: Vector, high: Vector) -> Vector:
+    """Both as bfloat16, rounded to the nearest or else to even, in the two halves of each lane."""
+    low, high = (each.view(np.uint32) for each in (low, high))
+    low, high = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 for bits in (low, high))
+    return (low | high << 16).view(np.float32)
+
+
+def _halves(pairs: Array) -> list[Array]:
+    return [(pairs << 16).view(np.float32), (pairs >> 16 << 16).view(np.float32)]
+
+
 MIXERS = ((16, 0x7FEB352D), (15, 0x846CA68B))
 
 
@@ -155,10 +166,12 @@ def tile(
 ) -> None:  # fmt: skip
     """A block of `c` becomes `a @ b`, plus rows of `addend` unless `addend_row` is negative.
 
+    Matrices of uint32 hold what `pair` gives, and each half of `a` is multiplied with the same half of `b`.
     Meanwhile memory is prefetched from the address `ahead`, moving on by `ahead_step` bytes for each row of `b`.
     """
     width = vectors * LANES
-    product = block(a, a_row, rows, a_column, depth) @ block(b, b_row, depth, b_column, width)
+    left, right = block(a, a_row, rows, a_column, depth), block(b, b_row, depth, b_column, width)
+    product = sum(map(np.matmul, _halves(left), _halves(right))) if b.dtype == np.uint32 else left @ right
     if addend_row >= 0:
         product += block(addend, addend_row, rows if addend_step else 1, column, width)
     block(c, row, rows, column, width)[:] = product

@@ -35,8 +35,8 @@ class VectorModel(models.PrimitiveModel):
 class Emitter:
     """An IR builder with the idioms that the primitives share."""
 
-    def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.ir = context, builder
+    def __init__(self, context: Any, builder: Any, argument_types: Any) -> None:
+        self.context, self.ir, self.argument_types = context, builder, argument_types
 
     def convert(self, value: Any, source: Any, kind: str) -> Any:
         """Kinds: `m`atrix, `i`nteger, `v`ector (which a number is spread to)."""
@@ -106,7 +106,7 @@ def primitive(function: Any, result: Any, kinds: str, operator_on_vectors: bool 
 
     def register(emit: Any) -> Any:
         def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-            emitter = Emitter(context, builder)
+            emitter = Emitter(context, builder, call.args)
             value = emit(emitter, *map(emitter.convert, values, call.args, kinds))
             return context.get_dummy_value() if result == types.none else value
 
@@ -192,6 +192,17 @@ def _mantissa(e: Emitter, value: Any) -> Any:
     return e.ir.bitcast(e.ir.or_(fraction, integers(0x3F800000)), FLOATS)
 
 
+@primitive(lanes.pair, VECTOR, "vv")
+def _pair(e: Emitter, low: Any, high: Any) -> Any:
+    def rounded(value: Any) -> Any:
+        bits = e.ir.bitcast(value, INTEGERS)
+        odd = e.ir.and_(e.ir.lshr(bits, integers(16)), integers(1))
+        return e.ir.add(bits, e.ir.add(odd, integers(0x7FFF)))
+
+    halves = e.ir.lshr(rounded(low), integers(16)), e.ir.and_(rounded(high), integers(0xFFFF0000))
+    return e.ir.bitcast(e.ir.or_(*halves), FLOATS)
+
+
 @primitive(lanes.uniform, VECTOR, "ii")
 def _uniform(e: Emitter, key: Any, counter: Any) -> Any:
     bits = e.ir.add(e.spread(e.ir.trunc(counter, I32)), INTEGERS(list(range(LANES))))
@@ -213,6 +224,13 @@ def _pause(e: Emitter) -> None:
         e.call("llvm.x86.sse2.pause", ir.VoidType())
     elif cpu.ARM:
         e.call("llvm.aarch64.isb", ir.VoidType(), I32(15))
+
+
+@primitive(native.ticks, types.int64, "")
+def _ticks(e: Emitter) -> Any:
+    if cpu.ARM:  # its cycle counter is closed to programs
+        return e.ir.asm(ir.FunctionType(I64, []), "mrs $0, cntvct_el0", "=r", [], True)
+    return e.call("llvm.readcyclecounter", I64)
 
 
 @primitive(native.call_function, types.none, "i")

@@ -20,6 +20,11 @@ def pause() -> None:
     raise NotImplementedError
 
 
+def ticks() -> int:
+    """A clock that all cores share, in units of its own."""
+    raise NotImplementedError
+
+
 def call_function(function: int) -> None:
     raise NotImplementedError
 

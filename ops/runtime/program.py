@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.runtime import cpu, dispatch
-from ops.runtime.binding import Binding
-from ops.runtime.cache import Kernel
+from ops.runtime.binding import Binding, kinds_of
+from ops.runtime.cache import Kernel, expect
 from ops.runtime.lanes import Work
 from ops.runtime.pool import Pool, pool_of
 
@@ -58,23 +59,31 @@ Entry = Call | Loop | Chain | Callable[[], None]
 
 
 class Program:
+    """It is bound when it first runs, so that the kernels of all programs made by then are compiled together."""
+
     def __init__(self, entries: Sequence[Entry], threads: int) -> None:
-        self.entries = entries
+        self.entries, self._threads = entries, threads
         self._bindings: list[Binding] = []
         self._names: dict[int, str] = {}
-        self._parts: list[Callable[[], None]] = []
-        for in_python, run in itertools.groupby(entries, callable):
-            group: list[Any] = list(run)
-            if in_python:
-                self._parts += group
-            elif cpu.INTERPRET:
-                self._parts.append(lambda group=group: _interpret(group))  # type: ignore[misc]
-            else:
-                self._parts.append(self._compile(group, pool_of(threads)))
+        self._parts: list[Callable[[], None]] | None = None
+        for call in _every_call(entries):
+            expect(call.kernel, kinds_of(call.arguments), threads)
 
     def run(self) -> None:
+        if self._parts is None:
+            self._parts = list(self._bind())
         for part in self._parts:
             part()
+
+    def _bind(self) -> Iterator[Callable[[], None]]:
+        for in_python, run in itertools.groupby(self.entries, callable):
+            group: list[Any] = list(run)
+            if in_python:
+                yield from group
+            elif cpu.INTERPRET:
+                yield functools.partial(_interpret, group)
+            else:
+                yield self._compile(group, pool_of(self._threads))
 
     def _compile(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Callable[[], None]:
         walker = Binding(dispatch.run_program, [self._table(entries, pool), pool.mailboxes])
@@ -123,6 +132,19 @@ def calls_of(entries: Sequence[Entry]) -> Iterator[tuple[Call, int]]:
         elif isinstance(entry, Loop):
             used = slice(entry.bounds[0], entry.bounds[entry.groups[1]])
             yield from ((call, int(np.diff(call.span[used]).sum())) for call in entry.body)
+
+
+def _every_call(entries: Sequence[Entry]) -> Iterator[Call]:
+    """With those that the dispatcher itself will need, on stand-ins for its tables."""
+    table, column = np.zeros((0, 0), np.int64), span()
+    yield from (Call(dispatch.run_program, column, [table, table], 0), Call(dispatch.serve, column, [table], 0))
+    for entry in entries:
+        if isinstance(entry, Call):
+            yield entry
+        elif isinstance(entry, Chain):
+            yield from (*entry.calls, Call(dispatch.run_chain, column, [table, 0, table], 0))
+        elif isinstance(entry, Loop):
+            yield from (*entry.body, Call(dispatch.run_loop, column, [table, table, column, 0, table], 0))
 
 
 def _interpret(entries: Sequence[Call | Loop | Chain]) -> None:

@@ -2,16 +2,32 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from ops.runtime import lanes
-from ops.runtime.cpu import LANES, TILE_ROWS, TILE_VECTORS
-from ops.runtime.lowering import FLOAT, FLOATS, I64, POINTER, Emitter, primitive
+from ops.runtime.cpu import BFLOAT16, LANES, TILE_ROWS, TILE_VECTORS
+from ops.runtime.lowering import FLOAT, FLOATS, I64, INTEGERS, POINTER, Emitter, integers, primitive
 
 VECTOR_BYTES = I64(4 * LANES)
 CACHE_LINE = 64
 UNROLL, MOST_UNROLLED_SUMS = 4, 12  # a larger tile gains nothing from it, and compiles more slowly
+
+
+def _add_floats(e: Emitter, left: Any, right: Any, summed: Any) -> Any:
+    return e.call(f"llvm.fmuladd.v{LANES}f32", FLOATS, left, right, summed)
+
+
+def _add_pairs(e: Emitter, left: Any, right: Any, summed: Any) -> Any:
+    if BFLOAT16:  # as assembly, since llvmlite has no type for the intrinsic's operands
+        kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
+        return e.ir.asm(kind, "vdpbf16ps $3, $2, $0", "=v,0,v,v", [summed, left, right], False)
+    # What the instruction does, so that any machine can test the kernels round it.
+    for half in (lambda bits: e.ir.and_(bits, integers(0xFFFF0000)), lambda bits: e.ir.shl(bits, integers(16))):
+        a, b = (e.ir.bitcast(half(e.ir.bitcast(each, INTEGERS)), FLOATS) for each in (left, right))
+        summed = _add_floats(e, a, b, summed)
+    return summed
 
 
 @primitive(lanes.tile, types.none, "miiii" + "mii" + "miii" + "mii" + "ii")
@@ -26,6 +42,7 @@ def _tile(e: Emitter, *arguments: Any) -> None:
     a_at, addend_at = e.at(a, a_row, a_column, e.stride(a, 1)), e.at(addend, addend_row, column)
     addend_stride = e.ir.mul(e.stride(addend, 0), addend_step)
     ahead = e.ir.inttoptr(ahead, POINTER)
+    add_product = _add_pairs if e.argument_types[8].dtype == types.uint32 else _add_floats
 
     def cell(start: Any, stride: Any, i: int, j: int) -> Any:
         return e.move(e.move(start, I64(i), stride), I64(j), VECTOR_BYTES)
@@ -47,8 +64,7 @@ def _tile(e: Emitter, *arguments: Any) -> None:
             for i in range(height):
                 left = e.spread(e.read(e.ir.gep(a_rows[i], [offset]), FLOAT))
                 for j in range(span):
-                    fused = e.call(f"llvm.fmuladd.v{LANES}f32", FLOATS, left, right[j], e.ir.load(sums[i, j]))
-                    e.ir.store(fused, sums[i, j])
+                    e.ir.store(add_product(e, left, right[j], e.ir.load(sums[i, j])), sums[i, j])
             moved = e.ir.add(offset, e.stride(a, 1)), e.ir.gep(b_k, [e.stride(b, 0)]), e.ir.gep(ahead_k, [ahead_step])
             for value, cursor in zip(moved, cursors, strict=True):
                 e.ir.store(e.opaque(value), cursor)
