@@ -9,11 +9,11 @@ import pytest
 
 from tests.conftest import ROOT
 
-HELPER = "from ops.kernels.lanes import inline\nFACTOR = {}\n@inline\ndef scaled(x):\n    return x * FACTOR + {}\n"
+HELPER = "from ops.runtime.lanes import inline\nFACTOR = {}\n@inline\ndef scaled(x):\n    return x * FACTOR + {}\n"
 SCRIPT = """
 import sys, numpy as np
 from helper import scaled
-from ops.kernels.program import run_once
+from ops.runtime.program import run_once
 def kernel(work, out):
     out[0] = scaled(10)
 out = np.zeros(1, np.int64)
@@ -25,7 +25,7 @@ SOME = ["tests/ops/layers/test_references.py", "-k", "fan_out and 2"]
 
 def python(*arguments, **env):
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"} | env
-    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=env, capture_output=True, text=True)
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=env, capture_output=True, text=True, timeout=900)
 
 
 def test_the_cache_is_never_stale_and_survives_damage(tmp_path):
@@ -40,6 +40,19 @@ def test_the_cache_is_never_stale_and_survives_damage(tmp_path):
     assert result(2, 0) == ["20", "True"]
 
 
+def test_other_processes_compile_their_share_of_the_kernels(tmp_path):
+    script = """
+import numpy as np
+from ops.runtime import cache, program
+out, source = np.zeros(12, np.int64), "def kernel(work, out):\\n    out[{0}] = {0} * {0}\\n"
+kernels = [cache.generated_kernel("kernel", source.format(n)) for n in range(12)]
+program.Program([program.Call(kernel, program.span(1), [out], 0) for kernel in kernels], 2).run()
+print(out.sum(), cache._compile.cache_info().misses < 14)
+"""
+    assert python("-c", script, TREADLE_CACHE=str(tmp_path)).stdout.split() == ["506", "True"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [
@@ -58,15 +71,21 @@ def test_other_targets(env):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_ops_and_fuzzed_batches_stay_in_bounds():
-    files = ["tests/ops/layers/test_references.py", "tests/ops/test_network.py", "tests/ops/kernels/test_matmul.py"]
+    files = [
+        "tests/ops/layers/test_references.py",
+        "tests/ops/network/test_network.py",
+        "tests/ops/kernels/test_matmul.py",
+    ]
+    files.append("tests/ops/layers/test_attention.py")
     done = python("-m", "pytest", "-q", *files, "-k", "not packed", NUMBA_BOUNDSCHECK="1")
     assert done.returncode == 0, done.stdout
 
 
 def test_the_bounds_check_catches_a_stray_row():
     script = (
-        "from ops.kernels import buffers, program, rows\n"
+        "from ops.kernels import rows\nfrom ops.runtime import buffers, program\n"
         "program.Program([program.Call(rows.fill_zero, program.span(3), [buffers.matrix(2, 5)], 0)], 1).run()"
     )
     assert "the kernel fill_zero went out of bounds" in python("-c", script, NUMBA_BOUNDSCHECK="1").stderr
