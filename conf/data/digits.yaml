@@ -2,5 +2,5 @@
 name: digits
 source: digits
 fields:
-  pixels: {type: number, column: "pixel*", standardize: false, scale: 0.0625}
+  pixels: {type: number, column: "pixel*", standardize: false, scale: 0.0625, shape: [1, 8, 8]}
   label: {type: class}

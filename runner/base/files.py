@@ -52,6 +52,11 @@ def open_binary(path: Path) -> Iterator[BufferedIOBase]:
         raise InputError(f"{path}: it can't be read ({error.strerror or error}).") from None
 
 
+def starts_with(path: Path, *marks: bytes) -> bool:
+    with open_binary(path) as file:
+        return file.read(max(map(len, marks))).startswith(marks)
+
+
 def read_chunks(path: Path) -> Iterator[bytes]:
     with open_binary(path) as file:
         size = 0

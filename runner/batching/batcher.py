@@ -36,6 +36,8 @@ class Batcher:
         read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
         self.fields = [name for name in examples.values if name in read]
         targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
+        inputs = {name for node in nodes for name in (node.inputs[:-1] if isinstance(node.op, Loss) else node.inputs)}
+        self._filled = examples.fills.keys() & inputs
         self._dropped = [name for name in self.fields if training and name in examples.word_dropout.keys() - targets]
         used = {level.name for name in self.fields for level in _lineage(examples.levels[examples.field_levels[name]])}
         self.levels = [level for name, level in examples.levels.items() if name in used and level.parent]
@@ -115,6 +117,8 @@ class Batcher:
             values = self.examples.values[name].take(batch.origins[level_name], axis=0)
             if values.ndim > 1:
                 values = _scaled(values, *self.examples.scaling.get(name, (0.0, 1.0)))
+            if name in self._filled:
+                values = np.where(np.isnan(values), self.examples.fills[name], values)
             batch.values[name] = _spread(values, batch.layouts[level_name], 0 if values.ndim > 1 else UNLABELLED)
         if self.levels:
             layouts = [batch.layouts[level.name] for level in self.levels]

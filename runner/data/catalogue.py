@@ -23,6 +23,8 @@ _EWT = "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/r
 _SICK = "http://alt.qcri.org/semeval2014/task1/data/uploads/"
 _SNLI = "https://nlp.stanford.edu/projects/snli/snli_1.0.zip"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+_ETT = "https://raw.githubusercontent.com/zhouhaoyi/ETDataset/main/ETT-small/ETTh1.csv"
+_M4 = "https://raw.githubusercontent.com/Mcompetitions/M4-methods/master/Dataset/"
 _SHAKESPEARE = "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt"
 
 
@@ -40,6 +42,10 @@ def _sick(name: str, sha256: str) -> tuple[Remote]:
 
 def _snli(name: str, sha256: str | None, sample: str | None = None) -> tuple[Remote]:
     return (Remote(f"snli/snli_1.0_{name}.jsonl", sha256, _SNLI, f"snli_1.0_{name}.jsonl", sample),)
+
+
+def _m4(name: str, sha256: str) -> tuple[Remote]:
+    return (Remote(f"m4/Hourly-{name}.csv", sha256, f"{_M4}{name.title()}/Hourly-{name}.csv"),)
 
 
 def _mnist(name: str, images: str, labels: str) -> tuple[Remote, ...]:
@@ -108,5 +114,14 @@ CATALOGUE = {
         },
         "Each line holds a word, a tab and its slot tag, with a blank line between utterances. They can be made from "
         "the files in Examples/LanguageUnderstanding/ATIS of github.com/microsoft/CNTK, without BOS and EOS.",
+    ),
+    "etth1": Published(
+        {"train": (Remote("ett/ETTh1.csv", "f18de3ad269cef59bb07b5438d79bb3042d3be49bdeecf01c1cd6d29695ee066", _ETT),)}
+    ),
+    "m4_hourly": Published(
+        {
+            "train": _m4("train", "ea59b7783573c49077a835ab6465c7d66f1474783360f310988a9a737fbca62f"),
+            "test": _m4("test", "71a57fccb15e534d973626ada4fb87febf789e9317715b7cc6dd3b5f90db6f42"),
+        }
     ),
 }

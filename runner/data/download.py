@@ -2,22 +2,25 @@
 
 import hashlib
 import os
-import shutil
-import sys
 import tempfile
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
+import platformdirs
+
 from ops.base.errors import InputError
+from runner.base.console import note
 from runner.base.files import MAX_UNPACKED, check_unpacked, read_chunks
 from runner.data.catalogue import Published, Remote
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more
+_FIRST_CACHE = Path("~/.cache/treadle/data")  # where version 0.1 downloaded to, on macOS too
+_STEP = 20 << 20  # bytes between reports of progress
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "treadle" / "data"
+    return platformdirs.user_cache_path("treadle") / "data"
 
 
 def content_hash(path: Path) -> str:
@@ -27,7 +30,7 @@ def content_hash(path: Path) -> str:
     return digest.hexdigest()
 
 
-class Store:
+class SetFiles:
     """The files of one set. Downloads go to `data_root`, or to the cache if that is not given or is read-only."""
 
     def __init__(self, name: str, published: Published, data_root: Path | str | None, mirror: str | None) -> None:
@@ -59,7 +62,9 @@ class Store:
 
     def _find(self, relative: str) -> Path | None:
         bare = relative.removesuffix(".gz")
-        paths = (root / name for root in self.roots for name in (relative, bare, f"{bare}.gz"))
+        paths = (
+            root / name for root in (*self.roots, _FIRST_CACHE.expanduser()) for name in (relative, bare, f"{bare}.gz")
+        )
         return next((path for path in paths if os.path.isfile(path)), None)
 
     def _destination(self) -> Path:
@@ -72,12 +77,10 @@ class Store:
         root = self._destination()
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root, prefix=".download-") as folder:
-            fetched = Path(folder, "download")
-            _fetch(url, fetched, PurePosixPath(remote.path).name)
-            files = {remote: fetched}
-            if remote.member is not None and not self.mirror:
-                wanted = [each for each in self.remotes if each.url == url and not self._find(each.path)]
-                files = {each: _extract(fetched, each.member, Path(folder, str(i))) for i, each in enumerate(wanted)}
+            note(f"Downloading {PurePosixPath(remote.path).name} ...")
+            members = [each for each in self.remotes if each.member and each.url == url and not self._find(each.path)]
+            paths = _retrieve(url, folder, [str(each.member) for each in members])
+            files = dict(zip(members or [remote], paths, strict=True))
             for each, path in files.items():
                 if each.sha256 is not None and content_hash(path) != each.sha256:
                     raise InputError(f"the SHA-256 checksum of {each.path} is wrong, so the download was thrown away.")
@@ -109,52 +112,39 @@ def _reason(error: Exception) -> str:
     return f"{getattr(error, 'strerror', None) or error}."
 
 
-def _extract(archive: Path, name: str | None, target: Path) -> Path:
-    with zipfile.ZipFile(archive) as opened:
-        member = next((each for each in opened.infolist() if PurePosixPath(each.filename).name == name), None)
-        if member is None:
-            raise InputError(f"the archive holds no {name}.")
-        check_unpacked(archive, member.file_size, "")
-        with opened.open(member) as source, open(target, "wb") as copy:
-            shutil.copyfileobj(source, copy)
-    return target
-
-
-def _fetch(url: str, target: Path, title: str) -> None:
+def _retrieve(url: str, folder: str, members: list[str]) -> list[Path]:
+    """The download, or those members of it if it is a zip archive."""
     import pooch
 
-    bar = _Bar(title)
-    try:
-        pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUT)(url, str(target), None)
-    finally:
-        bar.close()
+    pooch.get_logger().setLevel("WARNING")
+    downloader = pooch.HTTPDownloader(progressbar=_Meter(), chunk_size=1 << 16, timeout=TIMEOUT)
+    # The hash is of the unpacked content, which pooch can't check.
+    fetched = Path(pooch.retrieve(url, None, "download", folder, downloader=downloader))
+    if not members:
+        return [fetched]
+    with zipfile.ZipFile(fetched) as archive:
+        by_name = {PurePosixPath(each.filename).name: each for each in reversed(archive.infolist())}
+        for name in members:
+            if name not in by_name:
+                raise InputError(f"the archive holds no {name}.")
+            check_unpacked(fetched, by_name[name].file_size, "")
+        return [Path(archive.extract(by_name[name], Path(folder, "members"))) for name in members]
 
 
-class _Bar:
-    """A rich progress bar with the methods of tqdm that pooch calls."""
+class _Meter:
+    """What pooch takes for a progress bar. It stops an endless download."""
 
-    def __init__(self, title: str) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
-
-        self.total = self.done = 0
-        console = Console(file=sys.stderr)
-        self.progress = Progress(
-            "{task.description}", BarColumn(), DownloadColumn(), TimeRemainingColumn(), console=console
-        )
-        self.task = self.progress.add_task(f"Downloading {title}", total=None)
-        if not console.is_terminal:  # rich then draws the bar only when it ends
-            print(f"Downloading {title} ...", file=sys.stderr, flush=True)
+    total = done = 0
 
     def update(self, size: int) -> None:
-        self.progress.start()
+        if (self.done + size) // _STEP > self.done // _STEP:
+            note(f"  {(self.done + size) >> 20:,} MB" + (f" of {self.total >> 20:,}" if self.total else ""))
         self.done += size
         if self.done > MAX_UNPACKED:
             raise InputError(f"it is larger than the limit of {MAX_UNPACKED >> 20:,} MB.")
-        self.progress.update(self.task, completed=self.done, total=self.total or None)
 
     def reset(self) -> None:
         self.done = 0
 
     def close(self) -> None:
-        self.progress.stop()
+        pass

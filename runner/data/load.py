@@ -1,93 +1,31 @@
 """Loads a data set: finds its files, reads them, splits them and encodes them."""
 
-import hashlib
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from ops.base.errors import InputError
-from ops.plan.structure import EXAMPLE
-from runner.data.config import LABEL_TYPES, DataConfig, FieldConfig
-from runner.data.sources import Source, open_source
+from runner.data.config import DataConfig
+from runner.data.dataset import Dataset, fingerprint
+from runner.data.long_tables import gather_series
+from runner.data.sources import NamedSet, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut
-from runner.fields import Setting
-from runner.fields.encode import add_word_dropout, check_fits, encode, fit
-from runner.fields.examples import Examples
-from runner.fields.gather import gather, named_columns
+from runner.fields.choosing import named_columns
+from runner.fields.declared import settle
+from runner.fields.encoding import check_fits, encode, fit
+from runner.fields.gather import gather
+from runner.fields.intake import Intake
 from runner.fields.raw import Raw
 from runner.fields.schema import Schema
-from runner.formats import open_reader
+from runner.formats import format_of
 from runner.formats.base import Content
-from runner.formats.numerals import Numerals
+from runner.formats.options import Dialect
 from runner.formats.report import Report
 
+__all__ = ["SPLITS", "Dataset", "dialect_of", "load"]
+
 SPLITS = ("train", "valid", "test")
-_AROUND = 30  # tokens shown on each side of a row
-
-
-@dataclass(eq=False)
-class Dataset:
-    schema: Schema
-    splits: dict[str, Examples]
-    fingerprints: dict[str, str] = field(default_factory=dict)  # by split
-    notes: list[str] = field(default_factory=list)
-    spellings: dict[str, Raw] = field(default_factory=dict)  # held-out splits, with the words that training lacks
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes when anything that a model would see does, and not when a file is moved or saved another way."""
-        return hashlib.sha256(repr(sorted(self.fingerprints.items())).encode()).hexdigest()[:16]
-
-    def describe(self, split: str, level: str, row: int) -> str:
-        """The text that a row belongs to, with the row itself in brackets. Failing that, its file and line."""
-        examples = self.splits[split]
-        texts = [
-            name
-            for name, each in self.schema.fields.items()
-            if each.vocabulary and each.type not in (*LABEL_TYPES, "next") and name in examples.values
-        ]
-        if level == EXAMPLE.name:
-            parts = []
-            for name in texts:
-                own = examples.levels[examples.field_levels[name]]
-                if own.parent in (None, EXAMPLE):
-                    start, stop = examples.offsets[own.name][row : row + 2] if own.parent else (row, row + 1)
-                    parts.append(self._text(split, name, start, min(stop, start + 4 * _AROUND)))
-            return " | ".join(parts) or examples.place(row)
-        owner = int(np.searchsorted(examples.offsets[level], row, "right")) - 1
-        start, stop = examples.offsets[level][owner : owner + 2].tolist()
-        first, last = row, row + 1
-        if (leaves := examples.levels[level].leaves) is not None:
-            first, last = _leaf_span(examples.parents[level][start:stop].tolist(), row - start)
-            level = leaves.name
-            start, stop = examples.offsets[level][owner : owner + 2].tolist()
-            first, last = first + start, last + start
-        name = next((name for name in texts if examples.field_levels[name] == level), "")
-        if not name:
-            return examples.place(owner)
-        bounds = (max(start, first - _AROUND), first, last, min(stop, last + _AROUND))
-        before, own_text, after = (self._text(split, name, *bounds[index : index + 2]) for index in range(3))
-        return self._separator(name).join(filter(None, [before, f"[{own_text}]", after]))
-
-    def _separator(self, name: str) -> str:
-        return "" if self.schema.fields[name].type == "characters" else " "
-
-    def _text(self, split: str, name: str, start: int, stop: int) -> str:
-        vocabulary = self.schema.fields[name].vocabulary
-        if split in self.spellings or vocabulary is None:
-            return self._separator(name).join(self.spellings[split].words(name, start, stop))
-        return self._separator(name).join(vocabulary.decode(self.splits[split].values[name][start:stop].tolist()))
-
-
-def _leaf_span(parents: list[int], node: int) -> tuple[int, int]:
-    """In post-order, a subtree is the run of nodes from its first leaf to its root."""
-    first = node
-    while first > 0 and first <= parents[first - 1] <= node:
-        first -= 1
-    inner = set(parents)
-    return sum(each not in inner for each in range(first)), sum(each not in inner for each in range(node + 1))
 
 
 def load(
@@ -96,13 +34,19 @@ def load(
     seed: int = 0,
     schema: Schema | None = None,
     splits: Collection[str] | None = None,
+    given: Mapping[str, Content] | None = None,
 ) -> Dataset:
-    """Given a schema, its vocabularies are kept, and only the files that `splits` needs are read."""
-    specs = config.resolved_fields()
+    """Given a schema, its vocabularies are kept, and only the files that `splits` needs are read.
+
+    `given` has, by split, rows that take the place of a file.
+    """
+    specs, given = config.resolved_fields(), given or {}
     if not specs:
         raise InputError("the data has no fields. Choose a set with data=NAME, or declare data.fields.", "data.fields")
     if schema is not None:
-        check_fits(schema, specs)
+        check_fits(schema, settle(specs, schema.fields))
+    names: dict[str, Any] = {split: getattr(config, split) or f"the {split} rows" for split in given}
+    config = replace(config, **names)
     seed = abs(seed) if config.seed is None else config.seed
     source = open_source(config, data_root, seed)
     fractions = _fractions(config, source)
@@ -110,35 +54,51 @@ def load(
     wanted = set(SPLITS if splits is None else splits)
     notes: list[str] = []
 
-    def read(split: str) -> Raw:
+    def read(split: str) -> tuple[Raw, Dialect]:
         own = getattr(config, split)
-        origin = Path(own).expanduser() if own is not None else source.open(split, notes)
-        report = Report(str(origin) if isinstance(origin, Path) else f"{config.source} ({split})")
-        raw = _read(origin, config, specs, report, schema)
+        origin = (
+            given[split] if split in given else Path(own).expanduser() if own is not None else source.open(split, notes)
+        )
+        report = Report(str(origin) if isinstance(origin, Path) else own or f"{config.source} ({split})")
+        raw, dialect = _read(origin, config, report, schema, to_split=split == "train")
+        raw.has_lines &= isinstance(origin, Path)
+        if schema is None and own is not None and dialect.format:
+            notes.append(f"{report.source}: read as {dialect}.")
         notes.extend(report.summary())
-        return raw
+        return raw, dialect
 
     raws: dict[str, Raw] = {}
     if schema is None or wanted & carved:
-        raws = cut(read("train"), config, fractions, seed)
+        whole, dialect = read("train")
+        raws = cut(whole, config, fractions, seed, notes)
         if "valid" in carved - raws.keys():
             notes.append(f"{raws['train'].source} has too few examples to hold any out for validation.")
-    schema = schema or fit(raws["train"], specs, notes)
+        schema = schema or fit(raws["train"], specs | whole.settled, dialect, notes)
+        del whole
     dataset = Dataset(schema, {}, notes=notes)
     for split in SPLITS:
         if split not in wanted or (split in fractions and split not in raws):
             continue
-        raw = raws.pop(split) if split in raws else read(split)
+        raw = raws.pop(split) if split in raws else read(split)[0]
         dataset.splits[split] = examples = encode(raw, schema, notes)
-        dataset.fingerprints[split] = _fingerprint(examples, schema)
-        if split == "train":
-            add_word_dropout(examples, schema, specs)
-        else:
+        dataset.fingerprints[split] = fingerprint(examples, schema)
+        if split != "train":
             dataset.spellings[split] = raw
+        for name in specs.keys() & schema.fields.keys() if split == "train" else ():
+            schema.fields[name].for_training(name, examples, specs)
     return dataset
 
 
-def _fractions(config: DataConfig, source: Source) -> dict[str, float]:
+def dialect_of(schema: Schema, config: DataConfig) -> Dialect:
+    """How the training file was read. A schema of version 1 doesn't say, and its config tells what it can."""
+    if schema.dialect is not None:
+        return schema.dialect
+    train = Path(config.train or "")
+    form = format_of(train) if config.format == "auto" else config.format
+    return Dialect(form, train.suffix.lower(), config.encoding)
+
+
+def _fractions(config: DataConfig, source: NamedSet) -> dict[str, float]:
     """For each held-out split that has no file of its own, its share of the training file."""
     fractions = {}
     for split, default in (("test", source.test_fraction), ("valid", DEFAULT_VALID_FRACTION)):
@@ -153,21 +113,14 @@ def _fractions(config: DataConfig, source: Source) -> dict[str, float]:
 
 
 def _read(
-    origin: Path | Content, config: DataConfig, specs: dict[str, FieldConfig], report: Report, schema: Schema | None
-) -> Raw:
-    point_is_usual = True
-    if isinstance(origin, Path):
-        reader = open_reader(origin, config, named_columns(specs), report)
-        origin, point_is_usual = reader.read(origin), reader.point_is_usual
-    return gather(origin, Setting(config, specs, Numerals(config.decimal, point_is_usual), report, schema))
-
-
-def _fingerprint(examples: Examples, schema: Schema) -> str:
-    digest = hashlib.sha256()
-    for arrays in (examples.values, examples.offsets, examples.parents):
-        for name in sorted(arrays):
-            digest.update(f"{name}{arrays[name].shape}".encode())
-            digest.update(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8).data)
-    for name, each in sorted(schema.fields.items()):
-        digest.update(ascii((name, each.vocabulary and each.vocabulary.entries, each.mean)).encode())
-    return digest.hexdigest()[:16]
+    origin: Path | Content, config: DataConfig, report: Report, schema: Schema | None, to_split: bool
+) -> tuple[Raw, Dialect]:
+    fitted = schema.fields if schema else {}
+    specs = settle(config.resolved_fields(), fitted)
+    intake = Intake(config, report, dialect_of(schema, config) if schema else Dialect(), specs, specs, fitted)
+    content = intake.open(origin, named_columns(specs, config))
+    if config.series is not None:
+        raw = gather_series(content, intake, to_split)[0]
+    else:
+        raw = gather(content, intake, config.key_columns if to_split else {})
+    return raw, intake.dialect()

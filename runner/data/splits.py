@@ -8,17 +8,24 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE
 from runner.data.config import DataConfig
+from runner.fields.base import Specs
+from runner.fields.declared import type_of
 from runner.fields.raw import Raw
+from runner.formats import READERS
 
 DEFAULT_VALID_FRACTION = 0.1
 
 
-def cut(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> dict[str, Raw]:
+def cut(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int, notes: list[str]) -> dict[str, Raw]:
     """`fractions` has the shares of the whole for `test` and then `valid`. With folds, a fold is the valid split."""
     if not any(fractions.values()) and config.folds is None:
         return {"train": raw}
-    if config.format == "text" and config.unit == "file":
+    if config.format in READERS and READERS[config.format].is_one_text and config.unit == "file":
         raw, names = _stretches(raw, config, fractions)
+    elif "time" in raw.keys:
+        names = _latest(raw, fractions, notes)
+    elif "group" in raw.keys:
+        names = _groups(raw, config, fractions, seed)
     else:
         names = _draw(raw, config, fractions, seed)
     held = {name: raw.take(names == name) for name in ("valid", "test") if name in names}
@@ -27,7 +34,10 @@ def cut(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) ->
 
 def _draw(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
     """Shuffle, group by class, and take evenly spaced examples, so that each class keeps its share."""
-    labels = [name for name, spec in config.fields.items() if spec.type in ("class", "root_label")]
+    specs: Specs = {name: raw.settled.get(name, spec) for name, spec in config.fields.items()}
+    labels = [
+        name for name, spec in specs.items() if type_of(spec).stratifies and raw.field_levels[name] == EXAMPLE.name
+    ]
     classes = raw.values[labels[0]].astype(np.int64) + 1 if labels else np.zeros(raw.count, np.int64)
     order = np.random.default_rng(seed).permutation(raw.count)
     order = order[np.argsort(classes[order], kind="stable")]
@@ -50,6 +60,61 @@ def _draw(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) 
     return names
 
 
+def _groups(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
+    """Whole groups are drawn, until a split has about its share of the examples."""
+    _, groups, sizes = np.unique(raw.keys["group"], return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    names = np.empty(len(sizes), "U5")
+    names[order] = _from_the_end(sizes[order], fractions, raw, "data.group", "group(s)")
+    if config.folds is not None:
+        if len(free := order[names[order] == "train"]) < config.folds:
+            raise InputError(f"{raw.source} has {len(free)} group(s), too few for the folds.", "data.folds")
+        names[free[config.fold :: config.folds]] = "valid"
+    return names[groups]
+
+
+def _latest(raw: Raw, fractions: dict[str, float], notes: list[str]) -> Array:
+    """The latest times are held out. With groups too, the groups that start last are."""
+    times = starts = raw.keys["time"]
+    if "group" in raw.keys:
+        order = np.argsort(times, kind="stable")
+        known, first = np.unique(raw.keys["group"][order], return_index=True)
+        starts = times[order[first]][known.searchsorted(raw.keys["group"])]
+    _, moments, sizes = np.unique(starts, return_inverse=True, return_counts=True)
+    names = _from_the_end(
+        sizes, fractions, raw, "data.time", "time(s)" if starts is times else "time(s) at which a group starts"
+    )[moments]
+    for split in ("valid", "test"):
+        if (names == split).any():
+            start = times[names == split].min()
+            shown = (
+                str(start.astype("datetime64[s]")).removesuffix("T00:00:00")
+                if start.dtype.kind == "M"
+                else f"{start:.15g}"
+            )
+            notes.append(f"{raw.source}: the {split} split starts at {shown}.")
+            if late := np.count_nonzero(
+                later := (times >= start) & np.isin(names, ["train", "valid"] if split == "test" else ["train"])
+            ):
+                names[later] = ""
+                notes.append(
+                    f"{raw.source}: {late:,} later rows of earlier groups are left out, so that neither leaks."
+                )
+    return names
+
+
+def _from_the_end(sizes: Array, fractions: dict[str, float], raw: Raw, key: str, units: str) -> Array:
+    """The split of each unit that can't be divided, given how many examples it has."""
+    names, stop = np.full(len(sizes), "train"), len(sizes)
+    for name, fraction in fractions.items():
+        if fraction:
+            if stop < 2:
+                raise InputError(f"{raw.source} has {len(sizes)} {units}, too few to split by {key}.", key)
+            count = 1 + int(np.abs(np.cumsum(sizes[:stop][:0:-1]) - raw.count * fraction).argmin())
+            names[stop - count : stop], stop = name, stop - count
+    return names
+
+
 def _stretches(raw: Raw, config: DataConfig, fractions: dict[str, float]) -> tuple[Raw, Array]:
     """One long text as consecutive stretches: training, validation (or the fold), and test last."""
     end = 1 - fractions.get("test", 0)
@@ -68,7 +133,16 @@ def _stretches(raw: Raw, config: DataConfig, fractions: dict[str, float]) -> tup
                     f"{raw.source}: the text is too short to split. Give more text, or set data.valid_fraction=0."
                 )
     names = np.array(["train", "valid", "train", "test"])[wanted]
-    return replace(raw, count=len(names), offsets=offsets, lines=None), names
+    return replace(raw, count=len(names), offsets=offsets, lines=_first_lines(raw, offsets), positions=None), names
+
+
+def _first_lines(raw: Raw, offsets: dict[str, Array]) -> Array | None:
+    """Where each stretch starts, if a field has kept the line ends."""
+    for name, entries in raw.entries.items():
+        if "\n" in entries:
+            starts = offsets[raw.field_levels[name]][:-1]
+            return np.array([1 + np.count_nonzero(raw.values[name][:start] == entries.index("\n")) for start in starts])
+    return None
 
 
 def _too_few(raw: Raw, key: str) -> InputError:

@@ -1,9 +1,11 @@
 """A data set in memory: compact arrays, whatever format it came from."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 
 from ops.base.arrays import Array
-from ops.plan.structure import Level
+from ops.plan.structure import EXAMPLE, Level
 
 
 @dataclass(eq=False)
@@ -22,6 +24,8 @@ class Examples:
     parents: dict[str, Array] = field(default_factory=dict)
     # By field of numbers: `(value - shift) * scale` is what a model sees. Images stay bytes until they are batched.
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # By field of numbers that has gaps: what takes their place where the field is an input. In a target they stay.
+    fills: dict[str, Array] = field(default_factory=dict)
     # By field of ids: the unknown id, and for each id the chance that a training batch replaces it with that.
     word_dropout: dict[str, tuple[int, Array]] = field(default_factory=dict)
     # By field of labels: the text of each UNSEEN row, in row order.
@@ -29,9 +33,39 @@ class Examples:
     # Where the examples came from: the file, and each one's line in it.
     source: str | None = None
     lines: Array | None = None
+    has_lines: bool = True  # false where `lines` only numbers the source's examples
 
     def place(self, index: int) -> str:
         """An example's file and line, for messages."""
-        if self.source is not None and self.lines is not None:
-            return f"{self.source}:{self.lines[index]}"
-        return f"example {index + 1}" + (f" of {self.source}" if self.source else "")
+        number = index + 1 if self.lines is None else self.lines[index]
+        if self.source is not None and self.lines is not None and self.has_lines:
+            return f"{self.source}:{number}"
+        return f"example {number}" + (f" of {self.source}" if self.source else "")
+
+    def rows_of(self, level: Level, start: int, stop: int) -> slice:
+        """The rows of a level that belong to these examples."""
+        if level.parent is None:
+            return slice(start, stop)
+        above, offsets = self.rows_of(level.parent, start, stop), self.offsets[level.name]
+        return slice(int(offsets[above.start]), int(offsets[above.stop]))
+
+    def example_of(self, level: Level, row: int) -> int:
+        if level.parent is None:
+            return row
+        return self.example_of(level.parent, int(self.offsets[level.name].searchsorted(row, "right")) - 1)
+
+    def between(self, start: int, stop: int) -> Examples:
+        """A run of the examples, to predict on. Its values are views."""
+        rows = {name: self.rows_of(self.levels[name], start, stop) for name in (EXAMPLE.name, *self.offsets)}
+        offsets = {}
+        for name, whole in self.offsets.items():
+            above = rows[(self.levels[name].parent or EXAMPLE).name]
+            offsets[name] = whole[above.start : above.stop + 1] - whole[above.start]
+        return replace(
+            self,
+            count=stop - start,
+            values={name: values[rows[self.field_levels[name]]] for name, values in self.values.items()},
+            offsets=offsets,
+            parents={name: parents[rows[name]] for name, parents in self.parents.items()},
+            lines=None if self.lines is None else self.lines[start:stop],
+        )

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.plan.structure import EXAMPLE, Level
-from runner.data.config import FieldConfig
+from ops.plan.structure import EXAMPLE
+from runner.fields.config import FieldConfig
 from runner.fields.examples import Examples
 
 # NumPy widens indices to 64 bits, so long arrays of small ids are worked on in pieces.
 PIECE = 1 << 20
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """One column of a field that holds many. For classes and texts, its values index `entries`."""
+
+    name: str
+    type: str
+    entries: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -23,6 +33,9 @@ class Raw(Examples):
     entries: dict[str, list[str]] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)  # for each vector, the columns that it was made of
     positions: Array | None = None  # which of the reader's rows each example is
+    tables: dict[str, list[RawColumn]] = field(default_factory=dict)
+    keys: dict[str, Array] = field(default_factory=dict)  # by option, each example's group, series or time
+    settled: dict[str, FieldConfig] = field(default_factory=dict)  # for each field whose type the file decided
 
     def take(self, keep: Array, consume: bool = False) -> Raw:
         """The examples where `keep` is true. To `consume` is to reuse this one's memory, which spoils it."""
@@ -30,7 +43,7 @@ class Raw(Examples):
             return self
         masks, offsets = {EXAMPLE.name: keep}, {}
         for name, level in self.levels.items():
-            if level.parent is not None:
+            if level.parent is not None and name in self.offsets:
                 lengths, owners = np.diff(self.offsets[name]), masks[level.parent.name]
                 masks[name], offsets[name] = np.repeat(owners, lengths), to_offsets(lengths[owners])
         return replace(
@@ -40,7 +53,8 @@ class Raw(Examples):
             offsets=offsets,
             parents={name: parents[masks[name]] for name, parents in self.parents.items()},
             lines=None if self.lines is None else self.lines[keep],
-            positions=None,
+            positions=None if self.positions is None else self.positions[keep],
+            keys={option: values[keep] for option, values in self.keys.items()},
         )
 
     def words(self, name: str, start: int, stop: int) -> list[str]:
@@ -88,21 +102,3 @@ def count_ids(ids: Array, count: int) -> Array:
     for piece in pieces(ids):
         counts += np.bincount(ids[piece][ids[piece] >= 0], minlength=count)
     return counts
-
-
-def field_levels(specs: Mapping[str, FieldConfig]) -> dict[str, Level]:
-    """The level of each field. A field that starts a level gives it its name."""
-    levels: dict[str, Level] = {}
-    for name, spec in specs.items():
-        if spec.type in ("class", "category", "number", "image", "root_label"):
-            levels[name] = EXAMPLE
-        elif spec.type == "tree":
-            leaves = [other for other, each in specs.items() if each.type == "leaves" and each.of == name]
-            levels[name] = Level(name, EXAMPLE, True, Level(leaves[0], EXAMPLE) if leaves else None)
-        elif spec.of is None:
-            levels[name] = Level(name, EXAMPLE, spec.heads is not None)
-        elif spec.type == "leaves":
-            levels[name] = levels[spec.of].leaves or EXAMPLE
-        else:
-            levels[name] = Level(name, levels[spec.of]) if spec.type == "characters" else levels[spec.of]
-    return levels

@@ -1,21 +1,15 @@
-"""Turns cells into labels and words."""
+"""Splits raw text into words."""
 
-import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container
 from functools import cache
 from typing import Any
 
-from ops.base.errors import InputError
-from runner.fields.schema import Field, Vocabulary
-from runner.formats.report import quote
-
-_SPACES = re.compile(r"[^ \t\r\n]+")
-_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Chinese and Japanese: one token a character
+# A handle, a hashtag, or a web or mail address, with the punctuation around it.
+_ADDRESS = re.compile(r"""([(\["']*+)([@#][^\W\d]\w*+|(?:\w++://|www\.)\S*[\w/]|[\w.+-]++@[\w.-]*\w)(\W.*|)""")
 
 
 @cache
@@ -38,59 +32,18 @@ def tokenise(text: str) -> list[str]:
     return _word_pattern(text.isascii()).findall(text)
 
 
-def tokenise_like(text: str, vocabulary: Vocabulary) -> list[str]:
-    """For a model trained on ready-made tokens: what it knows stays whole, such as `U.S.` or `e-mail`."""
-    return [token for chunk in text.split() for token in ([chunk] if chunk in vocabulary else tokenise(chunk))]
+def tokenise_like(text: str, known: Container[str]) -> list[str]:
+    """For a model trained on ready-made tokens: addresses and what it knows stay whole, such as `U.S.` or `e-mail`."""
+    tokens = []
+    for chunk in text.split():
+        if chunk in known:
+            tokens.append(chunk)
+        elif len(chunk) < 2000 and (match := _ADDRESS.fullmatch(chunk)):
+            tokens += [*match[1], match[2], *tokenise("x" + match[3])[1:]]  # the letter lets a clitic be seen
+        else:
+            tokens += tokenise(chunk)
+    return tokens
 
 
-def split_prompt(text: str, field: Field) -> tuple[list[str], str]:
-    """A typed text as the tokens of a field, and the separator that joins them again."""
-    if field.type in ("text", "tokens", "leaves"):
-        return tokenise(text) if field.type == "text" else split(text), " "
-    return list(unicodedata.normalize("NFC", text)), ""
-
-
-def split(text: str) -> list[str]:
-    return _SPACES.findall(text)
-
-
-def as_text(cell: Any) -> str:
-    """One spelling for a value, whether the format stored it as text or not."""
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, bytes):
-        try:
-            return cell.decode()
-        except UnicodeDecodeError:
-            raise InputError("a value is bytes that are not UTF-8. Store it as text.") from None
-    if isinstance(cell, list | tuple | dict):
-        raise InputError(f"it holds {quote(cell)} where one value belongs. Check the field's type and column.")
-    if cell is None or cell != cell:  # NaN is how pandas stores an empty cell
-        return ""
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def as_label(cell: Any) -> str:
-    """As `as_text`, and undoes what spreadsheets do to labels: stray spaces, `1.0` for `1`, `TRUE` for `true`."""
-    label = as_text(cell).strip()
-    if label.isdigit():
-        return label
-    if whole := _WHOLE.fullmatch(label):
-        return whole[1]
-    return label.lower() if label.lower() in ("true", "false") else label.replace("\xa0", " ")
-
-
-def as_tokens(cell: Any) -> Sequence[Any]:
-    """A list, a list as JSON or Python writes it into a cell, or tokens between spaces."""
-    if isinstance(cell, list | tuple):
-        return cell
-    text = as_text(cell).strip(" \t\r\n")
-    if text.startswith("[") and text.endswith("]"):
-        try:
-            return list(json.loads(text))
-        except (ValueError, RecursionError):
-            if text[1] in "'\"" and not _QUOTED.sub("", text[1:-1]).strip(", \n"):
-                return [re.sub(r"\\(['\"\\])", r"\1", single or double) for single, double in _QUOTED.findall(text)]
-    return split(text)
+def split_prompt(text: str, field: Any) -> tuple[list[str], str]:
+    return field.split(text), field.separator

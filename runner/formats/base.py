@@ -1,21 +1,24 @@
-"""The contract of a reader: from a file to rows of named cells. Fields, vocabularies and splits are not its job."""
+"""The contracts of a format. A reader turns a file into rows of named cells, and a writer stores predictions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 from ops.base.arrays import Array
 from ops.base.registry import Registry
+from runner.base.files import suffix
 from runner.base.text import read_text
-from runner.data.config import DataConfig
+from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import Report
+from runner.formats.results import Results
 
 Row = tuple[int, Mapping[str, Any]]  # an example's line, and its cells by column
 Content = Iterable[Row] | Mapping[str, Array]
 
 READERS: Registry[Reader] = Registry()
+WRITERS: Registry[Writer] = Registry()  # by suffix
 
 
 class Reader:
@@ -23,6 +26,12 @@ class Reader:
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()  # those that `format: auto` gives to this reader
+    # The formats that may hold the same examples as text, where a file to predict on is not in this one.
+    stand_ins: ClassVar[tuple[str, ...]] = ()
+    yields_to_suffix: ClassVar[bool] = False  # whether predicting follows a suffix that names another format
+    token_column: ClassVar[str | None] = None  # in a format with a line for each token, the column of the words
+    holds_trees: ClassVar[bool] = False  # and nothing else
+    is_one_text: ClassVar[bool] = False  # whether the whole file is one example, unless `data.unit` divides it
     point_is_usual = True  # whether `1.234` may be taken to have a decimal point, with nothing else to go by
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -30,10 +39,17 @@ class Reader:
             cls.name = name
             READERS.add(name, cls)
 
-    def __init__(self, config: DataConfig, columns: Sequence[str], report: Report) -> None:
+    def __init__(self, config: ReadOptions, columns: Sequence[str], report: Report) -> None:
         self.config = config
         self.columns = columns  # those that the fields name
         self.report = report
+        self.trained = Dialect()  # of the training file, if this is another
+        self.dialect = Dialect(self.name, encoding=config.encoding)  # of this file, filled in as it is read
+        self.code_page: str | None = None  # an encoding that was named for another file, and so is only a candidate
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        return suffix(path) in cls.suffixes
 
     def read(self, path: Path) -> Content:
         """Yield `(line, {column: cell})` for each example, or return whole arrays by column.
@@ -42,10 +58,30 @@ class Reader:
         """
         raise NotImplementedError
 
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        """Whether a file to predict on has the training file's layout. `labels` are those that the model knows."""
+        return True
+
     def text(self, path: Path) -> str:
         """The file's text, whatever its compression, encoding and line ends."""
-        return read_text(path, self.config.encoding, self.report.notes)
+        encoding = None if self.code_page else self.config.encoding
+        return read_text(path, encoding, self.report.notes, self.code_page)
 
     def skip(self, line: int, reason: str) -> None:
         """Count a row that is left out, to be reported."""
         self.report.skip(line, reason)
+
+
+class Writer:
+    """Subclass with `suffixes=` to register the outputs that it writes."""
+
+    def __init_subclass__(cls, suffixes: Sequence[str] = ()) -> None:
+        for each in suffixes:
+            WRITERS.add(each, cls)
+
+    def write(self, results: Results, file: IO[bytes]) -> None:
+        raise NotImplementedError
+
+
+def utf8(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")  # JSON input can hold half a surrogate pair

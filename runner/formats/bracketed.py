@@ -1,7 +1,7 @@
 """Files of bracketed trees, on one line or many."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,17 @@ from ops.base.errors import InputError
 from runner.formats.base import Reader, Row
 from runner.formats.report import quote
 
-_COMMENT = re.compile(r"^#[ #].*", re.MULTILINE)
+# The Penn Treebank's copyright header is lines that start with `*x*`. Lisp's comments occur too.
+_COMMENT = re.compile(r"^(#[ #]|\*x\*|\*{3}|;;|// |%[ %]|(Copyright|COPYRIGHT|©) ).*", re.MULTILINE)
+_OPENING = re.compile(r"^[ \t]*\(", re.MULTILINE)
 
 
 class BracketedTrees(Reader, name="trees"):
     suffixes = (".trees", ".tree", ".ptb", ".mrg")
+    yields_to_suffix = holds_trees = True
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        return len(self.columns) == 1 and _OPENING.search(self.text(path), 0, 100_000) is not None
 
     def read(self, path: Path) -> Iterator[Row]:
         data = _COMMENT.sub("", self.text(path)).encode("utf-8", "replace")
@@ -31,7 +37,10 @@ class BracketedTrees(Reader, name="trees"):
                         f"{path}:{line + index}: {quote(text.strip())} is outside the tree's brackets. Check that they "
                         "balance. For a table with a column of trees, set data.format=tsv."
                     )
-                yield line + index, {column: text}
+                if not position and start < end and len(text.split(" ")) > 2:
+                    self.skip(line + index, "text above the first tree")
+                else:
+                    yield line + index, {column: text}
             line += len(gap) - 1
             if start < end:
                 yield line, {column: data[start:end].decode()}

@@ -12,10 +12,14 @@ _WRAPPERS = (None, "ROOT", "TOP")
 _ATOM = r"[^() \t\n\r]+"
 _GAP = r"[ \t\n\r]"
 _FIRST_ATOM = re.compile(rf"\({_GAP}*({_ATOM})")
+_ID = re.compile(rf"\(ID{_GAP}+{_ATOM}{_GAP}*\){_GAP}*\){_GAP}*$")
+_TRACE = "-NONE-"
 
 
 def parse(text: str, labelled: bool, tagged_words: bool = True) -> Tree:
     """With `tagged_words`, `(NN cat)` is one labelled leaf; without, it is a node above a leaf."""
+    if labelled and "(ID" in text and _tokens(text)[:2] == ["(", "("]:
+        text = _ID.sub(")", text)
     tree = Tree([], [], [])
     parents, labels, words = tree
     stack: list[tuple[str | None, list[int]]] = []
@@ -51,7 +55,19 @@ def parse(text: str, labelled: bool, tagged_words: bool = True) -> Tree:
         raise InputError(f"unbalanced brackets: {len(stack)} '(' never closed. Add the missing ')'.")
     if len(children) != 1:
         raise InputError(f"{quote(text)} is not one tree. Put brackets around its parts, as in ((a b) c).")
-    return tree
+    return _without_traces(tree) if labelled and _TRACE in labels else tree
+
+
+def _without_traces(tree: Tree) -> Tree:
+    """The Penn Treebank's empty elements are not words. Nodes that hold nothing else go with them."""
+    result = Tree([], [], [])
+    kept: dict[int, list[int]] = {}
+    for node, (parent, label, word) in enumerate(zip(*tree, strict=True)):
+        children = kept.pop(node, [])
+        is_trace = _TRACE in (label, tree.labels[parent] if parent >= 0 else None)
+        if children or (word is not None and not is_trace):
+            kept.setdefault(parent, []).append(result.add(label, word, children))
+    return result if result.parents else tree
 
 
 def _tokens(text: str) -> list[str]:
@@ -59,14 +75,20 @@ def _tokens(text: str) -> list[str]:
     return list(filter(None, spaced.split(" ")))
 
 
-def detect_labels(texts: Sequence[str], known: Container[str] | None, expected: bool) -> bool:
-    """Whether brackets open with a label. `(a b)` reads both ways, so the answer comes from many trees together."""
+def detect_labels(texts: Sequence[str], known: Container[str] | None, expected: bool, trained: bool | None) -> bool:
+    """Whether brackets open with a label. `(a b)` reads both ways, so the answer comes from many trees together.
+
+    What was `trained` on stands, unless the trees can't be read so or few brackets open with a `known` label.
+    """
     votes = [_vote(text) for text in texts]
     if (labelled := votes.count(True)) and labelled >= votes.count(False):
         return True
     firsts = [atom for text in texts for atom in _FIRST_ATOM.findall(text)]
     if known is not None:
-        return False not in votes[:1] and 2 * sum(atom == "_" or atom in known for atom in firsts) > len(firsts)
+        most_known = 2 * sum(atom == "_" or atom in known for atom in firsts) > len(firsts)
+        return most_known and (bool(trained) or False not in votes[:1])
+    if trained is not None:
+        return trained and 2 * votes.count(False) < len(votes)
     if not firsts or 2 * votes.count(False) >= len(votes):
         return False
     if expected or False in votes:
@@ -80,7 +102,8 @@ def detect_labels(texts: Sequence[str], known: Container[str] | None, expected: 
 def _vote(text: str) -> bool | None:
     """True for a treebank's form, False for a bracket that has no room for a label, else None."""
     shape = "".join(token if token in "()" else "w" for token in _tokens(text))
-    if shape.startswith("((w(") and _is_wrapped(shape):
+    # A treebank's outer bracket has no label. Historical corpora put an `(ID name)` in it, beside the tree.
+    if shape.startswith("((w(") and _is_wrapped(shape) or _ID.search(text) and shape.startswith("((w"):
         shape = shape[1:-1]
     if "((" in shape or "(w)" in shape:
         return False

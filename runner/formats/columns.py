@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from ops.base.errors import InputError
 from runner.formats.report import quote
@@ -26,6 +27,18 @@ def find(wanted: str, present: Collection[str]) -> str | None:
     if len({name.strip() for name in matches}) > 1 and wanted not in map(str.strip, matches):
         raise InputError(f"{wanted!r} could be the column {matches[0]!r} or {matches[1]!r}. Give its exact name.")
     return next((name for name in matches if name.strip() == wanted), matches[0] if matches else None)
+
+
+def cells_in(row: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+    try:
+        return [row[name] for name in names]
+    except KeyError:  # the objects of a JSON file need not agree on their keys
+        return [row.get(find(name, row) or name) for name in names]
+
+
+def given_for(column: str, settings: Mapping[str, str]) -> str | None:
+    """The setting for a column, however the user spelt its name."""
+    return next((value for name, value in settings.items() if fold(name) == fold(column)), None)
 
 
 def expand(pattern: str, present: Iterable[str], taken: Collection[str]) -> list[str]:

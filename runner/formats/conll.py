@@ -1,93 +1,56 @@
-"""One token a line, with a blank line between sentences: CoNLL-U, and plain CoNLL columns."""
+"""Plain CoNLL: a token and its tags in columns on each line, with a blank line between sentences."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.base.text import lines
 from runner.formats.base import Reader, Row
-from runner.formats.report import quote
+from runner.formats.sentences import DOCUMENT_MARKER, cells_of, first_sentences, is_numbered, sentences
 
-CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # multiword ranges and empty nodes are outside the basic tree
-_COMMENT = re.compile(r"#\s*[\w.]+\s*=")
+_SPACED_COMMENT = re.compile(r"#\s*[\w.]+ =( |$)")
 _HEADER = re.compile(r"(word|token|form)s?\s(.*\s)?(tag|label|ner|pos|slot)s?", re.IGNORECASE)
-
-
-def _blocks(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Each run of lines between blank ones, with the number of its first line."""
-    block: list[str] = []
-    number = 0
-    for number, line in enumerate(lines(text), 1):
-        if line := line.strip(" \t"):
-            block.append(line)
-        elif block:
-            yield number - len(block), block
-            block = []
-    if block:
-        yield number + 1 - len(block), block
-
-
-def _cells(line: str) -> list[str]:
-    """Tabs where there are any, since a word may then hold a space."""
-    cells = line.split("\t" if "\t" in line else " ")
-    if " " in line or "" in cells:
-        return [stripped for cell in cells if (stripped := cell.strip(" "))]
-    return cells
-
-
-class ConllU(Reader, name="conllu"):
-    suffixes = (".conllu",)
-
-    def read(self, path: Path) -> Iterator[Row]:
-        width = 0
-        for first, block in _blocks(self.text(path)):
-            rows: list[list[str]] = []
-            start = first
-            for number, line in enumerate(block, first):
-                if line[0] == "#":
-                    continue
-                cells = _cells(line)
-                if cells[0] != str(len(rows) + 1):
-                    if _NOT_A_WORD.fullmatch(cells[0]):
-                        continue
-                    raise InputError(
-                        f"{path}:{number}: this line starts with {quote(cells[0])}, not word number {len(rows) + 1}"
-                        ". Number each sentence's words from 1, with a blank line between sentences. "
-                        "For columns that are not CoNLL-U, set data.format=conll."
-                    )
-                width = width or (len(cells) if len(cells) in (2, 10) else 10)  # numbers and words alone: unlabelled
-                if len(cells) != width:
-                    raise InputError(
-                        f"{path}:{number}: this line has {len(cells)} columns, not {width}. "
-                        "Put a tab between columns, and _ in an empty one."
-                    )
-                start = start if rows else number
-                rows.append(cells)
-            if rows:
-                yield start, dict(zip(CONLLU_COLUMNS, zip(*rows, strict=True), strict=False), lines=block)
 
 
 class ConllColumns(Reader, name="conll"):
     suffixes = (".conll", ".bio", ".iob")
+    stand_ins = ("conllu",)
+    yields_to_suffix = True
+    token_column = "1"
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        blocks = first_sentences(self.text(path))
+        filled = [line for block in blocks for line in block]
+        rows = list(map(cells_of, filled))
+        widths = Counter(map(len, rows))
+        width = max(widths, key=widths.__getitem__, default=0)
+        regular = [row for row in rows if len(row) == width]
+        known = max((sum(row[at] in labels for row in regular) for at in range(1, width)), default=0)
+        tagged = 2 * known > len(rows) and (len(rows) > 1 or width == len(self.trained.columns or ()))
+        if "1" in self.columns and is_numbered(blocks) and not (tagged and width < 10):
+            return False  # those numbers are not the words
+        if tagged or 2 * sum("\t" in line for line in filled) > len(filled) or all(len(row) == 1 for row in rows):
+            return True
+        # Columns between spaces with no known tag differ from raw text only in keeping to one width, in blocks.
+        as_trained = len(widths) == 1 and len(self.trained.columns or rows[0]) in widths
+        return as_trained and (1 < len(blocks) < len(rows) or len({row[-1] for row in rows}) == 1 < len(rows))
 
     def read(self, path: Path) -> Iterator[Row]:
         text = self.text(path)
-        example = next(
-            (line for _, block in _blocks(text) for line in block if line[0] != "#" and line[:3] != "-DO"), ""
-        )
-        width, tabs = len(_cells(example)), "\t" in example
-        for first, block in _blocks(text):
+        example = next((block[0] for block in first_sentences(text)), "")
+        width, tabs = len(cells_of(example)), "\t" in example
+        self.dialect.delimiter, self.dialect.columns = "\t" if tabs else " ", [str(at + 1) for at in range(width)]
+        for first, block in sentences(text):
             rows: list[list[str]] = []
             start = first
             for number, line in enumerate(block, first):
-                cells = _cells(line)
+                cells = cells_of(line)
                 fits = len(cells) == width
-                if cells[0] == "-DOCSTART-":
+                if cells[0] == DOCUMENT_MARKER:
                     self.skip(number, "a document marker")
-                elif not rows and (_COMMENT.match(line) or (line[:2] == "# " and (tabs or not fits))):
+                elif not rows and line[0] == "#" and _is_comment(line, fits, tabs, width):
                     self.skip(number, "a comment")
                 elif number == 1 and _HEADER.fullmatch(line):
                     self.skip(number, "column names")
@@ -109,3 +72,12 @@ class ConllColumns(Reader, name="conll"):
                 row: dict[str, Any] = {str(index): cells for index, cells in enumerate(columns, 1)}
                 # Counting from the end never reaches the first column, so words alone are not their own tags.
                 yield start, row | {str(index): columns[index] for index in range(-1, -width, -1)}
+
+
+def _is_comment(line: str, fits: bool, tabs: bool, width: int) -> bool:
+    """For a line that opens a sentence with `#`. It is a token if it is laid out as the tokens are."""
+    if not fits:
+        return len(cells_of(line)) > 1 or line == "#" or "=" in line  # a lone `#word` has lost its tag
+    if tabs:
+        return "\t" not in line
+    return bool(_SPACED_COMMENT.match(line)) or (width > 1 and line[:2] == "# " and "=" in cells_of(line)[1])

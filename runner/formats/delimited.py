@@ -1,120 +1,140 @@
 """CSV and TSV as spreadsheets and scripts save them."""
 
 import csv
+import io
 import re
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar
+from typing import IO, Any, ClassVar
 
 from ops.base.errors import InputError
 from runner.base.text import lines
-from runner.formats.base import Reader, Row
-from runner.formats.columns import UNNAMED, fold, is_pattern
+from runner.formats.base import Row, Writer, utf8
+from runner.formats.columns import fold, is_pattern
+from runner.formats.grid import HEADER_WITHIN, GridReader, Records
+from runner.formats.results import Results, to_cell
 
-HEADER_WITHIN = 50  # lines
-_MAX_FOOTER = 5  # lines
 _DELIMITERS = "\t;,|"
 _ONE_COLUMN = "\x1f"  # in a table of one column, commas are text
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_NUMERIC = re.compile(r"[-+0-9.,\s]*")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 
 csv.field_size_limit(2**31 - 1)
 
 
-class Delimited(Reader, name="csv"):
+class Delimited(GridReader, name="csv"):
     suffixes: ClassVar[tuple[str, ...]] = (".csv",)
+    stand_ins = ("jsonl", "trees")
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        top = self._top(self.text(path))[0]
+        start, delimiter = self._layout(top, self.config.separator)
+        rows = [_split(line, delimiter) for line in top[start:] if line.strip()]
+        if not rows or top[start].lstrip().startswith('{"'):
+            return False
+        if not self.config.header:
+            width = len(self.trained.columns or rows[0])
+            as_trained = delimiter == (self.trained.delimiter or self.config.separator or "\t") != _ONE_COLUMN
+            return as_trained and (delimiter == "\t" or 2 * sum(len(row) == width for row in rows) > len(rows))
+        cells, names = set(map(fold, rows[0])), {fold(name) for name in self.columns if not is_pattern(name)}
+        prefixes = tuple(fold(name[:-1]) for name in self.columns if is_pattern(name))
+        if len(cells & (names | set(map(fold, self.trained.columns or ())))) > 1:
+            return True
+        if prefixes and self.trained.columns is None:
+            return any(cell[:1].isalpha() and cell.startswith(prefixes) for cell in cells)
+        # A raw sentence might hold one wanted name between commas, so the other lines must look like rows.
+        return bool(cells & names) and not "".join(top[:start]).strip() and len({len(row) > 1 for row in rows[:3]}) == 1
 
     def read(self, path: Path) -> Iterator[Row]:
         text = self.text(path)
-        top = list(islice(lines(text), HEADER_WITHIN))
-        hint = re.match(r'"?sep=(.)"?\s*$', top[0]) if top else None
-        if hint:
-            top[0] = ""
-        given = self.config.separator or (hint[1] if hint and hint[1] != '"' else None)
-        start, delimiter = self._find_header(top, given or _DELIMITERS)
+        top, hint = self._top(text)
+        start, delimiter = self._layout(top, self.config.separator or hint)
         for number, line in enumerate(top[:start], 1):
             if line.strip(" " + _DELIMITERS):
-                self.skip(number, "above the header")
+                self.skip(number, "above the header" if self.config.header else "a title or a comment")
         self.point_is_usual = delimiter != ";"
         quoting = self.config.quoting
-        if quoting is None:
-            quoting = delimiter not in ("\t", _ONE_COLUMN) or _is_quoted(text, start, delimiter, path)
-        return self._rows(_records(text, start, delimiter, quoting, path), path)
+        if quoting is None and delimiter == self.trained.delimiter:
+            quoting = self.trained.quoting
+        if quoting is None and delimiter not in ("\t", _ONE_COLUMN):
+            quoting = True
+        if quoting is None and '"' in text:
+            quoting = _is_quoted(text, start, delimiter, path)
+        self.dialect.delimiter, self.dialect.quoting = delimiter, quoting
+        return self.rows(_records(text, start, delimiter, bool(quoting), path), path)
 
-    def _find_header(self, top: list[str], delimiters: str) -> tuple[int, str]:
-        """The line and the delimiter that show the most wanted columns, or else that give the most regular table."""
-        wanted = {fold(name) for name in self.columns if not is_pattern(name)} if self.config.header else set()
-        best, choice = (-1, 0, False, 0, 0), (0, _ONE_COLUMN)
-        for delimiter in delimiters:
-            rows = [_split(line, delimiter) for line in top]
-            widths = Counter(len(row) for row in rows if any(row))
-            for index, row in enumerate(rows):
-                if any(row):
-                    found = len(wanted.intersection(map(fold, row)))
-                    score = (found, -index if found else 0, len(row) > 1, widths[len(row)], -index)
-                    if score > best:
-                        best, choice = score, (index, delimiter if len(row) > 1 else _ONE_COLUMN)
-        if not self.config.header:  # nothing tells a title from data, so nothing is passed over
-            return next((index for index, line in enumerate(top) if line.strip()), 0), choice[1]
-        return choice
+    def _top(self, text: str) -> tuple[list[str], str | None]:
+        """The first lines, and the delimiter of Excel's `sep=` line."""
+        top = list(islice(lines(text), HEADER_WITHIN))
+        hint = re.match(r'"?sep=([^"])"?\s*$', top[0]) if top else None
+        return (["", *top[1:]], hint[1]) if hint else (top, None)
 
-    def _rows(self, records: Iterator[tuple[int, list[str]]], path: Path) -> Iterator[Row]:
-        if (first := next(records, None)) is None:
-            return
-        line, header = first
-        if not self.config.header:
-            header = [str(index + 1) for index in range(len(header))]
-            yield line, dict(zip(header, first[1], strict=True))
-        while header and not header[-1].strip():
-            header = header[:-1]
-        names = [name.strip() or f"{UNNAMED}{index}" for index, name in enumerate(header)]
-        for name, count in Counter(names).items():
-            if count > 1 and any(is_pattern(each) or fold(each) == fold(name) for each in self.columns):
-                raise InputError(f"{path}:{line}: {count} columns are named {name!r}. Rename all but one.")
-        first_alone = bool(names) and set(map(fold, self.columns)) == {fold(names[0])}
-        # A lone cell or a total is a footer if no row follows it.
-        footer: list[tuple[int, list[str]]] = []
-        for line, cells in records:
-            if not "".join(cells).strip():
-                if len(cells) > 1:
-                    self.skip(line, "empty")
-            elif cells[: len(header)] == header and len(header) > 1:
-                self.skip(line, "the header again")
-            elif first_alone and len(cells) == 1:  # unlabelled rows under the training file's header
-                yield line, {names[0]: cells[0]}
-            elif len(names) > 1 and len(footer) < _MAX_FOOTER and (len(cells) == 1 or _is_total(cells)):
-                if len(cells) == 1 and cells[0].startswith("#"):
-                    self.skip(line, "a comment")
-                else:
-                    footer.append((line, cells))
-            else:
-                for number, row in (*footer, (line, cells)):
-                    if len(row) != len(names) and (len(row) < len(names) or "".join(row[len(names) :]).strip()):
-                        raise InputError(
-                            f"{path}:{number}: this row has {len(row)} cell(s) for {len(names)} columns. "
-                            'Put "quotes" around a cell with the delimiter or a line break, or set data.delimiter.'
-                        )
-                    yield number, dict(zip(names, row, strict=False))
-                footer.clear()
-        for line, _ in footer:
-            self.skip(line, "a total or a note below the table")
+    def _layout(self, top: list[str], given: str | None) -> tuple[int, str]:
+        """The table's first line and its delimiter. Training's stays, unless another shows more of the columns."""
+        trained = self.trained.delimiter or ""
+        rows = {each: [_split(line, each) for line in top] for each in given or trained + _DELIMITERS}
+        found = {each: self.best_header(split) for each, split in rows.items()}
+
+        def merit(each: str) -> tuple[Any, ...]:
+            score, start = found[each]
+            divides = bool(top) and (len(rows[each][start]) > 1 or each == _ONE_COLUMN)
+            return score[0], divides and each == trained, score
+
+        delimiter = max(found, key=merit)
+        start, split = found[delimiter][1], rows[delimiter]
+        if not top or len(split[start]) < 2:
+            delimiter = _ONE_COLUMN
+        if self.config.header:
+            return start, delimiter
+        # With no header, only a first line of another width is known not to be data.
+        filled = [index for index, line in enumerate(top) if line.strip()]
+        widths = Counter(len(split[index]) for index in filled[1:])
+        lone = len(widths) == 1 and widths.total() > 1 and len(split[filled[0]]) < min(widths)
+        lone = lone and sum(map(bool, split[filled[0]])) == 1 and '"' not in top[filled[0]]
+        return (filled[lone] if filled else 0), delimiter
 
 
 class TabSeparated(Delimited, name="tsv"):
     suffixes = (".tsv", ".tab")
 
 
-def _is_total(cells: list[str]) -> bool:
-    return len(cells) > 2 and bool(_TOTAL.fullmatch(cells[0].strip())) and all(map(_NUMERIC.fullmatch, cells[1:]))
+class CsvWriter(Writer, suffixes=[".csv"]):
+    delimiter = ","
+
+    def write(self, results: Results, file: IO[bytes]) -> None:
+        rows, is_ascii = results.rows(), True
+        batch: list[list[Any]] = [list(results.columns)]
+        with tempfile.SpooledTemporaryFile(1 << 20) as body:
+            while batch:
+                text = io.StringIO()
+                csv.writer(text, delimiter=self.delimiter).writerows(map(spreadsheet_text, row) for row in batch)
+                is_ascii = is_ascii and text.getvalue().isascii()
+                body.write(utf8(text.getvalue()))
+                batch = [list(map(row.get, results.columns)) for row in islice(rows, 256)]
+            file.write(b"" if is_ascii else utf8("\ufeff"))  # without the mark, Excel takes UTF-8 for Windows-1252
+            body.seek(0)
+            shutil.copyfileobj(body, file)
+
+
+class TsvWriter(CsvWriter, suffixes=[".tsv"]):
+    delimiter = "\t"
+
+
+def spreadsheet_text(value: Any) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe in front keeps it text."""
+    text = to_cell(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _records(text: str, start: int, delimiter: str, quoting: bool, path: Path) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, start: int, delimiter: str, quoting: bool, path: Path) -> Records:
     reader = csv.reader(
         (line.rstrip(" ") + "\n" for line in islice(lines(text), start, None)),
         delimiter=delimiter,
@@ -136,8 +156,6 @@ def _records(text: str, start: int, delimiter: str, quoting: bool, path: Path) -
 
 def _is_quoted(text: str, start: int, delimiter: str, path: Path) -> bool:
     """Spreadsheets quote cells in TSV files, but most scripts write a quote as ordinary text."""
-    if '"' not in text:
-        return False
     try:
         rows = [
             (line, len(cells), sum(cell.count("\n") for cell in cells))

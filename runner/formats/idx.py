@@ -2,13 +2,14 @@
 
 import gzip
 import math
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from runner.base.files import CHUNK, check_unpacked, open_binary
+from runner.base.files import CHUNK, check_unpacked, open_binary, starts_with
 from runner.formats.base import Content, Reader
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -16,6 +17,15 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 
 class Idx(Reader, name="idx"):
     suffixes = (".idx", ".idx3")
+    stand_ins = ("csv", "jsonl")
+    yields_to_suffix = True
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        return super().claims(path) or path.name.lower().removesuffix(".gz").endswith("ubyte")
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        return starts_with(path, b"\0\0")
 
     def read(self, path: Path) -> Content:
         arrays = {"image": read_idx(path)}

@@ -2,17 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
+from typing import IO
 
 from ops.base.errors import InputError
-from runner.formats.base import Reader, Row
+from runner.formats.base import Reader, Row, Writer, utf8
+from runner.formats.results import Results, to_json
 
 _BETWEEN = re.compile(r"(?:[\s,]+|//.*)*+")
+_OPENING = re.compile(r'(\[\s*)?\{\s*"')
 
 
 class JsonLines(Reader, name="jsonl"):
     suffixes = (".jsonl", ".ndjson", ".json")
+    stand_ins = ("csv", "trees")
+    yields_to_suffix = True
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        text = self.text(path)
+        return bool(_OPENING.match(text, _skip(text, 0)))
 
     def read(self, path: Path) -> Iterator[Row]:
         text = self.text(path)
@@ -36,6 +45,18 @@ class JsonLines(Reader, name="jsonl"):
             yield line, row
         if in_array:
             raise InputError(f"{path}:{line}: the JSON array never closes, so the file may be cut short. Add the ']'.")
+
+
+class JsonLinesWriter(Writer, suffixes=[".jsonl"]):
+    def write(self, results: Results, file: IO[bytes]) -> None:
+        file.writelines(utf8(to_json(record) + "\n") for record in results.records)
+
+
+class JsonArrayWriter(Writer, suffixes=[".json"]):
+    def write(self, results: Results, file: IO[bytes]) -> None:
+        file.write(b"[\n")
+        file.writelines(utf8(",\n" * (index > 0) + to_json(record)) for index, record in enumerate(results.records))
+        file.write(b"\n]\n")
 
 
 def _skip(text: str, position: int) -> int:

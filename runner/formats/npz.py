@@ -3,6 +3,7 @@
 import math
 import zipfile
 import zlib
+from collections.abc import Container
 from pathlib import Path
 from tokenize import TokenError
 
@@ -10,7 +11,7 @@ from numpy.lib import format as npy
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from runner.base.files import check_unpacked, open_binary
+from runner.base.files import check_unpacked, open_binary, starts_with
 from runner.formats.base import Content, Reader
 from runner.formats.columns import fold, is_pattern
 
@@ -19,6 +20,11 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, Runtim
 
 class Npz(Reader, name="npz"):
     suffixes = (".npz",)
+    stand_ins = ("csv", "jsonl", "trees")
+    yields_to_suffix = True
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        return starts_with(path, b"PK\x03\x04")
 
     def read(self, path: Path) -> Content:
         with open_binary(path) as file:

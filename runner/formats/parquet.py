@@ -1,18 +1,27 @@
 """Parquet tables. A row's number stands in for its line."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from ops.base.errors import InputError
-from runner.base.files import check_unpacked, open_binary
-from runner.formats.base import Reader, Row
+from runner.base.files import check_unpacked, open_binary, starts_with
+from runner.formats.base import Reader, Row, Writer, utf8
 from runner.formats.columns import fold, is_pattern
+from runner.formats.results import Results, to_cell
 
 _PANDAS_INDEX = "__index_level_"
+_GROUP_CELLS = 500_000
 
 
 class Parquet(Reader, name="parquet"):
     suffixes = (".parquet", ".pq")
+    stand_ins = ("csv", "jsonl", "trees")
+    yields_to_suffix = True
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        return starts_with(path, b"PAR1")
 
     def read(self, path: Path) -> Iterator[Row]:
         import pyarrow
@@ -22,6 +31,7 @@ class Parquet(Reader, name="parquet"):
             try:
                 table = pyarrow.parquet.ParquetFile(file)
                 names = [name for name in table.schema_arrow.names if not name.startswith(_PANDAS_INDEX)]
+                self.dialect.columns = names
                 wanted = set(map(fold, self.columns))
                 if not any(map(is_pattern, self.columns)) and wanted <= set(map(fold, names)):
                     names = [name for name in names if fold(name) in wanted]
@@ -39,3 +49,20 @@ class Parquet(Reader, name="parquet"):
             except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
                 reason = str(error).partition("\n")[0]
                 raise InputError(f"{path}: this is not a Parquet file, or it is damaged ({reason}).") from None
+
+
+class ParquetWriter(Writer, suffixes=[".parquet", ".pq"]):
+    def write(self, results: Results, file: IO[bytes]) -> None:
+        import pyarrow
+        import pyarrow.parquet
+
+        types = {bool: pyarrow.bool_(), int: pyarrow.int64(), float: pyarrow.float64(), str: pyarrow.string()}
+        schema = pyarrow.schema([(utf8(name), types[kind]) for name, kind in results.columns.items()])
+        rows = results.rows()
+        with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+            while batch := list(islice(rows, 1 + _GROUP_CELLS // len(schema))):
+                columns = []
+                for name, kind in results.columns.items():
+                    cells = [row.get(name) for row in batch]
+                    columns.append([cell if kind is not str or cell is None else utf8(to_cell(cell)) for cell in cells])
+                writer.write_table(pyarrow.table(columns, schema=schema))

@@ -3,14 +3,40 @@
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import IO, Any
 
 from runner.base.text import lines
-from runner.formats.base import Content, Reader, Row
+from runner.formats.base import Content, Reader, Row, Writer, utf8
+from runner.formats.results import Results, one_line
 
 
 class PlainText(Reader, name="text"):
+    is_one_text = True
+
     def read(self, path: Path) -> Content:
         return text_rows(self.text(path), self.config.unit)
+
+
+class TextLines(Reader, name="lines"):
+    """One example a line. To predict on, the line is raw text for whatever the model reads."""
+
+    def read(self, path: Path) -> Iterator[Row]:
+        return ((number, {"text": line}) for number, line in self.numbered(self.text(path)))
+
+    @staticmethod
+    def numbered(text: str) -> Iterator[tuple[int, str]]:
+        return ((number, line) for number, line in enumerate(lines(text), 1) if line.strip())
+
+
+class PlainWriter(Writer, suffixes=[".txt", ".conll", ".trees"]):
+    """Tokens as CoNLL columns; otherwise a line for each example, with its label or its labelled tree."""
+
+    def write(self, results: Results, file: IO[bytes]) -> None:
+        for record in results.records:
+            rows: list[Any] = [[record[key] for key in results.summary_keys if key in record]]
+            if results.token_keys:
+                rows = [*zip(*(record[key] for key in results.token_keys), strict=True), ()]
+            file.write(utf8("".join("\t".join(map(one_line, row)) + "\n" for row in rows)))
 
 
 def text_rows(text: str, unit: str) -> Iterator[Row]:

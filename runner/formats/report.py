@@ -1,6 +1,9 @@
 """What the user should know about how a file was read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+from ops.base.errors import InputError
 
 
 @dataclass
@@ -8,17 +11,27 @@ class Report:
     source: str
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, list[int]] = field(default_factory=dict)  # by reason, the lines
+    remarks: dict[str, list[int]] = field(default_factory=dict)  # the same, for rows that are kept
 
     def skip(self, line: int, reason: str) -> None:
         self.skipped.setdefault(reason, []).append(line)
 
+    def remark(self, line: int, remark: str) -> None:
+        self.remarks.setdefault(remark, []).append(line)
+
+    def no_examples(self) -> InputError:
+        return InputError(" ".join([f"{self.source}: it holds no examples.", *self.summary()]))
+
     def summary(self) -> list[str]:
-        skips = []
-        for reason, lines in self.skipped.items():
-            plural = "s" if len(lines) > 1 else ""
-            where = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
-            skips.append(f"{self.source}: skipped {len(lines):,} row{plural} (line{plural} {where}): {reason}.")
-        return self.notes + skips
+        skips = [f"{self.source}: skipped {rows_at(lines)}: {reason}." for reason, lines in self.skipped.items()]
+        remarks = [f"{self.source}: in {rows_at(lines)}, {remark}" for remark, lines in self.remarks.items()]
+        return list(dict.fromkeys(self.notes)) + skips + remarks
+
+
+def rows_at(lines: Sequence[int]) -> str:
+    plural = "s" if len(lines) > 1 else ""
+    where = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+    return f"{len(lines):,} row{plural} (line{plural} {where})"
 
 
 def quote(value: object) -> str:

@@ -102,15 +102,27 @@ def from_heads(heads: Sequence[str]) -> list[int]:
             f"this sentence has {len(roots)} roots (words {', '.join(roots[:10])}). "
             "Keep head 0 on one, and attach the others to it."
         )
-    # Walk up from each word until a visited one. Meeting the same walk again is a cycle.
+    if (cycle := _find_cycle(parents)) is not None:
+        raise InputError(
+            f"the heads of this sentence form a cycle through word {cycle + 1}. "
+            "Change a head so that every word leads to one root, whose head is 0."
+        )
+    return parents
+
+
+def is_tree(parents: Sequence[int]) -> bool:
+    """Whether every node leads to one root, whose parent is -1."""
+    in_range = all(-1 <= parent < len(parents) for parent in parents)
+    return in_range and list(parents).count(-1) == 1 and _find_cycle(parents) is None
+
+
+def _find_cycle(parents: Sequence[int]) -> int | None:
+    """Walks up from each node until a visited one. Meeting the same walk again is a cycle."""
     walk = [-1] * len(parents)
     for start in range(len(parents)):
-        word = start
-        while word >= 0 and walk[word] < 0:
-            walk[word], word = start, parents[word]
-        if word >= 0 and walk[word] == start:
-            raise InputError(
-                f"the heads of this sentence form a cycle through word {word + 1}. "
-                "Change a head so that every word leads to one root, whose head is 0."
-            )
-    return parents
+        node = start
+        while node >= 0 and walk[node] < 0:
+            walk[node], node = start, parents[node]
+        if node >= 0 and walk[node] == start:
+            return node
+    return None

@@ -12,7 +12,7 @@ from runner.base.options import parse
 from runner.graph.expand import Entry, Expansion, OpenCut
 from runner.graph.graph import BlockUse, Graph, WeightSource
 from runner.graph.library import Library
-from runner.graph.options import Labels, OpMaker
+from runner.graph.options import Counts, Labels, OpMaker
 from runner.graph.sharing import with_weights
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys, check_size, given
 
@@ -20,7 +20,13 @@ from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys
 MODEL_KEYS = ("nodes", "blocks", "cells", "outputs", "expanded", "requires")
 
 
-def assemble(model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels, open_cut: OpenCut) -> Graph:
+def assemble(
+    model: Mapping[str, Any],
+    fields: Mapping[str, Shape],
+    labels: Labels,
+    open_cut: OpenCut,
+    counts: Counts | None = None,
+) -> Graph:
     check_size(model, MAX_MODEL_SIZE, "model")
     parts = Written(model, "model", Scope()).entries("model")
     check_keys(parts, MODEL_KEYS, "the model")
@@ -35,7 +41,9 @@ def assemble(model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labe
     requires = {op: plugin.name("a plug-in") for op, plugin in section("requires").items()}
     with (library := Library()).citing():
         expansion = Expansion(parts["nodes"], section("blocks"), stored, open_cut, library)
-        maker = OpMaker(fields, labels, section("cells"), requires, [*expansion.nodes, *expansion.blocks], library)
+        maker = OpMaker(
+            fields, labels, counts or {}, section("cells"), requires, [*expansion.nodes, *expansion.blocks], library
+        )
         return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
 
 
@@ -61,6 +69,7 @@ class _Builder:
             for name in use.inputs():
                 self._resolve(name, f"node {path!r} reads")
         inputs = {path: self._inputs(entry) for path, entry in self.entries.items()}
+        self._targets = {names[-1] for path, names in inputs.items() if issubclass(self.kinds[path], Loss)}
         for path in self._order(inputs):
             self.nodes[path] = self._node(self.entries[path], inputs[path])
         # Entries are in an order where each owner comes before those that share it.
@@ -132,9 +141,9 @@ class _Builder:
     def _size_of(self, name: Written) -> int:
         path = self._resolve(name, "it takes the size of")
         shape = self.nodes[path].shape if path in self.nodes else self.fields.get(path)
-        if shape is None or shape.classes is not None:
+        if shape is None or (shape.classes is not None and path not in self._targets):
             raise name.error(f"{name.value}.size must name a value of numbers that comes before this node.")
-        return shape.width
+        return shape.classes or shape.width
 
     def _node(self, entry: Entry, inputs: tuple[str, ...]) -> Node:
         op = self.maker.make(entry, self._size_of)

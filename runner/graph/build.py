@@ -6,10 +6,12 @@ from typing import Any
 from ops.plan.structure import Shape
 from runner.graph.assemble import assemble
 from runner.graph.graph import Graph
-from runner.graph.options import Labels
+from runner.graph.options import Counts, Labels
 from runner.graph.reuse import Reuse
 
 
-def build_graph(model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels | None = None) -> Graph:
-    """`labels` are the fields' vocabularies, for options that name a class."""
-    return assemble(model, fields, labels or {}, Reuse().definition)
+def build_graph(
+    model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels | None = None, counts: Counts | None = None
+) -> Graph:
+    """`labels` are the fields' vocabularies, and `counts` how often training has each class."""
+    return assemble(model, fields, labels or {}, Reuse().definition, counts)

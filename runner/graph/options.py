@@ -10,6 +10,8 @@ from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
 from ops.layers import OPS
 from ops.layers.base import Op
+from ops.layers.cross_entropy import CrossEntropy
+from ops.layers.regression import BinaryCrossEntropy, MeanSquaredError
 from ops.plan.structure import Shape
 from runner.base.options import field_types, parse
 from runner.graph.expand import Entry
@@ -17,6 +19,7 @@ from runner.graph.library import Library
 from runner.graph.specs import NODE_KEYS, Written, about, given, option_names
 
 Labels = Mapping[str, Sequence[str]]
+Counts = Mapping[str, Sequence[int]]
 SIZE_OF = re.compile(r"(?:(?P<times>\d{1,9}(?:\.\d+)?) *\* *)?(?P<name>.+)\.size")
 
 
@@ -25,13 +28,14 @@ class OpMaker:
         self,
         fields: Mapping[str, Shape],
         labels: Labels,
+        counts: Counts,
         cells: Mapping[str, Written],
         requires: Mapping[str, str],
         paths: list[str],
         library: Library,
     ) -> None:
         self._fields, self._labels, self._requires, self._paths = fields, labels, requires, paths
-        self._library = library
+        self._counts, self._library = counts, library
         self._cells = {name: _read_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
 
     def kind(self, entry: Entry) -> type[Op]:
@@ -52,7 +56,9 @@ class OpMaker:
                 if option.init and option.name in entry.settings:
                     setting = entry.settings[option.name]
                     if option.metadata.get("by_class") and isinstance(setting.value, dict):
-                        setting = self._in_class_order(setting, given(entry.settings, "target"))
+                        setting = self._in_class_order(setting, _target(entry))
+                    elif option.metadata.get("by_class") and setting.value == "balanced":
+                        setting = self._balanced(setting, _target(entry))
                     options[option.name] = self._value(hints[option.name], setting, size_of)
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
@@ -72,6 +78,8 @@ class OpMaker:
             hint = suggest(entry.path, set(self._paths) - {entry.path}) if "input" not in entry.settings else ""
             raise InputError(f"there is no node {entry.path!r} with an `op` or a `block`.{hint}", entry.key)
         name = setting.name(f"the op of {entry.path!r}")
+        if name == "auto":
+            return self._loss_for(_target(entry), setting)
         if name in OPS:
             return OPS[name]
         if plugin := self._requires.get(name):
@@ -91,9 +99,24 @@ class OpMaker:
             value = self._classes(setting)
         return parse(hint, value, setting.key)
 
-    def _in_class_order(self, weights: Written, target: Written | None) -> Written:
+    def _loss_for(self, target: str, op: Written) -> type[Op]:
+        """A target of numbers that have labels is a flag for each label."""
+        if target not in self._fields:
+            raise op.error(
+                f"`op: auto` is the loss that suits a field, so it needs that `target`.{suggest(target, self._fields)}"
+            )
+        if self._fields[target].classes is not None:
+            return CrossEntropy
+        return BinaryCrossEntropy if target in self._labels else MeanSquaredError
+
+    def _balanced(self, weights: Written, field: str) -> Written:
+        """Every class weighs as much in all as any other."""
+        if not (counts := self._counts.get(field)):
+            raise weights.error(f"balanced needs the counts of the classes of {field!r}. Give a weight for each label.")
+        return dataclasses.replace(weights, value=[sum(counts) / len(counts) / count for count in counts])
+
+    def _in_class_order(self, weights: Written, field: str) -> Written:
         """A mapping from label to weight, as the list that the op takes. A label that is left out has 1."""
-        field = dataclasses.replace(target, value=target.name("the target")).outermost().value if target else ""
         if field not in self._labels:
             hint = suggest(field, self._labels)
             raise weights.error(f"to name labels in class_weights, `target` must be a field that has labels.{hint}")
@@ -123,6 +146,11 @@ class OpMaker:
                 raise setting.error(f"there is no cell {name!r} under `cells` or in conf/cell/.{hint}")
             self._cells[name] = _read_cell(name, written)
         return self._cells[name]
+
+
+def _target(entry: Entry) -> str:
+    target = given(entry.settings, "target")
+    return str(dataclasses.replace(target, value=target.name("the target")).outermost().value) if target else ""
 
 
 def _read_cell(name: str, cell: Written) -> Cell:

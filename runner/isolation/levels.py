@@ -8,6 +8,7 @@ import numpy as np
 
 from ops.base.errors import InputError, suggest
 from ops.plan.structure import EXAMPLE, Layout, Level
+from runner.formats.trees import children_of, is_tree
 from runner.isolation import rows
 
 MOST_ROWS = 1_000_000
@@ -78,15 +79,9 @@ def _trees(spec: LevelSpec, key: str, binary: bool) -> Layout:
     if not spec.parents:
         raise InputError(f"{key} needs `parents`: for each tree, each node's parent, or -1 for the root.", key)
     for number, tree in enumerate(spec.parents, 1):
-        children: dict[int, list[int]] = {}
-        for node, parent in enumerate(tree):
-            children.setdefault(parent, []).append(node)
-        reached = list(children.get(-1, []))
-        for node in reached:
-            reached.extend(children.get(node, []))
-        if tree.count(-1) != 1 or len(reached) != len(tree):
+        if not is_tree(tree):
             raise InputError(f"tree {number} needs one root, with the parent -1, that every node leads to.", key)
-        if binary and max(map(len, children.values())) > 2:
+        if binary and max(map(len, children_of(tree))) > 2:
             raise InputError(f"tree {number} has a node with over two children, but the cell is binary.", key)
     return rows.forest(spec.parents)
 

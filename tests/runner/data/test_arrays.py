@@ -53,7 +53,7 @@ def test_npz_with_channels_last_sequences_and_a_nan(tmp_path):
     np.testing.assert_array_equal(dataset.splits["train"].values["image"], image[[0, 2]].transpose(0, 3, 1, 2))
     assert decoded(dataset, "steps") == steps[[0, 2]].tolist()
     assert decoded(dataset, "label") == ["0", "2"]
-    assert "skipped 1 row (line 2)" in dataset.notes[0]
+    assert "skipped 1 row (line 2)" in dataset.notes[1]
 
 
 def test_npz_never_unpickles(tmp_path):

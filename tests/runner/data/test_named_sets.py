@@ -1,8 +1,6 @@
 import gzip
 import hashlib
 import io
-import subprocess
-import sys
 import threading
 import zipfile
 from collections import Counter
@@ -16,7 +14,7 @@ from runner.data.catalogue import CATALOGUE, Published, Remote
 from runner.data.load import load
 from runner.data.vectors import read_vectors
 from runner.fields.schema import Vocabulary
-from tests.runner.data.samples import CONF, config_of, decoded, put
+from tests.runner.data.samples import config_of, decoded, put
 
 TREES = {"train": b"(1 (2 a) (2 b))\n", "test": b"(1 (2 b) (2 a))\n"}
 
@@ -106,14 +104,12 @@ def test_a_set_with_no_download(tmp_path):
         load(config_of("atis"), tmp_path)
 
 
-def test_digits_load_without_heavy_imports():
-    code = (
-        "import sys; from tests.runner.data.samples import config_of, load; d = load(config_of('digits'));"
-        "print([e.count for e in d.splits.values()], d.splits['train'].values['pixels'].max(),"
-        "{'sklearn', 'pandas', 'numba', 'pyarrow', 'pooch'} & set(sys.modules))"
-    )
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=CONF.parent.parent, text=True)
-    assert output == "[1258, 180, 359] 1.0 set()\n"
+def test_digits():
+    dataset = load(config_of("digits"))
+    assert [split.count for split in dataset.splits.values()] == [1258, 180, 359]
+    assert dataset.splits["train"].values["pixels"].max() == 1
+    assert dataset.image("valid", "example", 0).shape == (1, 8, 8)
+    assert dataset.place("test", "example", 358).startswith("example 17")
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def test_fractions_are_stratified_seeded_and_leave_nothing_out(tmp_path):
     assert sorted(i for split in dataset.splits for i in ids(dataset, split)) == list(range(100))
     assert decoded(dataset, "text") == [["common", f"w{i}"] for i in ids(dataset, "train")]
     assert decoded(dataset, "text", "valid") == [["common", "<unk>"]] * 10
-    assert dataset.describe("valid", "example", 3) == f"common w{ids(dataset, 'valid')[3]}"
+    assert dataset.describe("valid", "example", 3) == "common w{0} | id={0}".format(ids(dataset, "valid")[3])
     assert dataset.splits["valid"].place(3).endswith(f":{ids(dataset, 'valid')[3] + 2}")
     again, other = (load_file(tmp_path / "a.csv", None, "table", ID, seed=seed, **options) for seed in (0, 1))
     assert ids(again, "valid") == ids(dataset, "valid") != ids(other, "valid")
@@ -52,7 +52,7 @@ def test_no_validation_on_request_or_for_a_handful(tmp_path):
     assert list(load_file(tmp_path / "a.csv", ROWS, "table", valid_fraction=0).splits) == ["train"]
     dataset = load_file(tmp_path / "a.csv", "text,label\na,b\n", "table", valid_fraction=None)
     assert list(dataset.splits) == ["train"]
-    assert "too few examples" in dataset.notes[0]
+    assert "too few examples" in dataset.notes[1]
 
 
 def test_vocabulary_options_and_unseen_labels(tmp_path):

@@ -112,6 +112,7 @@ def test_every_skipped_row_is_counted(tmp_path):
     dataset = load_file(tmp_path / "a.csv", content, "table", PRICED)
     assert dataset.splits["train"].count == 1
     assert [note.split("a.csv: ")[1] for note in dataset.notes] == [
+        "read as csv, 3 columns, comma-separated, cells may be quoted.",
         "skipped 1 row (line 1): above the header.",
         "skipped 2 rows (lines 4, 7): no value for 'text'.",
         "skipped 1 row (line 5): no value for 'label'.",
@@ -187,4 +188,4 @@ def test_the_row_index_that_pandas_writes_is_not_a_feature(tmp_path):
 
 def test_labels_that_look_like_typing_errors_are_pointed_out(tmp_path):
     dataset = load_file(tmp_path / "a.csv", "text,label\na,bad\nb,bad.\n", "table")
-    assert "'bad.' and 'bad' are two classes" in dataset.notes[0]
+    assert "'bad.' and 'bad' are two classes" in dataset.notes[1]

@@ -10,7 +10,8 @@ from runner.base.text import lines, read_text
 from runner.data.load import load
 from runner.fields import ids, raw
 from runner.fields.schema import Schema
-from runner.fields.tokens import split_prompt, tokenise
+from runner.fields.tokens import tokenise
+from runner.fields.types import characters
 from tests.runner.data.samples import config_of, decoded, load_file, put
 
 WESTERN = "Un café, s\u2019il vous plaît.\nGrüße für 5 €\n"
@@ -25,7 +26,12 @@ def test_every_way_of_saving_gives_the_same_text(tmp_path, encoding, newline, pa
 
 @pytest.mark.parametrize(
     ("sample", "encoding"),
-    [("Привет, мир", "cp1251"), ("今天天气很好", "gbk"), ("良い映画です", "shift_jis"), ("był mały", "cp1250")],
+    [
+        ("Привет, мир", "cp1251"),
+        ("今天天气很好", "gbk"),
+        ("良い映画です", "shift_jis"),
+        ("Zażółć gęślą jaźń, żółw łąką", "cp1250"),
+    ],
 )
 def test_another_code_page_is_refused_until_it_is_named(tmp_path, sample, encoding):
     path = put(tmp_path / "a", f"first\n{sample}".encode(encoding))
@@ -95,6 +101,7 @@ def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, kind):
     whole = load_file(*arguments, valid_fraction=0.2)
     monkeypatch.setattr(raw, "PIECE", 37)
     monkeypatch.setattr(ids, "PIECE", 37)
+    monkeypatch.setattr(characters, "PIECE", 37)
     assert load_file(*arguments, valid_fraction=0.2).fingerprint == whole.fingerprint
 
 
@@ -104,7 +111,7 @@ def test_the_default_corpus_is_prose_and_repeats_no_paragraph_across_its_splits(
     assert len(train) > 200_000
     assert not set(train.split("\n\n")) & set(valid.split("\n\n"))
     assert not [layout for layout in ("  ", "\n ", "----", "====", "****", "::=") if layout in train + valid]
-    assert split_prompt("a b", dataset.schema.fields["chars"]) == (["a", " ", "b"], "")
+    assert dataset.schema.fields["chars"].split("a b") == ["a", " ", "b"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,17 @@
+# Predicts one column of your own table from the others: data.train=FILE data.label=COLUMN.
+model:
+  nodes:
+    numbers: {op: dense, input: features, size: 128}
+    embed:   {op: embedding, input: codes, size: numbers.size, init: {kind: normal, scale: 0.01}}
+    thin:    {op: dropout, input: embed, rate: 0.2}
+    classes: {op: pool, input: thin, mode: sum}
+    row:     {op: formula, input: [numbers, classes], formula: silu(x + y)}
+    drop:    {op: dropout, input: row, rate: 0.1}
+    hidden:  {op: dense, input: drop, size: 128, activation: silu}
+    scores:  {op: dense, input: hidden, size: label.size}
+    loss:    {op: auto, input: scores, target: label}
+data: tabular
+batching: {strategy: bucketed, size: 64, noise: 1}
+optimizer: {name: adamw, lr: 2e-3, weight_decay: 0.1}
+schedule: {name: plateau, patience: 3, factor: 0.4}
+trainer: {epochs: 100, patience: 10}

@@ -1,0 +1,55 @@
+"""What all the fields of one file share while it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from runner.fields.config import ColumnOptions, FieldConfig
+from runner.formats import open_reader
+from runner.formats.base import Content, Reader
+from runner.formats.dates import Dates
+from runner.formats.numerals import Numerals
+from runner.formats.options import Dialect
+from runner.formats.report import Report
+
+
+@dataclass
+class Intake:
+    config: ColumnOptions
+    report: Report
+    trained: Dialect = field(default_factory=Dialect)  # of the training file, if this is another
+    specs: Mapping[str, FieldConfig] = field(default_factory=dict)  # the fields to read
+    declared: Mapping[str, FieldConfig] = field(default_factory=dict)  # all of them, read or not
+    fitted: Mapping[str, Any] = field(default_factory=dict)  # the fields of the schema, once there is one
+    predicting: bool = False
+
+    def __post_init__(self) -> None:
+        self.numerals = Numerals(self.config.decimal, trained=self.trained.decimal)
+        self.dates = Dates(self.config.date_order, self.trained.date_order)
+        self.labelled: dict[str, bool] = {}
+        self.reader: Reader | None = None
+
+    def open(self, origin: Path | Content, columns: list[str], form: str | None = None) -> Content:
+        """The content of a file, in the format that is named or else in its own."""
+        if not isinstance(origin, Path):
+            return origin
+        self.reader = self.reader_for(origin, columns, form)
+        content = self.reader.read(origin)
+        self.numerals.point_is_usual = self.reader.point_is_usual
+        delimiters = {self.trained.delimiter, self.reader.dialect.delimiter} - {None}
+        if len(delimiters) > 1:  # saved by another program, perhaps for another country
+            self.numerals.point_is_usual &= self.trained.decimal != "comma"
+            self.numerals.trained = None
+        return content
+
+    def reader_for(self, path: Path, columns: list[str], form: str | None = None) -> Reader:
+        config = self.config if form is None else replace(self.config, format=form)
+        return open_reader(path, config, columns, self.report, self.trained)
+
+    def dialect(self) -> Dialect:
+        """How the file was read, once it has been."""
+        found = self.reader.dialect if self.reader else Dialect()
+        return replace(found, decimal=self.numerals.mark, date_order=self.dates.order, labelled=self.labelled or None)

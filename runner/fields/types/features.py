@@ -1,0 +1,143 @@
+"""Many columns of a table, of any types, as one vector for each row."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
+from ops.plan.structure import Shape
+from runner.fields.base import FIELD_TYPES, Collector, Field, Fitting
+from runner.fields.column_survey import column_table, detect_type, giveaways, mostly
+from runner.fields.columns import COLUMN_TYPES, Column
+from runner.fields.examples import Examples
+from runner.fields.intake import Intake
+from runner.fields.keys import in_column
+from runner.fields.raw import Raw, RawColumn
+from runner.formats.columns import given_for, listing
+from runner.formats.dates import is_gap
+from runner.formats.numerals import is_numeral
+from runner.formats.stacks import ColumnStacks, distinct
+
+MOST_ONE_HOT = 200  # entries of one column, where no `codes` field takes them
+MOST_CODES = 20_000
+
+
+@dataclass(frozen=True)
+class Features(Field, name="features"):
+    encoders: list[dict[str, Any]] = field(default_factory=list)  # for each of `columns`, a `Column` and its type
+    one_hot: bool = True
+
+    offers = ("table",)
+    takes_columns = takes_types = spans_series = True
+
+    @cached_property
+    def parts(self) -> list[Column]:
+        return [COLUMN_TYPES[each["type"]](**each["fitted"]) for each in self.encoders]
+
+    @classmethod
+    def collector(cls, name: str, intake: Intake) -> Collector:
+        return _Columns(name, intake)
+
+    @classmethod
+    def fit(cls, name: str, fitting: Fitting) -> Self:
+        train, table = fitting.train, fitting.train.tables[name]
+        values = train.values[name]
+        one_hot = not any(spec.of == name and FIELD_TYPES[spec.type].made_from_of for spec in fitting.specs.values())
+        fitting.notes.append(column_table(table, values))
+        used = {at: column for at, column in enumerate(table) if COLUMN_TYPES[column.type].is_input}
+        if not used:
+            raise InputError(f"{train.source}: no column is left to learn from. See data.types and data.ignore.")
+        most = MOST_ONE_HOT if one_hot else MOST_CODES
+        parts = [COLUMN_TYPES[each.type].fit(values[:, at], each.entries, most) for at, each in used.items()]
+        if train.field_levels.get("label") == train.field_levels[name]:
+            fitting.notes.extend(giveaways(used, values, train.values["label"]))
+        width = sum(part.width(one_hot) for part in parts)
+        return cls(
+            Shape(fitting.level(name), (max(1, width),)),
+            columns=[each.name for each in used.values()],
+            encoders=[{"type": part.type, "fitted": asdict(part)} for part in parts],
+            one_hot=one_hot,
+        )
+
+    def inputs(self, name: str, raw: Raw) -> list[tuple[Column, Array, list[str]]]:
+        """Each fitted column, with its values and entries in a split."""
+        used = [(at, each) for at, each in enumerate(raw.tables[name]) if COLUMN_TYPES[each.type].is_input]
+        return [
+            (part, raw.values[name][:, at], each.entries) for part, (at, each) in zip(self.parts, used, strict=True)
+        ]
+
+    def encode(self, name: str, raw: Raw, examples: Examples, fields: Mapping[str, Field], notes: list[str]) -> None:
+        examples.values[name] = vectors = np.zeros((len(raw.values[name]), self.shape.width), np.float32)
+        start = 0
+        for part, values, entries in self.inputs(name, raw):
+            part.fill_in(vectors[:, start : start + part.width(self.one_hot)], values, entries, self.one_hot)
+            start += part.width(self.one_hot)
+
+    def from_text(self, name: str, text: str, intake: Intake, levels_read: Collection[str]) -> Any:
+        raise InputError(
+            f"{intake.report.source}: the model reads a table with the columns {listing(self.columns or ())}. "
+            "Give it a file with those in its header."
+        )
+
+    def show(self, name: str, raw: Raw, rows: slice) -> str:
+        inputs = list(zip(self.columns or (), self.inputs(name, raw), strict=True))
+        return "\n".join(
+            ", ".join(f"{column}={part.show(values[row], entries)}" for column, (part, values, entries) in inputs)
+            for row in range(rows.start, rows.stop)
+        )
+
+
+class _Columns(Collector):
+    def __init__(self, name: str, intake: Intake) -> None:
+        super().__init__(name, intake)
+        self.stacks = ColumnStacks()
+
+    def prepare(self, sample: Sequence[Sequence[Any]]) -> None:
+        """One column may show the decimal mark or the order of dates that another leaves open."""
+        for cells in zip(*sample, strict=True):
+            self.intake.dates.observe(cells)
+            if mostly(is_numeral, [cell for cell in cells if not is_gap(cell)]):
+                self.intake.numerals.observe(cells)
+
+    def parse(self, cells: Sequence[Any]) -> Sequence[Any]:
+        return cells
+
+    def add(self, value: Sequence[Any]) -> None:
+        self.stacks.add(value)
+
+    def finish(self, raw: Raw) -> None:
+        intake, names = self.intake, raw.columns[self.name]
+        fitted: Features | None = intake.fitted.get(self.name)
+        raw.values[self.name] = table = np.zeros((raw.count, len(names)), order="F")
+        raw.tables[self.name] = []
+        for at, name in enumerate(names):
+            ids, cells = distinct(self.stacks.cells(at))
+            kind = self._type(name, cells, np.bincount(ids), fitted.parts[at] if fitted else None)
+            intake.numerals.remarks = {}
+            with in_column(name, ids):
+                values, entries = kind.read(cells, intake)
+            table[:, at] = values[ids]
+            remarks = intake.numerals.take_remarks()
+            raw.tables[self.name].append(RawColumn(name, kind.type, entries, remarks))
+            odd = [index for index in np.flatnonzero(np.isnan(values)).tolist() if not is_gap(cells[index])]
+            if odd and raw.lines is not None:
+                shown = listing([str(cells[index]) for index in odd[:4]])
+                remark = f"{name!r} holds what is no {kind.type}, such as {shown}. That counts as a gap."
+                intake.report.remarks[remark] = raw.lines[np.isin(ids, odd)].tolist()
+        if intake.config.ignore and not fitted:
+            intake.report.notes.append(f"Left out by data.ignore: {listing(intake.config.ignore)}.")
+
+    def _type(self, name: str, cells: list[Any], counts: Array, fitted: Column | None) -> type[Column]:
+        given = given_for(name, self.intake.config.types)
+        if given is not None and given not in COLUMN_TYPES:
+            raise InputError(f"a column can't be of type {given!r}.{suggest(given, COLUMN_TYPES)}", "data.types")
+        if fitted is not None and given not in (None, fitted.type):
+            raise InputError(f"{name!r} was trained as a {fitted.type}, which can't change.", "data.types")
+        if fitted is not None:
+            return type(fitted)
+        is_time = given_for(name, {self.intake.config.time or "": "time"}) is not None
+        return COLUMN_TYPES[given] if given else detect_type(name, cells, counts, is_time)
