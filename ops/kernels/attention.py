@@ -2,6 +2,8 @@
 
 Scores are held transposed, a key to a row and a query to a lane. The softmax then needs no sum across lanes, and keys
 and values are read where they lie. Dimensions: Q queries and K keys of a tile, D a head's width.
+`q`, `k`, `v`, `out` and their gradients are [rows, heads * STRIDE], and the rings are those of `ops.plan.history`.
+`tiles` and `rows` are scratch: for each thread, `tile_rows` rows of Q, and 2 Q rows of STRIDE.
 """
 
 from typing import NamedTuple

@@ -2,6 +2,7 @@
 
 Part 0 of such a call writes to the result, and each other part to its own block of `partials`. `add_partials` follows.
 Its span is the start of `pending`, which holds 0, the rows in a block, and the number of blocks.
+`out` is [rows, N], `partials` [blocks * rows, N], and `source` [terms, N] with an `index` for each term.
 """
 
 from ops.base.arrays import Array

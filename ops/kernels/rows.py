@@ -1,4 +1,7 @@
-"""Kernels that move, sum and normalise whole rows."""
+"""Kernels that move, sum and normalise whole rows.
+
+Matrices are [rows, N], of one width N. `index` has an entry for each row of the span, and `sums` is [threads, N].
+"""
 
 import math
 

@@ -109,6 +109,10 @@ def _viterbi(scores: Array, transitions: Array, start: Array, end: Array) -> lis
 # The kernels multiply probabilities, rescaled at each step, so that no step needs an exponential for each pair.
 
 
+# R rows, S runs, C classes. `x`, `emissions`, `prefixes` and `d_x` are [R, C], `target` [R], `out` [S, 1], `totals`
+# [S], `moves` [C, C], `start` and `end` [1, C]. Their gradients have a copy for each thread, and `suffix` two rows.
+
+
 def exponentiate_transitions(work: Work, moves: Array, transitions: Array) -> None:
     """moves[i, j], up to a factor that both sums over paths share."""
     peak = -INFINITY

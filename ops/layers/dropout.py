@@ -44,6 +44,9 @@ class Dropout(Op, name="dropout"):
         return out
 
 
+# `x` and `out` are [R, N]. `random` holds the seed and the step, and `node` stands for the path.
+
+
 def drop(work: Work, out: Array, x: Array, random: Array, node: int, rate: float, add: int) -> None:
     key, scale = mix(mix(mix(node, random[0]), random[1]), node), 1 / (1 - rate)
     for row in share(work):

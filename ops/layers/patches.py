@@ -32,6 +32,9 @@ def build_patches(plan: NodePlan, x: Value, rows: Rows, origins: Array, group: i
     return patches
 
 
+# `x` and `d_x` are [input rows, N], `patches` and `d_patches` [output rows, taps * N], and `origins` [rows, taps].
+
+
 def gather_patches(work: Work, patches: Array, x: Array, origins: Array, group: int, spread: int) -> None:
     width = x.shape[1]
     for row in share(work):

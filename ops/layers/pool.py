@@ -111,6 +111,10 @@ class Pool(Op, name="pool"):
         return out
 
 
+# `x` and `d_x` are [R, N], `shares` [R, 1] and `parents` [R]. `out`, `d_out` and `chosen` are [S, N], `query` [1, N]
+# and `d_query` [threads, N]. `starts` and `lengths` are [S], one for each run.
+
+
 def pick(
     work: Work, out: Array, chosen: Array, x: Array, starts: Array, lengths: Array, parents: Array, mode: int
 ) -> None:

@@ -51,6 +51,10 @@ class Pool2d(Op, name="pool2d"):
         return out
 
 
+# `x` and `d_x` are [images * pixels, channels], `out` and `d_out` [images * windows, channels], and `origins`
+# [windows, taps].
+
+
 def pool_windows(work: Work, out: Array, x: Array, origins: Array, pixels: int, greatest: int) -> None:
     windows, taps = origins.shape
     for image in share(work):

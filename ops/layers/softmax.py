@@ -34,6 +34,9 @@ class Softmax(Op, name="softmax"):
         return out
 
 
+# Every matrix is [R, N].
+
+
 @inline
 def exponentiate(out: Array, x: Array, row: int) -> tuple[float, float]:
     """out = exp(x - peak); gives the peak and the sum."""

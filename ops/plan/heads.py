@@ -39,6 +39,9 @@ def build_heads(plan: NodePlan, x: Value, heads: int, stride: int, width: int, w
     return out
 
 
+# `waves` is [R, width], `places` [R] and `rates` [width / 2]. `x` and `out` are [R, heads * their own stride].
+
+
 def fill_waves(work: Work, waves: Array, places: Array, rates: Array) -> None:
     for row in share(work):
         for pair in range(len(rates)):

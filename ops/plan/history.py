@@ -56,6 +56,10 @@ class History:
             self.plan.call(append_rows, level.runs, ring, x.data, self.seen, *runs, self.depth, cost=x.width)
 
 
+# `seen`, `lanes`, `starts`, `lengths` and the carries are [runs], `known` [lanes], `places` [R], `x` [R, N] and a
+# ring [lanes * depth, N].
+
+
 def count_seen(work: Work, seen: Array, known: Array, carry_in: Array, carry_out: Array, lengths: Array) -> None:
     for run in range(work.stop):
         seen[run] = known[carry_in[run]] if carry_in[run] >= 0 else 0

@@ -102,6 +102,10 @@ class LevelBuffers:
         raise InputError(f"the batch's level {self.level.name!r} {problem}.")
 
 
+# `starts`, `lengths` and `leaf_lengths` are [runs]; `padding`, `parents`, `steps` and `children` are [rows]. `runs`,
+# `rows` and the other spans are (0, count), and `problem` is [1].
+
+
 def check_runs(
     work: Work, runs: Array, starts: Array, lengths: Array, problem: Array, rows: Array,
     padding: Array, padding_span: Array, padding_above: Array, padding_above_span: Array, top: int,

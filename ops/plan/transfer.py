@@ -84,6 +84,9 @@ def clear_last_vector(matrix: Array, row: int) -> None:
     store(matrix, row, (matrix.shape[1] - 1) // LANES * LANES, splat(0.0))
 
 
+# `planes` is [images, channels * pixels], and `pixels` [images * pixels, channels].
+
+
 def planes_to_pixels(work: Work, pixels: Array, add: int, planes: Array) -> None:
     count = planes.shape[1] // pixels.shape[1]
     for image in share(work):

@@ -23,6 +23,9 @@ def _measure(parents: Array) -> Array:
     return results
 
 
+# Every array is [rows]. `waiting`, `size` and `order` are scratch, and start as zeros.
+
+
 def measure_forest(
     work: Work, parents: Array, height: Array, place: Array, waiting: Array, size: Array, order: Array
 ) -> None:
