@@ -1,0 +1,50 @@
+import base64
+import re
+import subprocess
+
+from runner.store.results import Result
+from runner.sweeps.ranking import Outcome, Ranking, score
+from runner.sweeps.report import report_page
+from runner.tracking import store
+
+
+def outcome(folder, lr, seed, valid, test, chosen_on="valid"):
+    metrics = {"valid/accuracy": valid, "test/accuracy": test}
+    name = f"{chosen_on}/accuracy"
+    result = Result(metrics=metrics, objective=metrics[name], objective_name=name, maximise=True)
+    return Outcome(f"lr={lr} seed={seed}", f"lr={lr}", folder, result, {"lr": lr, "seed": seed})
+
+
+def test_the_winner_is_chosen_on_validation_alone(tmp_path):
+    scores = [("1", "1", 0.5, 0.99), ("1", "2", 0.7, 0.97), ("<b>", "1", 0.8, 0.1), ("<b>", "2", 0.9, 0.3)]
+    outcomes = [outcome(tmp_path, *each) for each in scores]
+    page = report_page("s", outcomes, Ranking(outcomes, "accuracy")).decode().replace("\xa0", " ")
+    assert "The winner is lr=&lt;b&gt;, chosen on valid/accuracy alone" in page and "<b>" not in page
+    assert "<td>0.85 ± 0.071</td><td>0.2 ± 0.14</td>" in page
+
+
+def test_test_scores_choose_nothing(tmp_path):
+    outcomes = [outcome(tmp_path, lr, "1", 0.5, test, "test") for lr, test in (("1", 0.1), ("2", 0.9))]
+    ranking = Ranking(outcomes, "accuracy")
+    assert (ranking.metric, ranking.chooses, [row.mean for row in ranking.rows]) == ("test/accuracy", False, [0.1, 0.9])
+    assert score(outcomes[1].result, "accuracy") is None
+    assert b"There is no winner" in report_page("s", outcomes, ranking)
+
+
+def test_a_sweep_has_curves_and_effects_in_its_report_without_tracking(run):
+    sweep = run("-m", "+experiment=table", "trainer.max_steps=3", "optimizer.lr=0.01,0.1")
+    page = (sweep.folder / "report.html").read_text()
+    curves, effects = (base64.b64decode(data).decode() for data in re.findall(r'base64,([^"]+)', page))
+    assert all(f">{text}<" in curves for text in ("train/loss", "valid/loss", "optimizer.lr=0.1"))
+    assert ">optimizer.lr<" in effects
+
+
+def test_one_helper_serves_a_whole_sweep(run, tmp_path, monkeypatch):
+    store.import_mlflow()
+    started, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **how: started.append(command) or popen(command, **how))
+    sweep = run("-m", "+experiment=text", "trainer.max_steps=1", "seed=1,2", "tracking.enabled=true")
+    assert sum("runner.tracking.helper" in command[-1] for command in started) == 1
+    client = store.open_client(f"sqlite:///{tmp_path}/mlflow.db")
+    assert [each.info.status for each in client.search_runs(["1"])] == ["FINISHED"] * 3
+    assert "report.html" in [file.path for file in client.list_artifacts(sweep.result["run_id"])]
