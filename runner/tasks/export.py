@@ -11,12 +11,15 @@ from pathlib import Path
 from ops.base.errors import InputError
 from runner.base.console import say
 from runner.base.paths import shown
+from runner.base.secrets import without_credentials
 from runner.config.task import Task
 from runner.export.mlflow_model import SCRIPT, export_model
 from runner.jobs.job import Job
 from runner.jobs.models import required_checkpoint, trained_model
 from runner.jobs.tracked import origin_of, tracked
 from runner.store.results import Result
+from runner.tracking.journal import training_start
+from runner.tracking.store import is_server
 
 
 def run(job: Job, result: Result) -> None:
@@ -35,6 +38,10 @@ def run(job: Job, result: Result) -> None:
         tracker.model(target, "model", checkpoint.step)
     if tracker.model_id:
         say(f"Logged it to the run {tracker.run_id}, ready to register: models:/{tracker.model_id}")
+    # A checkpoint never chooses the server, as it may be someone else's.
+    home = (training_start(folder) or {}).get("uri", "")
+    if is_server(home) and home.rstrip("/") != without_credentials(config.tracking.address).rstrip("/"):
+        say(f"It was trained in a run at {home}. To log it there, add tracking.uri={home}")
     serve = ["mlflow", "models", "serve", "--model-uri", shown(target), "--env-manager", "local", "--port", "5001"]
     say(f"Wrote an MLflow model to {shown(target)}. Serve it, and ask it, with:\n  {shlex.join(serve)}")
     say(

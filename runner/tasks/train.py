@@ -4,10 +4,12 @@ checkpoint=RUN      start a new run from these weights
 resume=RUN          continue a run; with -m, a sweep
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ops.base.errors import InputError
 from runner.base.console import say
@@ -20,6 +22,9 @@ from runner.store.folder import RunFolder, claim
 from runner.store.last import last_unless_refused
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
+
+if TYPE_CHECKING:
+    from runner.jobs.session import Session
 
 
 def run(job: Job, result: Result) -> None:
@@ -35,21 +40,10 @@ def run(job: Job, result: Result) -> None:
         if not resumed:
             folder.describe(config.stored(), start)
         starting.enter_context(last_unless_refused(job.folder))
-        saved = _latest_save(resumed, folder) if resumed else None
         result.status = "failed"
         try:
             with tracked(job, result) as tracker:
-                # Imported only now, so that a run killed in its first second can be resumed.
-                from runner.jobs.session import Session
-
-                session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None))
-                stored = session.trainer.stored
-                folder.describe(stored, start)
-                _begin(job, tracker, saved)
-                if resumed and _steps_differ(earlier.get("config") or (saved.config if saved else {}), stored):
-                    tracker.rewind(saved.step if saved else 0)
-                del saved
-                session.run()
+                _open_session(job, result, folder, tracker, earlier, start).run()
         except KeyboardInterrupt:
             result.status = "interrupted"
         finally:
@@ -57,13 +51,33 @@ def run(job: Job, result: Result) -> None:
                 starting.close()
 
 
-def _begin(job: Job, tracker: Tracker, saved: Checkpoint | None) -> None:
+def _open_session(
+    job: Job, result: Result, folder: RunFolder, tracker: Tracker, earlier: Mapping[str, Any], start: str | None
+) -> Session:
+    """MLflow hears of the run only when it has been accepted, or when a new one fails."""
+    # Imported only now, so that a run killed in its first second can be resumed.
+    from runner.jobs.session import Session
     from runner.jobs.summary import resume_command
 
     resumed = job.checkpoint_folder if job.config.resume else None
-    run_id = origin_of(job, saved)[1] if saved else None
-    continues = resumed if resumed and resumed.is_dir() else None
-    begin(job, tracker, job.config.name, run_id=run_id, continues=continues, resume=resume_command(job))
+    saved = _latest_save(resumed, folder) if resumed else None
+    identity = {
+        "run_id": origin_of(job, saved)[1] if saved else None,
+        "continues": resumed if resumed and resumed.is_dir() else None,
+        "resume": resume_command(job),
+    }
+    try:
+        session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None))
+    except BaseException as error:
+        if not (resumed or isinstance(error, InputError)):
+            begin(job, tracker, job.config.name, **identity)
+            tracker.provenance(job.command, None)
+        raise
+    folder.describe(session.trainer.stored, start)
+    begin(job, tracker, job.config.name, **identity)
+    if resumed and _steps_differ(earlier.get("config") or (saved.config if saved else {}), session.trainer.stored):
+        tracker.rewind(saved.step if saved else 0)
+    return session
 
 
 def _steps_differ(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:

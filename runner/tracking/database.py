@@ -48,7 +48,7 @@ def prepare(address: str, notify: Callable[[str], None]) -> None:
         return
     if not file.exists() or _revision(address) != _latest_revision():
         file.parent.mkdir(parents=True, exist_ok=True)
-        with locked(file.with_name(f".{file.name}.lock"), LOCK_SECONDS):
+        with locked(artifact_root(file) / f".{file.name}.lock", LOCK_SECONDS):
             if not file.exists() or (revision := _revision(address)) is None:
                 _create(file)
             elif revision != _latest_revision():

@@ -5,17 +5,17 @@ from runner.tracking.journal import Event
 from runner.tracking.record import KEY_TAG, SUCCESSOR_TAG, TABLES_TAG, RunRecord
 
 REWOUND_TAG = "mlflow.treadle.rewound"  # when it last happened, so that sending a journal again doesn't repeat it
+STEPPED = "train/lr"  # only a step that ran has it: version 1 put its final figures one step further on
 
 
 def rewind(record: RunRecord, address: str, event: Event) -> RunRecord:
     """The run to go on with. Its curves end at the event's step."""
     if int(record.read().data.tags.get(REWOUND_TAG, 0)) >= event["time"]:
         return record
-    if max(record.last_steps().values(), default=0) > event["step"]:
-        if store.is_server(address):
-            record = _successor(record, event["step"])
-        else:
-            database.erase_points(address, record.run_id, event["step"])
+    if not store.is_server(address):
+        database.erase_points(address, record.run_id, event["step"])
+    elif record.last_steps().get(STEPPED, 0) > event["step"]:
+        record = _successor(record, event["step"])
     record.set_tags({REWOUND_TAG: str(event["time"])})
     return record
 

@@ -95,6 +95,15 @@ def test_every_failure_has_its_cause(track, monkeypatch, error, cause):
     assert run.data.tags[NOTE].startswith(f"**Failed:** {description.plain(cause)}")
 
 
+def test_a_failure_before_the_first_step_is_on_record(track, monkeypatch):
+    def full(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr("runner.training.loop.Trainer.prepare", full)
+    _, run = track(TABLE, status=1)
+    assert "out of memory" in run.data.tags["error"] and TABLE in run.data.tags["command"]
+
+
 def test_interrupts_leave_a_resume_command_and_one_save(track, client, monkeypatch):
     for step in (2, 4):
         at_step(monkeypatch, step, lambda curves: signal.raise_signal(signal.SIGTERM))
