@@ -23,7 +23,7 @@ def log_scores(
     data = replace(job.config.data, test=job.config.input or job.config.data.test)
     with tracked(job, result) as tracker:
         begin(job, tracker, f"evaluate {Path(job.config.input).name if job.config.input else job.config.name}")
-        tracker.params({"checkpoint": shown(checkpoint.path)} | job.swept)
+        tracker.params({"checkpoint": shown(checkpoint.path)}, typed=job.swept)
         tracker.provenance(job.command, dataset.fingerprint)
         log_dataset(tracker, data, dataset.fingerprint, "eval")
         tracker.source(*origin_of(job, checkpoint), checkpoint.step)
@@ -32,4 +32,4 @@ def log_scores(
             tracker.metrics({best_key(name): result.objective}, checkpoint.step)
             tracker.tags({MONITOR_TAG: monitor_tag(name, result.maximise)})
         for evaluation in evaluations:
-            artifacts.log_review(tracker, model, dataset, evaluation)
+            artifacts.log_review(tracker, model, dataset, evaluation, brief=bool(job.sweep))

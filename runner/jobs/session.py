@@ -72,7 +72,8 @@ class Session:
                 held_out = self.trainer.evaluator.batchers.get("valid")
                 shown = next(held_out.epoch(0), batch) if held_out else batch
                 del self.trainer  # and its memory
-                artifacts.log_insides(self.tracker, self.model, shown)
+                if not self.job.sweep:
+                    artifacts.log_insides(self.tracker, self.model, shown)
                 artifacts.log_isolation_configs(self.tracker, self.model, batch, self.folder.path)
 
     def _log_setup(self) -> None:
@@ -81,13 +82,12 @@ class Session:
             return
         # A cell's equations would swamp any comparison of runs. They are in config.yaml and the picture.
         model = {key: part for key, part in stored["model"].items() if key != "cells"}
-        tracker.params(stored | {"model": model})
-        tracker.params(job.swept)
+        tracker.params(stored | {"model": model}, typed=job.swept)
         if not (job.run_name or job.config.resume):
             tracker.name_by_differences(job.config.name, job.command[1:])
         tracker.provenance(job.command, self.dataset.fingerprint)
-        log_dataset(tracker, job.config.data, self.dataset.fingerprint, "train")
         self._tag_monitor()
+        log_dataset(tracker, job.config.data, self.dataset.fingerprint, "train")
         tracker.text("config.yaml", to_yaml(stored))
         if self._picture:
             tracker.bytes("graph.svg", self._picture)
@@ -141,14 +141,15 @@ class Session:
         result.objective_name = f"valid/{self.trainer.monitor}"
         result.objective = result.metrics.get(result.objective_name or "")
         result.maximise = metric_named(self.trainer.monitor).higher_is_better
-        self._tag_monitor()  # another may have stood in for it
+        if self.trainer.monitor != self.config.trainer.monitor:  # another stood in for it
+            self._tag_monitor()
         # These describe the weights that are kept, so they stay off the curves of the same name.
         final = {key if key.startswith("test/") else f"final/{key}": value for key, value in result.metrics.items()}
         self.tracker.metrics(final | {"items_per_s": result.items_per_s}, result.steps)
         say(f"\nTrained for {result.steps:,} steps, at {result.items_per_s:,.0f} items/s.")
         summary.print_scores(result.metrics)
         if evaluations:
-            artifacts.log_review(self.tracker, self.model, self.dataset, evaluations[0])
+            artifacts.log_review(self.tracker, self.model, self.dataset, evaluations[0], brief=bool(self.job.sweep))
 
     def _introduce(self) -> None:
         config, trainer = self.config, self.trainer

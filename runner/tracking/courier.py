@@ -12,6 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from runner.tracking.database import sqlite_file
+
 IDLE_SECONDS = 20  # how long a helper waits for the next job of this process
 START_HELPER = (
     f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from runner.tracking.helper import main; main()"
@@ -28,15 +30,20 @@ class Courier:
         # The address may hold a password, and anyone on the machine can read a command line.
         environment = {**os.environ, "MLFLOW_TRACKING_URI": address, "OPENBLAS_NUM_THREADS": "1"}
         origin = (os.getpid(), os.getcwd(), frozenset(environment.items()))
-        if (idle := _idle.pop(origin, None)) and idle._process.poll() is None:
+        if idle := _idle.pop(origin, None):
             idle._dismissal.cancel()
-            return idle
+            # If the store has been replaced since, its connection would write to the old file.
+            if idle._process.poll() is None and idle._left_store == _identity(address):
+                idle.warm = True
+                return idle
+            idle._process.kill()
         for other in list(_idle.values()):
             other._dismiss_if_idle()
-        return cls(environment, origin)
+        return cls(address, environment, origin)
 
-    def __init__(self, environment: dict[str, str], origin: object) -> None:
-        self._origin = origin
+    def __init__(self, address: str, environment: dict[str, str], origin: object) -> None:
+        self.warm = False  # whether it has loaded MLflow for an earlier job
+        self._address, self._origin, self._left_store = address, origin, _identity(address)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", START_HELPER],
             bufsize=0,
@@ -65,7 +72,7 @@ class Courier:
                 return f"it took more than {seconds} s"
         if (code := self._process.poll()) is not None:
             return f"the process that sends to it ended with status {code}"
-        self._hear = None
+        self._hear, self._left_store = None, _identity(self._address)
         self._done.clear()
         self._dismissal = threading.Timer(IDLE_SECONDS, self._dismiss_if_idle)
         self._dismissal.daemon = True
@@ -95,3 +102,7 @@ class Courier:
                     self._hear(report)
         self._process.wait()
         self._done.set()
+
+
+def _identity(address: str) -> int | None:
+    return file.stat().st_ino if (file := sqlite_file(address)) and file.exists() else None

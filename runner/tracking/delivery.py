@@ -18,7 +18,7 @@ from runner.base.lock import locked
 from runner.tracking import database, journal, store, uploads
 from runner.tracking.journal import Event
 from runner.tracking.receipt import Receipt, receipt_path
-from runner.tracking.record import BEST, FOLDER_TAG, KEY_TAG, RunRecord, find_run
+from runner.tracking.record import BEST, FOLDER_TAG, KEY_TAG, STATUS_TAG, RunRecord, find_run
 from runner.tracking.rewind import rewind
 
 if TYPE_CHECKING:
@@ -91,11 +91,12 @@ class Delivery:
         record, receipt = self.record, self.receipt
         if kind == "metrics":
             return record.metrics(events, receipt.logged, receipt.model_id)
+        if kind == "tags":
+            return record.tags(events)
         handlers: dict[str, Callable[[Event], None]] = {
             "start": self._start,
             "rewind": self._rewind,
             "params": record.params,
-            "tags": record.tags,
             "command": record.command,
             "name": record.name,
             "dataset": record.dataset,
@@ -114,7 +115,8 @@ class Delivery:
             self._send_earlier((self.folder / event["continues"]).resolve())
         experiment = store.experiment_id(self.client, self.address, event["experiment"])
         found = find_run(self.client, event["run_id"], event["key"], experiment)
-        tags = {KEY_TAG: event["key"]} | ({"task": event["task"]} if event.get("task") else {})
+        tags = {KEY_TAG: event["key"], FOLDER_TAG: str(self.folder), STATUS_TAG: "running"}
+        tags |= {"task": event["task"]} if event.get("task") else {}
         run = found or self.client.create_run(experiment, event["time"], tags, event["name"])
         database.keep_artifacts_local(self.address, run.info.artifact_uri)
         receipt = self.receipt
@@ -125,7 +127,7 @@ class Delivery:
         receipt.guest = bool(event.get("guest")) and run.data.tags.get("task") != event["task"]
         receipt.logged = self.record.last_steps() if found else {}
         receipt.running = not receipt.guest
-        if receipt.running:
+        if found and receipt.running:
             self.record.set_tags({FOLDER_TAG: str(self.folder)})
             self.record.set_status("running", None)
 

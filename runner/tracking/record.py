@@ -58,7 +58,8 @@ class RunRecord:
     def set_tags(self, values: Mapping[str, str]) -> None:
         from mlflow.entities import RunTag
 
-        self.client.log_batch(self.run_id, tags=[RunTag(*pair) for pair in values.items()])
+        if values:
+            self.client.log_batch(self.run_id, tags=[RunTag(*pair) for pair in values.items()])
 
     def set_status(self, status: str, time: int | None, cause: str | None = None, resume: str | None = None) -> None:
         known = self.read().data.tags
@@ -101,8 +102,8 @@ class RunRecord:
         # A parameter can't change, but a resumed run may have more epochs.
         self.set_tags(_valid_pairs({f"resumed.{k}": v for k, v in values.items() if known.get(k, v) != v}))
 
-    def tags(self, event: Event) -> None:
-        values = _valid_pairs(event["values"])
+    def tags(self, events: list[Event]) -> None:
+        values = _valid_pairs({key: value for event in events for key, value in event["values"].items()})
         if kept := set(WRITTEN_ONCE) & set(values):
             kept &= set(self.read().data.tags)
         self.set_tags({key: value for key, value in values.items() if key not in kept})

@@ -104,7 +104,7 @@ class Tracker:
 
     def ready(self) -> None:
         """Give the helper a moment to load MLflow, so that it takes no CPU from the steps that follow."""
-        if self._courier and self._journal:
+        if self._courier and self._journal and not self._courier.warm:
             self._answered.wait(self._started + READY_SECONDS - time.monotonic())
 
     def link(self, view: RunsView | None = None) -> str | None:
@@ -120,8 +120,10 @@ class Tracker:
         tag, state = view.saved()
         self._append("view", tag=tag, state=state)
 
-    def params(self, values: Mapping[str, Any]) -> None:
-        self._append("params", values=dict(_flatten(scrub(values))))
+    def params(self, values: Mapping[str, Any], typed: Mapping[str, str] | None = None) -> None:
+        """`typed` are settings as the user spelt them, such as `optimizer=sgd`, for where `values` has no such key."""
+        if self._journal:
+            self._append("params", values=scrub(typed or {}) | dict(_flatten(scrub(values))))
 
     def tags(self, values: Mapping[str, Any]) -> None:
         if given := {key: scrub(str(value)) for key, value in values.items() if value is not None}:
