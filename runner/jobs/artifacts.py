@@ -82,8 +82,8 @@ def _log_worst(tracker: Tracker, name: str, review: Review, dataset: Dataset, sp
     """As a table to sort and search, and as a page, since the table shows no image and cuts long texts short."""
     columns, table, shown = ["input", "target", "predicted", review.measure, "from"], [], []
     for row, *outcome in review.worst(WORST):
-        text, place = scrub([dataset.describe(split, level, row), ""])
-        image = None
+        text, place = scrub([dataset.describe(split, level, row), dataset.place(split, level, row)])
+        image = dataset.image(split, level, row)
         table.append([text, *outcome, place])
         figures = [f"{value:.4g}" if isinstance(value, float) else value for value in outcome]
         shown.append([text if image is None else Picture.of_pixels(image), *figures, place])

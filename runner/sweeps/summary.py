@@ -10,6 +10,7 @@ from ops.base.atomic import replacing
 from runner.base.console import say
 from runner.base.paths import shown
 from runner.config.schema import Config
+from runner.formats.delimited import spreadsheet_text
 from runner.sweeps.plan import Record
 from runner.sweeps.ranking import Outcome, Ranking, Row, score
 from runner.sweeps.report import draw_ranking, report_page
@@ -88,10 +89,6 @@ def _view(outcomes: list[Outcome], config: Config, ranking: Ranking, sweep: str,
 
 
 def _csv(table: list[list[object]]) -> bytes:
-    def as_text(cell: object) -> object:
-        """A spreadsheet would run text that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
     text = io.StringIO()
-    csv.writer(text).writerows(map(as_text, row) for row in table)
+    csv.writer(text).writerows([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in table)
     return text.getvalue().encode("utf-8-sig", "replace")
