@@ -15,7 +15,6 @@ from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Batch, Layout
 from runner.base.console import warn
 from runner.fields.schema import Schema
-from runner.fields.tokens import split_prompt
 from runner.graph.graph import Graph
 from runner.inference.heads import Head
 
@@ -66,10 +65,7 @@ class Sampler:
     ) -> str:
         """The prompt, and `length` more characters or words."""
         ids = self.generate(self._encode(prompt), length, temperature, top_k, seed)
-        tokens = self.vocabulary.decode(ids)
-        if self.field.type == "characters":
-            return prompt + "".join(tokens)
-        return " ".join([prompt.rstrip(), *tokens] if prompt.strip() else tokens)
+        return self.field.continued(prompt, self.vocabulary.decode(ids))
 
     def generate(self, prompt: Array, length: int, temperature: float, top_k: int | None, seed: int) -> list[int]:
         network, path, classes = self.network, self.scores, len(self.vocabulary)
@@ -110,7 +106,7 @@ class Sampler:
         return Batch({self.input: ids}, {EXAMPLE.name: Layout.flat(1), self.level: layout})
 
     def _encode(self, prompt: str) -> Array:
-        tokens, _ = split_prompt(prompt, self.field)
+        tokens = self.field.split(prompt)
         if strange := list(dict.fromkeys(token for token in tokens if token not in self.vocabulary)):
             shown = ", ".join(map(repr, strange[:10])) + (f" and {len(strange) - 10} more" if strange[10:] else "")
             warn(f"the prompt holds {shown}, outside the model's vocabulary. The model reads each as unknown.")
