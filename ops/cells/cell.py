@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 import graphlib
 import keyword
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.cells.expression import LINKS, Expression, convert, names_in, parse_syntax, walk
+from ops.cells.axes import SIZE, Axes, AxisClash
+from ops.cells.expression import LINKS, Expression, Mask, parse_syntax, walk
+from ops.cells.grammar import Grammar, names_in
+from ops.cells.sizes import evaluate
 
-KEYS = ("state", "matrices", "vectors", "equations")
+KEYS = ("axes", "inputs", "state", "output", "matrices", "vectors", "equations")
 MAX_OPERATIONS = 1000
 MAX_EQUATIONS = 200
+MAX_AXES = 8
+MAX_INPUTS = 16
 
 
 @dataclass(frozen=True)
 class Cell:
     name: str
-    state: tuple[str, ...]  # the first is the output
+    state: tuple[str, ...]
     matrices: tuple[str, ...]
     vectors: Mapping[str, float]  # with their initial values
     equations: Mapping[str, str]
+    axes: tuple[tuple[str, int | str], ...]  # beside `size`, with their widths as written
+    inputs: tuple[str, ...]
+    output: str
+    declared: Mapping[str, tuple[str, ...]]  # the axes of the states, parameters and inputs that name theirs
 
     def __hash__(self) -> int:
         return hash((self.name, self.state, self.matrices))
@@ -36,35 +46,46 @@ class Cell:
         for key in raw:
             if key not in KEYS:
                 raise InputError(f"cell {name!r} has the unknown key {key!r}.{suggest(key, KEYS)}", str(key))
-        vectors = raw.get("vectors") or {}
-        if isinstance(vectors, list | tuple):
-            vectors = dict.fromkeys(_names(name, "vectors", vectors), 0.0)
-        if not isinstance(vectors, Mapping) or not all(_is_number(value) for value in vectors.values()):
-            raise InputError(f"cell {name!r}: vectors maps each name to its initial value, as in {{b: 0}}.", "vectors")
         equations = raw.get("equations")
         if not isinstance(equations, Mapping) or not 0 < len(equations) <= MAX_EQUATIONS:
             raise InputError(f"cell {name!r} needs 1 to {MAX_EQUATIONS} equations, as NAME: EXPRESSION.", "equations")
+        reader = _Reader(name, raw.get("axes") or {})
+        state = reader.with_axes("state", raw.get("state"))
+        if not state:
+            raise InputError(f"cell {name!r} needs at least one state, as in state: [h].", "state")
         cell = Cell(
             name,
-            _names(name, "state", raw.get("state")),
-            _names(name, "matrices", raw.get("matrices") or []),
-            {key: float(vectors[key]) for key in _names(name, "vectors", list(vectors))},
-            {key: str(equations[key]) for key in _names(name, "equations", list(equations))},
+            state,
+            reader.with_axes("matrices", raw.get("matrices") or []),
+            reader.vectors(raw.get("vectors") or {}),
+            {key: str(equations[key]) for key in reader.names("equations", list(equations))},
+            reader.axes,
+            reader.with_axes("inputs", ["x"] if raw.get("inputs") is None else raw["inputs"]),
+            state[0] if raw.get("output") is None else str(raw["output"]),
+            reader.declared,
         )
         cell._check()
         return cell
 
     def to_mapping(self) -> dict[str, Any]:
-        return {
-            "state": list(self.state),
-            "matrices": list(self.matrices),
-            "vectors": dict(self.vectors),
-            "equations": dict(self.equations),
-        }
+        def listed(names: Sequence[str]) -> Any:
+            axes = {name: list(self.declared[name]) if name in self.declared else None for name in names}
+            return axes if set(names) & set(self.declared) else list(names)
 
-    @cached_property
-    def results(self) -> dict[str, Expression]:
-        """The new value of each state. Equations may come in any order."""
+        vectors = {
+            name: {"axes": list(self.declared[name]), "value": value} if name in self.declared else value
+            for name, value in self.vectors.items()
+        }
+        mapping = {"axes": dict(self.axes), "inputs": listed(self.inputs), "state": listed(self.state)}
+        mapping |= {"output": self.output, "matrices": listed(self.matrices), "vectors": vectors}
+        defaults = {"axes": {}, "inputs": ["x"], "output": self.state[0]}
+        given = {key: value for key, value in mapping.items() if value != defaults.get(key)}
+        return given | {"equations": dict(self.equations)}
+
+    @property
+    @functools.cache  # noqa: B019  (equal cells must have the same expressions, as the compiler's caches share them)
+    def expressions(self) -> dict[str, Expression]:
+        """Of each equation. They may come in any order."""
         trees = {}
         for name, text in self.equations.items():
             with self._blaming(name):
@@ -78,45 +99,93 @@ class Cell:
                 raise InputError(
                     f"it depends on itself ({' -> '.join(cycle)}). The last step's value is prev.STATE."
                 ) from None
-        names = {"x": Expression("input", name="x"), **{name: Expression("vector", name=name) for name in self.vectors}}
+        values = {name: Expression("input", name=name) for name in self.inputs}
+        values |= {name: Expression("vector", name=name) for name in self.vectors}
         for name in order:
             with self._blaming(name):
-                names[name] = convert(trees[name], names, self.matrices, self.state)
-        for name in self.state:
-            with self._blaming(name):
-                if names[name].per_child:
-                    raise InputError("it has one value for each child. Put sum(...) around the part that reads child.")
-        return {name: names[name] for name in self.state}
+                values[name] = Grammar(values, self.axis_names, self.matrices, self.state, name).convert(trees[name])
+        return {name: values[name] for name in self.equations}
+
+    @property
+    def axis_names(self) -> tuple[str, ...]:
+        return (SIZE, *dict(self.axes))
+
+    @cached_property
+    def live(self) -> list[Expression]:
+        """All that the states and the output depend on."""
+        return list(walk([self.expressions[name] for name in (*self.state, self.output)]))
 
     @cached_property
     def links(self) -> tuple[str, ...]:
         """Whose state it reads: `prev`, `left` and `right`, or `child`."""
-        reads = {link for result in self.results.values() for link in result.reads}
+        reads = {expression.op for expression in self.live}
         if reads & {"left", "right"}:
             reads |= {"left", "right"}
         return tuple(link for link in LINKS if link in reads)
 
+    @cached_property
+    def carried(self) -> tuple[str, ...]:
+        """The states that are read through a link."""
+        read = {expression.name for expression in self.live if expression.op in LINKS}
+        return tuple(name for name in self.state if name in read)
+
+    @cached_property
+    def masks(self) -> list[Mask]:
+        return [expression.mask for expression in self.live if expression.mask and expression.mask.rate]
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        """The equations that can be outputs: they have one value at each row, and read only what the cell keeps."""
+        known = {(expression.op, expression.name) for expression in self.live}
+        return tuple(
+            name
+            for name, result in self.expressions.items()
+            if not result.per_child
+            and all(
+                (each.op, each.name) in known for each in walk([result]) if each.op in ("product", "vector", *LINKS)
+            )
+        )
+
+    @functools.cache  # noqa: B019
+    def inferred(self, outputs: tuple[str, ...] = ()) -> Axes:
+        """The axes of all that is live, and of these equations."""
+        states = {name: self.expressions[name] for name in self.state}
+        others = [self.expressions[name] for name in (self.output, *outputs)]
+        try:
+            return Axes(self.axis_names, self.inputs, self.declared, states, others)
+        except AxisClash as error:
+            with self._blaming(error.equation):
+                text = " ".join(self.equations[error.equation].split())
+                raise InputError(f"the axes clash in `{error.equation}: {text}`: {error.message}") from None
+
     def _check(self) -> None:
-        if not self.state:
-            raise InputError(f"cell {self.name!r} needs at least one state, as in state: [h].", "state")
-        for key, names in (("vectors", self.vectors), ("equations", self.equations)):
+        if not 0 < len(self.inputs) <= MAX_INPUTS:
+            raise InputError(f"cell {self.name!r} needs 1 to {MAX_INPUTS} inputs.", "inputs")
+        taken = dict.fromkeys(self.inputs, " It is an input.")
+        for key, names in (("matrices", self.matrices), ("vectors", self.vectors), ("equations", self.equations)):
             for name in names:
-                if name in self.matrices or (key == "equations" and name in self.vectors):
-                    raise InputError(f"cell {self.name!r} defines {name!r} twice.", f"{key}.{name}")
-        for name in self.state:
+                if name in taken:
+                    raise InputError(f"cell {self.name!r} defines {name!r} twice.{taken[name]}", f"{key}.{name}")
+                taken[name] = ""
+        for key, name in (*(("state", name) for name in self.state), ("output", self.output)):
             if name not in self.equations:
                 hint = suggest(name, self.equations)
-                raise InputError(f"cell {self.name!r} has no equation for its state {name!r}.{hint}", "state")
-        expressions = list(walk(list(self.results.values())))
-        if len(expressions) > MAX_OPERATIONS:
+                raise InputError(f"cell {self.name!r} has no equation for its {key} {name!r}.{hint}", key)
+        for name in (*self.state, self.output):
+            if self.expressions[name].per_child:
+                with self._blaming(name):
+                    raise InputError("it has one value for each child. Put sum(...) around the part that reads child.")
+        if len(self.live) > MAX_OPERATIONS:
             raise InputError(f"cell {self.name!r} has more than {MAX_OPERATIONS:,} operations, the limit.", "equations")
-        used = {expression.name for expression in expressions if expression.op in ("product", "vector")}
-        for key, declared in (("matrices", self.matrices), ("vectors", tuple(self.vectors))):
+        used = {expression.name for expression in self.live if expression.op in ("product", "vector", "input")}
+        for key, declared in (("matrices", self.matrices), ("vectors", self.vectors), ("inputs", self.inputs[1:])):
             if unused := [name for name in declared if name not in used]:
-                raise InputError(f"cell {self.name!r} declares {unused[0]!r}, but no state depends on it.", key)
+                message = f"cell {self.name!r} declares {unused[0]!r}, but no state depends on it, nor does the output."
+                raise InputError(message, key)
         if self.links not in ((), ("prev",), ("left", "right"), ("child",)):
             mix = "prev, or left and right, or child"
             raise InputError(f"cell {self.name!r} reads {' and '.join(self.links)}; a cell reads {mix}.", "equations")
+        self.inferred()
 
     @contextmanager
     def _blaming(self, equation: str) -> Iterator[None]:
@@ -127,18 +196,67 @@ class Cell:
             raise InputError(message, f"equations.{equation}") from None
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
+class _Reader:
+    """Checks the form of a cell's declarations, and collects the axes that they name."""
 
+    def __init__(self, cell: str, axes: Any) -> None:
+        self.cell = cell
+        self.declared: dict[str, tuple[str, ...]] = {}
+        if not isinstance(axes, Mapping) or len(axes) > MAX_AXES or SIZE in axes:
+            raise self._error(f"axes maps up to {MAX_AXES} names beside size to their widths, as in {{n: 16}}.", "axes")
+        self._known = [SIZE]
+        for name in self.names("axes", list(axes)):
+            try:
+                with suppress(ZeroDivisionError):
+                    evaluate(axes[name], dict.fromkeys(self._known, 1))
+            except InputError as error:
+                raise self._error(f"axis {name!r}: {error.message}", f"axes.{name}") from None
+            self._known.append(name)
+        self.axes = tuple(axes.items())
 
-def _names(cell: str, key: str, raw: Any) -> tuple[str, ...]:
-    if not isinstance(raw, list | tuple):
-        raise InputError(f"cell {cell!r}: {key} must be a list of names.", key)
-    for name in raw:
-        if not isinstance(name, str) or not name.isidentifier():
-            raise InputError(f"cell {cell!r}: {name!r} is not a name. Use letters, digits and underscores.", key)
-        if keyword.iskeyword(name) or name in ("x", *LINKS):
-            raise InputError(f"cell {cell!r}: the name {name!r} is reserved. Choose another.", key)
-    if len(set(raw)) < len(raw):
-        raise InputError(f"cell {cell!r} repeats a name in {key}.", key)
-    return tuple(raw)
+    def names(self, key: str, raw: Any) -> tuple[str, ...]:
+        if not isinstance(raw, list | tuple):
+            raise self._error(f"{key} must be a list of names.", key)
+        for name in raw:
+            if not isinstance(name, str) or not name.isidentifier():
+                raise self._error(f"{name!r} is not a name. Use letters, digits and underscores.", key)
+            if keyword.iskeyword(name) or name in LINKS:
+                raise self._error(f"the name {name!r} is reserved. Choose another.", key)
+        if len(set(raw)) < len(raw):
+            raise InputError(f"cell {self.cell!r} repeats a name in {key}.", key)
+        return tuple(raw)
+
+    def with_axes(self, key: str, raw: Any) -> tuple[str, ...]:
+        """A list of names, or a mapping from each to its axes."""
+        if not isinstance(raw, Mapping):
+            return self.names(key, raw)
+        for name in self.names(key, list(raw)):
+            self._declare(name, raw[name], f"{key}.{name}")
+        return tuple(raw)
+
+    def vectors(self, raw: Any) -> dict[str, float]:
+        raw = raw if isinstance(raw, Mapping) else dict.fromkeys(self.names("vectors", raw), 0.0)
+        values = {}
+        for name in self.names("vectors", list(raw)):
+            value = raw[name]
+            if isinstance(value, Mapping) and set(value) <= {"axes", "value"}:
+                self._declare(name, value.get("axes"), f"vectors.{name}")
+                value = value.get("value", 0.0)
+            if not isinstance(value, int | float) or isinstance(value, bool) or not abs(value) < 1e30:
+                forms = "{b: 0} or {A: {axes: [size, n], value: 0}}"
+                raise self._error(f"vectors maps each name to its initial value, as in {forms}.", "vectors")
+            values[name] = float(value)
+        return values
+
+    def _declare(self, name: str, axes: Any, key: str) -> None:
+        if axes is None:
+            return
+        for axis in self.names(key, axes):
+            if axis not in self._known:
+                raise self._error(
+                    f"{name!r} has the axis {axis!r}, which `axes` lacks.{suggest(axis, self._known)}", key
+                )
+        self.declared[name] = tuple(axes)
+
+    def _error(self, message: str, key: str) -> InputError:
+        return InputError(f"cell {self.cell!r}: {message}", key)

@@ -1,65 +1,56 @@
-"""The source of a fused loop. It holds no sizes, and none of the user's text: every name in it is made here."""
+"""The source of a fused stage, as a kernel over rows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from ops.cells.functions import FUNCTIONS
-from ops.cells.stages import Block, Fused
+from ops.cells.layouts import Access, Layouts
+from ops.cells.nests import Loops
+from ops.cells.routine import Fused, Routine
+from ops.cells.sizes import Axis
+from ops.cells.source import KernelSource, Writer, computed, place_of
 from ops.cells.terms import Place, Term, ancestry
+from ops.runtime.buffers import padded
+from ops.runtime.cpu import LANES
 
-HEADER = "from ops.kernels.maths import *\nfrom ops.runtime.lanes import *\n\n"
-
-
-@dataclass(frozen=True)
-class Source:
-    text: str
-    # What to pass after the width: ("matrix", place), ("vector", name), ("link", name) or ("add", place).
-    arguments: list[tuple[str, Place | str]]
-    cycles: int  # roughly, for each vector
+WRITERS = {"set": "store", "put": "put", "add": "add_to"}
 
 
-def generate(name: str, stage: Fused, block: Block) -> Source:
-    arguments: dict[tuple[str, Place | str], str] = {}
+def generate(name: str, stage: Fused, routine: Routine) -> tuple[KernelSource, int]:
+    """With the floats of scratch that it needs for each thread."""
+    out = Writer()
 
-    def argument(kind: str, key: Place | str) -> str:
-        return arguments.setdefault((kind, key), f"{kind}{sum(other == kind for other, _ in arguments)}")
-
-    def element(place: Place, row: str = "row") -> str:
+    def row_of(place: Place) -> str:
         if place.link:
-            row = f"{argument('link', place.link)}_row"
-        elif place.buffer in block.buffers and block.buffers[place.buffer].scratch:
-            row = "row + work.shift"
-        return f"{argument('matrix', place._replace(link=None))}, {row}, column"
+            return f"{place.link}_row"
+        if place.buffer in routine.buffers and routine.buffers[place.buffer].scratch:
+            return "row + work.shift"
+        return {"vector": "0", "sums": "work.slot"}.get(place.buffer.role, "row")
 
-    names: dict[Term, str] = {}
-    lines, cycles = [], 0
-    for term in ancestry([store.term for store in stage.stores], stage.loads):
-        if term in stage.loads:
-            value = f"load({element(stage.loads[term])})"
-        elif term.op == "number":
-            value = f"splat({float(term.detail)!r})"
-        elif term.op == "vector":
-            value = f"load({argument('vector', term.detail)}, 0, column)"
-        else:
-            value = FUNCTIONS[term.op].code.format(*(names[each] for each in term.arguments))
-        names[term] = f"t{len(names)}"
-        lines.append(f"{names[term]} = {value}")
-        cycles += 2 if term in stage.loads else FUNCTIONS[term.op].cycles if term.arguments else 1
-    # Stores come last, as one may overwrite a value that was loaded above.
-    for term, place, mode in stage.stores:
-        value = f"keep({names[term]}, width - column, 0.0)"
-        if mode == "put":
-            lines.append(f"put({element(place)}, {value}, {argument('add', place)})")
-        else:
-            lines.append(
-                f"store({element(place)}, {value})"
-                if mode == "set"
-                else f"add_to({element(place, 'work.slot')}, {value})"
-            )
-    text = [
-        f"def {name}({', '.join(['work', 'width', *arguments.values()])}):",
-        "    for row in share(work):",
-        *(f"        {link}_row = {link}[row]" for (kind, _), link in arguments.items() if kind == "link"),
-        "        for column in range(0, width, LANES):",
-        *(f"            {line}" for line in lines),
-    ]
-    return Source("\n".join([HEADER, *text, ""]), list(arguments), cycles + 3 * len(stage.stores))
+    def locate(place: Place, axes: Sequence[Axis]) -> Access:
+        return layouts.flat(out.argument(place), row_of(place), axes)
+
+    # With the last axis in the lanes, values are read and written as users see them.
+    axes = sorted(stage.space.axes, key=lambda axis: axis.width > 1)[::-1]
+    layouts = Layouts([axis.name for axis in axes], dict(axes))
+    with out.under("for row in share(work):"):
+        for link in dict.fromkeys(place.link for place in [*stage.reads, *(write.place for write in stage.writes)]):
+            if link:
+                out.line(f"{link}_row = {out.argument(f'{link}s')}[row]")
+        if not stage.flat:
+            Loops(out, layouts).stage(stage, locate, lambda place: out.argument(place.buffer))
+            return out.finish(name), layouts.used.get("scratch", 0)
+        # The width is an argument, so that changing a size compiles nothing.
+        with out.under(f"for column in range(0, {out.argument('width')}, LANES):", padded(stage.space.width) // LANES):
+            names: dict[Term, str] = {}
+            for term in ancestry([write.term for write in stage.writes], stage.loads):
+                if place := place_of(term, stage.loads):
+                    code, cycles = f"load({out.argument(place)}, {row_of(place)}, column)", 1 + (term in stage.loads)
+                else:
+                    code, cycles = computed(term, [names[argument] for argument in term.arguments])
+                names[term] = out.fresh("t")
+                out.line(f"{names[term]} = {code}", max(cycles, 1))
+            # Writes come last, as one may overwrite a value that was loaded above.
+            for term, place, mode in stage.writes:
+                arguments = f"{out.argument(place)}, {row_of(place)}, column, keep({names[term]}, width - column, 0.0)"
+                flag = f", {out.argument(place.buffer)}" if mode == "put" else ""
+                out.line(f"{WRITERS[mode]}({arguments}{flag})", 3)
+    return out.finish(name), 0

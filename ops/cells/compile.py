@@ -1,128 +1,154 @@
-"""From equations to blocks: what depends only on the input is hoisted, and each kind of node gets its own block.
+"""From equations to routines that run step by step.
 
-The buffers that a block shares with its user:
-
-- `x0`, `x1`, ...: the inputs. `out`: the output, through the link `row` in a loop.
-- `prev:N`, `left:N`, `right:N`, `child:N`: state N as this step reads it. They are all parts of `slots:N`, to which
-  each node writes its new state through the link `slot`, straight into the row that will read it.
-- `hoisted:N`: a result of the hoisted block, through the link `source`.
-- `d_NAME`: the gradient of each. `sum:NAME`: each thread's share of a vector's gradient.
+What depends only on the inputs is hoisted out of the loop, and each kind of node gets its own routine.
 """
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ops.cells.axes import SIZE, Axes
 from ops.cells.cell import Cell
-from ops.cells.expression import LINKS, Expression, walk
-from ops.cells.stages import Block, Stager, Store, gradient_of
-from ops.cells.terms import Place, Space, Term, Terms, ancestry
-from ops.cells.widths import INPUT, SIZE, Widths
+from ops.cells.expression import Expression
+from ops.cells.lowering import Kind, Lowering
+from ops.cells.routine import Routine, Write
+from ops.cells.sizes import Axis, Sizes
+from ops.cells.stages import Stager
+from ops.cells.storage import economise
+from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, singular
 
-NODE, EDGE = Space("node", SIZE), Space("edge", SIZE)
+D_HOISTED = Name("all_hoisted", gradient=True)  # the gradients of the hoisted results, side by side
 
 
-class Kind(NamedTuple):
-    """What a kind of node has; the rest is zero, and drops out of its equations."""
+class Use(NamedTuple):
+    """All that a cell's code depends on."""
 
-    has_input: bool
-    has_links: bool
+    cell: Cell
+    sizes: Sizes
+    kinds: tuple[Kind, ...]
+    outputs: tuple[str, ...]  # equations
+    wanted: tuple[bool, ...]  # whether each input needs its gradient
+    training: bool = False
+
+    @property
+    def axes(self) -> Axes:
+        return self.cell.inferred(self.outputs)
+
+    def space(self, rows: str, name: str) -> Space:
+        """Of a state or an input."""
+        return Space(rows, self.sizes.pick(self.axes.of_name(name)))
+
+    def output_axes(self, equation: str) -> tuple[str, ...]:
+        if equation in self.cell.state:
+            return self.axes.of_name(equation)
+        return self.axes.of_result(self.cell.expressions[equation])
+
+    def output_width(self, equation: str) -> int:
+        return self.sizes.width(self.output_axes(equation))
+
+    def lowering(self, terms: Terms, kind: Kind) -> Lowering:
+        cell = self.cell
+        absent = frozenset([*cell.matrices, *cell.vectors]) - set(parameter_names(cell, self.sizes, self.kinds))
+        return Lowering(terms, self.axes, self.sizes, cell.inputs, kind, cell.masks if self.training else (), absent)
+
+    def lower(self, lowering: Lowering, rows: str) -> dict[str, Term]:
+        """The states and the outputs."""
+        names = (*self.cell.state, *self.outputs)
+        return {name: lowering.lower(self.cell.expressions[name], rows, self.output_axes(name)) for name in names}
 
 
 @dataclass(frozen=True)
-class CompiledCell:
-    hoisted: Block
-    hoisted_places: dict[str, Place]  # where each `hoisted:N` is in that block, in the order of `d_hoisted`
-    kinds: list[Block]
-    carried: list[int]  # the states that are read through a link
-    parameters: dict[str, str]  # those that survive, with the width of each vector or of each matrix's operand
-    tied: bool
-    singular: bool  # whether the hoisted block, or its derivative, may not be finite on a row of zeros
+class Hoisted:
+    routine: Routine
+    results: dict[Name, Term]  # in the order of the routine's `kept`, and of the parts of D_HOISTED
+
+    @property
+    def reads_masks(self) -> bool:
+        return any(term.op == "read" and term.detail.buffer.role == "mask" for term in ancestry(self.results.values()))
+
+    @staticmethod
+    def of(terms: Terms, use: Use, results: Mapping[Name, Term]) -> "Hoisted":
+        # With the products' gradients side by side, one multiply can read them where they are.
+        ordered = dict(sorted(results.items(), key=lambda result: result[1].op != "product"))
+        kept = [(term, Place(D_HOISTED, part)) for part, term in enumerate(ordered.values())]
+        gradients = _input_gradients(terms, [use.space("input", name) for name in use.cell.inputs], use.wanted)
+        return Hoisted(economise(Stager(terms).build([], gradients, kept)), ordered)
 
 
-class _Lowering:
-    def __init__(self, terms: Terms, widths: Widths, kind: Kind, states: Sequence[str], hoisted: list[Term]) -> None:
-        self.terms, self.widths, self.kind, self.states, self.hoisted = terms, widths, kind, states, hoisted
-        self.inputs = ["x"]
-        self._done: dict[tuple[Expression, Space], Term] = {}
+@dataclass(frozen=True)
+class Stepwise:
+    hoisted: Hoisted
+    kinds: list[Routine]
+    mask_widths: dict[int, int]
+    singular: bool  # whether what runs on rows of padding may not be finite there
+    reached: list[Term] = field(repr=False)
 
-    def lower(self, expression: Expression, space: Space) -> Term:
-        if (expression, space) not in self._done:
-            self._done[expression, space] = self._lower(expression, space)
-        return self._done[expression, space]
-
-    def _lower(self, expression: Expression, space: Space) -> Term:
-        terms, op = self.terms, expression.op
-        if op == "number" or (op == "input" and not self.kind.has_input):
-            return terms.number(expression.number, space)
-        if op in (*LINKS, "sum") and not self.kind.has_links:
-            return terms.number(0, space)
-        if space == EDGE and not expression.per_child and expression.reads:
-            return terms.across("spread", self.lower(expression, NODE), EDGE)
-        hoistable = op in ("input", "product", "layer_norm") and expression.reads == {"input"}
-        if space == NODE and hoistable and self.kind.has_input:
-            term = self.lower(expression, Space("input", SIZE))
-            if term not in self.hoisted:
-                self.hoisted.append(term)
-            return terms.read(Place(f"hoisted:{self.hoisted.index(term)}", link="source"), NODE)
-        if op == "vector":
-            return terms.make("vector", (), space, expression.name)
-        if op == "input":
-            return terms.read(Place(f"x{self.inputs.index(expression.name)}"), space)
-        if op in LINKS:
-            return terms.read(Place(f"{op}:{self.states.index(expression.name)}"), space)
-        if op == "sum":
-            return terms.across(op, self.lower(expression.arguments[0], EDGE), space)
-        if op == "product":
-            operand = self.lower(expression.arguments[0], space._replace(width=self.widths.of_operand(expression)))
-            return terms.across(op, operand, space, expression.name)
-        return terms.apply(op, *(self.lower(argument, space) for argument in expression.arguments))
+    def routines(self) -> dict[str, Routine]:
+        titles = ["each step"] if len(self.kinds) == 1 else ["each leaf", "each branch"]
+        return {"before the loop": self.hoisted.routine, **dict(zip(titles, self.kinds, strict=True))}
 
 
 @functools.cache
-def compile_cell(cell: Cell, kinds: tuple[Kind, ...], input_gradient: bool) -> CompiledCell:
-    results = list(cell.results.values())
-    terms, widths = Terms(), Widths(results)
-    hoisted: list[Term] = []
+def parameter_names(cell: Cell, sizes: Sizes, kinds: tuple[Kind, ...]) -> tuple[str, ...]:
+    """Those that survive when absent inputs and children are dropped. They don't depend on the outputs."""
+    use, terms = Use(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs)), Terms()
+    lowerings = [Lowering(terms, use.axes, sizes, cell.inputs, kind) for kind in kinds]
+    names = {term.detail for term in _compile(use, terms, lowerings).reached if term.op in ("product", "vector")}
+    return tuple(name for name in (*cell.matrices, *cell.vectors) if name in names)
+
+
+@functools.cache
+def compile_stepwise(use: Use) -> Stepwise:
+    terms = Terms()
+    return _compile(use, terms, [use.lowering(terms, kind) for kind in use.kinds])
+
+
+def _compile(use: Use, terms: Terms, lowerings: Sequence[Lowering]) -> Stepwise:
+    names: dict[Term, Name] = {}
     lowered = []
-    for kind in kinds:
-        lowering = _Lowering(terms, widths, kind, cell.state, hoisted)
-        lowered.append([lowering.lower(result, NODE) for result in results])
-    carried = sorted({cell.state.index(each.name) for each in walk(results) if each.op in LINKS})
-    blocks = [
-        _node_block(terms, states, carried, cell.links if kind.has_links else ())
-        for kind, states in zip(kinds, lowered, strict=True)
-    ]
+    for lowering in lowerings:
+        lowering.hoist = lambda term: Place(names.setdefault(term, Name("hoisted", len(names))), link="source")
+        if len(lowerings) == 1:  # a mask has the nodes' rows, which in a tree may not be the input's
+            lowering.hoistable |= {"mask"}
+        lowered.append(use.lower(lowering, "node"))
+    routines = [_node_routine(terms, use, *pair) for pair in zip(lowered, use.kinds, strict=True)]
     # A product that only a dropped term needed is not computed.
-    used = sorted({int(place.buffer.split(":")[1]) for block in blocks for place in block.shared_gradients})
-    seeds = [(hoisted[n], terms.read(Place("d_hoisted", block), hoisted[n].space)) for block, n in enumerate(used)]
-    x = terms.read(Place("x0"), Space("input", SIZE if widths.tied else INPUT))
-    wanted = [Store(x, Place("d_x0"), "put")] if input_gradient else []
-    block = Stager(terms).build([], seeds, wanted, kept=[term for term, _ in seeds])
-    places = {f"hoisted:{n}": block.homes[hoisted[n]] for n in used}
-    needed = ancestry([*(term for states in lowered for term in states), *(term for term, _ in seeds)])
-    names = {term.detail for term in needed if term.op in ("product", "vector")}
-    parameters = {name: widths.parameters[name] for name in (*cell.matrices, *cell.vectors) if name in names}
-    singular = any(term.op in ("divide", "log", "sqrt") for term in ancestry(term for term, _ in seeds))
-    return CompiledCell(block, places, blocks, carried, parameters, widths.tied, singular)
+    used = {name: term for term, name in names.items() if any(name in each.shared_gradients for each in routines)}
+    widths = {index: width for lowering in lowerings for index, width in lowering.mask_widths.items()}
+    reached = ancestry([*(term for results in lowered for term in results.values()), *used.values()])
+    return Stepwise(Hoisted.of(terms, use, used), routines, widths, singular(used.values()), reached)
 
 
-def _node_block(terms: Terms, states: list[Term], carried: list[int], links: Sequence[str]) -> Block:
-    outputs = [Store(states[n], Place(f"slots:{n}", link="slot")) for n in carried]
-    outputs.append(Store(states[0], Place("out", link="row")))
-    seeds = [(store.term, terms.read(gradient_of(store.place), NODE)) for store in outputs]
+def _node_routine(terms: Terms, use: Use, results: Mapping[str, Term], kind: Kind) -> Routine:
+    cell = use.cell
+    outputs = [Write(results[state], Place(Name("slots", state), link="slot")) for state in cell.carried]
+    outputs += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(use.outputs)]
     # Every slot gets a gradient, if only zero, so that none need be cleared.
-    reads = [terms.read(Place(f"{link}:{n}"), EDGE if link == "child" else NODE) for link in links for n in carried]
-    return Stager(terms).build(outputs, seeds, [Store(term, gradient_of(term.detail)) for term in reads])
+    reads = [
+        terms.read(Place(Name(link, state)), use.space("edge" if link == "child" else "node", state))
+        for link in (cell.links if kind.has_links else ())
+        for state in cell.carried
+    ]
+    return economise(Stager(terms).build(outputs, [Write(term, term.detail.d) for term in reads]))
+
+
+def _input_gradients(terms: Terms, spaces: Sequence[Space], wanted: Sequence[bool]) -> list[Write]:
+    places = [(Place(Name("input", index)), space) for index, space in enumerate(spaces) if wanted[index]]
+    return [Write(terms.read(place, space), place.d, "put") for place, space in places]
 
 
 @functools.cache
-def compile_formula(expression: Expression, inputs: tuple[str, ...], wanted: tuple[bool, ...]) -> Block:
-    terms, space = Terms(), Space("input", SIZE)
-    lowering = _Lowering(terms, Widths([expression]), Kind(True, False), (), [])
-    lowering.inputs = list(inputs)
-    result = lowering.lower(expression, space)
-    places = [Place(f"x{index}") for index, needed in enumerate(wanted) if needed]
-    gradients = [Store(terms.read(place, space), gradient_of(place), "put") for place in places]
-    return Stager(terms).build([Store(result, Place("out"))], [(result, terms.read(Place("d_out"), space))], gradients)
+def formula_axes(expression: Expression, names: tuple[str, ...]) -> Axes:
+    """Each input and vector of a formula has the one axis `size`."""
+    return Axes([SIZE], (), dict.fromkeys(names, (SIZE,)), {}, [expression])
+
+
+@functools.cache
+def compile_formula(
+    expression: Expression, inputs: tuple[str, ...], vectors: tuple[str, ...], width: int, wanted: tuple[bool, ...]
+) -> Routine:
+    terms, axes = Terms(), formula_axes(expression, inputs + vectors)
+    result = Lowering(terms, axes, Sizes([Axis(SIZE, width)]), inputs).lower(expression, "input", [SIZE])
+    gradients = _input_gradients(terms, [result.space] * len(inputs), wanted)
+    return economise(Stager(terms).build([Write(result, Place(Name("output")))], gradients))

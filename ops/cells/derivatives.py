@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation of terms. Every rule is in this file."""
+"""Reverse-mode differentiation of terms. The rules of element-wise functions are in their table."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ class Symbol:
         return self("negate")
 
 
-OPPOSITES = {"sum": "spread", "spread": "sum"}
+OPPOSITES = {"sum": "spread", "spread": "sum", "reduce": "widen", "widen": "reduce"}
+SHIFTS = ("largest", "reduce_max")  # only ever subtracted before a softmax, which they leave as it is
 
 
 def differentiate(terms: Terms, seeds: Sequence[tuple[Term, Term]]) -> dict[Term, Term]:
@@ -57,7 +58,7 @@ def differentiate(terms: Terms, seeds: Sequence[tuple[Term, Term]]) -> dict[Term
         if group := sorted(products.get(term, []), key=lambda product: gradients[product].order):
             matrices = tuple(product.detail for product in group)
             add(term, terms.make("back_product", tuple(gradients[p] for p in group), term.space, matrices))
-        if term not in gradients or not term.arguments:
+        if term not in gradients or not term.arguments or term.op in SHIFTS:
             continue
         first = term.arguments[0]
         if term.op == "product":

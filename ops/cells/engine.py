@@ -1,126 +1,109 @@
-"""Runs a compiled cell over schedules, forward and backward. Sequences and trees differ only in those."""
+"""What the two back ends share: the work before the loop, the outputs, and where states start and end."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ops.base.arrays import Array
-from ops.cells.compile import CompiledCell
-from ops.cells.emit import BoundBlock
-from ops.cells.schedule import Schedule
-from ops.cells.terms import Place, Space
-from ops.cells.widths import INPUT, SIZE
+from ops.cells import masks
+from ops.cells.compile import D_HOISTED, Hoisted, Use
+from ops.cells.emit import BoundRoutine
+from ops.cells.terms import Name, Place
 from ops.kernels import rows as row_kernels
-from ops.kernels.partials import scatter_add_apart
-from ops.plan.calls import make_call
 from ops.plan.levels import LevelBuffers
 from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work
 
-CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache beside the data
 
+@dataclass(frozen=True)
+class Pass:
+    """One layer and direction of a node."""
 
-def least_rows(compiled: CompiledCell, size: int) -> int:
-    """How many rows a thread needs in each step to pay for reading all the weights by itself."""
-    matrices = sum(len(getattr(stage, "matrices", ())) for stage in compiled.kinds[-1].forward)
-    floats = matrices * size * size
-    return 1 if floats <= CACHED_WEIGHTS else 8 if floats <= 2 * CACHED_WEIGHTS else 32
+    plan: NodePlan
+    use: Use
+    inputs: Sequence[Value]
+    weights: Mapping[str, Weight]
+    level: LevelBuffers  # of the outputs
+    input_level: LevelBuffers
+    suffix: str = ""
+
+    def with_real_padding(self) -> "Pass":
+        """With a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
+        origins = real_rows(self.plan, self.input_level)
+        return replace(self, inputs=[_gathered(self.plan, x, origins) for x in self.inputs])
 
 
 class CellRun:
-    """`slots` has a part for each of the cell's links, then one row for each run's final state."""
+    """Each matrix of `slots` holds a state wherever a step reads it, and from the row `finals` on, each run's last."""
 
-    def __init__(
-        self,
-        plan: NodePlan,
-        compiled: CompiledCell,
-        links: Sequence[str],
-        x: Value,
-        size: int,
-        level: LevelBuffers,
-        weights: Mapping[str, Weight],
-    ) -> None:
-        self.plan, self.compiled, self.links, self.level, self.weights = plan, compiled, links, level, weights
-        self.widths = {INPUT: x.width, SIZE: size}
-        if compiled.singular:
-            x = _with_real_padding(plan, x, plan.level(plan.shapes[0].level))
-        # Straight after an embedding, the hoisted work is done once for each distinct id.
-        distinct = None if plan.whole.exact_gradients else x.distinct
-        self.x, self._index = distinct[0] if distinct else x, distinct[1] if distinct else None
-        self.out = plan.value(level.rows, size)
-        self.finals = max(len(links), 1) * level.rows.capacity
-        self.slots = self._new_slots()
-        self.after_backward: Callable[[Mapping[int, Array]], None] = lambda d_slots: None
-        self._hoisted = BoundBlock(plan, compiled.hoisted, weights, self.widths, {"input": self.x.rows})
-        self._hoisted.buffers["x0"] = self.x.data
-        self._loops: list[tuple[BoundBlock, Schedule]] = []
+    def __init__(self, job: Pass, hoisted: Hoisted, mask_widths: Mapping[int, int], finals: int) -> None:
+        self.job, self.plan, self.level, self.finals = job, job.plan, job.level, finals
+        plan, use = job.plan, job.use
+        self.outputs = [plan.value(job.level.rows, use.output_width(name)) for name in use.outputs]
+        self.slots = self.new_slots()
+        self.after_backward: Callable[[Mapping[str, Array]], None] = lambda d_slots: None
+        self.shared = {
+            Name("mask", index): masks.draw(plan, job.level, use.cell.masks[index], width, job.suffix).data
+            for index, width in mask_widths.items()
+        }
+        self._results = hoisted.results
+        self._hoisted = BoundRoutine(plan, hoisted.routine, job.weights, {"input": job.inputs[0].rows})
+        self._hoisted.bind_inputs(job.inputs)
+        self._hoisted.buffers |= self.shared
         for call in self._hoisted.forward():
             plan.add(call)
-        plan.on_backward(self.out, self._backward)
+        self.shared |= dict(zip(hoisted.results, map(self._hoisted.view, hoisted.routine.kept), strict=True))
+        self.shared |= {Name("output", index): out.data for index, out in enumerate(self.outputs)}
+        for out in self.outputs:  # so that no gradient's buffer is lent again before all are read
+            plan.on_backward(out, lambda gradient: None)
+        for index, out in enumerate(self.outputs):
+            plan.on_backward(out, partial(self._backward_once, index))
 
-    def add_loop(self, schedule: Schedule, input_rows: Array | None) -> None:
-        """Run the next kind of node. `input_rows` has the input's row for each position."""
-        block = self.compiled.kinds[len(self._loops)]
-        rows = {"node": schedule.nodes, "edge": schedule.edges}
-        spans = {"node": schedule.steps[:, :2], "edge": schedule.steps[:, 2:]}
-        bound = BoundBlock(self.plan, block, self.weights, self.widths, rows, spans)
-        bound.links = {"row": schedule.row, "slot": schedule.slot}
-        bound.links |= {"parent": schedule.edge_parent, "first_edge": schedule.first_edge}
-        if input_rows is not None:
-            bound.links["source"] = input_rows
-            if self._index is not None:
-                bound.links["source"] = self.plan.integers(schedule.nodes.capacity)
-                self.plan.call(row_kernels.look_up, schedule.nodes, bound.links["source"], self._index, input_rows)
-        bound.buffers |= {name: self._hoisted.view(place) for name, place in self.compiled.hoisted_places.items()}
-        bound.buffers |= {"out": self.out.data, **self._named("", self.slots)}
-        self.plan.add(schedule.loop(bound.forward()))
-        self._loops.append((bound, schedule))
+    def new_slots(self) -> dict[str, Array]:
+        use, rows = self.job.use, self.finals + self.level.runs.capacity
+        return {state: self.plan.matrix(rows, use.space("node", state).width) for state in use.cell.carried}
 
-    def _backward(self, d_out: Array) -> None:
-        plan, hoisted, names = self.plan, self._hoisted, list(self.compiled.hoisted_places)
-        d_slots = self._new_slots()
-        if names:
-            d_hoisted = hoisted.allocate("d_hoisted", Space("input", SIZE), len(names))
-            plan.call(row_kernels.fill_zero, self.x.rows, d_hoisted)
-        for bound, schedule in reversed(self._loops):
-            bound.buffers |= {"d_out": d_out, **self._named("d_", d_slots)}
-            plan.add(schedule.loop(bound.backward(), backwards=True))
-            bound.add_weight_gradients()
-            for place, gradient in bound.block.shared_gradients.items():
-                target = hoisted.view(Place("d_hoisted", names.index(place.buffer)))
-                arguments = (target, bound.view(gradient), bound.links["source"], self.x.rows.span)
-                call = make_call(scatter_add_apart, schedule.nodes.span, *arguments)
-                plan.add_apart(call, self.x.rows.capacity, schedule.nodes.capacity)
-        if self.x.wanted:
-            hoisted.buffers["d_x0"], hoisted.adds["d_x0"] = plan.gradient_to_put(self.x)
+    def backward(self, gradients: dict[Name, Array], d_slots: Mapping[str, Array]) -> None:
+        """From the outputs' gradients, add to those of the hoisted results."""
+        raise NotImplementedError
+
+    def _backward_once(self, index: int, gradient: Array) -> None:
+        if any(out.gradient is not None for out in self.outputs[index + 1 :]):  # that one's rule has done it
+            return
+        plan, hoisted, d_slots = self.plan, self._hoisted, self.new_slots()
+        gradients = {
+            Name("output", n).d: plan.matrix(out.rows.capacity, out.width) if out.gradient is None else out.gradient
+            for n, out in enumerate(self.outputs)
+        }
+        if self._results:
+            whole = hoisted.allocate(D_HOISTED, [term.space for term in self._results.values()])
+            plan.call(row_kernels.fill_zero, self.job.inputs[0].rows, whole)
+        gradients |= {name.d: hoisted.view(Place(D_HOISTED, part)) for part, name in enumerate(self._results)}
+        self.backward(gradients, d_slots)
+        hoisted.bind_input_gradients(self.job.inputs)
         for call in hoisted.backward():
             plan.add(call)
         hoisted.add_weight_gradients()
         self.after_backward(d_slots)
 
-    def _new_slots(self) -> dict[int, Array]:
-        rows = self.finals + self.level.runs.capacity
-        return {state: self.plan.matrix(rows, self.widths[SIZE]) for state in self.compiled.carried}
 
-    def _named(self, prefix: str, slots: Mapping[int, Array]) -> dict[str, Array]:
-        capacity, named = self.level.rows.capacity, {}
-        for state, matrix in slots.items():
-            named[f"{prefix}slots:{state}"] = matrix
-            for index, link in enumerate(self.links):
-                named[f"{prefix}{link}:{state}"] = matrix[index * capacity : (index + 1) * capacity]
-        return named
+def real_rows(plan: NodePlan, level: LevelBuffers) -> Array:
+    origins = plan.integers(level.rows.capacity)
+    plan.call(find_real_rows, level.rows, origins, level.runs.span, level.starts, level.lengths, cost=0)
+    return origins
 
 
-def _with_real_padding(plan: NodePlan, x: Value, level: LevelBuffers) -> Value:
-    """`x` with a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
-    out, origins = plan.value(x.rows, x.width, x.wanted), plan.integers(x.rows.capacity)
-    plan.call(find_real_rows, x.rows, origins, level.runs.span, level.starts, level.lengths, cost=0)
+def _gathered(plan: NodePlan, x: Value, origins: Array) -> Value:
+    out = plan.value(x.rows, x.width, x.wanted)
     plan.call(row_kernels.gather, x.rows, out.data, x.data, origins)
     plan.on_backward(out, lambda d: plan.call(row_kernels.scatter_add, x.rows, plan.gradient_to_add(x), d, origins))
     return out
 
 
 def find_real_rows(work: Work, origins: Array, runs: Array, starts: Array, lengths: Array) -> None:
+    """origins[rows]: each real row itself, and one real row for all the padding. `runs` is a span."""
     real = -1
     for run in range(runs[1]):
         real = starts[run] if lengths[run] else real

@@ -1,43 +1,70 @@
 """Equations in plain float64 NumPy: the reference that the compiler is tested against."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.cells.axes import Axes
 from ops.cells.expression import LINKS, Expression, walk
 from ops.cells.functions import FUNCTIONS
+from ops.cells.sizes import Sizes
 from ops.kernels.rows import NORM_EPSILON
 
-
-def _layer_norm(v: Array) -> Array:
-    return (v - v.mean(-1, keepdims=True)) / np.sqrt(v.var(-1, keepdims=True) + NORM_EPSILON)
+Result = tuple[Expression, Sequence[str]]  # with the axes that it is widened to
 
 
 class Interpreter:
-    def __init__(self, results: Sequence[Expression], weights: Mapping[str, Array], size: int) -> None:
-        self.results, self.weights, self.size = results, weights, size
-        self.order = list(walk(results))
+    """A value has a dimension for rows or children, then one for each axis; those that it lacks have length 1."""
 
-    def __call__(self, inputs: Mapping[str, Array], linked: Mapping[tuple[str, str], Array]) -> list[Array]:
-        """`linked` is by (link, state); that of `child` has one row for each child. What is absent is zero."""
+    def __init__(self, results: Sequence[Result], axes: Axes, sizes: Sizes, weights: Mapping[str, Array]) -> None:
+        self.results, self.axes, self.sizes, self.weights = results, axes, sizes, weights
+        self.order = list(walk([expression for expression, _ in results]))
+        self._dimension = {axis.name: index for index, axis in enumerate(sizes, 1)}
+        self._zero = np.zeros([1] * (len(sizes) + 1))
+        self._shapes = {expression: self._shape(axes.of_result(expression)) for expression in self.order}
+
+    def __call__(self, given: Mapping[Any, Array]) -> list[Array]:
+        """From flat inputs by name, states by (link, state), and masks. Each result is [rows, flat width].
+
+        The state of `child` has a row for each child. An absent mask is its mean, and anything else absent is zero.
+        """
         values: dict[Expression, Array] = {}
-        zero = np.zeros(1)
         with np.errstate(all="ignore"):
             for expression in self.order:
-                op, name, arguments = expression.op, expression.name, [values[a] for a in expression.arguments]
-                if op == "number":
-                    value = zero + expression.number
-                elif op in ("input", "vector"):
-                    value = (inputs if op == "input" else self.weights).get(name, zero)
-                elif op in LINKS:
-                    value = linked.get((op, name), np.zeros((0, 1)) if op == "child" else zero)
-                elif op == "product":
-                    matrix = self.weights.get(name, np.zeros((self.size, arguments[0].shape[-1])))
-                    value = (arguments[0] + np.zeros(matrix.shape[1])) @ matrix.T
-                elif op in ("sum", "layer_norm"):
-                    value = arguments[0].sum(0) if op == "sum" else _layer_norm(arguments[0])
-                else:
-                    value = FUNCTIONS[op].reference(*arguments)
-                values[expression] = value
-        return [values[result] + np.zeros(self.size) for result in self.results]
+                values[expression] = self._value(expression, [values[each] for each in expression.arguments], given)
+        return [self._flat(values[expression], axes) for expression, axes in self.results]
+
+    def _value(self, expression: Expression, arguments: list[Array], given: Mapping[Any, Array]) -> Array:
+        op, name, shape = expression.op, expression.name, self._shapes[expression]
+        if op in FUNCTIONS:
+            return FUNCTIONS[op].reference(*arguments)
+        if op in ("number", "width"):
+            return self._zero + (expression.number if op == "number" else self.sizes.width([name]))
+        if expression.mask:
+            return (
+                given[expression.mask].reshape(shape) if expression.mask in given else self._zero + expression.mask.mean
+            )
+        if op in ("input", "vector", *LINKS):
+            flat = self.weights.get(name) if op == "vector" else given.get(name if op == "input" else (op, name))
+            return np.zeros((int(op != "child"), *shape[1:])) if flat is None else flat.reshape(shape)
+        [value] = arguments
+        if op == "product":
+            operand = self._flat(value, self.axes.of_operand(name))
+            return (operand @ self.weights.get(name, np.zeros((np.prod(shape[1:]), operand.shape[1]))).T).reshape(shape)
+        if op == "layer_norm":
+            within = tuple(range(1, value.ndim))
+            centred = value - value.mean(within, keepdims=True)
+            return centred / np.sqrt(value.var(within, keepdims=True) + NORM_EPSILON)
+        along = self._dimension[name] if name else 0
+        value = value + np.zeros((1, *self._shape([name])[1:]))
+        if op in ("sum", "reduce"):
+            return value.sum(along, keepdims=True)
+        return value.max(along, keepdims=True, initial=-np.inf)
+
+    def _shape(self, axes: Sequence[str]) -> tuple[int, ...]:
+        return (-1, *(axis.width if axis.name in axes else 1 for axis in self.sizes))
+
+    def _flat(self, value: Array, axes: Sequence[str]) -> Array:
+        return np.broadcast_to(value, (len(value), *self._shape(axes)[1:])).reshape(len(value), self.sizes.width(axes))

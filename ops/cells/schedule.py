@@ -45,6 +45,9 @@ def arrange(
     group_of_run: Array, load: Array,
     row_at: Array, position: Array, steps: Array, bounds: Array, groups: Array, positions: Array,
 ) -> None:  # fmt: skip
+    """Fills a `Schedule`'s tables. runs, groups, positions: spans; starts, lengths, group_of_run[runs]; load[threads];
+    step_of_row, position[rows]; row_at[positions]; steps[steps, 4]; bounds[threads + 1].
+    """
     count, depth = 0, 0
     for run in range(runs[1]):
         for row in range(starts[run], starts[run] + lengths[run]):

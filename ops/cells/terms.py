@@ -1,4 +1,4 @@
-"""The compiler's form of an expression: each distinct computation exists once, on one kind of row."""
+"""The compiler's form of an expression: each distinct computation exists once, on one kind of row, with its axes."""
 
 from __future__ import annotations
 
@@ -9,26 +9,62 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ops.cells.functions import FUNCTIONS
+from ops.cells.sizes import Axis, flat_width
 
-# These read more than their own row and column, so a fused loop can't compute them.
-BARRIERS = ("product", "back_product", "layer_norm", "layer_norm_backward", "sum", "spread")
+MOST_MULTIPLIED = 2**24  # a whole exponent up to this becomes multiplies, which also suit a negative base
 
 
 class Space(NamedTuple):
     rows: str  # `input`, `node` or `edge`
-    width: str  # `input` or `size`
+    axes: tuple[Axis, ...]
+
+    @property
+    def width(self) -> int:
+        return flat_width(self.axes)
+
+
+class Name(NamedTuple):
+    """Of a buffer. These are the roles of those that a routine shares with its user:
+
+    - `input`, `mask` and `output`, by number. In a loop, masks and outputs are found through the link `row`.
+    - `prev`, `left`, `right` and `child`: a state as this step reads it. They are all parts of `slots`, to which each
+      node writes its new state through the link `slot`, straight into the row that will read it.
+    - `hoisted`, `fixed` and `scanned`: results of another routine, by number.
+    - `sums`: each thread's share of a vector's gradient.
+    """
+
+    role: str
+    key: int | str = 0
+    gradient: bool = False
+
+    @property
+    def d(self) -> Name:
+        return self._replace(gradient=True)
 
 
 class Place(NamedTuple):
-    """One block of a buffer's columns. With a `link`, rows are found through that index."""
+    """One part of a buffer's columns."""
 
-    buffer: str
-    block: int = 0
-    link: str | None = None
+    buffer: Name
+    part: int = 0
+    link: str | None = None  # the index through which its rows are found
+    narrow: tuple[Axis, ...] | None = None  # the axes that it holds, where its reader or writer has more
+
+    @property
+    def d(self) -> Place:
+        return self._replace(buffer=self.buffer.d)
+
+    @property
+    def plain(self) -> Place:
+        return Place(self.buffer, self.part)
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """Beside the ops of expressions: `read`, `back_product`, `layer_norm_backward`, and two that repeat a value,
+    `spread` for each child and `widen` along more axes. A function's arguments are all in its own space.
+    """
+
     op: str
     arguments: tuple[Term, ...]
     space: Space
@@ -37,6 +73,11 @@ class Term:
 
     def is_number(self, value: float) -> bool:
         return self.op == "number" and self.detail == value
+
+    @property
+    def is_barrier(self) -> bool:
+        """Whether it reads more than its own row and column, so that its arguments must be complete first."""
+        return bool(self.arguments) and self.op not in FUNCTIONS
 
 
 class Terms:
@@ -59,7 +100,13 @@ class Terms:
 
     def across(self, op: str, argument: Term, space: Space, detail: Any = None) -> Term:
         """A barrier of one argument. Each maps zero to zero."""
-        return self.number(0, space) if argument.is_number(0) else self.make(op, (argument,), space, detail)
+        if op in ("widen", "reduce") and argument.space == space:
+            return argument
+        if argument.is_number(0) or (op == "widen" and argument.op == "number"):
+            return self.number(argument.detail, space)
+        if op == argument.op == "widen":
+            argument = argument.arguments[0]
+        return self.make(op, (argument,), space, detail)
 
     def apply(self, op: str, first: Term, *others: Term | float) -> Term:
         space = first.space
@@ -76,7 +123,19 @@ class Terms:
             return first
         if op in ("multiply", "divide") and (first.is_number(0) or last.is_number(1)):
             return first
+        small = last.op == "number" and abs(last.detail) <= MOST_MULTIPLIED
+        if op == "power" and small and (last.detail % 1 == 0 or abs(last.detail) == 0.5):
+            return self._power(first, last.detail)
         return self.make(op, arguments, space)
+
+    def _power(self, base: Term, exponent: float) -> Term:
+        one = self.number(1, base.space)
+        if exponent < 0:
+            return self.apply("divide", one, self._power(base, -exponent))
+        if exponent < 1:
+            return self.apply("sqrt", base) if exponent else one
+        half = self._power(base, exponent // 2)
+        return self.apply("multiply", self.apply("multiply", half, half), base if exponent % 2 else one)
 
 
 def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
@@ -87,3 +146,8 @@ def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
             seen.add(term)
             pending += () if term in known else term.arguments
     return sorted(seen, key=lambda term: term.order)
+
+
+def singular(terms: Iterable[Term]) -> bool:
+    """Whether they, or their derivatives, may not be finite on a row of zeros."""
+    return any(term.op in FUNCTIONS and FUNCTIONS[term.op].singular for term in ancestry(terms))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from ops.plan.weights import Weight
 OPS: Registry[Op] = Registry()
 Arrays = Sequence[Array]
 Named = Mapping[str, Array]
+FinalRow = Literal["last", "first", "ends", "root"]  # as the modes of `pool`
+FINAL_ROWS: dict[str, FinalRow] = {f"<{row}>": row for row in get_args(FinalRow)}
 
 
 def option(doc: str, **arguments: Any) -> Any:
@@ -32,6 +34,14 @@ def option(doc: str, **arguments: Any) -> Any:
 def option_by_class(doc: str) -> Any:
     """A number for each of the target's classes, which YAML may also give as a mapping from labels."""
     return field(metadata={"doc": doc, "by_class": True}, default=None)
+
+
+def option_with_nodes(doc: str, words: Sequence[str], default: Any) -> Any:
+    """One whose text, or whose mapping's texts, name nodes unless they are `words`.
+
+    The graph adds those nodes to the inputs, in the order of their keys, and puts one of `FINAL_ROWS` in each's place.
+    """
+    return field(metadata={"doc": doc, "words": (*words, *FINAL_ROWS)}, default=default)
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,14 @@ class Op:
         """The most rows that a sequence may have, with the option that sets it."""
         return None
 
+    def named_outputs(self) -> Mapping[str, Op]:
+        """What else it computes, each as the op that gives that instead. `NODE.NAME` is then a path."""
+        return {}
+
+    def final_row(self) -> FinalRow:
+        """The row of a sequence's outputs that has seen all of it."""
+        return "last"
+
     def reads_tree(self) -> bool:
         """Whether it needs the parents of its last input's rows."""
         return False
@@ -101,10 +119,6 @@ class Op:
 
     def equations(self) -> Cell | None:
         """The cell that it runs."""
-        return None
-
-    def state_from(self) -> str | None:
-        """For pictures: where a step's state comes from, such as "step before", if it runs along a sequence."""
         return None
 
     def stacking(self) -> tuple[Literal["forward", "backward", "both"], int] | None:
@@ -123,6 +137,10 @@ class Op:
         """For pictures: what its options call its inputs, where they tell them apart."""
         return ()
 
+    def stages(self, inputs: Sequence[Shape]) -> str:
+        """What the cell compiler made of it, for people to read."""
+        return ""
+
     def vectors_file(self) -> str | None:
         """The file of word vectors that its table starts from."""
         return None
@@ -138,6 +156,12 @@ class Op:
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         """Add the forward kernel calls to the plan, and register the backward ones with `plan.on_backward`."""
         raise NotImplementedError
+
+    def build_with(
+        self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
+    ) -> list[Value]:
+        """Its output, and then these of its `named_outputs`."""
+        return [self.build(plan, inputs, weights)]
 
 
 @dataclass(frozen=True, kw_only=True)

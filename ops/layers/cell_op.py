@@ -1,22 +1,47 @@
-"""What recurrence and recursion share: a cell, its size and its parameters."""
+"""What recurrence and recursion share: a cell, its widths, its parameters and its outputs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from ops.base.errors import InputError
+from ops.base.errors import InputError, suggest
+from ops.cells.axes import SIZE, input_axis
 from ops.cells.cell import Cell
-from ops.cells.compile import CompiledCell
-from ops.cells.widths import INPUT
-from ops.layers.base import Op, Parameter, at_least, option
+from ops.cells.compile import Use, parameter_names
+from ops.cells.interpreter import Interpreter
+from ops.cells.lowering import Kind
+from ops.cells.sizes import Axis, Sizes, axis_widths
+from ops.layers.base import Named, Op, Parameter, at_least, option
 from ops.plan.initialisers import Init, by_fan_in
+from ops.plan.node_plan import NodePlan
+from ops.plan.value import Value
+from ops.plan.weights import Weight
+
+MOST_NUMBERS = 2**24  # in one value with several axes
 
 
 @dataclass(frozen=True, kw_only=True)
 class CellOp(Op):
+    arity = (1, None)
     cell: Cell = option("A file in `conf/cell/`, or an entry of the model's `cells:`.")
-    size: int = option("The width of each state.")
+    size: int = option("The width of the axis `size`.")
+    axes: dict[str, int | str] | None = option("Widths in place of the cell's own, as in `{n: 32}`.", default=None)
+    output: str | None = option("The equation to give, in place of the cell's own output.", default=None)
 
     def __post_init__(self) -> None:
         at_least(self, 1, "size")
+        for name in self.axes or {}:
+            if name not in (known := dict(self.cell.axes)):
+                raise InputError(f"cell {self.cell.name!r} has no axis {name!r} to set.{suggest(name, known)}", "axes")
+        if self.output is not None and self.output not in self.cell.outputs:
+            problem = (
+                "has no equation" if self.output not in self.cell.equations else "keeps no one value at each row for"
+            )
+            hint = suggest(self.output, set(self.cell.outputs))
+            raise InputError(f"cell {self.cell.name!r} {problem} {self.output!r}.{hint}", "output")
+
+    @property
+    def mixes_examples(self) -> bool:  # type: ignore[override]
+        return bool(self.cell.masks)
 
     def headline(self) -> tuple[str, ...]:
         return ("cell",)
@@ -24,18 +49,55 @@ class CellOp(Op):
     def equations(self) -> Cell:
         return self.cell
 
-    def cell_parameters(self, compiled: CompiledCell, input_width: int) -> dict[str, Parameter]:
-        if compiled.tied and input_width != self.size:
-            raise InputError(
-                f"cell {self.cell.name!r} combines x with its state element by element, so its size ({self.size}) "
-                f"must equal its input's ({input_width}).",
-                "size",
-            )
+    def input_names(self, count: int) -> Sequence[str]:
+        return (*self.cell.inputs, *[""] * count)[:count] if len(self.cell.inputs) > 1 else ()
+
+    def named_outputs(self) -> Mapping[str, Op]:
+        return {name: replace(self, output=name) for name in self.cell.outputs}
+
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        return self.build_with(plan, inputs, weights, ())[0]
+
+    def outputs(self, others: Sequence[str] = ()) -> tuple[str, ...]:
+        return (self.output or self.cell.output, *others)
+
+    def use(self, widths: Sequence[int], kinds: tuple[Kind, ...], outputs: tuple[str, ...]) -> Use:
+        """For inputs of these widths, which must suit the equations."""
+        cell, axes = self.cell, self.cell.inferred(outputs)
+        named = axis_widths(self.size, list((dict(cell.axes) | (self.axes or {})).items()))
+        named |= {input_axis(name): width for name, width in zip(cell.inputs, widths, strict=True)}
+        sizes = Sizes(Axis(*each) for each in named.items())
+        for name, width in zip(cell.inputs, widths, strict=True):
+            if (needed := sizes.width(own := axes.of_name(name))) == width:
+                continue
+            if own == (SIZE,) and name not in cell.declared:
+                problem = f"combines {name} with its state element by element, so its size ({needed})"
+                raise InputError(f"cell {cell.name!r} {problem} must equal its input's ({width}).", "size")
+            problem = f"gives {name} the axes [{', '.join(own)}], so that input must be {needed} wide"
+            raise InputError(f"cell {cell.name!r} {problem}, not {width}.", "input")
+        for expression in cell.live:
+            if len(own := axes.of_result(expression)) > 1 and sizes.width(own) > MOST_NUMBERS:
+                problem = f"a value with the axes [{', '.join(own)}] has more than {MOST_NUMBERS:,} numbers, the limit"
+                raise InputError(f"in cell {cell.name!r}, {problem}.", "size")
+        return Use(cell, sizes, kinds, outputs, (True,) * len(widths))
+
+    def cell_parameters(self, use: Use) -> dict[str, Parameter]:
         parameters = {}
-        for name, kind in compiled.parameters.items():
-            width = input_width if kind == INPUT else self.size
+        for name in parameter_names(self.cell, use.sizes, use.kinds):
+            width = use.sizes.width(use.axes.of_name(name))
             if name in self.cell.vectors:
                 parameters[name] = Parameter((width,), Init("constant", value=self.cell.vectors[name]))
             else:
-                parameters[name] = Parameter((self.size, width), by_fan_in(self.size))
+                parameters[name] = Parameter((width, use.sizes.width(use.axes.of_operand(name))), by_fan_in(self.size))
         return parameters
+
+    def interpreter(self, use: Use, weights: Named) -> Interpreter:
+        """It gives the states, and then the outputs."""
+        results = [(self.cell.expressions[name], use.output_axes(name)) for name in (*self.cell.state, *use.outputs)]
+        return Interpreter(results, use.axes, use.sizes, weights)
+
+    def check_count(self, count: int, more: Sequence[int], others: str = "") -> None:
+        """`more` lists how many inputs it may have beside the cell's."""
+        if count - len(self.cell.inputs) not in more:
+            reads = f"{len(self.cell.inputs)} input(s), {', '.join(self.cell.inputs)}{others}"
+            raise InputError(f"cell {self.cell.name!r} takes {reads}, but `input` names {count - more[0]}.", "input")

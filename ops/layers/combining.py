@@ -24,16 +24,18 @@ def common_level(inputs: Sequence[Shape]) -> Level:
 
 
 def repeated(inputs: Arrays, context: Context) -> list[Array]:
-    level = common_level(context.shapes)
+    shapes = context.shapes[: len(inputs)]
+    level = common_level(shapes)
     layout = context.layouts[level.name]
     owners = np.zeros(layout.rows, int)
     owners[layout.real] = np.repeat(np.arange(len(layout.lengths)), layout.lengths)
-    return [x if shape.level == level else x[owners] for x, shape in zip(inputs, context.shapes, strict=True)]
+    return [x if shape.level == level else x[owners] for x, shape in zip(inputs, shapes, strict=True)]
 
 
 def build_repeated(plan: NodePlan, inputs: Sequence[Value]) -> list[Value]:
-    level = plan.level(common_level(plan.shapes))
-    pairs = zip(inputs, plan.shapes, strict=True)
+    """`inputs` are the node's, or the first of them."""
+    shapes = plan.shapes[: len(inputs)]
+    level, pairs = plan.level(common_level(shapes)), zip(inputs, shapes, strict=True)
     return [x if shape.level == level.level else _repeat(plan, x, level) for x, shape in pairs]
 
 
@@ -48,6 +50,7 @@ def _repeat(plan: NodePlan, x: Value, level: LevelBuffers) -> Value:
 
 
 def repeat_rows(work: Work, out: Array, x: Array, starts: Array, lengths: Array) -> None:
+    """out[rows, width]; x[runs, width]; starts, lengths[runs]."""
     for run in share(work):
         for row in range(starts[run], starts[run] + lengths[run]):
             for column in columns(x):
@@ -55,6 +58,7 @@ def repeat_rows(work: Work, out: Array, x: Array, starts: Array, lengths: Array)
 
 
 def add_run_sums(work: Work, d_x: Array, d_out: Array, starts: Array, lengths: Array) -> None:
+    """d_x[runs, width]; d_out[rows, width]; starts, lengths[runs]."""
     for run in share(work):
         for row in range(starts[run], starts[run] + lengths[run]):
             for column in columns(d_x):

@@ -2,18 +2,23 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.cells.compile import compile_formula
-from ops.cells.emit import BoundBlock
-from ops.cells.expression import Expression, convert, parse_syntax, walk
+from ops.cells.axes import SIZE
+from ops.cells.compile import compile_formula, formula_axes
+from ops.cells.emit import BoundRoutine
+from ops.cells.expression import Expression, parse_syntax, walk
+from ops.cells.grammar import Grammar
 from ops.cells.interpreter import Interpreter
-from ops.cells.widths import SIZE
+from ops.cells.printing import printed
+from ops.cells.routine import Routine
+from ops.cells.sizes import Axis, Sizes
+from ops.cells.terms import Name
 from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan.node_plan import NodePlan
@@ -40,35 +45,35 @@ def input_names(count: int) -> tuple[str, ...]:
 
 @functools.cache
 def parse_formula(text: str, inputs: int = 1, vectors: tuple[str, ...] = ()) -> Expression:
-    names = {name: Expression("input", name=name) for name in input_names(inputs)}
-    return convert(parse_syntax(text), names | {name: Expression("vector", name=name) for name in vectors})
+    values = {name: Expression("input", name=name) for name in input_names(inputs)}
+    values |= {name: Expression("vector", name=name) for name in vectors}
+    return Grammar(values, [SIZE]).convert(parse_syntax(text))
 
 
 def evaluate(text: str, inputs: Arrays, weights: Named) -> Array:
     """Features, or an image's channels, are on axis 1."""
-    values = dict(zip(input_names(len(inputs)), (np.moveaxis(x, 1, -1) for x in inputs), strict=True))
-    interpreter = Interpreter([parse_formula(text, len(inputs), tuple(weights))], weights, inputs[0].shape[1])
-    return np.moveaxis(interpreter(values, {})[0], -1, 1)
+    names, rows = input_names(len(inputs)), [np.moveaxis(x, 1, -1) for x in inputs]
+    expression, sizes = parse_formula(text, len(inputs), tuple(weights)), Sizes([Axis(SIZE, inputs[0].shape[1])])
+    interpreter = Interpreter([(expression, [SIZE])], formula_axes(expression, (*names, *weights)), sizes, weights)
+    return np.moveaxis(interpreter(dict(zip(names, rows, strict=True)))[0].reshape(rows[0].shape), -1, 1)
+
+
+def _compiled(text: str, vectors: tuple[str, ...], width: int, wanted: tuple[bool, ...]) -> Routine:
+    return compile_formula(parse_formula(text, len(wanted), vectors), input_names(len(wanted)), vectors, width, wanted)
 
 
 def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
     rows, width = inputs[0].rows, inputs[0].width
-    expression = parse_formula(text, len(inputs), tuple(weights))
-    block = compile_formula(expression, input_names(len(inputs)), tuple(x.wanted for x in inputs))
-    out, bound = plan.value(rows, width), BoundBlock(plan, block, weights, {SIZE: width}, {"input": rows})
-    bound.buffers |= {"out": out.data, **{f"x{index}": x.data for index, x in enumerate(inputs)}}
-    for call in bound.forward():
-        plan.add(replace(call, order="by_row"))
+    routine = _compiled(text, tuple(weights), width, tuple(x.wanted for x in inputs))
+    out, bound = plan.value(rows, width), BoundRoutine(plan, routine, weights, {"input": rows})
+    bound.bind_inputs(inputs)
+    bound.buffers[Name("output")] = out.data
+    bound.add_by_row(bound.forward())
 
     def backward(d_out: Array) -> None:
-        bound.buffers["d_out"] = d_out
-        for index, x in enumerate(inputs):
-            if x.wanted:
-                if inputs.count(x) > 1:  # its two gradients may be written in either order
-                    plan.gradient_to_add(x)
-                bound.buffers[f"d_x{index}"], bound.adds[f"d_x{index}"] = plan.gradient_to_put(x)
-        for call in bound.backward():
-            plan.add(replace(call, order="by_row"))
+        bound.buffers[Name("output").d] = d_out
+        bound.bind_input_gradients(inputs)
+        bound.add_by_row(bound.backward())
         bound.add_weight_gradients()
 
     plan.on_backward(out, backward)
@@ -93,6 +98,12 @@ class Elementwise(Op):
         if len({shape.dims for shape in inputs}) > 1:
             raise InputError(f"its inputs {', '.join(map(str, inputs))} must have the same size.", "input")
         return Shape(level, inputs[0].dims)
+
+    def stages(self, inputs: Sequence[Shape]) -> str:
+        routine = _compiled(
+            self.text(len(inputs)), tuple(self.parameters(inputs)), inputs[0].width, (True,) * len(inputs)
+        )
+        return printed({"each row": routine})
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return evaluate(self.text(len(inputs)), repeated(inputs, context), weights)
@@ -119,7 +130,9 @@ class Formula(Elementwise, name="formula"):
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         try:
-            used = {each.name for each in walk([parse_formula(self.formula, len(inputs))])}
+            expression = parse_formula(self.formula, len(inputs))
+            formula_axes(expression, input_names(len(inputs)))
+            used = {each.name for each in walk([expression])}
         except InputError as error:
             raise InputError(f"in its formula, {error.message}", "formula") from None
         if unused := [name for name in input_names(len(inputs)) if name not in used]:

@@ -1,21 +1,29 @@
-"""Runs a cell up trees."""
+"""Runs a cell up trees.
+
+In the kernels, `starts`, `lengths` and `leaf_starts` have one entry for each tree; `row_at`, `slot` and `first_edge`
+one for each position in a schedule; `edge_parent` one for each edge; and the other lists one for each row.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.cells.compile import CompiledCell, Kind, compile_cell
-from ops.cells.engine import CellRun, least_rows
-from ops.cells.interpreter import Interpreter
+from ops.cells.compile import Use, compile_stepwise
+from ops.cells.engine import Pass
+from ops.cells.lowering import Kind
+from ops.cells.printing import printed
 from ops.cells.schedule import Schedule
+from ops.cells.step_engine import StepRun, least_rows
 from ops.kernels import rows as row_kernels
-from ops.layers.base import Arrays, Context, Named, Parameter, vectors
+from ops.layers.base import Arrays, Context, FinalRow, Named, Parameter, vectors
 from ops.layers.cell_op import CellOp
+from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import Shape
+from ops.plan.structure import Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, columns, splat, store
@@ -24,13 +32,11 @@ from ops.runtime.program import span
 
 @dataclass(frozen=True, kw_only=True)
 class Recursion(CellOp, name="recursion"):
-    """Runs a cell from the leaves of each tree to its root, and gives its first state at every node.
+    """Runs a cell from the leaves of each tree to its root, and gives its output at every node.
 
-    An input at every node needs nothing more. An input at the leaves needs a second one that names the tree: any
+    Inputs at every node need nothing more. Inputs at the leaves need one more that names the tree: any
     field on its nodes. A binary cell takes an only child as its left.
     """
-
-    arity = (1, 2)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,46 +52,69 @@ class Recursion(CellOp, name="recursion"):
     def looks_ahead(self) -> bool:
         return True
 
+    def final_row(self) -> FinalRow:
+        return "root"
+
     def infer(self, inputs: Sequence[Shape]) -> Shape:
-        x, tree = vectors(inputs[0]), inputs[-1].level
+        self.check_count(len(inputs), [0, 1], ", and then perhaps the tree")
+        level, tree = self._input_level([vectors(shape) for shape in inputs[: len(self.cell.inputs)]]), inputs[-1].level
         if not tree.tree:
             hint = "For an input at the leaves, name the tree too, as in input: [embed, tree]."
             raise InputError(f"it needs trees, and the rows of {inputs[-1]} are not a tree's nodes. {hint}", "input")
-        if x.level not in (tree, tree.leaves):
-            raise InputError(f"its input {x} is neither on the nodes nor on the leaves of {tree.name!r}.", "input")
-        self.parameters(inputs)
-        return Shape(tree, (self.size,))
+        if level not in (tree, tree.leaves):
+            raise InputError(
+                f"its input {inputs[0]} is neither on the nodes nor on the leaves of {tree.name!r}.", "input"
+            )
+        return Shape(tree, (self._use(inputs).output_width(self.outputs()[0]),))
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        return self.cell_parameters(self._compiled(inputs, True), inputs[0].width)
+        return self.cell_parameters(self._use(inputs))
+
+    def stages(self, inputs: Sequence[Shape]) -> str:
+        return printed(compile_stepwise(self._use(inputs)._replace(training=True)).routines())
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        tree, states = context.shapes[-1].level, self.cell.state
-        layout, at_leaves = context.layouts[tree.name], context.shapes[0].level != tree
+        """As in evaluation."""
+        tree, level, use = context.shapes[-1].level, self._input_level(context.shapes), self._use(context.shapes)
+        layout, xs = context.layouts[tree.name], repeated(inputs[: len(self.cell.inputs)], context)
         assert layout.parents is not None
         children: dict[int, list[int]] = {row: [] for row in [-1, *layout.real.tolist()]}
         for row in layout.real.tolist():
             children[int(layout.parents[row])].append(row)
-        fed = [row for row in layout.real.tolist() if not (at_leaves and children[row])]
-        x = dict(zip(fed, inputs[0][context.layout.real], strict=True))
+        fed = [row for row in layout.real.tolist() if level == tree or not children[row]]
+        input_row = dict(zip(fed, context.layouts[level.name].real, strict=True))
         downwards = list(children[-1])
         for row in downwards:
             downwards += children[row]
-        step = Interpreter(list(self.cell.results.values()), weights, self.size)
-        values = np.zeros((len(states), layout.rows, self.size))
+        step = self.interpreter(use, weights)
+        values = [np.zeros((layout.rows, use.output_width(name))) for name in (*self.cell.state, *use.outputs)]
         for row in reversed(downwards):
-            linked = {("child", name): values[n, children[row]] for n, name in enumerate(states)}
-            for link, child in zip(("left", "right"), children[row], strict=False):
-                linked |= {(link, name): values[n, child] for n, name in enumerate(states)}
-            values[:, row] = step({"x": x[row]} if row in x else {}, linked)
-        return values[0]
+            links: list[tuple[str, Any]] = [
+                ("child", children[row]),
+                *zip(("left", "right"), children[row], strict=False),
+            ]
+            given: dict[Any, Array] = {
+                (link, name): values[n][rows] for link, rows in links for n, name in enumerate(self.cell.state)
+            }
+            if row in input_row:
+                given |= {name: x[input_row[row]] for name, x in zip(self.cell.inputs, xs, strict=True)}
+            for value, result in zip(values, step(given), strict=True):
+                value[row] = result
+        return values[-1]
 
-    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, level = inputs[0], plan.level(plan.shapes[-1].level)
+    def build_with(
+        self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
+    ) -> list[Value]:
+        xs, level = build_repeated(plan, inputs[: len(self.cell.inputs)]), plan.level(plan.shape.level)
         level.read_tree(self.most_children())
-        if at_leaves := plan.shapes[0].level != level.level:
-            level.leaves = plan.level(plan.shapes[0].level)
-        compiled, capacity = self._compiled(plan.shapes, x.wanted), level.rows.capacity
+        if at_leaves := (input_level := plan.level(self._input_level(plan.shapes))) is not level:
+            level.leaves = input_level
+        use = self._use(plan.shapes, others)._replace(wanted=tuple(x.wanted for x in xs), training=plan.training)
+        job, compiled, capacity = (
+            Pass(plan, use, xs, weights, level, input_level),
+            compile_stepwise(use),
+            level.rows.capacity,
+        )
         leaves, branches = Schedule(plan, level), Schedule(plan, level)
         children, rank, leaf_row, leaf_inputs = plan.integers(4, capacity)
         runs, steps = (level.starts, level.lengths), (level.steps, leaves.step_of_row, branches.step_of_row)
@@ -94,8 +123,8 @@ class Recursion(CellOp, name="recursion"):
             count_children, level.runs, children, rank, leaf_row, *steps, level.parents, *runs, leaf_starts, cost=0
         )
         leaves.arrange(1)
-        branches.arrange(least_rows(compiled, self.size))
-        run = CellRun(plan, compiled, self.cell.links, x, self.size, level, weights)
+        branches.arrange(least_rows(job, compiled))
+        run = StepRun(job, compiled)
         edges = (branches.first_edge, branches.edge_parent, branches.edges.span)
         tables = (branches.row, branches.steps, branches.bounds, branches.groups)
         plan.call(number_edges, span(1), *edges, *tables, children, cost=0)
@@ -110,12 +139,15 @@ class Recursion(CellOp, name="recursion"):
         if at_leaves:
             plan.call(row_kernels.look_up, leaves.nodes, leaf_inputs, leaf_row, leaves.row)
         run.add_loop(leaves, leaf_inputs if at_leaves else leaves.row)
-        run.add_loop(branches, None if at_leaves else branches.row)
-        return run.out
+        run.add_loop(branches, branches.row)
+        return run.outputs
 
-    def _compiled(self, inputs: Sequence[Shape], input_gradient: bool) -> CompiledCell:
-        everywhere = inputs[0].level == inputs[-1].level
-        return compile_cell(self.cell, (Kind(True, False), Kind(everywhere, True)), input_gradient)
+    def _input_level(self, inputs: Sequence[Shape]) -> Level:
+        return common_level(inputs[: len(self.cell.inputs)])
+
+    def _use(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> Use:
+        kinds = (Kind(has_links=False), Kind(has_input=self._input_level(inputs) == inputs[-1].level))
+        return self.use([shape.width for shape in inputs[: len(self.cell.inputs)]], kinds, self.outputs(others))
 
 
 def count_children(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ops.base.errors import InputError
 from ops.layers.base import Op, Parameter
@@ -37,10 +37,17 @@ class Node:
     init: Mapping[str, Init] = field(default_factory=dict)  # by parameter name, where the op's default is replaced
     own: tuple[str, ...] = ()  # the parameters that it keeps to itself although it shares
     rates: Rates = Rates()
+    part_of: str | None = None  # the node that computes it, as one of its op's named outputs
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         return self.op.parameters(self.input_shapes)
 
     def weight_name(self, parameter: str) -> str:
-        return f"{self.share if self.share and parameter not in self.own else self.path}.{parameter}"
+        return f"{self.share if self.share and parameter not in self.own else self.part_of or self.path}.{parameter}"
+
+    def part(self, name: str) -> Node:
+        """The node for one of its op's named outputs. It shares the weights."""
+        op = self.op.named_outputs()[name]
+        part = replace(self, path=f"{self.path}.{name}", op=op, shape=op.infer(self.input_shapes))
+        return replace(part, share=self.share or self.path, part_of=self.path)

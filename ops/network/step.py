@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from itertools import chain
 
@@ -44,8 +44,12 @@ class Step:
             self.values[name] = field.value
             _mask(own, field.value, computed=False)
         readers = Counter([*(name for node in nodes.values() for name in node.inputs), *(keep or ()), *self.values])
+        parts = defaultdict(list)
         for node in nodes.values():
-            self._build(node, {name: weights[node.weight_name(name)] for name in node.parameters})
+            parts[node.part_of].append(node.path)
+        for node in nodes.values():
+            if node.part_of not in nodes:
+                self._build(node, parts[node.path], {name: weights[node.weight_name(name)] for name in node.parameters})
             if keep is not None:
                 readers.subtract(node.inputs)
                 read = [value for path, value in self.values.items() if readers[path] > 0]
@@ -61,12 +65,15 @@ class Step:
         self._forward_packing = {path: list(entries) for path, entries in plan.packing.items()}
         self._spent = True
 
-    def _build(self, node: Node, weights: Mapping[str, Weight]) -> None:
+    def _build(self, node: Node, parts: list[str], weights: Mapping[str, Weight]) -> None:
+        """`parts` are the paths of the named outputs that are built with it."""
         inputs = [self.values[name] for name in node.inputs]
         wanted = any(value.wanted for value in inputs) or (bool(weights) and not node.frozen)
         own = NodePlan(self.plan, node.path, node.input_shapes, node.shape, not node.frozen, wanted)
-        self.values[node.path] = output = node.op.build(own, inputs, weights)
-        _mask(own, output, computed=output not in inputs)
+        outputs = node.op.build_with(own, inputs, weights, [path.rpartition(".")[2] for path in parts])
+        for path, output in zip([node.path, *parts], outputs, strict=True):
+            self.values[path] = output
+            _mask(own, output, computed=output not in inputs)
 
     def holds_layouts(self, batch: Batch) -> bool:
         """Whether the batch has the very layouts of the last one, which then need no checks."""

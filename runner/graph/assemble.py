@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.layers.base import Loss
+from ops.layers.base import FinalRow, Loss
 from ops.network.node import Node
 from ops.plan.structure import Shape
 from runner.base.options import parse
 from runner.graph.expand import Entry, Expansion, OpenCut
-from runner.graph.graph import BlockUse, Graph, WeightSource
+from runner.graph.graph import BlockUse, Graph, WeightSource, part_at, parts_near
 from runner.graph.library import Library
-from runner.graph.options import Counts, Labels, OpMaker
+from runner.graph.options import Counts, Labels, OpMaker, nodes_in_options
 from runner.graph.sharing import with_weights
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys, check_size, given
 
@@ -60,6 +60,7 @@ class _Builder:
         self.expansion, self.entries, self.fields = expansion, expansion.nodes, fields
         self.maker, self.kinds = maker, {path: maker.kind(entry) for path, entry in self.entries.items()}
         self.nodes: dict[str, Node] = {}
+        self._named: dict[str, tuple[Written, str]] = {}  # where each path was first written, and by what
 
     def build(self, outputs: Written | None) -> Graph:
         for path, entry in (self.entries | self.expansion.uses).items():
@@ -70,21 +71,27 @@ class _Builder:
                 self._resolve(name, f"node {path!r} reads")
         inputs = {path: self._inputs(entry) for path, entry in self.entries.items()}
         self._targets = {names[-1] for path, names in inputs.items() if issubclass(self.kinds[path], Loss)}
-        for path in self._order(inputs):
+        for path in self._order({path: tuple(map(self._entry_of, names)) for path, names in inputs.items()}):
             self.nodes[path] = self._node(self.entries[path], inputs[path])
         # Entries are in an order where each owner comes before those that share it.
         for path, entry in self.entries.items():
             with about(f"node {path!r}"):
                 self.nodes[path] = with_weights(self.nodes[path], entry, self.nodes, self.expansion)
 
+        chosen = self._outputs(outputs)
+        self.nodes |= {
+            path: part for path in self.nodes if (part := part_at(path, self.nodes))
+        }  # with its final weights
         read = {name: self.fields[name] for node in self.nodes.values() for name in node.inputs if name in self.fields}
-        return Graph(self.nodes, read, self._outputs(outputs), self._blocks(), self._sources())
+        return Graph(self.nodes, read, chosen, self._blocks(), self._sources())
 
     def _resolve(self, name: Written, subject: str) -> str:
         name = name.outermost()
         scope = name.scope
         if scope.holds(name.value):
-            if (path := self.expansion.follow(scope.prefix + name.value)) in self.entries:
+            path = self.expansion.follow(scope.prefix + name.value)
+            if self._entry_of(path) in self.entries:
+                self._named.setdefault(path, (name, subject))
                 return path
         elif name.value in self.fields:
             return str(name.value)
@@ -94,6 +101,26 @@ class _Builder:
         if scope.prefix and name.value in paths:
             hint = " A block sees a node outside it only through its `inputs`."
         raise name.error(f"{subject} {name.value!r}, which doesn't exist.{hint}")
+
+    def _entry_of(self, path: str) -> str:
+        """The node that computes a path, which may name one of its outputs."""
+        return path if path in self.entries or path in self.fields else path.rpartition(".")[0]
+
+    def _shape(self, path: str) -> Shape:
+        """A named output becomes a node when it is first needed."""
+        if path in self.fields:
+            return self.fields[path]
+        if path not in self.nodes:
+            name, subject = self._named[path]
+            try:
+                part = part_at(path, self.nodes)
+            except InputError as error:
+                raise name.error(f"{subject} {name.value!r}: {error.message}") from None
+            if part is None:
+                hint = suggest(path, parts_near(path, self.nodes) or self.entries)
+                raise name.error(f"{subject} {name.value!r}, which doesn't exist.{hint}")
+            self.nodes[path] = part
+        return self.nodes[path].shape
 
     def _inputs(self, entry: Entry) -> tuple[str, ...]:
         op, subject = self.kinds[entry.path], f"node {entry.path!r}"
@@ -117,6 +144,7 @@ class _Builder:
             names.append(self._resolve(field, f"{subject} has the target"))
             if names[-1] in self.entries:
                 raise target.error(f"{subject}: a target is a data field, and {names[-1]!r} is a node.")
+        names += [self._resolve(name, f"{subject} reads") for name in nodes_in_options(op, entry)]
         return tuple(names)
 
     def _order(self, inputs: Mapping[str, tuple[str, ...]]) -> list[str]:
@@ -140,14 +168,18 @@ class _Builder:
 
     def _size_of(self, name: Written) -> int:
         path = self._resolve(name, "it takes the size of")
-        shape = self.nodes[path].shape if path in self.nodes else self.fields.get(path)
+        shape = self._shape(path) if path in self.fields or self._entry_of(path) in self.nodes else None
         if shape is None or (shape.classes is not None and path not in self._targets):
             raise name.error(f"{name.value}.size must name a value of numbers that comes before this node.")
         return shape.classes or shape.width
 
+    def _final_row(self, name: Written) -> FinalRow:
+        path = self._resolve(name, "it reads")
+        return self.nodes[path].op.final_row() if path in self.nodes else "last"
+
     def _node(self, entry: Entry, inputs: tuple[str, ...]) -> Node:
-        op = self.maker.make(entry, self._size_of)
-        shapes = tuple(self.nodes[name].shape if name in self.nodes else self.fields[name] for name in inputs)
+        shapes = tuple(map(self._shape, inputs))
+        op = self.maker.make(entry, self._size_of, self._final_row)
         try:
             shape = op.infer(shapes)
             op.parameters(shapes)
@@ -161,12 +193,15 @@ class _Builder:
         if outputs:
             names = dataclasses.replace(outputs, scope=self.expansion.scope).names("each output")
             paths = [self._resolve(name, "the model has the output") for name in names]
+            for path in paths:
+                self._shape(path)
             if not paths or not set(paths) <= set(self.nodes):
                 raise outputs.error("outputs must name one node or more, and no data field.")
             return tuple(dict.fromkeys(paths))
         losses = [node for node in self.nodes.values() if isinstance(node.op, Loss)]
         scored = {node.inputs[0] for node in losses}
         inner = {name for node in self.nodes.values() for name in node.inputs} | {node.path for node in losses}
+        inner |= {path for node in self.nodes.values() if node.part_of for path in (node.path, node.part_of)}
         return tuple(path for path in self.nodes if path in scored or path not in inner) or tuple(self.nodes)
 
     def _blocks(self) -> dict[str, BlockUse]:

@@ -43,31 +43,46 @@ class Graph:
         return [node for node in self.nodes.values() if isinstance(node.op, Loss)]
 
     def shape(self, name: str) -> Shape:
-        return self.nodes[name].shape if name in self.nodes else self.fields[name]
+        return self.fields[name] if name in self.fields else self.with_parts([name]).nodes[name].shape
+
+    def with_parts(self, paths: Iterable[str]) -> "Graph":
+        """With a node for each of these paths that names an output within a node, such as `rnn.c`."""
+        missing = [path for path in paths if path not in self.nodes and path not in self.fields]
+        parts = {path: part for path in missing if (part := part_at(path, self.nodes))}
+        if not parts:
+            return self
+        nodes: dict[str, Node] = {}
+        for path, node in self.nodes.items():
+            nodes |= {path: node, **{name: part for name, part in parts.items() if part.part_of == path}}
+        return dataclasses.replace(self, nodes=nodes)
 
     def resolve(self, name: str, key: str | None = None) -> str:
         """The node or field that a name stands for. A block stands for its output."""
         if name in self.blocks:
             return self.blocks[name].output
-        if name not in self.nodes and name not in self.fields:
-            known = [*self.nodes, *self.blocks, *self.fields]
+        if name not in self.fields and name not in self.with_parts([name]).nodes:
+            known = [*self.nodes, *self.blocks, *self.fields, *parts_near(name, self.nodes)]
             raise InputError(f"the model has no node {name!r}.{suggest(name, known)}", key)
         return name
 
     def under(self, path: str, key: str | None = None) -> list[Node]:
         """The node at a path, or all the nodes of the block there."""
-        found = [node for name, node in self.nodes.items() if name == path or name.startswith(path + ".")]
+        nodes = self.with_parts([path]).nodes
+        found = (
+            [nodes[path]] if path in nodes else [node for name, node in nodes.items() if name.startswith(path + ".")]
+        )
         if not found:
-            raise InputError(f"the model has no node {path!r}.{suggest(path, [*self.nodes, *self.blocks])}", key)
+            hint = suggest(path, [*nodes, *self.blocks, *parts_near(path, nodes)])
+            raise InputError(f"the model has no node {path!r}.{hint}", key)
         return found
 
     def needed_for(self, paths: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
         """The nodes that must run to compute `paths`, when the values of those in `given` are known."""
         wanted, known, needed = set(paths), set(given), []
-        for node in reversed(list(self.nodes.values())):
+        for node in reversed(list(self.with_parts(wanted).nodes.values())):
             if node.path in wanted and node.path not in known:
                 needed.append(node)
-                wanted.update(node.inputs)
+                wanted.update([*node.inputs, node.part_of or node.path])
         return needed[::-1]
 
     def cut(self, start: Sequence[str], end: Sequence[str]) -> "Graph":
@@ -80,6 +95,11 @@ class Graph:
         for name in end:
             if name not in nodes:
                 raise InputError(f"a cut ends at a node that comes after its start, and {name!r} doesn't.", "end")
+        for node in nodes.values():
+            if node.part_of in start:
+                raise InputError(
+                    f"the cut starts after {node.part_of!r}, so it must start at {node.path!r} too.", "start"
+                )
         read = [name for node in nodes.values() for name in node.inputs if name not in nodes]
         for name in start:
             if name not in read:
@@ -91,7 +111,7 @@ class Graph:
     def to_mapping(self) -> dict[str, Any]:
         """A model config that needs no other file: blocks expanded, cells inline, every default spelt out."""
         cells: dict[str, Any] = {}
-        nodes = {path: describe(node, cells) for path, node in self.nodes.items()}
+        nodes = {path: describe(node, cells) for path, node in self.nodes.items() if not node.part_of}
         for path, source in self.sources.items():
             nodes[path]["source"] = dataclasses.asdict(source)
         plugins = {node.op.name: plugin_of(type(node.op)) for node in self.nodes.values()}
@@ -101,6 +121,17 @@ class Graph:
             "requires": {op: plugin for op, plugin in plugins.items() if plugin},
         }
         return {"nodes": nodes, "outputs": list(self.outputs)} | {key: part for key, part in optional.items() if part}
+
+
+def part_at(path: str, nodes: Mapping[str, Node]) -> Node | None:
+    owner, _, name = path.rpartition(".")
+    return nodes[owner].part(name) if path in parts_near(path, nodes) else None
+
+
+def parts_near(path: str, nodes: Mapping[str, Node]) -> list[str]:
+    """The paths of the named outputs of the node that this path lies in."""
+    owner = nodes.get(path.rpartition(".")[0])
+    return [f"{owner.path}.{name}" for name in owner.op.named_outputs()] if owner and not owner.part_of else []
 
 
 def options_of(node: Node) -> dict[str, Any]:

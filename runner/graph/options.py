@@ -9,7 +9,7 @@ from typing import Any, cast
 from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
 from ops.layers import OPS
-from ops.layers.base import Op
+from ops.layers.base import FinalRow, Op
 from ops.layers.cross_entropy import CrossEntropy
 from ops.layers.regression import BinaryCrossEntropy, MeanSquaredError
 from ops.plan.structure import Shape
@@ -47,8 +47,8 @@ class OpMaker:
                 raise setting.error(f"node {entry.path!r} ({cls.name}) has no option {name!r}.{_hint(name, known)}")
         return cls
 
-    def make(self, entry: Entry, size_of: Callable[[Written], int]) -> Op:
-        """`size_of` gives the width of the value that a name stands for."""
+    def make(self, entry: Entry, size_of: Callable[[Written], int], final_row: Callable[[Written], FinalRow]) -> Op:
+        """The functions give the width of the value that a name stands for, and which of its rows is final."""
         cls = self._class(entry)
         with about(f"node {entry.path!r}"):
             options, hints = {}, field_types(cast(Any, cls))
@@ -59,6 +59,9 @@ class OpMaker:
                         setting = self._in_class_order(setting, _target(entry))
                     elif option.metadata.get("by_class") and setting.value == "balanced":
                         setting = self._balanced(setting, _target(entry))
+                    if names := _node_names(option, setting):
+                        rows = {key: f"<{final_row(name)}>" for key, name in names.items()}
+                        setting = dataclasses.replace(setting, value=rows.get(None) or setting.value | rows)
                     options[option.name] = self._value(hints[option.name], setting, size_of)
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
@@ -151,6 +154,23 @@ class OpMaker:
 def _target(entry: Entry) -> str:
     target = given(entry.settings, "target")
     return str(dataclasses.replace(target, value=target.name("the target")).outermost().value) if target else ""
+
+
+def nodes_in_options(op: type[Op], entry: Entry) -> list[Written]:
+    """The nodes that its options name, which become its last inputs."""
+    options = [option for option in dataclasses.fields(op) if option.name in entry.settings]
+    return [name for option in options for name in _node_names(option, entry.settings[option.name]).values()]
+
+
+def _node_names(option: "dataclasses.Field[Any]", setting: Written) -> dict[str | None, Written]:
+    """By key, or by None if the whole value is a name."""
+    if "words" not in option.metadata:
+        return {}
+    items: Sequence[tuple[str | None, Written]]
+    items = sorted(setting.entries(option.name).items()) if isinstance(setting.value, dict) else [(None, setting)]
+    return {
+        key: each for key, each in items if isinstance(each.value, str) and each.value not in option.metadata["words"]
+    }
 
 
 def _read_cell(name: str, cell: Written) -> Cell:

@@ -63,6 +63,8 @@ def _type(hint: Any) -> str:
     for member in members(hint):
         if typing.get_origin(member) is Literal:
             names += [f"`{choice}`" for choice in typing.get_args(member)]
+        elif typing.get_origin(member) is dict:
+            names.append("a mapping")
         elif typing.get_args(member):
             names.append(f"list of {_type(typing.get_args(member)[0])}")
         else:

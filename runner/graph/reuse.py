@@ -39,10 +39,16 @@ class Reuse:
             if cut.losses:
                 raise end.error(f"it must end before the loss {cut.losses[0].path!r}. Give the new model its own loss.")
 
+        if holder := cut.nodes[cut.outputs[0]].part_of:  # nothing else reads that node, so the part can stand for it
+            alone = dataclasses.replace(cut.nodes[cut.outputs[0]], path=holder, part_of=None)
+            whole = {
+                name: alone if name == holder else node for name, node in cut.nodes.items() if node.part_of != holder
+            }
+            cut = dataclasses.replace(cut, nodes=whole, outputs=(holder,))
         names = _local_names(cut)
         owners = self._shared if mode == "share" and owns else {}
         nodes = {}
-        for node in cut.nodes.values():
+        for node in (node for node in cut.nodes.values() if not node.part_of):
             spec: dict[str, Any] = {"op": node.op.name, "input": [names[name] for name in node.inputs]}
             spec |= options_of(dataclasses.replace(node, op=node.op.restarted()))
             if node.parameters:
@@ -64,12 +70,15 @@ class Reuse:
 
 def _local_names(cut: Graph) -> dict[str, str]:
     """Names without dots: the block that holds the whole cut is dropped, and other dots become underscores."""
-    parts = {path: path.split(".") for path in cut.nodes}
+    parts = {path: path.split(".") for path, node in cut.nodes.items() if not node.part_of}
     while all(len(part) > 1 for part in parts.values()) and len({part[0] for part in parts.values()}) == 1:
         parts = {path: part[1:] for path, part in parts.items()}
     names: dict[str, str] = {}
     taken = set(CUT_KEYS)
     for path in [*cut.nodes, *cut.fields]:
+        if path in cut.nodes and (owner := cut.nodes[path].part_of):
+            names[path] = names[owner] + path.removeprefix(owner)
+            continue
         name = "_".join(parts.get(path) or path.split("."))
         while name in taken:
             name += "_"

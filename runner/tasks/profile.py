@@ -1,7 +1,7 @@
 """Time each node.
 
 node=PATH           show only this node or block
-profile.repeats=N   also profile.source=true, which prints the generated kernels
+profile.repeats=N   also profile.source=true, which prints the compiler's stages and the generated kernels
 """
 
 from collections.abc import Sequence
@@ -39,6 +39,8 @@ def run(job: Job, result: Result) -> None:
     rows.append(["whole model", "", *_figures(whole, whole)])
     if config.options.profile.source:
         for node in shown:
+            if stages := node.op.stages(node.input_shapes):
+                say(f"# {node.path}: stages\n{stages}\n")
             for name, source in network.sources(node.path).items():
                 say(f"# {node.path}: {name}\n{source}")
     print_table(COLUMNS, rows)

@@ -1,0 +1,18 @@
+# One residual mLSTM layer of xLSTM (Beck et al. 2024), as wide as its input. Stack it with `repeat`.
+inputs: [x]
+args:
+  expand: 2
+  heads: 4
+  kernel: 4
+  dropout: 0.0
+nodes:
+  norm:   {op: layer_norm, input: x}
+  grow:   {op: dense, input: norm, size: $expand * x.size, bias: false}
+  gate:   {op: dense, input: norm, size: grow.size, bias: false, activation: silu}
+  conv:   {op: conv1d, input: grow, size: grow.size, kernel: $kernel, causal: true, depthwise: true, activation: silu}
+  memory: {op: recurrence, input: conv, cell: mlstm, size: grow.size, axes: {head: $heads}}
+  even:   {op: layer_norm, input: memory}
+  gated:  {op: formula, input: [even, conv, gate], formula: (x + y) * z}
+  shrink: {op: dense, input: gated, size: x.size, bias: false}
+  drop:   {op: dropout, input: shrink, rate: $dropout}
+  out:    {op: add, input: [x, drop]}

@@ -1,0 +1,6 @@
+node: slstm
+op: recurrence
+options: {cell: slstm, size: 5}
+levels: {words: {}}
+inputs:
+  x: {level: words, dims: [5]}

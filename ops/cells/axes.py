@@ -1,0 +1,156 @@
+"""Which named axes each part of a cell has. Widths come later, with the node."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from ops.base.errors import InputError
+from ops.cells.expression import LINKS, OVER_AXIS, Expression, walk
+
+SIZE = "size"
+Names = frozenset[str]
+ONLY_SIZE = frozenset([SIZE])
+
+
+class AxisClash(InputError):
+    def __init__(self, message: str, equation: str) -> None:
+        super().__init__(message)
+        self.equation = equation
+
+
+def input_axis(name: str) -> str:
+    """The axis of an input that declares none. With the space, no cell can declare this name."""
+    return f"width of {name}"
+
+
+class Axes:
+    """Vectors and masks with no declared axes take those of what they are combined with.
+
+    An input's own axis becomes `size` where it meets a named axis, and is shared with the other inputs that it meets.
+    """
+
+    def __init__(
+        self,
+        order: Sequence[str],  # of the named axes
+        inputs: Sequence[str],
+        declared: Mapping[str, Iterable[str]],  # by state, matrix, vector or input
+        states: Mapping[str, Expression],
+        others: Collection[Expression] = (),
+    ) -> None:
+        self.order = [*order, *map(input_axis, inputs)]
+        self._declared = {name: frozenset(axes) for name, axes in declared.items()}
+        self._became = {input_axis(name): input_axis(name) for name in inputs}
+        self._expressions = list(walk([*states.values(), *others]))
+        self._own: dict[Expression, Names | None] = {}  # None for what fits its use
+        self._fitted: dict[object, Names] = {}  # by vector's name, or by mask
+        before = None
+        while before != self._became:
+            before = dict(self._became)
+            self._infer()
+            uses = self._uses(states, others)
+            for used in uses.values():
+                self._join(frozenset().union(*used))
+            for state in states.values():
+                self._join((self._own[state] or frozenset()) | ONLY_SIZE)
+        self._fitted = {key: self._fit(op, key, used) for (op, key), used in uses.items() if op != "product"}
+        self._infer()
+        self._operands = {key: self._fit(op, key, used) for (op, key), used in self._uses(states, others).items()}
+        self._check(states)
+
+    def of(self, expression: Expression) -> tuple[str, ...] | None:
+        """In the order that users see. None for plain numbers, which fit their use."""
+        return None if (own := self._own[expression]) is None else self._sorted(own)
+
+    def of_result(self, expression: Expression) -> tuple[str, ...]:
+        return (SIZE,) if (own := self.of(expression)) is None else own
+
+    def of_name(self, name: str) -> tuple[str, ...]:
+        """Of a state, a vector, an input, or a matrix's product."""
+        return (SIZE,) if (axes := self._of_name(name)) is None else self._sorted(axes)
+
+    def of_operand(self, matrix: str) -> tuple[str, ...]:
+        return self._sorted(self._operands[matrix])
+
+    def _of_name(self, name: str) -> Names | None:
+        if name not in self._declared and input_axis(name) in self._became:
+            return frozenset([self._became[input_axis(name)]])
+        return self._declared.get(name, self._fitted.get(name))
+
+    def _sorted(self, axes: Names) -> tuple[str, ...]:
+        return tuple(axis for axis in self.order if axis in axes)
+
+    def _shown(self, axes: Names) -> str:
+        return f"[{', '.join(self._sorted(axes))}]"
+
+    def _infer(self) -> None:
+        for expression in self._expressions:
+            op, name = expression.op, expression.name
+            found = [axes for argument in expression.arguments if (axes := self._own[argument]) is not None]
+            own = frozenset().union(*found) if found else None
+            if op in ("input", "vector"):
+                own = self._of_name(name)
+            elif op == "mask":
+                own = self._fitted.get(expression.mask)
+            elif op in ("product", *LINKS):
+                own = self._declared.get(name, ONLY_SIZE)
+            elif op in OVER_AXIS:
+                self._join((own or frozenset()) | {name})
+                own = (own or frozenset()) - {name}
+            elif own:
+                self._join(own)
+            self._own[expression] = own
+
+    def _join(self, axes: Names) -> None:
+        """Make one axis of the inputs' own axes among these."""
+        axes = frozenset(self._became.get(axis, axis) for axis in axes)
+        if loose := axes & set(self._became):
+            joined = min(loose) if loose == axes else SIZE
+            self._became = {axis: joined if now in loose else now for axis, now in self._became.items()}
+
+    def _uses(
+        self, states: Mapping[str, Expression], others: Collection[Expression]
+    ) -> dict[tuple[str, object], dict[Names, str]]:
+        """The axes that each matrix multiplies, and that each unfitted vector and mask meets, with the equation."""
+        meets: dict[Expression, dict[Names, str]] = {expression: {} for expression in self._expressions}
+        for name, state in states.items():
+            meets[state][self._declared.get(name, ONLY_SIZE)] = name
+        for other in others:
+            meets[other] = meets[other] or {ONLY_SIZE: other.equation}
+        uses: dict[tuple[str, object], dict[Names, str]] = {}
+        for expression in reversed(self._expressions):
+            op, own = expression.op, self._own[expression]
+            passed = meets[expression] if own is None else {own: expression.equation}
+            if op == "product":
+                operand = self._own[expression.arguments[0]]
+                passed = {ONLY_SIZE if operand is None else operand: expression.equation}
+            elif op in OVER_AXIS:
+                passed = {frozenset([expression.name]): expression.equation}
+            if op == "product" or (op in ("vector", "mask") and own is None):
+                uses.setdefault((op, expression.mask or expression.name), {}).update(passed)
+            for argument in expression.arguments:
+                meets[argument].update(passed)
+        return uses
+
+    def _fit(self, op: str, key: object, used: Mapping[Names, str]) -> Names:
+        fewest = min(used, key=lambda axes: len(axes) or len(self.order))  # a scalar only if it meets nothing else
+        for axes, equation in used.items():
+            both = f"the axes {self._shown(axes)} here, and {self._shown(fewest)} in equation {used[fewest]!r}"
+            if op == "product" and axes != fewest:
+                raise AxisClash(f"{key} multiplies {both}. Use two matrices.", equation)
+            if axes and not fewest <= axes:
+                subject = key if op == "vector" else "a random mask"
+                raise AxisClash(f"{subject} is combined with {both}. Declare its axes, or use two.", equation)
+        return fewest
+
+    def _check(self, states: Mapping[str, Expression]) -> None:
+        for expression in self._expressions:
+            own = self._own[expression.arguments[0]] if expression.op in OVER_AXIS else None
+            if own is not None and expression.name not in own:
+                message = f"it reduces along [{expression.name}], but that value has the axes {self._shown(own)}."
+                raise AxisClash(message, expression.equation)
+        for name, state in states.items():
+            declared, own = self._declared.get(name, ONLY_SIZE), self._own[state] or frozenset()
+            if extra := self._sorted(own - declared):
+                raise AxisClash(
+                    f"it has the axes {self._shown(own)}, but the state {name!r} has {self._shown(declared)}. "
+                    f"Reduce it, as in sum(..., {extra[0]}), or give the state those axes.",
+                    name,
+                )

@@ -1,0 +1,102 @@
+"""From expressions to terms: axes get their widths, broadcasting is spelt out, and what is absent becomes zero."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ops.cells.axes import Axes
+from ops.cells.expression import LINKS, OVER_AXIS, OVER_CHILDREN, Expression, Mask
+from ops.cells.sizes import Sizes
+from ops.cells.terms import Name, Place, Space, Term, Terms
+from ops.kernels.rows import NORM_EPSILON
+
+
+class Kind(NamedTuple):
+    """What a kind of node has; the rest is zero, and drops out of its equations."""
+
+    has_input: bool = True
+    has_links: bool = True
+
+
+@dataclass
+class Lowering:
+    terms: Terms
+    axes: Axes
+    sizes: Sizes
+    inputs: Sequence[str]
+    kind: Kind = field(default_factory=Kind)
+    drawn: Sequence[Mask] = ()  # any other mask is its mean
+    absent: frozenset[str] = frozenset()  # parameters that the node doesn't have
+    # Given a term on the input's rows, the place from which a node reads it. Without this nothing is hoisted.
+    hoist: Callable[[Term], Place] | None = None
+    hoistable: frozenset[str] = frozenset(["input"])  # what a hoisted term may read
+    split_norms: bool = False  # spell `layer_norm` out, so that it can be part of a larger kernel
+
+    def __post_init__(self) -> None:
+        self._done: dict[tuple[Expression, Space], Term] = {}
+        self.mask_widths: dict[int, int] = {}
+
+    def lower(self, expression: Expression, rows: str, axes: Sequence[str]) -> Term:
+        return self._in(expression, Space(rows, self.sizes.pick(axes)))
+
+    def _in(self, expression: Expression, space: Space) -> Term:
+        if (expression, space) not in self._done:
+            own = self.axes.of(expression)
+            if own is None or self.sizes.pick(own) == space.axes:
+                term = self._lower(expression, space)
+            else:
+                term = self.terms.across("widen", self.lower(expression, space.rows, own), space)
+            self._done[expression, space] = term
+        return self._done[expression, space]
+
+    def _lower(self, expression: Expression, space: Space) -> Term:
+        terms, op, name, reads = self.terms, expression.op, expression.name, expression.reads
+        if (number := self._constant(expression)) is not None:
+            return terms.number(number, space)
+        if space.rows == "edge" and not expression.per_child and reads:
+            return terms.across("spread", self._in(expression, space._replace(rows="node")), space)
+        on_input = self.kind.has_input and "input" in reads and reads <= self.hoistable
+        if self.hoist and space.rows == "node" and op in ("input", "product", "layer_norm") and on_input:
+            return terms.read(self.hoist(self._in(expression, space._replace(rows="input"))), space)
+        if op == "vector":
+            return terms.make("vector", (), space, name)
+        if op == "input":
+            return terms.read(Place(Name("input", self.inputs.index(name))), space)
+        if expression.mask:
+            self.mask_widths[index := self.drawn.index(expression.mask)] = space.width
+            return terms.read(Place(Name("mask", index), link="row" if space.rows == "node" else None), space)
+        if op in LINKS:
+            return terms.read(Place(Name(op, name)), space)
+        first = expression.arguments[0]
+        if op in OVER_CHILDREN:
+            return terms.across(op, self._in(first, space._replace(rows="edge")), space)
+        if op in OVER_AXIS:
+            return terms.across(op, self.lower(first, space.rows, self.axes.of(first) or [name]), space)
+        if op == "product":
+            return terms.across(op, self.lower(first, space.rows, self.axes.of_operand(name)), space, name)
+        if op == "layer_norm" and self.split_norms:
+            return self._normalised(self._in(first, space))
+        return terms.apply(op, *(self._in(argument, space) for argument in expression.arguments))
+
+    def _constant(self, expression: Expression) -> float | None:
+        op = expression.op
+        lacks: Mapping[str, bool] = {
+            "input": not self.kind.has_input,
+            **dict.fromkeys((*LINKS, *OVER_CHILDREN), not self.kind.has_links),
+            **dict.fromkeys(("product", "vector"), expression.name in self.absent),
+        }
+        if op == "number" or lacks.get(op):
+            return expression.number
+        if expression.mask and expression.mask not in self.drawn:
+            return expression.mask.mean
+        return self.sizes.width([expression.name]) if op == "width" else None
+
+    def _normalised(self, value: Term) -> Term:
+        terms, space = self.terms, value.space
+
+        def mean(term: Term) -> Term:
+            return terms.apply("multiply", terms.across("reduce", term, space._replace(axes=())), 1 / space.width)
+
+        centred = terms.apply("subtract", value, terms.across("widen", mean(value), space))
+        scale = terms.apply("power", terms.apply("add", mean(terms.apply("power", centred, 2)), NORM_EPSILON), -0.5)
+        return terms.apply("multiply", centred, terms.across("widen", scale, space))

@@ -1,0 +1,41 @@
+"""Random masks, each a pure function of the seed, the step, the node and its place in the cell."""
+
+import zlib
+
+from ops.base.arrays import Array
+from ops.cells.expression import Mask
+from ops.kernels.random import mix
+from ops.plan.levels import LevelBuffers
+from ops.plan.node_plan import NodePlan
+from ops.plan.value import Value
+from ops.runtime.lanes import Work, columns, if_less, keep, share, store, uniform
+
+
+def draw(plan: NodePlan, level: LevelBuffers, mask: Mask, width: int, layer: str) -> Value:
+    """`layer` sets apart the uses of a cell within a node."""
+    out = Value(level.rows, width, False, plan.matrix(level.rows.capacity, width))
+    key = zlib.crc32(f"{plan.path} {layer} {mask.place}".encode())
+    chance = (plan.whole.feed.random, key, float(mask.rate), float(mask.kept), mask.locked)
+    plan.call(draw_mask, level.runs, out.data, level.starts, level.lengths, *chance, cost=50 * width)
+    return out
+
+
+def draw_mask(
+    work: Work,
+    out: Array,
+    starts: Array,
+    lengths: Array,
+    random: Array,
+    key: int,
+    rate: float,
+    kept: float,
+    locked: int,
+) -> None:
+    """out[rows, width]; starts, lengths[runs]; random[seed, step]. Neither padding nor later rows change a mask."""
+    width, key = out.shape[1], mix(mix(mix(key, random[0]), random[1]), key)
+    for run in share(work):
+        own = mix(mix(key, run), key)
+        for step in range(lengths[run]):
+            for column in columns(out):
+                chance = uniform(own, column if locked else step * width + column)
+                store(out, starts[run] + step, column, keep(if_less(chance, rate, 0.0, kept), width - column, 0.0))
