@@ -5,8 +5,9 @@ model:
     embed:   {op: embedding, input: codes, size: numbers.size, init: {kind: normal, scale: 0.01}}
     thin:    {op: dropout, input: embed, rate: 0.2}
     classes: {op: pool, input: thin, mode: sum}
-    row:     {op: formula, input: [numbers, classes], formula: silu(x + y)}
-    drop:    {op: dropout, input: row, rate: 0.1}
+    row:     {op: add, input: [numbers, classes]}
+    active:  {op: silu, input: row}
+    drop:    {op: dropout, input: active, rate: 0.1}
     hidden:  {op: dense, input: drop, size: 128, activation: silu}
     scores:  {op: dense, input: hidden, size: label.size}
     loss:    {op: auto, input: scores, target: label}

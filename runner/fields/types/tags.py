@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from runner.fields.base import Collector, EmptyCellError, Fitting
+import numpy as np
+
+from runner.fields.base import Collector, EmptyCellError
 from runner.fields.ids import Labels
+from runner.fields.intake import Intake
+from runner.fields.raw import Raw
 from runner.formats.cells import as_tokens
 
 
@@ -22,12 +26,10 @@ class Tags(Labels, name="tags"):
         return tags
 
     @classmethod
-    def fit(cls, name: str, fitting: Fitting) -> Self | None:
-        train, field = fitting.train, super().fit(name, fitting)
-        if field and "_" in train.entries[name] and fitting.specs[name].missing is None:
-            fitting.notes.append(
-                f"{train.source}: {(train.values[name] < 0).sum():,} of {len(train.values[name]):,} {name} in the "
-                'training split are "_", which means unlabelled: they count in no loss and no score. '
-                f'If "_" is a tag, such as "outside", set data.fields.{name}.missing=[].'
+    def complete(cls, name: str, raw: Raw, intake: Intake) -> None:
+        unlabelled, count = np.count_nonzero(raw.values[name] < 0), len(raw.values[name])
+        if 0 < unlabelled < count and "_" in raw.entries[name] and intake.specs[name].missing is None:
+            intake.report.notes.append(
+                f'{raw.source}: {unlabelled:,} of {count:,} {name} are "_", which means unlabelled: they count in no '
+                f'loss and no score. If "_" is a tag, such as "outside", set data.fields.{name}.missing=[].'
             )
-        return field
