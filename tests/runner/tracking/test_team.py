@@ -78,6 +78,7 @@ def team(tmp_path_factory):
     (folder / "auth.ini").write_text(
         f"[mlflow]\ndefault_permission = READ\ndatabase_uri = sqlite:///{folder}/auth.db\n"
         f"admin_username = ann\nadmin_password = {PASSWORD}\n"
+        "auth_cache_ttl_seconds = 600\n"  # else each request takes half a second
     )
     with postgres() as database, s3() as bucket:
         environment = os.environ | store.ENVIRONMENT
