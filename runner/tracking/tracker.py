@@ -84,7 +84,7 @@ class Tracker:
                 "start",
                 version=journal.VERSION,
                 key=self._key,
-                run_id=run_id,
+                run_id=run_id or earlier.get("run_id"),  # if it was resumed by id, the store never saw this key
                 continues=os.path.relpath(continues.resolve(), self._folder) if continues else None,
                 name=scrub(name),
                 experiment=scrub(self._config.experiment or earlier.get("experiment") or experiment or "treadle"),
@@ -152,7 +152,8 @@ class Tracker:
     def source(self, folder: Path, run_id: str | None, step: int) -> None:
         """Links to the training run whose weights this one uses. Call it before `metrics`."""
         if self._journal:
-            self._append("source", key=(journal.training_start(folder) or {}).get("key"), run_id=run_id, step=step)
+            start = journal.training_start(folder) or {}
+            self._append("source", key=start.get("key"), run_id=run_id or start.get("run_id"), step=step)
 
     def text(self, name: str, text: str) -> None:
         if self._journal:

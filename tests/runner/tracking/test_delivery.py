@@ -61,6 +61,8 @@ def test_a_run_continues_by_id_unless_it_was_deleted(config, client, tmp_path):
     first = deliver(config, log_steps(config, tmp_path / "a", [1, 2])).info.run_id
     second = deliver(config, log_steps(config, tmp_path / "b", [2, 3], run_id=first))
     assert (second.info.run_id, steps_of(client, second)) == (first, [1, 2, 3])
+    again = deliver(config, log_steps(config, tmp_path / "b", [4], continues=tmp_path / "b"))
+    assert (again.info.run_id, steps_of(client, again)) == (first, [1, 2, 3, 4])
     client.delete_experiment(second.info.experiment_id)
     third = deliver(config, log_steps(config, tmp_path / "c", [4], run_id=first))
     assert steps_of(client, third) == [4]
