@@ -17,7 +17,7 @@ from runner.training.loop import Trainer
 POINTS = 100  # on a curve, unless that would leave more than LONGEST_GAP steps between two
 LONGEST_GAP = 1000
 SAMPLE_LENGTH = 200
-CURVES = "curves.json"  # in a sweep's jobs, for its report
+CURVES = "curves.json"  # for reports, which need no MLflow
 Points = dict[str, list[list[float]]]  # by metric: pairs of step and value
 
 

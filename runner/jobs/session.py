@@ -100,8 +100,7 @@ class Session:
 
     def _saved(self, points: Points) -> None:
         """So that a run which is killed has left these already."""
-        if self.job.sweep:
-            write_curves(self.folder.path, points)
+        write_curves(self.folder.path, points)
         artifacts.log_checkpoint(self.tracker, self.folder)
         if self.tracker.active and time.monotonic() >= self._next_isolation:
             batch = next(self.trainer.batcher.epoch(0))

@@ -38,7 +38,7 @@ def run(job: Job, result: Result) -> None:
     path, format = _destination(config.output, drawing.format, job.folder)
     # No weights are made, so a model too large for this machine can still be drawn.
     source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config, None)
-    graph = build_graph(config.model, source.schema.shapes, source.schema.entries)
+    graph = build_graph(config.model, source.schema.shapes, source.schema.entries, source.schema.counts)
     console = Console()
     if not console.is_terminal:
         console.width = 200

@@ -23,6 +23,19 @@ def test_the_winner_is_chosen_on_validation_alone(tmp_path):
     assert "<td>0.85 ± 0.071</td><td>0.2 ± 0.14</td>" in page
 
 
+def test_the_ranking_follows_the_metric_and_counts_failures(tmp_path):
+    outcomes = [outcome(tmp_path / lr, lr, "1", valid, 0.5) for lr, valid in (("1", 0.2), ("2", 0.9), ("3", 0.4))]
+    outcomes.append(Outcome("lr=3 seed=2", "lr=3", tmp_path, Result("failed")))
+    assert [(row.config, row.failed) for row in Ranking(outcomes, "accuracy").rows] == [
+        ("lr=2", 0),
+        ("lr=3", 1),
+        ("lr=1", 0),
+    ]
+    for each in outcomes:
+        each.result.maximise = False
+    assert Ranking(outcomes, "accuracy").rows[0].best_folder == str(tmp_path / "1")
+
+
 def test_test_scores_choose_nothing(tmp_path):
     outcomes = [outcome(tmp_path, lr, "1", 0.5, test, "test") for lr, test in (("1", 0.1), ("2", 0.9))]
     ranking = Ranking(outcomes, "accuracy")
