@@ -1,20 +1,29 @@
 """Times one peer on one workload, in a process of its own: `python -m benchmarks.peer PEER WORKLOAD_JSON DATA_ROOT`."""
 
-import importlib
+import importlib.util
 import json
 import math
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.workloads import Workload, load
 
 
+def find(peer: str, kind: str) -> Callable:
+    """`torch_tuned` for the kind `scan` is `tuned` in scan_torch.py, or else `scan` in with_torch_tuned.py."""
+    framework, _, variant = peer.partition("_")
+    if importlib.util.find_spec(own_file := f"benchmarks.peers.{kind}_{framework}"):
+        return getattr(importlib.import_module(own_file), variant or "plain")
+    return getattr(importlib.import_module(f"benchmarks.peers.with_{peer}"), kind)
+
+
 def main(peer: str, description: str, root: str) -> None:
     workload = Workload(**json.loads(description))
     data = load(workload, Path(root))
-    step = getattr(importlib.import_module(f"benchmarks.peers.with_{peer}"), workload.kind)(workload, data)
+    step = find(peer, workload.kind)(workload, data)
     for batch in data.batches[:2]:  # compiles and allocates
         step(batch)
     seconds: list[float] = []

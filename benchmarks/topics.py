@@ -36,7 +36,7 @@ def shown(runs: list[Measurement]) -> str:
 
 def training(bench: Bench, names: Sequence[str]) -> Table:
     """The workloads against every installed peer."""
-    peers, rate = ["torch", "jax", "dynet", "torch_tuned"], max(best_rates(bench, 2048, 2048, 2048))
+    peers, rate = ["torch", "jax", "dynet", "torch_tuned", "torch_parallel"], max(best_rates(bench, 2048, 2048, 2048))
     yield [
         "Workload",
         "Treadle",

@@ -11,6 +11,7 @@ CHARACTERS, CHAR_EMBEDDING = 65, 64
 TAGS, TAGGER_SIZE = 17, 128
 SENTIMENTS, TREE_EMBEDDING, TREE_SIZE = 5, 300, 150
 BLOCKS, HEADS = 4, 4
+SCAN_EMBEDDING, SCAN_STATE = 128, 16
 MLP_SIZES = (784, 400, 30, 10)
 
 
@@ -31,6 +32,7 @@ class Workload:
             "tagger": 2 * TAGGER_SIZE * (8 * TAGGER_SIZE + TAGS),
             "tree": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE + 18.14 * 10 * TREE_SIZE**2,  # mean leaves and branches
             "mlp": 784 * 400 * 2 / 3 + 400 * 30 + 30 * 10,  # the images need no gradient
+            "scan": self.size * (SCAN_EMBEDDING + self.size + 2 * SCAN_STATE + CHARACTERS),
             # A causal row attends to half of its window, on average.
             "transformer": self.size * (BLOCKS * (12 * self.size + self.steps) + CHARACTERS),
         }
@@ -47,6 +49,7 @@ WORKLOADS = {
     "mlp": Workload("mlp", 64, ("torch", "jax", "torch_tuned")),
     "transformer": Workload("transformer", 12, ("torch", "jax", "torch_tuned"), size=128),
     "transformer_long": Workload("transformer", 4, ("torch", "jax", "torch_tuned"), steps=512),
+    "scan": Workload("scan", 16, ("torch", "jax", "torch_tuned", "torch_parallel"), steps=128),
 }
 
 
@@ -75,7 +78,7 @@ def _text(workload: Workload, root: Path) -> Data:
     _, ids = np.unique(np.fromfile(root / "tinyshakespeare" / "input.txt", np.uint8), return_inverse=True)
     text = np.ascontiguousarray(ids[: len(ids) - len(ids) % workload.batch].reshape(workload.batch, -1).T)
     count = max(3, min(20, 40_000 * 256 // (workload.batch * workload.steps * max(workload.size, 256))))
-    count = max(3, count // 4) if workload.kind == "transformer" and workload.steps > 64 else count
+    count = max(3, count // 4) if workload.kind != "char" and workload.steps > 64 else count
     windows = [text[n * workload.steps :][: workload.steps + 1] for n in range(count)]
     return Data([(window[:-1], window[1:]) for window in windows], count * workload.steps * workload.batch)
 

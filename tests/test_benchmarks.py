@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from benchmarks.peer import find
 from benchmarks.workloads import WORKLOADS, load
 
 torch = pytest.importorskip("torch")
@@ -21,11 +22,13 @@ def test_the_tuned_peer_trains_as_the_plain_one_does(name, data_root):
     np.testing.assert_allclose(losses(with_torch_tuned), losses(with_torch), rtol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_each_experiment_has_the_matrices_of_its_peer(name, data_root, run_cli, monkeypatch):
     workload, trained = WORKLOADS[name], []
-    monkeypatch.setattr(with_torch, "stepper", lambda _, optimizers, *rest: trained.extend(optimizers))
-    getattr(with_torch, workload.kind)(workload, load(workload, data_root))
+    peer = find("torch", workload.kind)
+    monkeypatch.setitem(peer.__globals__, "stepper", lambda _, optimizers, *rest: trained.extend(optimizers))
+    peer(workload, load(workload, data_root))
     theirs = sum(p.numel() for p in trained[0].param_groups[0]["params"] if p.ndim > 1)
     quick = ("trainer.max_steps=1", "tracking.enabled=false", f"data_root={data_root}", "batching.size=25")
     ours = load_file(run_cli(f"+experiment=bench_{name}", *quick).folder / "weights.safetensors")

@@ -100,3 +100,27 @@ def transformer(workload, data):
         return normed(x, *last) @ table.T, state
 
     return stepper(scores_of, (tables, layers, unit()), optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1e-3)))
+
+
+def scan(workload, data):
+    size, state = workload.size, w.SCAN_STATE
+    table = jnp.asarray(RNG.normal(size=(w.CHARACTERS, w.SCAN_EMBEDDING)), jnp.float32)
+    rates = jnp.log(jnp.arange(1.0, state + 1))[:, None] + jnp.zeros(size)  # channels last, where the lanes are
+    weights = table, layer(w.SCAN_EMBEDDING, size), layer(size, size + 2 * state), layer(size, w.CHARACTERS), rates
+
+    def scores_of(weights, carried, ids):
+        table, grow, select, head, rates = weights
+        x = jax.nn.silu(table[ids] @ grow[0] + grow[1])
+        step, write, read = jnp.split(x @ select[0] + select[1], (size, size + state), -1)
+        step, decay = jax.nn.softplus(step - 3), -jnp.exp(rates)
+
+        def advance(s, row):
+            step, x, write, read = row
+            s = s * jnp.exp(decay * step[:, None]) + write[:, :, None] * (step * x)[:, None]
+            return s, (read[:, :, None] * s).sum(1)
+
+        carried, y = jax.lax.scan(jax.checkpoint(advance), carried, (step, x, write, read))
+        return (x + y) @ head[0] + head[1], carried
+
+    optimizer = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(2e-3))
+    return stepper(scores_of, weights, optimizer, jnp.zeros((workload.batch, state, size)))
