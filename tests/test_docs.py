@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 
 from ops.layers import OPS
-from runner.config.arguments import parse_arguments
+from runner.cli.flags import parse_flags
+from runner.config.command import open_command
 from runner.config.compose import compose
-from runner.config.files import Library
-from runner.config.hydra_settings import HydraSettings
 from runner.data.catalogue import CATALOGUE
 from runner.formats import READERS
+from runner.tasks import TASKS
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,23 +39,21 @@ def no_plugin_outlives_a_page():
 
 def cut_short(words, tracking, request):
     """The overrides that make a command quick, or None for one that never ends."""
-    if not words or {"--help", "--cfg", "--version"} & set(words):
+    if not words or {"--help", "--cfg", "--info", "--version"} & set(words):
         return []
-    arguments = parse_arguments([word for word in words if not word.startswith("-")])
-    texts = {argument.key: argument.text for argument in arguments}
+    texts = dict(word.lstrip("+").partition("=")[::2] for word in words)
     if texts.get("task") == "ui":
         return None
     extra = [] if tracking else ["tracking.enabled=false"]
-    sweeping = "-m" in words
-    if sweeping and "resume" in texts:
+    if "-m" in words and "resume" in texts:
         return extra
-    fixed = [argument for argument in arguments if not (sweeping and argument.sweep())]
-    config = compose(Library(), fixed).config()
+    with open_command(parse_flags(words).words, TASKS) as command:
+        composed = compose(command.without_axes())
+        config, hydra = composed.config(composed.resolved(Path(), num=0)), composed.hydra.section
     if config.data.source in CATALOGUE and config.data.train is None:
         extra.append(f"data_root={request.getfixturevalue('data_root')}")  # skips, rather than downloads
     if config.task == "train" and not (texts.get("trainer.max_steps") and config.trainer.max_steps <= 20):
         extra.append(f"trainer.max_steps={STEPS * (10 if config.resume else 1)}")
-    hydra = HydraSettings(Library(), fixed).section()
     if "n_jobs" in hydra.launcher:
         extra.append("hydra.launcher.n_jobs=1")
     if "n_trials" in hydra.sweeper:

@@ -1,4 +1,7 @@
-"""Plain data to typed dataclasses and back, with errors that name the key."""
+"""Plain data to typed dataclasses and back, with errors that name the key.
+
+This is not pydantic, since importing that and building its validators would add a quarter of a second to every run.
+"""
 
 import dataclasses
 import functools
@@ -98,7 +101,32 @@ def type_at(cls: Any, key: str) -> Any:
             return type_at(field_types(member).get(name, Any), rest)
         if typing.get_origin(member) in _MAPPINGS:
             return type_at(typing.get_args(member)[1], rest)
+        if typing.get_origin(member) in _LISTS and name.isdecimal():
+            return type_at(typing.get_args(member)[0], rest)
     return Any
+
+
+def takes_text(cls: Any) -> bool:
+    """Whether a word such as 1.10 is a name here, and not a number."""
+    return str in members(cls) and not {float, bool} & set(members(cls))
+
+
+def as_written(value: Any, cls: Any, spellings: Mapping[str, str], key: str = "") -> Any:
+    """Gives back its spelling to each word that was read as a number, though `cls` declares it as text."""
+    if cls is Any:
+        return value
+    if isinstance(value, dict):
+        return {name: as_written(item, type_at(cls, name), spellings, join(key, name)) for name, item in value.items()}
+    if isinstance(value, list):
+        kind = type_at(cls, "0")
+        items = (as_written(item, kind, spellings, join(key, number)) for number, item in enumerate(value))
+        # Alone, `null` unsets a key. In a list of names it is one of them.
+        return [
+            spellings.get(join(key, number)) if item is None and takes_text(kind) else item
+            for number, item in enumerate(items)
+        ]
+    is_same = value is None or isinstance(value, str) or (type(value) is int and str(value) == spellings.get(key))
+    return value if is_same or not takes_text(cls) else spellings.get(key, value)
 
 
 @functools.cache

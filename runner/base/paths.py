@@ -1,6 +1,10 @@
-"""Where config files are found: under the working directory first, then among those shipped."""
+"""Where config files are found: in the user's project first, then among those shipped."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 _RUNNER = Path(__file__).resolve().parent.parent
@@ -9,9 +13,36 @@ SHIPPED = _RUNNER if (_RUNNER / "conf").is_dir() else _RUNNER.parent
 SUFFIXES = (".yaml", ".yml")
 
 
+@dataclass(frozen=True)
+class Project:
+    folder: Path  # where the command was typed, also after hydra.job.chdir has left it
+    config_dir: Path | None = None  # from --config-dir
+
+
+_project: ContextVar[Project | None] = ContextVar("project", default=None)
+
+
+def project() -> Project:
+    return _project.get() or Project(Path.cwd())
+
+
+@contextmanager
+def within(chosen: Project) -> Iterator[None]:
+    token = _project.set(chosen)
+    try:
+        yield
+    finally:
+        _project.reset(token)
+
+
 def group_folders(group: str) -> list[Path]:
-    relative = Path("experiments") if group == "experiment" else Path("conf", group)
-    return [Path.cwd() / relative, SHIPPED / relative]
+    """The folders that may hold a group's files, the strongest first. The group "" holds the primary configs."""
+    own, (head, _, rest) = project(), group.partition("/")
+    folders = [own.config_dir / group] if own.config_dir else []
+    for root in (own.folder, SHIPPED):
+        folders += [root / "experiments" / rest] if head == "experiment" else []
+        folders.append(root / "conf" / group)
+    return folders
 
 
 def list_configs(group: str) -> dict[str, Path]:
@@ -31,10 +62,11 @@ def find_config(group: str, name: str) -> Path | None:
 
 
 def shown(path: Path) -> str:
-    """The path as messages give it: relative, when it lies under the working directory."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    """The path as messages give it: relative, when it lies in the project."""
+    folder = project().folder
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def command_line(*words: str) -> str:
     """A command that the user can paste here: in a clone, `run` is not on the PATH."""
-    return shlex.join(["./run" if Path("run").is_file() else "run", *words])
+    return shlex.join(["./run" if (project().folder / "run").is_file() else "run", *words])

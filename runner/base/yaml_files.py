@@ -1,10 +1,8 @@
 """Reads YAML as people save it, within limits, remembering each key's line.
 
-Values are built from the parser's events, so that an alias is counted before it is expanded. Scalars follow
-YAML 1.2: `1e-3` is a number, and `no`, `on`, `007` and dates are text. Keys are always text.
+Scalars follow YAML 1.2: `1e-3` is a number, and `no`, `on`, `007` and dates are text. Keys are always text.
 """
 
-import copy
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +13,7 @@ import yaml
 from ops.base.errors import InputError
 from runner.base.options import join
 from runner.base.paths import shown
+from runner.base.text import read_text
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 200_000  # after aliases are expanded
@@ -25,13 +24,31 @@ _WORDS |= {".nan": float("nan"), ".inf": float("inf"), "-.inf": float("-inf")}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,40}(?<!_))")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
 _LAYOUT_SPACES = re.compile(r"^[ \u00a0]+-?[ \u00a0]*|(?<=:)\u00a0[ \u00a0]*", re.MULTILINE)
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    """Leaves unquoted words to `scalar`, in place of PyYAML's rules, which are those of YAML 1.1."""
+
+    yaml_implicit_resolvers = {"<": [(f"{_TAG}merge", re.compile("<<$"))], None: [("word", re.compile(""))]}
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        self.anchors = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """YAML lets an anchor's name be used again, and PyYAML doesn't."""
+        if not self.check_event(yaml.AliasEvent):
+            self.anchors.pop(getattr(self.peek_event(), "anchor", None), None)
+        return super().compose_node(parent, index)
 
 
 @dataclass
 class Document:
     data: Any = None
     lines: dict[str, int] = field(default_factory=dict)  # by dotted key
+    spellings: dict[str, str] = field(default_factory=dict)  # of the words that were not read as text, by dotted key
+    comments: list[str] = field(default_factory=list)  # those before any data
 
 
 def load_yaml(path: Path | str) -> Any:
@@ -47,8 +64,6 @@ def line_of(path: Path | str, dotted_key: str) -> int | None:
 
 
 def load_document(path: Path | str) -> Document:
-    from runner.base.text import read_text
-
     path = Path(path)
     try:
         size = path.stat().st_size
@@ -64,13 +79,24 @@ def load_document(path: Path | str) -> Document:
 def parse_yaml(text: str, source: str) -> Document:
     # Text pasted from a web page is often laid out with no-break spaces, which YAML would make part of the key.
     text = _LAYOUT_SPACES.sub(lambda match: match[0].replace("\u00a0", " "), text)
+    head = re.match(r"([ \t]*(#.*|---)?\n)*", text)
+    document = Document(comments=re.findall(r"#+ *(.*)", head[0] if head else ""))
     try:
-        return _Builder(text, source).document()
+        _check_limits(text)
+        for node in yaml.compose_all(text, _Loader):
+            if (data := _plain(node, "", document)) is not None:
+                if document.data is not None:
+                    line = text.count("\n", 0, text.rfind("---", 0, node.start_mark.index)) + 1
+                    raise InputError(f"{source}:{line}: a second document starts here. Remove the '---'.")
+                document.data = data
+    except _Refusal as error:
+        raise InputError(f"{source}:{error}") from None
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, source) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{source}:{line}: holds a control character. Save the file as plain text.") from None
+    return document
 
 
 def scalar(text: str) -> Any:
@@ -80,6 +106,79 @@ def scalar(text: str) -> Any:
     if _INTEGER.fullmatch(text) and "__" not in text:
         return int(text)
     return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def to_yaml(data: Any) -> str:
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+
+
+class _Refusal(Exception):
+    def __init__(self, place: Any, message: str) -> None:
+        super().__init__(f"{place.start_mark.line + 1}: {message}")
+
+
+def _check_limits(text: str) -> None:
+    """On the parser's events, since PyYAML itself would follow any depth and any number of aliases."""
+    count = 0
+    anchors: dict[Any, tuple[int, int]] = {}  # for each anchor, its count of values and its height
+    opened: list[list[Any]] = []  # for each list or mapping: its anchor, the count before it, and its height so far
+    for event in yaml.parse(text, _Loader):
+        anchor, before, height = getattr(event, "anchor", None), count, 0
+        if isinstance(event, yaml.AliasEvent):
+            if anchor not in anchors:
+                raise _Refusal(event, f"*{anchor} needs a complete &{anchor} before it.")
+            count, height = count + anchors[anchor][0], anchors[anchor][1]
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, height = opened.pop()
+        elif isinstance(event, yaml.NodeEvent):
+            count += 1
+        if count > 2 * MAX_VALUES:  # keys count too
+            raise _Refusal(event, f"more than {MAX_VALUES:,} values, with aliases expanded. Use fewer aliases.")
+        if len(opened) + height > MAX_DEPTH:
+            raise _Refusal(event, f"nested more than {MAX_DEPTH} deep. Flatten it.")
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append([anchor, before, 0])
+            continue
+        if anchor:
+            anchors[anchor] = (count - before, height)
+        if opened:
+            opened[-1][2] = max(opened[-1][2], height + 1)
+
+
+def _plain(node: yaml.Node, key: str, document: Document) -> Any:
+    if len(document.lines) > MAX_VALUES:
+        raise _Refusal(node, f"more than {MAX_VALUES:,} values, with aliases expanded. Keep data in files of its own.")
+    if not re.fullmatch(f"word|{_TAG}(str|int|float|bool|null|seq|map|merge)", node.tag):
+        raise _Refusal(node, f"the tag {node.tag!r} isn't supported. Remove it, or put the value in quotes.")
+    if isinstance(node, yaml.MappingNode):
+        return _mapping(node, key, document)
+    if isinstance(node, yaml.SequenceNode):
+        document.lines |= {join(key, number): item.start_mark.line + 1 for number, item in enumerate(node.value)}
+        return [_plain(item, join(key, number), document) for number, item in enumerate(node.value)]
+    value = node.value if node.tag == f"{_TAG}str" else scalar(node.value)
+    if not isinstance(value, str):
+        document.spellings[key] = node.value
+    return value
+
+
+def _mapping(node: yaml.MappingNode, key: str, document: Document) -> dict[str, Any]:
+    inherited: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for name, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+        if not isinstance(name, yaml.ScalarNode):
+            raise _Refusal(name, "a key must be a name. Put the text in quotes.")
+        inner = join(key, name.value)
+        if name.value == "<<":
+            for parent in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):
+                if not isinstance(parent, yaml.MappingNode):
+                    raise _Refusal(name, "'<<' takes a mapping, or a list of them.")
+                inherited |= _mapping(parent, key, document)
+        elif name.value in own:
+            raise _Refusal(name, f"{name.value!r} is already set on line {document.lines[inner]}. Keep one.")
+        else:
+            document.lines[inner] = name.start_mark.line + 1
+            own[name.value] = _plain(value, inner, document)
+    return inherited | own
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputError:
@@ -94,90 +193,3 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
         fix = "Put a path with backslashes in single quotes."
     start = f" ({error.context} that starts on line {error.context_mark.line + 1})" if error.context_mark else ""
     return InputError(f"{source}:{line + 1}: not valid YAML: {error.problem}{start}. {fix}")
-
-
-def _line(event: Any) -> int:
-    return event.start_mark.line + 1
-
-
-class _Builder:
-    def __init__(self, text: str, source: str) -> None:
-        self.events = yaml.parse(text, Loader=_LOADER)
-        self.source = source
-        self.lines: dict[str, int] = {}
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its count of values, and its depth
-        self.count = 0
-        self.deepest = 0
-
-    def document(self) -> Document:
-        data = None
-        for event in self.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                value = self.value(next(self.events), "", 0)
-                if value is not None and data is not None:
-                    raise self.error(event, "a second document starts here. Remove the '---'.")
-                data = data if value is None else value
-        return Document(data, self.lines)
-
-    def error(self, event: Any, message: str) -> InputError:
-        return InputError(f"{self.source}:{_line(event)}: {message}")
-
-    def grow(self, event: Any, values: int, depth: int) -> None:
-        self.count += values
-        self.deepest = max(self.deepest, depth)
-        if self.count > MAX_VALUES:
-            raise self.error(event, f"more than {MAX_VALUES:,} values, with aliases expanded. Use fewer aliases.")
-        if depth > MAX_DEPTH:
-            raise self.error(event, f"nested more than {MAX_DEPTH} deep. Flatten it.")
-
-    def value(self, event: Any, key: str, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise self.error(event, f"*{event.anchor} needs a complete &{event.anchor} before it.")
-            value, count, height = self.anchors[event.anchor]
-            self.grow(event, count, depth + height)
-            return copy.deepcopy(value)
-        if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|null|seq|map)", event.tag):
-            raise self.error(event, f"the tag {event.tag!r} isn't supported. Remove it, or put the value in quotes.")
-        count, deepest, self.deepest = self.count, self.deepest, depth
-        self.grow(event, 1, depth)
-        if isinstance(event, yaml.ScalarEvent):
-            is_text = event.tag.endswith("str") if event.tag else bool(event.style)
-            value = event.value if is_text else scalar(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self.sequence(key, depth)
-        else:
-            value = self.mapping(key, depth)
-        if event.anchor:
-            self.anchors[event.anchor] = (value, self.count - count, self.deepest - depth)
-        self.deepest = max(self.deepest, deepest)
-        return value
-
-    def sequence(self, key: str, depth: int) -> list[Any]:
-        items: list[Any] = []
-        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            self.lines[join(key, len(items))] = _line(event)
-            items.append(self.value(event, join(key, len(items)), depth + 1))
-        return items
-
-    def mapping(self, key: str, depth: int) -> dict[str, Any]:
-        items: dict[str, Any] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self.error(event, "a key must be a name. Put the text in quotes.")
-            inner = join(key, event.value)
-            if event.value in items:
-                raise self.error(event, f"{event.value!r} is already set on line {self.lines[inner]}. Keep one.")
-            self.lines[inner] = _line(event)
-            items[event.value] = self.value(next(self.events), inner, depth + 1)
-        inherited = items.pop("<<", [])
-        merged: dict[str, Any] = {}
-        for parent in reversed(inherited if isinstance(inherited, list) else [inherited]):
-            if not isinstance(parent, dict):
-                raise self.error(event, "'<<' takes a mapping, or a list of them.")
-            merged |= parent
-        return merged | items
-
-
-def to_yaml(data: Any) -> str:
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)

@@ -5,10 +5,10 @@ import io
 import os
 import signal
 import sys
+from pathlib import Path
 
 from runner.base.interrupts import handling, interrupt
-
-MULTIRUN = ("-m", "--multirun")
+from runner.base.paths import SHIPPED
 
 
 def main(words: list[str] | None = None) -> int:
@@ -16,7 +16,8 @@ def main(words: list[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a terminal that lacks a character must not end a run
-    if not words or {"-h", "--help", "help"} & set(words):
+    is_project = Path("conf", "config.yaml").is_file() and Path.cwd() != SHIPPED
+    if not (words or is_project) or {"-h", "--help", "help"} & set(words):
         from runner.cli.help import help_text, welcome
 
         with contextlib.suppress(BrokenPipeError):  # as in `run --help | head`
@@ -36,7 +37,7 @@ def main(words: list[str] | None = None) -> int:
         with handling(interrupt, signal.SIGTERM):
             from runner.cli.command import run_command
 
-            return run_command([word for word in words if word not in MULTIRUN], bool(set(MULTIRUN) & set(words)))
+            return run_command(words)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 1

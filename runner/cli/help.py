@@ -1,9 +1,12 @@
 """`run --help`, and `run` alone. These import nothing heavy, so that they answer at once."""
 
+import re
 import textwrap
 from pathlib import Path
 
-from runner.base.paths import command_line, list_configs
+from ops.base.errors import InputError
+from runner.base.paths import command_line, group_folders, list_configs
+from runner.base.text import read_text
 from runner.tasks import TASKS, help_of
 
 WELCOME = """\
@@ -12,6 +15,7 @@ Treadle trains neural networks on sequences, trees and tables, from YAML. Try:
   run +experiment=lstm_char                        train a character model; needs no download
   run task=sample checkpoint=last prompt="The "    continue a prompt with it
   run task=ui                                      see its curves
+  run task=init                                    write a project of your own to start from
   run --help                                       all tasks, experiments and common overrides"""
 
 OVERRIDES = {
@@ -29,9 +33,14 @@ OVERRIDES = {
     "tracking.uri=URI": "the MLflow store; tracking.enabled=false logs nothing",
     "hydra.run.dir=DIR": "the output folder; hydra.sweep.dir= for a sweep",
 }
+BY_NODE = ("cell", "block")  # a node names these
+UNLISTED = {"experiment", "isolation"}
 FLAGS = {
     "-m, --multirun": "sweep, as in -m optimizer.lr=1e-3,3e-3 seed=1,2 hydra/launcher=joblib",
-    "-c, --cfg job": "print the config, with every default, and stop",
+    "-c, --cfg job|hydra|all": "print the config, with every default, and stop; also --resolve, --package KEY",
+    "-i, --info [PART]": "Hydra's account of its defaults, defaults-tree, searchpath, plugins or config",
+    "--config-dir DIR": "look there for config files first; --config-name NAME picks the primary one",
+    "-sc install=bash": 'shell completion, as in eval "$(run -sc install=bash)"; also zsh and fish',
     "--version": "print the version",
 }
 
@@ -44,11 +53,12 @@ def help_text(words: list[str]) -> str:
     if named := [name for name in TASKS if f"task={name}" in words]:
         return f"Usage: run task={named[0]} [KEY=VALUE ...]\n\n{help_of(named[0])}"
     experiments = {name: _description(path) for name, path in list_configs("experiment").items()}
-    groups = {f"{g}=": ", ".join(list_configs(g)) for g in ("model", "data", "batching", "optimizer", "schedule")}
+    names = sorted({path.name for folder in group_folders("") for path in folder.glob("[!._]*/")} - UNLISTED)
+    groups = {f"{g}{':' if g in BY_NODE else '='}": ", ".join(list_configs(g)) for g in names if list_configs(g)}
     sections = {
         "Tasks (task=NAME; with --help, its keys)": {name: help_of(name).partition("\n")[0] for name in TASKS},
-        "Experiments (+experiment=NAME; yours go in ./experiments)": experiments,
-        "Groups (yours go in ./conf/GROUP)": groups | {"cell:": ", ".join(list_configs("cell"))},
+        "Experiments (+experiment=NAME; yours go in ./experiments or ./conf/experiment)": experiments,
+        "Groups (yours go in ./conf/GROUP)": groups,
         "Common overrides": OVERRIDES,
         "Flags": FLAGS,
     }
@@ -63,10 +73,8 @@ def help_text(words: list[str]) -> str:
 def _description(path: Path) -> str:
     """The first comment. The file isn't parsed, so a broken one can't break the help."""
     try:
-        with path.open("rb") as file:
-            start = file.read(1000)
-    except OSError:
+        lines = read_text(path).split("\n", 4)[:4] if path.stat().st_size < 2**21 else []
+    except (OSError, InputError, ImportError):  # a rare encoding needs a package
         return ""
-    text = start.decode("utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    comments = (line.strip("# ") for line in text.splitlines()[:3] if line.startswith("#") and "@package" not in line)
+    comments = (line.strip("# ") for line in lines if re.match(r"#(?! *(@package|yaml-language-server))", line))
     return textwrap.shorten("".join(filter(str.isprintable, next(comments, ""))), 88, placeholder=" ...")

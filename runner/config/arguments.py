@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -10,18 +11,17 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from ops.base.errors import InputError
-from runner.base.options import members, type_at
+from runner.base.options import members, takes_text, type_at
 from runner.base.secrets import scrub
 from runner.base.yaml_files import MAX_DEPTH, parse_yaml, scalar
-from runner.config.schema import Config
 
-GROUPS = ("model", "data", "batching", "optimizer", "schedule", "isolation")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
-VERBATIM = ("prompt", "data.delimiter")  # quotes, commas and `null` are all just text here
+VERBATIM = ("prompt", "data.delimiter")  # quotes, commas, `null` and `${` are all just text here
 COLUMN_KEYS = ("data.text", "data.label")
 
 _WORD = re.compile(r"(\+{0,2}|~)([^=.+~\s][^=]*)(?:=(.*))?", re.DOTALL)
 _SWEEP = re.compile(r"(range|choice|interval|tag|glob|sort|shuffle|int|float)\(.*\)")
+_QUOTED_OR_ITEM = re.compile(r"""'[^']*'|"[^"]*"|(?<=[\[,:])\s*([-+.\w]+)\s*(?=[,\]}])""")
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,23 @@ class Argument:
     word: str  # as typed
     key: str
     text: str | None  # None for `~key`, which returns the key to its default
+    is_choice: bool = False  # whether it names a file of a config group, rather than giving a value
+    kind: Any = Any  # the key's declared type
 
     @classmethod
     def parse(cls, word: str) -> "Argument":
         match = _WORD.fullmatch(word)
         if not match or (match[3] is None and match[1] != "~") or "" in match[2].split("."):
             raise InputError(
-                f"{word!r} is not KEY=VALUE. Leave no spaces round the =, and quote a value that holds spaces, "
+                f"{scrub(word)!r} is not KEY=VALUE. Leave no spaces round the =, and quote a value that holds spaces, "
                 'as in prompt="To be". See run --help.'
             )
         if match[2].count(".") > MAX_DEPTH:
             raise InputError(f"a key may have at most {MAX_DEPTH} parts.")
         return cls(word, match[2].strip().lstrip("/"), None if match[1] == "~" else match[3])
+
+    def with_text(self, text: str) -> "Argument":
+        return replace(self, word=f"{self.word.partition('=')[0]}={text}", text=text)
 
     @property
     def origin(self) -> str:
@@ -49,21 +54,19 @@ class Argument:
 
     @property
     def is_hydra(self) -> bool:
-        return re.split("[./]", self.key)[0] == "hydra"
-
-    @property
-    def is_choice(self) -> bool:
-        """Whether it names a file of a config group, rather than giving a value."""
-        names_group = self.key in (*GROUPS, "experiment") or self.key.startswith("hydra/")
-        return names_group and not (self.text or "").startswith("{")
+        return re.split("[./@]", self.key)[0] == "hydra"
 
     @property
     def is_text(self) -> bool:
-        if self.key in (*FOLDER_KEYS, "prompt_file", "isolation_file") or self.is_choice:
-            return True
-        kinds = members(type_at(Config, self.key))
-        could_be_list = len(set(kinds) - {str, int, type(None)}) > 0 and (self.text or "").startswith("[")
-        return str in kinds and not could_be_list
+        could_be_list = self.is_choice or set(members(self.kind)) - {str, int, type(None)}
+        if could_be_list and (self.text or "").startswith("["):
+            return False
+        return self.key in FOLDER_KEYS or self.is_choice or str in members(self.kind)
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether a `${` in it starts an interpolation."""
+        return self.key not in (*VERBATIM, *COLUMN_KEYS) and not os.path.exists(self.text or "")
 
     def value(self) -> Any:
         text = self.text
@@ -81,9 +84,7 @@ class Argument:
             raise InputError(f"{self.origin}: that is several values. {fix}")
         if not text.startswith(("[", "{", "'", '"')):
             return scalar(text)
-        if override := _hydra_override(text):
-            return override.value()
-        return parse_yaml(text, self.origin).data
+        return _names_from(self._read(text), self._read(_quote_items(text)), self.kind)
 
     def sweep(self) -> Override | None:
         """The values, if it reads as several."""
@@ -91,22 +92,27 @@ class Argument:
         if self.key in VERBATIM or self.key == "tracking.uri" or self.is_hydra:
             return None
         if self.is_text and not _SWEEP.fullmatch(text):
-            if "," not in text or os.path.exists(text) or text[0] in "'\"":
+            if "," not in re.sub(r"\$\{.*\}", "", text) or os.path.exists(text) or text[0] in "'\"":
                 return None
-            text = ",".join(quote(part.strip()) for part in text.split(","))
+            text = ",".join(quote(part.strip()) for part in re.split(r",(?![^${]*\})", text))
         elif "," not in text and not _SWEEP.fullmatch(text):
             return None
-        override = _hydra_override(text)
+        elif takes_text(type_at(self.kind, "0")):
+            text = _quote_items(text)
+        override = hydra_override(text)
         return override if override and override.is_sweep_override() else None
 
+    def _read(self, text: str) -> Any:
+        override = hydra_override(text)
+        return override.value() if override else parse_yaml(text, self.origin).data
 
-def parse_arguments(words: list[str]) -> list[Argument]:
-    """The last of each key, in order."""
-    arguments: dict[str, Argument] = {}
-    for argument in map(Argument.parse, words):
-        arguments.pop(argument.key, None)
-        arguments[argument.key] = argument
-    return list(arguments.values())
+
+def last_of_each(arguments: Iterable[Argument]) -> list[Argument]:
+    by_key: dict[str, Argument] = {}
+    for argument in arguments:
+        by_key.pop(argument.key, None)
+        by_key[argument.key] = argument
+    return list(by_key.values())
 
 
 def quote(text: str) -> str:
@@ -114,10 +120,33 @@ def quote(text: str) -> str:
     return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text) + "'"
 
 
-def _hydra_override(text: str) -> Override | None:
+def hydra_override(text: str) -> Override | None:
     if len(text) > 10_000 or text.count("[") + text.count("{") + text.count("(") > 2 * MAX_DEPTH:
         return None  # Hydra's parser is slow and recursive
     try:
         return OverridesParser.create().parse_override(f"key={text}")
     except HydraException:
         return None
+
+
+def _quote_items(text: str) -> str:
+    """Quotes the items of lists and mappings that would lose their spelling, such as 1.10, +1 and NULL."""
+
+    def quoted(match: re.Match[str]) -> str:
+        word, value = match[1], scalar(match[1] or "")
+        is_kept = isinstance(value, str) or (type(value) is int and str(value) == word)
+        return match[0] if not word or (is_kept and word.lower().lstrip("+-") not in ("nan", "inf")) else f"'{word}'"
+
+    return _QUOTED_OR_ITEM.sub(quoted, text)
+
+
+def _names_from(value: Any, spelt: Any, kind: Any) -> Any:
+    """`value`, with the items of its twin `spelt` wherever `kind` declares text."""
+    if isinstance(value, dict) and isinstance(spelt, dict):
+        return {
+            name: item if item is None else _names_from(item, spelt.get(name, item), type_at(kind, name))
+            for name, item in value.items()
+        }
+    if isinstance(value, list) and isinstance(spelt, list):
+        return [_names_from(item, twin, type_at(kind, "0")) for item, twin in zip(value, spelt)]
+    return spelt if takes_text(kind) else value

@@ -1,39 +1,25 @@
-"""Config files, and how Hydra sees them.
+"""One config file: its values with their lines, and its defaults list as Hydra is to see it.
 
-Hydra works out which files apply and in what order, and composes its own `hydra` section. It is shown no other
-values, because it would lose their lines, their encodings and the text of anything that looks like its syntax.
+A file in experiments/ is in the short form, a command line kept in a file. Those under conf/ follow Hydra's rules.
 """
 
 import copy
+import posixpath
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra._internal.utils import create_config_search_path
-from hydra.core.object_type import ObjectType
-from hydra.core.utils import JobRuntime, setup_globals
-from hydra.errors import HydraException
-from hydra.plugins.config_source import ConfigResult, ConfigSource
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
-from ops.base.errors import InputError, suggest
-from runner.base.paths import SHIPPED, find_config, group_folders, list_configs, shown
+from ops.base.errors import InputError
+from runner.base.options import field_types, join
+from runner.base.paths import find_config, shown
 from runner.base.yaml_files import load_document
-from runner.config.arguments import GROUPS, quote
+from runner.config.schema import GROUPS, Config
 
-PRIMARY = "config"
-HYDRA_GROUPS = ("hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler", "hydra/job_logging", "hydra/hydra_logging")
-EXTRAS = {"optuna": "optuna", "submitit_local": "submitit", "submitit_slurm": "submitit"}
-# The key by which a mapping in an experiment picks its group's file.
+GLOBAL = "_global_"
+# The key by which a mapping in the short form picks its group's file.
 _NAMED_BY = {"data": "name", "batching": "strategy", "optimizer": "name", "schedule": "name"}
+_SECTIONS = {*GROUPS, *(name for name, kind in field_types(Config).items() if is_dataclass(kind))} - {"options"}
 
 
 @dataclass
@@ -42,14 +28,49 @@ class ConfigFile:
     name: str
     path: Path
     values: dict[str, Any]  # top-level keys may be dotted
-    lines: dict[str, int]
-    parents: list[Any] = field(default_factory=list)  # its defaults list, less the choices
-    choices: dict[str, str | None] = field(default_factory=dict)  # by group
-    hydra: dict[str, Any] = field(default_factory=dict)
-    sweep: dict[str, Any] = field(default_factory=dict)  # hydra.sweeper.params
+    lines: dict[str, int] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    package: str | None = None  # from its `# @package` line
+    defaults: list[Any] = field(default_factory=list)
+    choices: dict[str, Any] = field(default_factory=dict)  # what it chooses, by group
+    mentions: dict[str, str] = field(default_factory=dict)  # the origin of each group and each file that it names
+
+    @property
+    def is_short(self) -> bool:
+        depth = self.group.count("/")
+        return self.group.partition("/")[0] == "experiment" and self.path.parents[depth].name == "experiments"
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.group.partition("/")[0] == "experiment"
 
     def origin(self, key: str) -> str:
         return f"{shown(self.path)}:{self.lines.get(key, 1)}"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A file at the place in the config that the defaults list gives it."""
+
+    file: ConfigFile
+    package: str  # "" at the top
+
+    @property
+    def job_values(self) -> dict[str, Any]:
+        return {key: value for key, value in self.file.values.items() if not self._is_hydra(key)}
+
+    @property
+    def hydra_values(self) -> dict[str, Any]:
+        """What it sets in the `hydra` section, nested."""
+        tree: dict[str, Any] = {}
+        for key in filter(self._is_hydra, self.file.values):
+            merge(tree, nest(join(self.package, key), copy.deepcopy(self.file.values[key])))
+        if not isinstance(section := tree.get("hydra") or {}, dict):
+            raise InputError(f"{self.file.origin('hydra')}: hydra is a mapping, as in `hydra: {{run: {{dir: DIR}}}}`.")
+        return section
+
+    def _is_hydra(self, key: str) -> bool:
+        return join(self.package, key).partition(".")[0] == "hydra"
 
 
 def nest(key: str, value: Any) -> dict[str, Any]:
@@ -58,180 +79,84 @@ def nest(key: str, value: Any) -> dict[str, Any]:
     return value
 
 
-def check_choice(group: str, name: str | None, origin: str) -> None:
-    if group.startswith("hydra/") and group not in HYDRA_GROUPS:
-        raise InputError(f"{origin}: there is no config group {group!r}.{suggest(group, HYDRA_GROUPS)}")
-    if name is None or group in HYDRA_GROUPS or find_config(group, name):
-        return
-    folder = shown(group_folders(group)[0])
-    hint = suggest(Path(name).stem, list_configs(group))
-    if "," in name:
-        hint = " Add -m to sweep over several."
-    elif group == "data" and Path(name).is_file():
-        hint = f" For a file of your own, use data.train={name}."
-    raise InputError(f"{origin}: there is no {group} {name!r}, shipped or in {folder}/.{hint}")
+def merge(base: dict[str, Any], update: dict[str, Any]) -> None:
+    for name, value in update.items():
+        if isinstance(base.get(name), dict) and isinstance(value, dict):
+            merge(base[name], value)
+        else:
+            base[name] = value
 
 
-class Library:
-    """The files of one command. Each is read once, so that an edit can't change a sweep half-way."""
-
-    def __init__(self) -> None:
-        self._files: dict[str, ConfigFile] = {}
-        self._chosen: dict[tuple[str, ...], list[ConfigFile]] = {}
-        version.setbase("1.3")
-        setup_globals()
-        JobRuntime().set("name", "treadle")
-        search_path = create_config_search_path("treadle://")
-        SourcesRegistry.instance().register(_Source)
-        self._loader = ConfigLoaderImpl(search_path)
-        for source in self._loader.get_sources():
-            if isinstance(source, _Source):
-                source.file = self.file  # type: ignore[method-assign]
-
-    def chosen(self, choices: dict[str, str | None]) -> list[ConfigFile]:
-        """The files that these choices bring in, later ones on top."""
-        overrides = tuple(_overrides(choices))
-        if overrides not in self._chosen:
-            with hydra_errors(self._experiment_origin(choices)):
-                found = self._loader.compute_defaults_list(PRIMARY, list(overrides), RunMode.RUN).defaults
-            paths = [str(default.config_path) for default in found]
-            self._chosen[overrides] = [self.file(path) for path in paths if not path.startswith("hydra/")]
-        return self._chosen[overrides]
-
-    def hydra_section(self, choices: dict[str, str | None]) -> DictConfig:
-        with hydra_errors(self._experiment_origin(choices)):
-            return self._loader.load_configuration(PRIMARY, _overrides(choices), RunMode.RUN).hydra
-
-    def file(self, config_path: str) -> ConfigFile:
-        if config_path not in self._files:
-            self._files[config_path] = _read(config_path)
-        return self._files[config_path]
-
-    def _experiment_origin(self, choices: dict[str, str | None]) -> str:
-        name = choices.get("experiment")
-        places = [shown(self.file(f"experiment/{name}").path)] if name else []
-        return ", with ".join(places + [f"override {g}={n}" for g, n in choices.items() if g != "experiment"])
+def select(values: Any, key: str) -> Any:
+    for name in key.split(".") if key else ():
+        values = values.get(name) if isinstance(values, dict) else None
+    return values
 
 
-@contextmanager
-def hydra_errors(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise InputError(f"{origin}: its defaults or its ${{...}} lead back to itself. Break the loop.") from None
-    except (HydraException, OmegaConfBaseException, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        text = str(error) or str(error.__cause__)
-        if missing := re.search(r"Could not find '([\w/]+)/([^']*)'", text):
-            group, name = missing.groups()
-            hint = suggest(name, getattr(error, "options", None) or [])
-            if name in EXTRAS:
-                hint = f' Install the extra, in the clone: pip install ".[{EXTRAS[name]}]" (./run uses .venv/bin/pip).'
-            raise InputError(f"{origin}: there is no {group} {name!r}.{hint}") from None
-        lines = [line.strip() for line in text.split("\n") if line.strip() and not line.startswith("    ")]
-        raise InputError(f"{origin}: {' '.join(lines[:2])}") from None
+def stem(name: str) -> str:
+    """Hydra takes a file's name with or without its suffix."""
+    return re.sub(r"\.ya?ml$", "", name)
 
 
-def _overrides(choices: dict[str, str | None]) -> list[str]:
-    plus = {"experiment": "+"}
-    return [f"{plus.get(group, '')}{group}={quote(name)}" for group, name in choices.items() if name is not None]
+def locate(config_path: str) -> Path | None:
+    group, _, name = posixpath.normpath(stem(config_path)).rpartition("/")
+    return None if group.startswith(("..", "/")) else find_config(group, name)
 
 
-def _locate(config_path: str) -> Path | None:
-    if config_path == PRIMARY:
-        return SHIPPED / "conf" / "config.yaml"
-    group, _, name = config_path.rpartition("/")
-    return find_config(group, name) if group else None
-
-
-def _read(config_path: str) -> ConfigFile:
-    path = _locate(config_path)
-    assert path is not None
-    group, _, name = config_path.rpartition("/")
+def read_file(config_path: str, path: Path) -> ConfigFile:
+    group, _, name = posixpath.normpath(stem(config_path)).rpartition("/")
     document = load_document(path)
     if not isinstance(document.data, dict | None):
         raise InputError(f"{shown(path)}:1: a config is a mapping, with lines such as `seed: 1`. Note the space.")
-    file = ConfigFile(group, name, path, document.data or {}, document.lines)
-    defaults = file.values.pop("defaults", None) or []
-    for number, entry in enumerate(defaults if isinstance(defaults, list) else [defaults]):
-        _read_default(file, entry, file.origin(f"defaults.{number}" if isinstance(defaults, list) else "defaults"))
-    if group == "experiment":
-        _read_experiment(file)
+    file = ConfigFile(group, name, path, document.data or {}, document.lines, document.spellings)
+    headers = [match[1] for comment in document.comments if (match := re.match(r"@package\s+(\S+)", comment))]
+    file.package = next((name for name in headers if name != "_group_"), GLOBAL if file.is_experiment else None)
+
+    entries = file.values.pop("defaults", None) or []
+    for number, entry in enumerate(entries if isinstance(entries, list) else [entries]):
+        _read_default(file, entry, file.origin(f"defaults.{number}" if isinstance(entries, list) else "defaults"))
+    if file.package == GLOBAL or not group:
+        _read_choices(file)
+    if "_self_" not in file.defaults:
+        file.defaults.append("_self_")
+    file.defaults.sort(key=lambda entry: isinstance(entry, dict) and next(iter(entry)).startswith("override "))
     return file
 
 
 def _read_default(file: ConfigFile, entry: Any, origin: str) -> None:
-    if file.group == "" or file.group.startswith("hydra"):
-        file.parents.append(entry)
-    elif isinstance(entry, str):
-        if entry != "_self_":  # a file's own keys always win
-            parent = entry.removeprefix(f"/{file.group}/")
-            check_choice(file.group, parent, origin)
-            file.parents.append(parent)
-    elif isinstance(entry, dict) and file.group == "experiment":
+    if isinstance(entry, str):
+        # By its whole path, Hydra would put a file of the same group one level too deep.
+        entry = entry.removeprefix(f"/{file.group}/") if "@" not in entry else entry
+        file.defaults.append(entry)
+        file.mentions[posixpath.join(file.group, stem(entry.partition("@")[0])).lstrip("/")] = origin
+    elif isinstance(entry, dict):
         for key, name in entry.items():
-            group = key.removeprefix("override ").strip(" /")
-            if group not in GROUPS and not group.startswith("hydra/"):
-                raise InputError(f"{origin}: there is no config group {group!r}.{suggest(group, GROUPS)}")
-            file.choices[group] = None if name is None else str(name)
-            check_choice(group, file.choices[group], origin)
+            *keywords, group = key.split() or [""]
+            if file.is_short and (group.lstrip("/") in GROUPS or group.lstrip("/").startswith("hydra/")):
+                _choose(file, [*{*keywords} - {"override"}, "override"][::-1], f"/{group.lstrip('/')}", name, origin)
+            else:
+                _choose(file, keywords, group, name, origin)
     else:
         raise InputError(f"{origin}: `defaults` lists the files that this one extends, as in `defaults: [NAME]`.")
 
 
-def _read_experiment(file: ConfigFile) -> None:
+def _read_choices(file: ConfigFile) -> None:
+    """`model: NAME` is short for `- override /model: NAME` among the defaults."""
     for key, value in list(file.values.items()):
-        if isinstance(value, str) and (key in GROUPS or key.startswith("hydra/")):
-            check_choice(key, value, file.origin(key))
-            file.choices[key] = file.values.pop(key)
-        elif key.partition(".")[0] == "hydra":
-            with hydra_errors(file.origin(key)):
-                merged = OmegaConf.merge(file.hydra, nest(key, file.values.pop(key))["hydra"])
-            file.hydra = OmegaConf.to_container(merged)  # type: ignore[assignment]
-        elif isinstance(value, dict) and key in _NAMED_BY and find_config(key, str(value.get(_NAMED_BY[key]))):
-            file.choices.setdefault(key, str(value[_NAMED_BY[key]]))
-    if isinstance(sweeper := file.hydra.get("sweeper"), dict):
-        file.sweep = sweeper.pop("params", None) or {}
-        if not isinstance(file.sweep, dict):
-            raise InputError(
-                f"{file.origin('hydra.sweeper.params')}: params maps keys to values, as in `seed: [1, 2]`."
-            )
-    file.hydra.pop("mode", None)  # having params is what makes a file a sweep
+        if isinstance(value, str) and (key in _SECTIONS or key.startswith("hydra/")) and "${" not in value:
+            _choose(file, ["override"], f"/{key}", file.values.pop(key), file.origin(key))
+        elif file.is_short and key in _NAMED_BY.keys() - file.choices.keys():
+            name = str(select(value, _NAMED_BY[key]))
+            if find_config(key, name):
+                _choose(file, ["override"], f"/{key}", name, file.origin(key))
 
 
-class _Source(ConfigSource):
-    """Serves ./conf, ./experiments and the shipped files to Hydra."""
-
-    def file(self, config_path: str) -> ConfigFile:
-        return _read(config_path)
-
-    def __deepcopy__(self, memo: Any) -> "_Source":
-        return self  # Hydra copies its sources for each composition
-
-    @staticmethod
-    def scheme() -> str:
-        return "treadle"
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        file = self.file(config_path)
-        defaults = list(file.parents) + ([] if "_self_" in file.parents else ["_self_"])
-        defaults += [{f"override /{group}": name} for group, name in file.choices.items()]
-        if file.group.startswith("hydra"):
-            values, package = copy.deepcopy(file.values), None
-        else:
-            values, package = {"hydra": file.hydra}, "_global_"
-        node = OmegaConf.create({"defaults": defaults, **values})
-        return ConfigResult(self.provider, self.full_path(), node, {"package": package})
-
-    def available(self) -> bool:
-        return True
-
-    def is_group(self, config_path: str) -> bool:
-        return config_path in ("", "experiment", *GROUPS)
-
-    def is_config(self, config_path: str) -> bool:
-        return _locate(config_path) is not None
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        return [*list_configs(config_path)]
+def _choose(file: ConfigFile, keywords: list[str], group: str, name: Any, origin: str) -> None:
+    name = [str(item) for item in name] if isinstance(name, list) else name if name is None else stem(str(name))
+    key = " ".join([*keywords, group])
+    file.defaults = [entry for entry in file.defaults if not (isinstance(entry, dict) and key in entry)]
+    file.defaults.append({key: name})
+    group = posixpath.join(file.group, group).lstrip("/")
+    file.choices[group], folder = name, group.partition("@")[0]
+    named = [f"{folder}/{item}" for item in (name if isinstance(name, list) else [name])]
+    file.mentions |= dict.fromkeys([group, *named], origin)

@@ -1,75 +1,177 @@
-"""The `hydra` section: output folders, the launcher and the sweeper."""
+"""The `hydra` section of a command: output folders, callbacks, the launcher and the sweeper."""
 
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+# Hydra's launchers and `run_job` take this class, and it has no public name.
+from hydra._internal.callbacks import Callbacks
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from ops.base.errors import InputError, suggest
+from runner.base.secrets import scrub
 from runner.config.arguments import FOLDER_KEYS, Argument
-from runner.config.compose import choices_of
-from runner.config.draft import Draft
-from runner.config.files import ConfigFile, Library, hydra_errors
+from runner.config.command import Command
+from runner.config.draft import Draft, leaves, overlap
+from runner.config.files import merge, select
+from runner.config.hydra_state import hydra_errors, import_from_project
+from runner.config.interpolation import Resolver, escaped, mention, resolving
+from runner.store.results import CONFIG_FOLDER
 
-_SUPPORTED = ("run", "sweep", "launcher", "sweeper", "output_subdir", "mode", "job.name", "job.config")
-PARAMS = "hydra.sweeper.params."
+PARAMS = "hydra.sweeper.params"
+_OPEN = ("callbacks", "launcher", "sweeper", "job_logging", "hydra_logging")  # where `+` may add a key
+SILENT = {"version": 1, "root": None}
 
 
 class HydraSettings:
-    def __init__(self, library: Library, arguments: list[Argument]) -> None:
-        self._library = library
-        self._choices = choices_of([a for a in arguments if a.key == "experiment" or a.key.startswith("hydra/")])
-        self._overrides = [a for a in arguments if a.is_hydra and not a.is_choice and not a.key.startswith(PARAMS)]
-        files = library.chosen({"experiment": self._choices.get("experiment")})
-        self.experiments: list[ConfigFile] = [file for file in files if file.group == "experiment"]
-        self._section: DictConfig | None = None
-        # Composing the section takes a tenth of a second, which most runs have no use for.
-        if self._overrides or self._choices.keys() - {"experiment"} or any(file.hydra for file in self.experiments):
-            self.section()
-
-    def section(self) -> DictConfig:
-        if self._section is None:
-            self._section = self._library.hydra_section(self._choices)
-            for argument in self._overrides:
-                self._apply(self._section, argument)
-        return self._section
-
-    def is_set(self, key: str) -> bool:
-        """Whether the user gave this key under `hydra`."""
-        in_files = any(Draft(file.hydra).get(key) is not None for file in self.experiments)
-        return in_files or any(argument.key == f"hydra.{key}" for argument in self._overrides)
-
-    def resolve(self, key: str, draft: Draft | None = None, **job: Any) -> Any:
-        """A value under `hydra`, whose ${...} may name keys of the job's config, and `hydra.job.NAME`."""
-        with hydra_errors(f"hydra.{key}"):
-            root = OmegaConf.create(draft.escaped() if draft else {})
-            root.hydra = self.section()
-            root.hydra.job.merge_with(job)
-            value = OmegaConf.select(root, f"hydra.{key}", throw_on_missing=True)
-            return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-
-    def folder(self, key: str, draft: Draft | None = None) -> Path | None:
-        return Path(str(self.resolve(key, draft))) if self.is_set(key) else None
+    def __init__(self, command: Command) -> None:
+        self.command = command
+        self._layers = command.selection.layers
+        self._typed = [argument for argument in command.arguments if argument.is_hydra and not argument.is_choice]
+        self.given: dict[str, Any] = {}  # what the user's files set
+        self._origins: dict[str, str] = {}
+        for layer in self._layers:
+            merge(self.given, values := layer.hydra_values)
+            for key, _ in leaves(values, "hydra") if values else ():
+                self._origins[key] = layer.file.origin(key.removeprefix(f"{layer.package}."))
+        self._origins |= {argument.key: argument.origin for argument in self._typed}
 
     @property
-    def output_subdir(self) -> str | None:
-        return self.resolve("output_subdir") if self.is_set("output_subdir") else ".hydra"
+    def templates(self) -> list[tuple[str, Any]]:
+        """The values that the user gave, some of which may read keys of the job's config."""
+        return [*leaves(self.given, "hydra"), *((argument.key, argument.text) for argument in self._typed)]
 
-    @staticmethod
-    def _apply(section: DictConfig, argument: Argument) -> None:
-        key = argument.key.removeprefix("hydra.")
-        if key == "mode" or (key == "job.chdir" and not argument.value()):
-            return
-        if not any(f"{key}.".startswith(f"{name}.") for name in _SUPPORTED):
-            raise InputError(f"{argument.origin}: Treadle doesn't use this setting.{suggest(key, _SUPPORTED)}")
-        if argument.key in FOLDER_KEYS and not argument.value():
-            raise InputError(f"{argument.origin}: name a folder, or leave this out for a new one.")
-        parent, _, name = key.rpartition(".")
-        with hydra_errors(argument.origin):
-            holder = OmegaConf.select(section, parent) if parent else section
-            known = [str(child) for child in holder] if isinstance(holder, DictConfig) else []
-            if known and name not in known and not argument.word.startswith("+"):
-                hint = " Choose a launcher first, as in hydra/launcher=joblib." if known == ["_target_"] else ""
-                raise InputError(f"{argument.origin}: unknown key {name!r}.{hint or suggest(name, known)}")
-            with flag_override(section, "struct", False):
-                OmegaConf.update(section, key, argument.value(), force_add=argument.word.startswith("+"))
+    def is_set(self, key: str) -> bool:
+        """Whether the user gave this key under `hydra`, or one inside it."""
+        return any(overlap(f"hydra.{key}", given) for given in self._origins)
+
+    def is_needed(self, draft: Draft) -> bool:
+        """Composing the section and running a job through it takes a fifth of a second, which most runs can save."""
+        chosen = [*(c.key for c in self.command.choices), *(g for layer in self._layers for g in layer.file.choices)]
+        is_plain = not self._origins or (self._origins.keys() == {"hydra.run.dir"} and self._plain_folder("run.dir"))
+        uses_it = draft.get("plugins") or mention(draft, "hydra")
+        return bool(uses_it or not is_plain or any(group.startswith("hydra") for group in chosen))
+
+    @cached_property
+    def section(self) -> DictConfig:
+        section = self.command.library.hydra_section(self.command.selection).hydra
+        for argument in self._typed:
+            _apply(section, argument)
+        with hydra_errors(self._origins.get("hydra.job.env_copy.0", "hydra.job.env_copy")):
+            for name in section.job.env_copy:
+                if name not in os.environ:
+                    raise ValueError(f"the environment variable {name} isn't set.")
+                section.job.env_set[name] = escaped(os.environ[name])
+        for kind in ("job_logging", "hydra_logging"):
+            # Treadle prints for itself. Hydra's default would add its own lines, and those of every library.
+            if section.runtime.choices.get(f"hydra/{kind}") == "default" and not (self.is_set(kind) or section.verbose):
+                section[kind] = SILENT
+        self._describe(section)
+        return section
+
+    def for_job(self, folder: Path, **job: Any) -> DictConfig:
+        section = copy.deepcopy(self.section)
+        section.runtime.output_dir = escaped(str(folder.absolute()))
+        section.job.merge_with(job)
+        return section
+
+    @contextmanager
+    def resolving(self, draft: Draft, section: DictConfig | None = None) -> Iterator[Resolver]:
+        placed = Draft(draft.values, draft.origins | self._origins)
+        with resolving(placed, self.section if section is None else section, self.command.started) as resolver:
+            yield resolver
+
+    def resolve(self, key: str, draft: Draft, section: DictConfig | None = None) -> Any:
+        """A value under `hydra`, whose ${...} may name keys of the job's config."""
+        with self.resolving(draft, section) as resolver:
+            return resolver.value(f"hydra.{key}")
+
+    def folder(self, key: str, draft: Draft) -> Path | None:
+        """The folder that the user named."""
+        if not self.is_set(key):
+            return None
+        return Path(self._plain_folder(key) or str(self.resolve(key, draft))).expanduser()
+
+    def output_subdir(self, draft: Draft) -> str | None:
+        return self.resolve("output_subdir", draft) if self.is_set("output_subdir") else CONFIG_FOLDER
+
+    @property
+    def mode(self) -> RunMode | None:
+        return self.section.mode if self.is_set("mode") else None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """hydra.sweeper.params, which Hydra itself is not shown."""
+        params = select(self.given, "sweeper.params") or {}
+        if not isinstance(params, dict):
+            origin = next(place for key, place in self._origins.items() if key.startswith(PARAMS))
+            raise InputError(f"{origin}: params maps keys to values, as in `seed: [1, 2]`.")
+        for argument in (argument for argument in self._typed if argument.key.startswith(PARAMS)):
+            if not (key := argument.key.removeprefix(PARAMS).lstrip(".")):
+                params = params | value if isinstance(value := argument.value(), dict) else {}
+            elif argument.text is None:
+                params = {name: value for name, value in params.items() if name != key}
+            else:
+                is_quoted = argument.text.startswith(("'", '"')) and argument.text.count(argument.text[0]) == 2
+                params = params | {key: argument.text[1:-1] if is_quoted else argument.text}
+        return params
+
+    @property
+    def implies_sweep(self) -> bool:
+        """An experiment in the short form needs only its `params`, and so does the command line."""
+        in_short = any(layer.file.is_short and select(layer.hydra_values, "sweeper.params") for layer in self._layers)
+        is_typed = any(argument.key.startswith(PARAMS) for argument in self._typed)
+        return self.mode == RunMode.MULTIRUN or (self.mode is None and (in_short or is_typed) and bool(self.params))
+
+    def callbacks(self, draft: Draft, section: DictConfig) -> Callbacks:
+        if not section.callbacks:
+            return Callbacks()
+        import_from_project()
+        specs = escaped(self.resolve("callbacks", draft, section))
+        origin = next((place for key, place in self._origins.items() if key.endswith("_target_")), "hydra.callbacks")
+        with hydra_errors(origin):
+            return Callbacks(OmegaConf.create({"hydra": {"callbacks": {k: v for k, v in specs.items() if v}}}))
+
+    def _plain_folder(self, key: str) -> str | None:
+        text = argument.value() if (argument := self.command.typed(f"hydra.{key}")) else None
+        return text if text and "${" not in text else None
+
+    def _describe(self, section: DictConfig) -> None:
+        """Hydra was given only the choices, so its own account of the overrides lacks the rest."""
+        own = [argument for argument in self.command.arguments if not argument.is_hydra]
+        section.overrides.task = escaped(scrub([argument.word for argument in own]))
+        section.overrides.hydra = escaped(scrub([a.word for a in self.command.arguments if a.is_hydra]))
+        style = section.job.config.override_dirname
+        words = sorted(scrub([argument.word for argument in own if argument.key not in style.exclude_keys]))
+        dirname = style.item_sep.join(word.replace("/", "_") for word in words).replace("=", style.kv_sep)
+        section.job.override_dirname = escaped(dirname)
+
+
+def _apply(section: DictConfig, argument: Argument) -> None:
+    key = argument.key.removeprefix("hydra.")
+    if argument.key.startswith(PARAMS):
+        return
+    if argument.key in FOLDER_KEYS and not argument.value():
+        raise InputError(f"{argument.origin}: name a folder, or leave this out for a new one.")
+    parent, _, name = key.rpartition(".")
+    with hydra_errors(argument.origin), flag_override(section, "struct", False):
+        holder = OmegaConf.select(section, parent) if parent else section
+        known = [str(child) for child in holder] if isinstance(holder, DictConfig) else []
+        is_open = parent == "job.env_set" or (argument.word.startswith("+") and key.partition(".")[0] in _OPEN)
+        if name not in known and not is_open:
+            hint = " Choose a launcher first, as in hydra/launcher=joblib." if known == ["_target_"] else ""
+            raise InputError(
+                f"{argument.origin}: unknown key {name!r}.{hint or suggest(name, known or map(str, section))}"
+            )
+        if argument.text is None:
+            del holder[name]
+        elif key in ("launcher", "sweeper") and not argument.text.startswith("{"):
+            raise InputError(f"{argument.origin}: write hydra/{key}={argument.text}, with a slash.")
+        else:
+            value = argument.text.upper() if key == "mode" else argument.value()
+            OmegaConf.update(section, key, value, force_add=is_open)

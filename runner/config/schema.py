@@ -1,10 +1,11 @@
 """The keys that tasks share. Each section is declared by the part that reads it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.network.optimizer import OptimizerConfig
+from ops.network.optimizer_config import OptimizerConfig
 from runner.base.cores import default_threads
 from runner.base.options import defaults, field_types, parse, to_plain
 from runner.base.secrets import scrub
@@ -15,6 +16,7 @@ from runner.tracking.config import TrackingConfig
 from runner.training.config import ScheduleConfig, TrainerConfig
 
 MAX_THREADS = 256
+GROUPS = ("model", "data", "batching", "optimizer", "schedule", "isolation")  # those that Treadle ships files for
 # Where and how a job runs. Scripts give these to every task alike.
 COMMON = ("task", "name", "seed", "threads", "plugins", "data_root", "tracking")
 
@@ -70,16 +72,20 @@ class Config:
 SHARED = field_types(Config).keys() - {"options"}
 
 
-def parse_config(raw: dict[str, Any], tasks: Tasks) -> Config:
-    """A file may hold keys for other tasks too. They are checked, and left out."""
+def shared_defaults() -> dict[str, Any]:
+    return {key: value for key, value in defaults(Config).items() if key in SHARED}
+
+
+def parse_config(raw: dict[str, Any], tasks: Tasks, interpolated: Collection[str] = ()) -> Config:
+    """A file may hold keys for other tasks too, and the user's own if they are `interpolated`. Both are left out."""
     config = parse(Config, {key: value for key, value in raw.items() if key in SHARED})
     if config.task not in tasks:
         raise InputError(f"there is no task {config.task!r}.{suggest(config.task, tasks)}", "task")
     own = tasks[config.task].options
-    if others := raw.keys() - SHARED - field_types(own).keys():
+    if others := raw.keys() - SHARED - field_types(own).keys() - set(interpolated):
         known = every_option({key: raw[key] for key in others}, tasks)
         for name in (name for name in raw if name in others and name not in known):
-            raise _unknown_key(name, defaults(Config) | known)
+            raise _unknown_key(name, dict.fromkeys([*SHARED, *interpolated]) | shared_defaults() | known)
     return replace(config, options=_options(own, raw))
 
 
@@ -94,9 +100,7 @@ def _options(kind: type, raw: dict[str, Any]) -> Any:
 
 def _unknown_key(name: str, known: dict[str, Any]) -> InputError:
     homes = [f"{section}.{name}" for section, keys in known.items() if isinstance(keys, dict) and name in keys]
-    hint = (
-        f" Did you mean {' or '.join(map(repr, homes))}?"
-        if homes
-        else suggest(name, SHARED | known.keys() - {"options"})
-    )
+    hint = f" Did you mean {' or '.join(map(repr, homes))}?" if homes else suggest(name, known)
+    if not hint.endswith("?"):
+        hint = f" A key of your own must be read somewhere, as ${{{name}}}.{hint}"
     return InputError(f"unknown key {name!r}.{hint}", name)

@@ -7,8 +7,9 @@ from runner.base.paths import shown
 from runner.base.secrets import scrub
 from runner.config.draft import Draft
 from runner.store.checkpoint import read_config
-from runner.tracking.store import sqlite_file
+from runner.tracking.database import sqlite_file
 
+STORED = "the config stored in"
 # What describes the model and its training. The rest belonged to one command; above all, `plugins` would run code.
 INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimizer", "schedule", "trainer", "tracking")
 
@@ -17,7 +18,7 @@ def stored_draft(folder: Path, resuming: bool) -> Draft:
     stored = read_config(folder)
     keys = (*INHERITED, "threads") if resuming else INHERITED  # the same threads give the same bits
     draft = Draft({key: stored[key] for key in keys if key in stored})
-    draft.origins = dict.fromkeys(draft.values, f"the config stored in {shown(folder)}")
+    draft.origins = dict.fromkeys(draft.values, f"{STORED} {shown(folder)}")
     if (plugins := stored.get("plugins")) and isinstance(plugins, list):
         # A reader's name doesn't say which file defines it.
         draft.origins["data.format"] = (

@@ -17,5 +17,10 @@ class Task:
     # A dataclass of its own top-level keys. The job's are in `config.options`.
     options: type = NoOptions
 
+    @property
+    def trains(self) -> bool:
+        """Whether it makes its folder a training run, which can be resumed."""
+        return "resume" in self.reads
+
 
 Tasks = Mapping[str, Task]  # by name

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.config.schema import Config
-from runner.config.task import Task
+from runner.config.task import Tasks
 
 
 @dataclass(frozen=True)
 class Job:
-    task: Task
+    tasks: Tasks  # all of them
     config: Config
     folder: Path  # exists, and is absolute
     command: list[str] = field(default_factory=list)  # reproduces the job: ["run", ...], without secrets

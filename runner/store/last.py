@@ -1,4 +1,4 @@
-"""Which run `last` means."""
+"""Which run `last` means. It is written down as a run starts, since a search would skip one with no checkpoint yet."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,17 +7,18 @@ from pathlib import Path
 
 from ops.base.errors import InputError, RunError
 from runner.base.console import note, warn
-from runner.base.paths import shown
+from runner.base.paths import project, shown
 from runner.store.checkpoint import is_run
 from runner.store.records import read_record, write_record
 
-# `last` is written down as a run starts. Searching for the newest checkpoint would skip a run that has none yet.
-LAST = Path("outputs") / "last.json"
+
+def _file() -> Path:
+    return project().folder / "outputs" / "last.json"
 
 
 def mark_last(folder: Path) -> None:
     try:
-        write_record(LAST, {"folder": shown(folder), "started": datetime.now().isoformat(" ", "seconds")})
+        write_record(_file(), {"folder": shown(folder), "started": datetime.now().isoformat(" ", "seconds")})
     except RunError as error:
         warn(f"`last` will not mean this run: {error}")
 
@@ -34,28 +35,28 @@ def last_unless_refused(folder: Path) -> Iterator[None]:
         if marked == _last_record():  # else another run has started since
             with suppress(OSError, RunError):
                 if before:
-                    write_record(LAST, before)
+                    write_record(_file(), before)
                 else:
-                    LAST.unlink()
+                    _file().unlink()
         raise
 
 
 def _last_record() -> dict[str, str] | None:
     try:
-        return read_record(LAST)
+        return read_record(_file())
     except InputError:
         return None
 
 
 def last_run() -> Path:
-    if not LAST.is_file():
+    if not _file().is_file():
         raise InputError(
-            f"`last` means the training run started last in {Path.cwd()}, and there is none. "
+            f"`last` means the training run started last in {project().folder}, and there is none. "
             "Train first, or give a run's output folder."
         )
-    record = read_record(LAST)
+    record = read_record(_file())
     folder = Path(record["folder"])
-    if not is_run(folder):
+    if not is_run(project().folder / folder):
         raise InputError(f"`last` is {folder}, which has been moved or deleted. Give a run's output folder instead.")
     note(f"`last` is {folder}, started {record['started']}.")
-    return folder.absolute()
+    return project().folder / folder

@@ -10,9 +10,12 @@ from typing import Any, Literal
 
 from ops.base.atomic import replacing
 from ops.base.errors import InputError
-from runner.base.yaml_files import to_yaml
+from runner.base.yaml_files import load_yaml, to_yaml
+from runner.store.checkpoint import is_run
 
 RESULT = "result.json"
+CONFIG_FOLDER = ".hydra"
+CONFIG_FILES = ("config.yaml", "overrides.yaml", "hydra.yaml")
 FORMAT = 1
 Status = Literal["finished", "failed", "interrupted"]
 
@@ -75,11 +78,33 @@ def read_result(folder: Path) -> Result | None:
     return Result(**{key: value for key, value in record.items() if key in vars(Result())}) if record else None
 
 
-def write_config(folder: Path, config: dict[str, Any], overrides: list[str]) -> None:
+def write_config(folder: Path, config: dict[str, Any], overrides: list[str], hydra: dict[str, Any] | None) -> None:
     """Stands in for Hydra's own record, which would keep passwords."""
-    for name, data in (("config.yaml", config), ("overrides.yaml", overrides)):
+    for name, data in zip(CONFIG_FILES, (config, overrides, hydra)):
+        if data is None:
+            (folder / name).unlink(missing_ok=True)
+            continue
         with replacing(folder / name) as partial:
             partial.write_text(to_yaml(data), encoding="utf-8")
+
+
+def read_overrides(folder: Path) -> list[str]:
+    path = folder / CONFIG_FOLDER / "overrides.yaml"
+    words = load_yaml(path) if path.is_file() else None
+    return [str(word) for word in words] if isinstance(words, list) else []
+
+
+def record_paths(folder: Path, subfolder: str | None) -> list[Path]:
+    """What every job writes, whatever its task."""
+    config = [folder / subfolder, *(folder / subfolder / name for name in CONFIG_FILES)] if subfolder else []
+    return [folder / RESULT, *config]
+
+
+def holds_work(folder: Path) -> bool:
+    """Whether it has more to lose than the record of a command that was refused."""
+    result = read_result(folder)
+    is_empty = result is not None and result.status == "failed" and not result.steps and not result.metrics
+    return is_run(folder) or ((folder / RESULT).exists() and not is_empty)
 
 
 def _strict(value: Any) -> Any:

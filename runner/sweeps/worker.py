@@ -1,174 +1,155 @@
 """One job of a sweep, in whichever process runs it: skipped if finished, resumed if begun, and stoppable."""
 
-import fcntl
+import copy
 import os
-import select
 import signal
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from runner.base.console import note
-from runner.base.interrupts import handling, interrupt
-from runner.config.compose import Request
-from runner.config.stored import stored_draft
-from runner.jobs.execute import execute, make_job, report
-from runner.store import results
-from runner.store.checkpoint import is_run
-from runner.store.results import Result
-from runner.tasks import TASKS
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
 
-LOG = "output.log"
-STARTED = ".started"  # its holder has the job; it outlives only a process that died
-POLL_SECONDS = 0.3
+from ops.base.errors import InputError, RunError
+from runner.base.console import say
+from runner.base.cores import default_threads
+from runner.base.interrupts import handling, interrupt
+from runner.base.paths import within
+from runner.config.compose import compose
+from runner.config.draft import Draft
+from runner.config.interpolation import escaped
+from runner.config.loader import Loader, job_config
+from runner.config.request import Request
+from runner.config.stored import stored_draft
+from runner.jobs.execute import describe, execute, make_job, report
+from runner.store import claims
+from runner.store.checkpoint import is_run
+from runner.sweeps import signals
+from runner.sweeps.axes import label, swept
+from runner.sweeps.plan import Ticket
+
+NUMBER, SUBDIR = "hydra.job.num=", "hydra.sweep.subdir="
+
+
+def _this_process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
 
 
 @dataclass
-class Ticket:
-    request: Request
-    folder: Path
-    name: str
-    group: str
-    sweep: str
-    stop_file: Path  # a file, since it must reach jobs on other machines
-    working_directory: Path
-    config_subfolder: str | None
+class Worker(Loader):
+    """What Hydra's launcher takes to each job: it loads the job's config, and it is the task function."""
 
-    def result(self) -> Result | None:
-        return results.read_result(self.folder)
+    folder: Path  # the sweep's
+    sweep: str
+    sharing: int = 1  # how many jobs share the cores
+    threads: int | None = None
+    home: tuple[str, int] = field(default_factory=_this_process)
 
     @property
-    def finished(self) -> bool:
-        return (result := self.result()) is not None and result.status == "finished"
+    def stop_file(self) -> Path:
+        return self.folder / ".stop"  # a file, since it must reach jobs on other machines
 
-    def fail(self, reason: str) -> None:
-        results.write_result(self.folder, replace(self.result() or Result(), status="failed", error=reason))
+    def words_for(self, ticket: Ticket) -> list[str]:
+        place = [f"{NUMBER}{ticket.number}", f"{SUBDIR}{os.path.relpath(ticket.folder, self.folder)}"]
+        return [argument.word for argument in ticket.differences] + place
 
+    def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        if self.home != _this_process():
+            os.chdir(self.command.project.folder)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # if an idle worker dies, joblib kills the rest as they save
+        if self.stop_file.exists():
+            claims.wait_for_jobs(self.folder)  # an error here makes joblib kill them too
+            raise RunError("the sweep was stopped.")
+        with within(self.command.project):
+            ticket, request = self._open(sweep_overrides)
+            config = job_config(request, ticket.folder, num=ticket.number, id=str(ticket.number))
+        config.hydra.mode = RunMode.MULTIRUN
+        config.hydra.sweep.dir = escaped(str(self.folder))
+        config.hydra.sweep.subdir = escaped(os.path.relpath(ticket.folder, self.folder))
+        with open_dict(config.hydra.runtime):  # a launcher may send the config on to another process
+            config.hydra.runtime.sweep_overrides = escaped(list(sweep_overrides))
+        return config
 
-def run_ticket(ticket: Ticket) -> int:
-    """Runs the job here, and returns its exit status."""
-    with _claimed(ticket.folder):
-        if ticket.finished:
-            return 0
-        try:
-            request = _resuming(ticket) if _has_begun(ticket) else ticket.request
-            job = replace(
-                make_job(request, ticket.folder, TASKS), sweep=ticket.sweep, run_name=ticket.name, group=ticket.group
-            )
-        except Exception as error:
-            status, message = report(error)
-            ticket.fail(message)
-            return status
-        status, result = execute(job, request.draft, ticket.config_subfolder)
-        if result.status == "failed":
-            ticket.fail(result.error or "a check failed.")
-        return status
-
-
-def run_in_worker(ticket: Ticket) -> int | None:
-    """As `run_ticket`, in a process that shares the terminal with others, and so prints to a file."""
-    os.chdir(ticket.working_directory)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # if an idle worker dies, joblib kills the rest as they save
-    if ticket.stop_file.exists():
-        return None
-    ticket.folder.mkdir(parents=True, exist_ok=True)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        log = stack.enter_context((ticket.folder / LOG).open("a", 1, encoding="utf-8", errors="backslashreplace"))
-        stack.enter_context(redirect_stdout(log))
-        stack.enter_context(redirect_stderr(log))
-        stack.enter_context(handling(interrupt, signal.SIGINT, signal.SIGTERM))
-        stack.enter_context(_watching(ticket.stop_file))
-        return run_ticket(ticket)
-    return None
-
-
-class ClusterJob:
-    """What submitit runs. Its own handler would requeue a pre-empted job at once; this one saves first."""
-
-    def __call__(self, ticket: Ticket) -> int | None:
-        import submitit
-
-        warning = submitit.JobEnvironment._usr_sig()
-        requeue: Any = signal.getsignal(warning)
-        warned = threading.Event()
-
-        def save(number: int, frame: object) -> None:
-            warned.set()
-            signal.raise_signal(signal.SIGTERM)
-
-        with handling(save, warning):
-            status = run_in_worker(ticket)
+    def __call__(self, config: DictConfig) -> float | None:
+        section: Any = copy.deepcopy(HydraConfig.get())
+        OmegaConf.set_readonly(section, False)
+        with within(self.command.project):
+            ticket, request = self._open(list(section.runtime.sweep_overrides))
+            section.job.num = ticket.number  # the launcher counts only the jobs that were still to do
+            error = None
+            with self._surroundings(ticket), claims.claimed_in_turn(ticket.folder):
+                error = None if ticket.finished else self._run(ticket, request, section)
+        announce(ticket)
         result = ticket.result()
-        if (result is None or result.status == "interrupted") and not ticket.stop_file.exists():
-            if warned.is_set():
-                requeue(warning, None)
-            # After a bare SIGTERM, Slurm itself requeues or cancels the job. A return would tell submitit it is done.
-            raise SystemExit(128 + signal.SIGTERM)
-        return status
+        if error or not result or result.status != "finished":
+            raise error or RunError("the job didn't finish.")
+        return result.objective
 
-    def checkpoint(self, ticket: Ticket) -> Any:
-        import submitit
+    def _open(self, words: list[str]) -> tuple[Ticket, Request]:
+        place = {
+            start: word.removeprefix(start) for word in words for start in (NUMBER, SUBDIR) if word.startswith(start)
+        }
+        own = [word for word in words if not word.startswith((NUMBER, SUBDIR))]
+        differences = self.command.with_arguments([]).with_words(own).arguments
+        command = self.command.with_values(differences)
+        return Ticket(differences, int(place[NUMBER]), self.folder / place[SUBDIR]), compose(command)
 
-        return submitit.helpers.DelayedSubmission(self, ticket)
+    def _run(self, ticket: Ticket, request: Request, section: DictConfig) -> Exception | None:
+        """Returns its error, in a form that can be pickled."""
+        try:
+            draft = request.resolved(ticket.folder, section)
+            draft.values.setdefault("threads", self.threads or default_threads(self.sharing))
+            if is_run(ticket.folder) and self.command.tasks[request.config(draft).task].trains:
+                request, draft = replace(request, checkpoint_folder=ticket.folder), _resuming(ticket.folder, draft)
+            job = make_job(request, draft, ticket.folder)
+            name, group = (label(ticket.differences, repeats) or job.config.name for repeats in (True, False))
+            job = replace(job, sweep=self.sweep, run_name=name, group=group, swept=swept(ticket.differences))
+            if execute(job, request, draft, section).status == "failed":
+                ticket.fail("a check failed.")
+        except Exception as error:
+            report(error)
+            ticket.fail(describe(error))
+            return (InputError if isinstance(error, InputError) else RunError)(describe(error))
+        return None
+
+    @contextmanager
+    def _surroundings(self, ticket: Ticket) -> Iterator[None]:
+        def is_unfinished() -> bool:
+            result = ticket.result()
+            return (result is None or result.status == "interrupted") and not self.stop_file.exists()
+
+        with ExitStack() as stack:
+            if is_home := self.home == _this_process():
+                say(f"\nStarting {label(ticket.differences) or 'the job'}")
+            else:  # it shares the terminal with others, and so prints to a file
+                stack.enter_context(signals.ending_with_parent())
+                stack.enter_context(signals.saving_before_requeue(is_unfinished))
+                log = stack.enter_context(claims.open_log(ticket.folder))
+                stack.enter_context(redirect_stdout(log))
+                stack.enter_context(redirect_stderr(log))
+            with suppress(KeyboardInterrupt), handling(interrupt, signal.SIGINT, signal.SIGTERM), ExitStack() as inner:
+                if not is_home:
+                    inner.enter_context(signals.watching(self.stop_file))
+                yield
+            if is_home and is_unfinished():
+                self.stop_file.touch()
 
 
-def _has_begun(ticket: Ticket) -> bool:
-    return ticket.request.draft.get("task") in (None, "train") and is_run(ticket.folder)
+def announce(ticket: Ticket) -> None:
+    if result := ticket.result():
+        has_score = result.status == "finished" and result.objective is not None
+        detail = result.error or (f"{result.objective_name} {result.objective:.4f}" if has_score else "")
+        print(f"{result.status.capitalize()}: {label(ticket.differences) or 'the job'}  {detail}".rstrip(), flush=True)
 
 
-def _resuming(ticket: Ticket) -> Request:
+def _resuming(folder: Path, given: Draft) -> Draft:
     """The config that the job began with, since the files that it came from may have changed."""
-    draft, given = stored_draft(ticket.folder, resuming=True), ticket.request.draft.values
-    draft.values |= {key: given[key] for key in ("plugins", "data_root") if key in given}
-    draft.values |= {"resume": str(ticket.folder), "tracking": given.get("tracking")}
-    draft.origins |= ticket.request.draft.origins
-    return Request(draft, ticket.request.words, ticket.folder)
-
-
-@contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
-    """Waits for any process that still has the job, such as a worker that outlived an earlier command."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".claim").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            note(f"Waiting for the process that is running {folder}.")
-            fcntl.flock(file, fcntl.LOCK_EX)
-        except OSError:
-            pass  # some cluster file systems have no locks
-        (folder / STARTED).touch()
-        try:
-            yield
-        finally:
-            (folder / STARTED).unlink(missing_ok=True)
-
-
-@contextmanager
-def _watching(stop_file: Path) -> Iterator[None]:
-    """Sends this process SIGTERM once the file exists, unless a signal has reached it by itself."""
-    heard, signals = socket.socketpair()
-    signals.setblocking(False)
-
-    def watch() -> None:
-        while True:
-            if select.select([heard], [], [], POLL_SECONDS)[0]:
-                if heard.recv(1) in (b"", bytes([signal.SIGINT]), bytes([signal.SIGTERM])):
-                    return
-            elif stop_file.exists():
-                return os.kill(os.getpid(), signal.SIGTERM)
-
-    before = signal.set_wakeup_fd(signals.fileno())
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        signal.set_wakeup_fd(before)
-        signals.close()
-        thread.join()
-        heard.close()
+    draft = stored_draft(folder, resuming=True)
+    draft.values |= {key: given.values[key] for key in ("plugins", "data_root") if key in given.values}
+    draft.values |= {"resume": str(folder), "tracking": given.get("tracking")}
+    draft.origins |= given.origins
+    return draft

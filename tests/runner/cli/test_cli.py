@@ -59,7 +59,7 @@ def test_a_checkpoint_is_the_base_config(run_cli, tmp_path):
 
 def test_a_stored_config_is_not_interpolated_and_loads_no_plugin(run_cli, tmp_path):
     (tmp_path / "mine.py").write_text("open('loaded', 'w').close()")
-    run_cli(*TINY, "name=${oc.env:HOME}", "plugins=[mine.py]")
+    run_cli(*TINY, r"name=\${oc.env:HOME}", "plugins=[mine.py]")
     (tmp_path / "loaded").unlink()
     (tmp_path / "mine.py").write_text("open('loaded', 'w').close()  # edited, so it would run again")
     scored = run_cli("task=sample", "checkpoint=last", "length=${seed}", "seed=4")

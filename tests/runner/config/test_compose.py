@@ -2,9 +2,8 @@ import pytest
 
 from ops.base.errors import InputError
 from runner.base.paths import list_configs
-from runner.config.arguments import parse_arguments
+from runner.config.command import open_command
 from runner.config.compose import compose
-from runner.config.files import Library
 from runner.tasks import TASKS
 from tests.tiny import EXPERIMENT, write_tiny
 
@@ -17,7 +16,9 @@ def config(tmp_path, monkeypatch):
         if mine is not None:
             write_tiny(tmp_path, "mine", mine)
             words = ("+experiment=mine", *words)
-        return compose(Library(), parse_arguments(list(words))).config(TASKS)
+        with open_command(list(words), TASKS) as command:
+            request = compose(command)
+            return request.config(request.resolved(tmp_path / "out"))
 
     return build
 

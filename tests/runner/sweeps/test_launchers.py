@@ -14,6 +14,7 @@ from runner.store.checkpoint import load_checkpoint, read_config
 from runner.tracking import dashboard, store
 from tests.tiny import TINY, files_holding, job_results, write_tiny
 
+DEADLINE = 300
 PARALLEL = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 AT_STEP_3 = """
 import os, signal, time
@@ -40,6 +41,22 @@ def weights(folder):
     return {name: array.tobytes() for name, array in load_checkpoint(folder).weights.items()}
 
 
+def wait_for_two_jobs(folder, process):
+    deadline = time.monotonic() + DEADLINE
+    while len(list(folder.glob("at-*"))) < 2 and process.poll() is None:
+        if time.monotonic() > deadline:
+            end_of(process, 0)
+        time.sleep(0.05)
+
+
+def end_of(process, seconds=DEADLINE):
+    try:
+        process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+
+
 def test_four_jobs_share_a_fresh_store_and_an_empty_kernel_cache(run_process, tmp_path):
     words = ["-m", "+experiment=tiny", "seed=1,2", "model.nodes.rnn.size=3,5", *PARALLEL, "hydra.launcher.n_jobs=4"]
     words.append("model.nodes.rnn.op=dense")  # quicker to compile
@@ -57,13 +74,14 @@ def test_four_jobs_share_a_fresh_store_and_an_empty_kernel_cache(run_process, tm
 @pytest.mark.parametrize("send, number", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
 def test_an_interrupted_sweep_saves_and_goes_on(run_cli, tmp_path, send, number):
     # A worker waits at step 3 until the sweep has been told to stop, and then long enough to hear of it.
-    wait = "Path(f'at-{os.getpid()}').touch()\n        while not Path('s/.stop').exists(): time.sleep(0.05)"
+    wait = f"Path(f'at-{{os.getpid()}}').touch(); deadline = time.monotonic() + {DEADLINE}"
+    wait += "\n        while not Path('s/.stop').exists() and time.monotonic() < deadline: time.sleep(0.05)"
     (tmp_path / "hook.py").write_text(AT_STEP_3.format(wait + "\n        time.sleep(2)"))
     words = ["-m", *TINY, "seed=1,2,3", *PARALLEL, "plugins=[hook.py]", "hydra.sweep.dir=s"]
     with subprocess.Popen([sys.executable, "-m", "runner", *words], cwd=tmp_path, start_new_session=True) as process:
-        while len(list(tmp_path.glob("at-*"))) < 2 and process.poll() is None:
-            time.sleep(0.05)
+        wait_for_two_jobs(tmp_path, process)
         send(process.pid, number)
+        end_of(process)
     assert process.returncode == 1
     stopped = job_results(tmp_path / "s")
     assert [(job["status"], 0 < job["steps"] < 6) for job in stopped.values()] == [("interrupted", True)] * 2
@@ -77,14 +95,9 @@ def test_the_workers_of_a_killed_sweep_save_and_end(tmp_path):
     words = ["-m", *TINY, "seed=1,2,3", *PARALLEL, "plugins=[hook.py]", "hydra.sweep.dir=s"]
     command = [sys.executable, "-m", "runner", *words, "trainer.max_steps=1000000000"]
     with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, stdout=subprocess.PIPE) as process:
-        while len(list(tmp_path.glob("at-*"))) < 2 and process.poll() is None:
-            time.sleep(0.05)
+        wait_for_two_jobs(tmp_path, process)
         process.kill()
-        try:
-            process.communicate(timeout=60)  # the pipe closes when the last process that inherited it ends
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            raise
+        end_of(process)  # the pipe closes when the last process that inherited it ends
     jobs = job_results(tmp_path / "s")
     assert [job["status"] for job in jobs.values()] == ["interrupted"] * 2
     assert all(load_checkpoint(tmp_path / "s" / name, "last").step == job["steps"] for name, job in jobs.items())

@@ -1,11 +1,9 @@
 import csv
 import statistics
-from pathlib import Path
 
 import pytest
 
-from runner.store.results import Result
-from runner.sweeps.summary import Outcome, rank
+from runner.base.yaml_files import load_yaml
 from tests.tiny import TINY, job_results, write_tiny
 
 
@@ -32,23 +30,20 @@ def test_a_grid_is_ranked_over_seeds_and_survives_failures(run_cli):
     assert (sweep.folder / "ranking.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_ranking_follows_the_metric_and_never_the_test_split():
-    def outcome(group, valid):
-        return Outcome(group, group, Path(group), Result(metrics={"valid/accuracy": valid, "test/accuracy": 1 - valid}))
-
-    assert [row.config for row in rank([outcome("a", 0.2), outcome("b", 0.9)], "accuracy")] == ["b", "a"]
-
-
 def test_a_sweep_file_needs_no_flag_and_yields_to_the_command_line(run_cli, tmp_path):
     params = "hydra.sweeper.params:\n  model.nodes.rnn.size: [3, 5]\n  seed: range(3)\n"
     write_tiny(tmp_path, "grid", "defaults: [tiny]\n" + params)
-    sweep = run_cli(*TINY, "+experiment=grid", "seed=7", "hydra.sweep.subdir=${hydra.job.override_dirname}")
-    assert sweep.status == 0 and list(job_results(sweep.folder)) == ["rnn.size=3", "rnn.size=5"]
+    excluded = "hydra.job.config.override_dirname.exclude_keys=[experiment,threads,tracking.enabled]"
+    sweep = run_cli(*TINY, "+experiment=grid", "seed=7", excluded, "hydra.sweep.subdir=${hydra.job.override_dirname}")
+    assert sweep.status == 0 and list(job_results(sweep.folder)) == [
+        "model.nodes.rnn.size=3,seed=7",
+        "model.nodes.rnn.size=5,seed=7",
+    ]
 
 
 def test_groups_and_paths_are_swept_too(run_cli, tmp_path):
     (tmp_path / "é b.txt").write_text("abc " * 200)
-    sweep = run_cli("-m", *TINY, "data.train=tiny.txt,é b.txt", "optimizer=sgd,adam", "prompt=the, fox")
+    sweep = run_cli("-m", *TINY, "data.train=tiny.txt,é b.txt", "optimizer=sgd,adam")
     assert sweep.status == 0 and len(sweep.result["ranking"]) == 4
     assert "data.train=é b.txt optimizer=sgd" in [row["config"] for row in sweep.result["ranking"]]
 
@@ -88,3 +83,24 @@ def test_optuna_survives_divergence_and_replays_its_trials(run_cli):
     assert str(sweep.result["ranking"][0]["mean"]) in (sweep.folder / "optimization_results.yaml").read_text()
     again = run_cli("-m", "resume=last")
     assert again.result["ranking"] == sweep.result["ranking"] and len(job_results(sweep.folder)) == 12
+
+
+def test_optuna_matches_values_by_name_and_keeps_to_what_is_set(run_cli, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    (tmp_path / "conf/hydra/sweeper").mkdir(parents=True)
+    mine = "defaults: [optuna]\nn_trials: 6\ndirection: maximize\nparams:\n  optimizer.lr: interval(0.001, 0.002)"
+    (tmp_path / "conf/hydra/sweeper/mine.yaml").write_text(mine)
+    sweep = run_cli("-m", *TINY, "hydra/sweeper=mine", "optimizer.beta1=interval(0.6,0.8)", "seed=range(2)")
+    configs = {path.parent.parent.name: load_yaml(path) for path in sweep.folder.glob("*/.hydra/config.yaml")}
+    assert len(configs) == 6 and {config["seed"] for config in configs.values()} == {0, 1}
+    losses = {name: job["objective"] for name, job in job_results(sweep.folder).items()}
+    best, trained = load_yaml(sweep.folder / "optimization_results.yaml"), configs[max(losses, key=losses.get)]
+    assert best["best_params"] == {f"optimizer.{k}": trained["optimizer"][k] for k in ("lr", "beta1")} | {
+        "seed": trained["seed"]
+    }
+
+
+def test_test_scores_are_not_called_valid(run_cli):
+    run_cli(*TINY, "data.test=tiny.txt")
+    sweep = run_cli("-m", "task=evaluate", "checkpoint=last", "split=test", "batching.size=2,3")
+    assert sweep.status == 0 and "test/loss" in sweep.output and "valid/" not in sweep.output

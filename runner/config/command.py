@@ -1,0 +1,90 @@
+"""A command line's words, understood against the config files and the tasks."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ops.base.errors import InputError
+from runner.base.options import type_at
+from runner.base.paths import Project, within
+from runner.config.arguments import Argument, last_of_each
+from runner.config.hydra_state import borrowing_hydra
+from runner.config.library import PRIMARY, Library, Selection
+from runner.config.schema import GROUPS, SHARED, Config
+from runner.config.task import Tasks
+
+CONFIG_DIR, CONFIG_NAME = "--config-dir=", "--config-name="
+
+
+@dataclass(frozen=True)
+class Command:
+    """It can travel to another process."""
+
+    project: Project
+    library: Library
+    tasks: Tasks
+    flags: list[str]  # those that choose config files
+    arguments: list[Argument]  # the last of each key, in order
+    started: datetime  # what ${now:...} gives, in every job of a sweep alike
+
+    def with_words(self, words: Iterable[str]) -> "Command":
+        """These on top of its own."""
+        parsed = last_of_each([*self.arguments, *map(Argument.parse, words)])
+        task = next((argument.text or "" for argument in parsed if argument.key == "task"), Config.task)
+        return replace(self, arguments=[self._declared(argument, task) for argument in parsed])
+
+    def with_arguments(self, arguments: Iterable[Argument]) -> "Command":
+        return replace(self, arguments=last_of_each(arguments))
+
+    def with_values(self, arguments: Iterable[Argument]) -> "Command":
+        """Each in the place of its key, if that is there, since the order of overrides matters."""
+        merged = {argument.key: argument for argument in (*self.arguments, *arguments)}
+        return self.with_arguments([]).with_words(argument.word for argument in merged.values())
+
+    def without_axes(self) -> "Command":
+        """What all the jobs of a sweep have in common."""
+        return replace(self, arguments=[argument for argument in self.arguments if not argument.sweep()])
+
+    def typed(self, key: str) -> Argument | None:
+        return next((argument for argument in self.arguments if argument.key == key), None)
+
+    @property
+    def choices(self) -> list[Argument]:
+        """Less those that only empty one of Treadle's own sections, which Hydra needn't know."""
+        chosen = (argument for argument in self.arguments if argument.is_choice)
+        return [choice for choice in chosen if choice.key not in (*GROUPS, "experiment") or choice.value() is not None]
+
+    @property
+    def selection(self) -> Selection:
+        return self.library.select(self.choices)
+
+    def _declared(self, argument: Argument, task: str) -> Argument:
+        group = argument.key.partition("@")[0]
+        could_choose = "." not in group and not (argument.text or "").startswith("{")
+        if could_choose and ("/" in group or self.library.is_group(group)):
+            return replace(argument, is_choice=True)
+        owner: Any = Config
+        if argument.key.partition(".")[0] not in (*SHARED, "hydra") and task in self.tasks:
+            owner = self.tasks[task].options
+        return replace(argument, kind=type_at(owner, argument.key))
+
+
+@contextmanager
+def open_command(words: list[str], tasks: Tasks) -> Iterator[Command]:
+    """`words` are KEY=VALUE, --config-dir=FOLDER and --config-name=NAME. Nothing of Hydra's outlasts the block."""
+
+    def last(start: str) -> str | None:
+        return next((word.removeprefix(start) for word in reversed(words) if word.startswith(start)), None)
+
+    folder, name = last(CONFIG_DIR), last(CONFIG_NAME)
+    project = Project(Path.cwd(), Path(folder).expanduser().absolute() if folder else None)
+    if project.config_dir and not project.config_dir.is_dir():
+        raise InputError(f"--config-dir {folder}: there is no such folder.")
+    flags = [start + text for start, text in ((CONFIG_DIR, folder), (CONFIG_NAME, name)) if text]
+    with within(project), borrowing_hydra():
+        library = Library(name or PRIMARY, last("hydra.searchpath="))
+        command = Command(project, library, tasks, flags, [], datetime.now())
+        yield command.with_words(word for word in words if not word.startswith((CONFIG_DIR, CONFIG_NAME)))

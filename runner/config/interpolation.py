@@ -1,0 +1,93 @@
+"""Fills in ${...} with OmegaConf, and finds which keys they read."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from hydra.core.utils import setup_globals
+from omegaconf import DictConfig, OmegaConf
+
+from runner.base.options import join
+from runner.config.draft import Draft, Template, map_texts
+from runner.config.files import merge
+from runner.config.hydra_state import hydra_errors, plugged_in
+from runner.config.schema import shared_defaults
+
+_REFERENCE = re.compile(r"""\$\{\s*(?:oc\.(?:select|deprecated|dict\.\w+):\s*['"]?)?(\.*)([^\s${}:,'"]*+)(?!:)""")
+
+
+def references(texts: Iterable[tuple[str, Any]]) -> set[str]:
+    """The dotted keys that these values read, given each with its own key."""
+    found = set()
+    for key, text in texts:
+        for dots, name in _REFERENCE.findall(text) if isinstance(text, str) else ():
+            start = key.split(".")[: -len(dots)] if dots else []
+            found.add(".".join([*start, *re.findall(r"[^.\[\]]+", name)]))
+    return found
+
+
+def mention(draft: Draft, *resolvers: str) -> bool:
+    return any(re.search(rf"\$\{{\s*({'|'.join(resolvers)})[:.]", text) for text in draft.templates().values())
+
+
+def escaped(values: Any) -> Any:
+    """For OmegaConf, which would read any `${` as its own."""
+
+    def escape(text: str) -> str:
+        return str(text) if isinstance(text, Template) else re.sub(r"(\\*)\$\{", lambda m: m[1] * 2 + "\\${", text)
+
+    return map_texts(values, escape)
+
+
+class Resolver:
+    """One job's values, their defaults and the `hydra` section, as interpolations see them."""
+
+    def __init__(self, draft: Draft, hydra: DictConfig | None) -> None:
+        self._draft = draft
+        values = shared_defaults()
+        merge(values, escaped(draft.values))
+        for key, text in draft.templates().items():
+            with hydra_errors(draft.origin(key) or key):
+                OmegaConf.create({"text": str(text)})  # checks its grammar
+        self._root = OmegaConf.create(values)
+        if hydra is not None:
+            self._root.hydra = hydra
+
+    def value(self, key: str) -> Any:
+        with hydra_errors(self._draft.origin(key) or key):
+            return _plain(OmegaConf.select(self._root, key, throw_on_missing=True))
+
+    def values(self) -> dict[str, Any]:
+        return self._filled(self._draft.values, self._root, "")
+
+    def _filled(self, value: Any, node: Any, key: str) -> Any:
+        def item(name: Any) -> Any:
+            if isinstance(value[name], Template):
+                with hydra_errors(self._draft.origin(join(key, name)) or join(key, name)):
+                    return _plain(node[name])
+            is_nested = isinstance(value[name], dict | list)
+            return self._filled(value[name], node[name], join(key, name)) if is_nested else value[name]
+
+        return {name: item(name) for name in value} if isinstance(value, dict) else [*map(item, range(len(value)))]
+
+
+@contextmanager
+def resolving(draft: Draft, hydra: DictConfig | None, started: datetime) -> Iterator[Resolver]:
+    """With Hydra's resolvers and those of the draft's plug-ins."""
+    with plugged_in([]):
+        setup_globals()
+        # Hydra's own need a running job, and would give each job of a sweep its own time.
+        OmegaConf.register_new_resolver("now", started.strftime, replace=True)
+        OmegaConf.register_new_resolver(
+            "hydra", lambda key, _root_: OmegaConf.select(_root_.hydra, key, throw_on_missing=True), replace=True
+        )
+        resolver = Resolver(draft, hydra)
+        plugins = resolver.value("plugins") or []
+        with plugged_in(map(str, plugins if isinstance(plugins, list) else [plugins])):
+            yield resolver
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True, enum_to_str=True) if OmegaConf.is_config(value) else value

@@ -1,0 +1,144 @@
+"""How files and typed values go on top of each other, where that is more than a merge."""
+
+import os
+from typing import Any
+
+from ops.base.errors import InputError
+from runner.base.options import join
+from runner.base.paths import SHIPPED, shown
+from runner.base.yaml_files import load_yaml
+from runner.config.arguments import Argument
+from runner.config.draft import Draft, defines_node, is_within, leaves
+from runner.config.files import Layer, select
+from runner.config.library import Selection
+from runner.config.schema import GROUPS
+from runner.config.stored import STORED
+from runner.data.config import DataConfig
+
+VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
+CHOSEN_KEYS = {"batching": "batching.strategy", "optimizer": "optimizer.name", "schedule": "schedule.name"}
+SHORTHANDS = {f"data.{long}": f"data.{short}" for short, long in DataConfig.shorthands.items()}
+# Setting a key clears these, which would overrule it from below. Nobody should score on another set's files unawares.
+CLEARS = {"data.train": ["data.valid", "data.test"]} | {long: [short] for long, short in SHORTHANDS.items()}
+TYPING_CLEARS = CLEARS | {
+    "trainer.epochs": ["trainer.max_steps"],
+    "batching.size": ["batching.tokens"],
+    "data.source": ["data.train", "data.valid", "data.test"],
+}
+
+
+def inline_groups(selection: Selection) -> set[str]:
+    """The sections that a file spells out, so that they inherit nothing from a group's file that nobody chose."""
+    tops = [layer.file for layer in selection.layers if not layer.package]
+    short = [file for file in tops if file.is_short]
+    return {
+        group
+        for group in GROUPS
+        if not any(group in file.choices for file in short)
+        and any(_spells_out(group, file.values.get(group)) for file in (tops if group in selection.unchosen else short))
+    }
+
+
+def add_layers(draft: Draft, layers: list[Layer], selection: Selection) -> None:
+    inline = inline_groups(selection)
+    # When an experiment in the short form chooses a group afresh, earlier files' keys for it no longer apply.
+    restart: dict[str, int] = {}
+    for number, file in enumerate(layer.file for layer in layers):
+        if file.is_short:
+            restart |= {group: number for group in GROUPS if file.choices.get(group, 0) == selection.choices.get(group)}
+            restart = dict.fromkeys(inline, number) | restart
+    is_named = any("name" in layer.file.values for layer in layers if not layer.package)
+    for number, layer in enumerate(layers):
+        file, values = layer.file, layer.job_values
+        if file.group in inline and layer.package == file.group:
+            continue
+        if file.is_short or (file.is_experiment and not is_named):
+            draft.set("name", file.name, file.origin("name"), interpolate=False)
+        if not layer.package:
+            if size := values.get("batching.size") or select(values, "batching.size"):
+                draft.set("batching.size", size, file.origin("batching.size"))
+            values = {key: value for key, value in values.items() if restart.get(key.partition(".")[0], 0) <= number}
+            _clear_for(draft, dict(leaves(values)), CLEARS)
+        add_layer(draft, layer, values)
+
+
+def add_layer(draft: Draft, layer: Layer, values: dict[str, Any]) -> None:
+    try:
+        draft.add_file(layer.file, values, layer.package)
+    except InputError as error:
+        raise draft.explain(error) from None
+
+
+def replace_group(draft: Draft, group: str, layers: list[Layer]) -> None:
+    old, origins = _mapping(draft.get(group)), draft.origins
+    draft.remove(group)
+    for layer in layers:
+        add_layer(draft, layer, layer.job_values)
+    new, kept = _mapping(draft.get(group)), {}
+    if group == "batching":
+        names = old if old.get("strategy") == new.get("strategy") else ["size"]
+        kept = {f"batching.{name}": old[name] for name in names if old.get(name) is not None}
+    elif group == "data":
+        # How an experiment or a checkpoint builds its vocabularies belongs with its model, and not with the set.
+        for name, spec in _mapping(old.get("fields")).items():
+            same_kind = select(new, f"fields.{name}.type") == select(spec, "type")
+            for option in VOCABULARY_OPTIONS if same_kind else ():
+                key = f"data.fields.{name}.{option}"
+                if option in _mapping(spec) and os.path.join("conf", "data", "") not in origins.get(key, ""):
+                    kept[key] = spec[option]
+    for key, value in kept.items():
+        draft.set(key, value, origins.get(key, key), interpolate=False)
+
+
+def cite_choice(draft: Draft, choice: Argument) -> None:
+    """When `batching=rows` doesn't fit, the fault is in that word, and not in the file that it selects."""
+    if (key := CHOSEN_KEYS.get(choice.key)) and draft.get(key) == choice.value():
+        draft.origins[key] = choice.origin
+
+
+def add_settings(draft: Draft, settings: list[Argument]) -> None:
+    typed = {key: value for a in settings if a.text is not None for key, value in leaves(a.value(), a.key)}
+    for long, short in SHORTHANDS.items():
+        if typed.get(long) is not None and typed.get(short) not in (None, typed[long], str(typed[long])):
+            raise InputError(f"{short} is short for {long}, and the two are given different values. Drop one.")
+    _clear_for(draft, typed, TYPING_CLEARS)
+    for argument in settings:
+        if argument.text is None:
+            if not draft.remove(argument.key):
+                raise InputError(f"{argument.origin}: {argument.key} isn't set, so there is nothing to remove.")
+            continue
+        value = argument.value()
+        try:
+            draft.set(argument.key, value, argument.origin, argument.interpolates)
+        except InputError as error:
+            raise InputError(f"{argument.origin}: {error.message}") from None
+
+
+def _clear_for(draft: Draft, values: dict[str, Any], clears: dict[str, list[str]]) -> None:
+    for key, cleared in clears.items():
+        if any(is_within(given, key) for given in values) and not (key == "data.source" and not values.get(key)):
+            for other in cleared:
+                draft.remove(other)
+    if values.get("optimizer.name", old := draft.get("optimizer.name")) != old:
+        _forget_optimizer(draft, str(old))
+
+
+def _forget_optimizer(draft: Draft, name: str) -> None:
+    """One optimiser's defaults are not another's: Adam's weight decay of 0 must not become AdamW's."""
+    if name.isalpha() and (path := SHIPPED / "conf" / "optimizer" / f"{name}.yaml").is_file():
+        for option, value in load_yaml(path).items():
+            key = join("optimizer", option)
+            is_default = (draft.origin(key) or "").startswith((shown(path), STORED)) and draft.get(key) == value
+            if is_default and option != "lr":
+                draft.remove(key)
+
+
+def _spells_out(group: str, section: Any) -> bool:
+    if group == "model":
+        nodes = _mapping(select(section, "nodes")).values()
+        return any(defines_node(node) and {"input", "inputs"} & node.keys() for node in nodes)
+    return bool({"data": {"format", "fields"}, "optimizer": {"name"}}.get(group, set()) & _mapping(section).keys())
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,99 @@
+"""A command that is a single job: its folder, and Hydra's callbacks, environment and working directory around it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from hydra.core import utils as hydra_utils
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+
+from ops.base.errors import InputError, RunError
+from runner.base.console import note
+from runner.base.paths import shown
+from runner.config.command import Command, open_command
+from runner.config.compose import compose
+from runner.config.hydra_state import hydra_errors
+from runner.config.interpolation import escaped
+from runner.config.loader import Loader, job_config
+from runner.config.request import Request
+from runner.config.task import Tasks
+from runner.jobs.execute import execute, make_job
+from runner.jobs.job import Job
+from runner.store import results
+from runner.store.checkpoint import is_run
+from runner.store.claims import Backup, claimed
+from runner.store.results import Result
+
+OUTPUTS = "outputs"
+
+
+def run_job(words: list[str], tasks: Tasks) -> tuple[Job, Result]:
+    """For Python callers. It raises what the job raises, and leaves nothing of Hydra's behind."""
+    with open_command(words, tasks) as command:
+        return launch(command)
+
+
+def launch(command: Command) -> tuple[Job, Result]:
+    request = compose(command)
+    chosen = request.hydra.folder("run.dir", request.draft) or _resumed_folder(request)
+    config = request.config(request.resolved(chosen or Path(OUTPUTS)))  # bad config leaves no empty folder behind
+    request.refuse_unread(config)
+    backup = Backup()
+    if chosen and is_run(chosen) and not command.tasks[config.task].trains:
+        chosen /= config.task
+        note(f"{shown(chosen.parent)} holds a training run, so this task's folder is {shown(chosen)}.")
+        backup.add(chosen)
+    folder = results.make_folder(chosen, OUTPUTS)
+    try:
+        with claimed(folder):
+            is_plain = not request.hydra.is_needed(request.draft)
+            return _run(request, folder, None) if is_plain else _run_in_hydra(request, folder)
+    except InputError:
+        backup.restore()
+        raise
+
+
+def _run(request: Request, folder: Path, section: DictConfig | None) -> tuple[Job, Result]:
+    draft = request.resolved(folder, section)
+    job = make_job(request, draft, folder)
+    return job, execute(job, request, draft, section)
+
+
+def _run_in_hydra(request: Request, folder: Path) -> tuple[Job, Result]:
+    command, ended = request.hydra.command, []
+
+    def task_function(_: DictConfig) -> float | None:
+        ended.append(_run(request, folder, HydraConfig.get()))  # type: ignore[arg-type]
+        if (result := ended[0][1]).status != "finished":
+            raise RunError(f"the job was {result.status}.")  # so that callbacks don't take it for complete
+        return result.objective
+
+    hydra_utils.setup_globals()
+    whole = job_config(request, folder)
+    whole.hydra.mode, whole.hydra.run.dir = RunMode.RUN, escaped(str(folder))
+    callbacks = request.hydra.callbacks(request.draft, whole.hydra)
+    callbacks.on_run_start(config=whole, config_name=command.library.primary)
+    with hydra_errors("hydra"):
+        context = HydraContext(Loader(command), callbacks)
+        outcome = hydra_utils.run_job(task_function, whole, "hydra.run.dir", None, context)
+    callbacks.on_run_end(config=whole, config_name=command.library.primary, job_return=outcome)
+    if not ended:
+        raise outcome._return_value  # its public twin would print the overrides too
+    return ended[0]
+
+
+def _resumed_folder(request: Request) -> Path | None:
+    """A run goes on where it was, so that its work stays in one place."""
+    folder = request.checkpoint_folder
+    in_place = request.draft.get("resume") is not None and folder and folder.is_dir() and os.access(folder, os.W_OK)
+    return folder if in_place else None
+
+
+def record_refusal(folder: Path, message: str) -> None:
+    """A script that named the output folder looks for result.json there, even after a bad config."""
+    with suppress(InputError, RunError):
+        if not results.holds_work(folder):
+            with claimed(results.make_folder(folder, OUTPUTS)):
+                results.write_result(folder, Result("failed", error=message))
