@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from ops.base.errors import InputError, suggest
 from ops.network.optimizer_config import OptimizerConfig
@@ -27,6 +27,7 @@ class Config:
     name: str = "treadle"  # the experiment's
     seed: int = 0
     threads: int = field(default_factory=default_threads)
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the operands of multiplies by weights
     plugins: list[str] = field(default_factory=list)
 
     model: dict[str, Any] = field(default_factory=dict)  # checked by the graph builder, which knows the ops

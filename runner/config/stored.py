@@ -16,7 +16,7 @@ INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimize
 
 def stored_draft(folder: Path, resuming: bool) -> Draft:
     stored = read_config(folder)
-    keys = (*INHERITED, "threads") if resuming else INHERITED  # the same threads give the same bits
+    keys = (*INHERITED, "threads", "precision") if resuming else INHERITED  # these must match for the same bits
     draft = Draft({key: stored[key] for key in keys if key in stored})
     draft.origins = dict.fromkeys(draft.values, f"{STORED} {shown(folder)}")
     if (plugins := stored.get("plugins")) and isinstance(plugins, list):

@@ -4,12 +4,19 @@ node=PATH           show only this node or block
 profile.repeats=N   also profile.source=true, which prints the compiler's stages and the generated kernels
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ops.network.network import Network, NodeProfile
+from ops.network.optimizer import Optimizer
+from ops.runtime.timing import ThreadUse, thread_use
 from runner.base.console import print_table, say, show_compiling
+from runner.batching import Batcher
+from runner.config.schema import Config
 from runner.config.task import Task
+from runner.data.load import Dataset
+from runner.inference.model import Model
 from runner.isolation.config import ProfileConfig
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data
@@ -17,6 +24,7 @@ from runner.store.results import Result
 from runner.tracking.tracker import Tracker
 
 COLUMNS = ("node", "op", "forward ms", "backward ms", "share", "GFLOP/s", "memory MB")
+STEPS_PER_REPEAT = 5
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ def run(job: Job, result: Result) -> None:
     nodes = list(model.graph.nodes.values())
     shown = model.graph.under(config.node, "node") if config.node else nodes
     batch = first_batch(config, model, dataset)
-    network = Network(nodes, model.parameters, threads=config.threads, seed=config.seed)
+    network = Network(nodes, model.parameters, config.threads, config.seed, bfloat16=config.precision == "bfloat16")
     profiles = network.profile(batch, config.options.profile.repeats)
 
     whole = list(profiles.values())
@@ -44,7 +52,13 @@ def run(job: Job, result: Result) -> None:
             for name, source in network.sources(node.path).items():
                 say(f"# {node.path}: {name}\n{source}")
     print_table(COLUMNS, rows)
-    say(f"One batch of {batch.items:,} items on {config.threads} thread(s), without the optimiser or batching.")
+    say(
+        f"One batch of {batch.items:,} items on {config.threads} thread(s), unfused, without the optimiser or batching."
+    )
+    if config.threads > 1 and model.graph.losses:
+        use = _whole_steps(config, model, dataset)
+        say(f"Of a whole step, {use.serial:.1%} is serial, and threads wait for each other in {use.waiting:.1%}.")
+        result.metrics |= {"profile/serial": use.serial, "profile/waiting": use.waiting}
 
     for path, profile in profiles.items():
         result.metrics[f"profile/{path}/forward_s"] = profile.forward_s
@@ -56,6 +70,25 @@ def run(job: Job, result: Result) -> None:
     tracker.table("profile", COLUMNS, rows)
     tracker.finish("finished")
     result.run_id = tracker.run_id
+
+
+def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:
+    """As training takes them, with batching and updates, but at a rate of zero."""
+    nodes = model.graph.needed_for(node.path for node in model.graph.losses)
+    batcher = Batcher(config.batching, dataset.splits["train"], nodes, config.seed)
+    batches = itertools.chain.from_iterable(map(batcher.epoch, itertools.count()))
+    network = Network(nodes, model.parameters, config.threads, config.seed, bfloat16=config.precision == "bfloat16")
+    optimizer = Optimizer(config.optimizer, model.parameters, nodes, config.threads, config.trainer.clip_norm)
+    network.prepare(batcher.largest(), True)
+
+    def take(steps: int) -> None:
+        for step, batch in enumerate(itertools.islice(batches, steps)):
+            network.accumulate([batch], step)
+            optimizer.step(0.0)
+
+    model.parameters.zero_gradients()
+    take(2)
+    return thread_use(config.threads, lambda: take(STEPS_PER_REPEAT * config.options.profile.repeats))
 
 
 def _figures(profiles: Sequence[NodeProfile], whole: Sequence[NodeProfile]) -> list[str]:
@@ -70,4 +103,8 @@ def _figures(profiles: Sequence[NodeProfile], whole: Sequence[NodeProfile]) -> l
     ]
 
 
-TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "node"), options=Options)
+TASK = Task(
+    run,
+    reads=("model", "data", "batching", "optimizer", "trainer.clip_norm", "precision", "checkpoint", "node"),
+    options=Options,
+)
