@@ -85,7 +85,7 @@ class Axes:
             op, name = expression.op, expression.name
             found = [axes for argument in expression.arguments if (axes := self._own[argument]) is not None]
             own = frozenset().union(*found) if found else None
-            if op in ("input", "vector"):
+            if op in ("input", "attended", "vector"):
                 own = self._of_name(name)
             elif op == "mask":
                 own = self._fitted.get(expression.mask)

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import functools
 import graphlib
-import keyword
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ops.base.errors import InputError, suggest
 from ops.cells.axes import SIZE, Axes, AxisClash
-from ops.cells.expression import LINKS, Expression, Mask, parse_syntax, walk
+from ops.cells.declarations import Declarations
+from ops.cells.expression import LINKS, OVER_AXIS, Expression, Mask, parse_syntax, walk
 from ops.cells.grammar import Grammar, names_in
-from ops.cells.sizes import evaluate
 
-KEYS = ("axes", "inputs", "state", "output", "matrices", "vectors", "equations")
+KEYS = ("axes", "inputs", "attends", "state", "output", "matrices", "vectors", "equations")
 MAX_OPERATIONS = 1000
 MAX_EQUATIONS = 200
-MAX_AXES = 8
 MAX_INPUTS = 16
 
 
@@ -33,6 +31,7 @@ class Cell:
     equations: Mapping[str, str]
     axes: tuple[tuple[str, int | str], ...]  # beside `size`, with their widths as written
     inputs: tuple[str, ...]
+    attends: tuple[str, ...]  # the inputs that are another sequence
     output: str
     declared: Mapping[str, tuple[str, ...]]  # the axes of the states, parameters and inputs that name theirs
 
@@ -49,7 +48,7 @@ class Cell:
         equations = raw.get("equations")
         if not isinstance(equations, Mapping) or not 0 < len(equations) <= MAX_EQUATIONS:
             raise InputError(f"cell {name!r} needs 1 to {MAX_EQUATIONS} equations, as NAME: EXPRESSION.", "equations")
-        reader = _Reader(name, raw.get("axes") or {})
+        reader = Declarations(name, raw.get("axes") or {})
         state = reader.with_axes("state", raw.get("state"))
         if not state:
             raise InputError(f"cell {name!r} needs at least one state, as in state: [h].", "state")
@@ -61,6 +60,7 @@ class Cell:
             {key: str(equations[key]) for key in reader.names("equations", list(equations))},
             reader.axes,
             reader.with_axes("inputs", ["x"] if raw.get("inputs") is None else raw["inputs"]),
+            reader.names("attends", raw.get("attends") or []),
             state[0] if raw.get("output") is None else str(raw["output"]),
             reader.declared,
         )
@@ -76,9 +76,14 @@ class Cell:
             name: {"axes": list(self.declared[name]), "value": value} if name in self.declared else value
             for name, value in self.vectors.items()
         }
-        mapping = {"axes": dict(self.axes), "inputs": listed(self.inputs), "state": listed(self.state)}
-        mapping |= {"output": self.output, "matrices": listed(self.matrices), "vectors": vectors}
-        defaults = {"axes": {}, "inputs": ["x"], "output": self.state[0]}
+        mapping = {"axes": dict(self.axes), "inputs": listed(self.inputs), "attends": list(self.attends)}
+        mapping |= {
+            "state": listed(self.state),
+            "output": self.output,
+            "matrices": listed(self.matrices),
+            "vectors": vectors,
+        }
+        defaults = {"axes": {}, "inputs": ["x"], "attends": [], "output": self.state[0]}
         given = {key: value for key, value in mapping.items() if value != defaults.get(key)}
         return given | {"equations": dict(self.equations)}
 
@@ -99,11 +104,12 @@ class Cell:
                 raise InputError(
                     f"it depends on itself ({' -> '.join(cycle)}). The last step's value is prev.STATE."
                 ) from None
-        values = {name: Expression("input", name=name) for name in self.inputs}
+        values = {name: Expression("attended" if name in self.attends else "input", name=name) for name in self.inputs}
         values |= {name: Expression("vector", name=name) for name in self.vectors}
         for name in order:
             with self._blaming(name):
-                values[name] = Grammar(values, self.axis_names, self.matrices, self.state, name).convert(trees[name])
+                grammar = Grammar(values, self.axis_names, self.matrices, self.state, name, self.attends)
+                values[name] = grammar.convert(trees[name])
         return {name: values[name] for name in self.equations}
 
     @property
@@ -134,13 +140,19 @@ class Cell:
         return [expression.mask for expression in self.live if expression.mask and expression.mask.rate]
 
     @cached_property
+    def attention(self) -> Expression | None:
+        """Its first softmax over an attended input."""
+        quotients = (each for each in self.live if each.op == "divide" and each.per in self.attends)
+        return next((each for each in quotients if each.arguments[1].arguments == each.arguments[:1]), None)
+
+    @cached_property
     def outputs(self) -> tuple[str, ...]:
         """The equations that can be outputs: they have one value at each row, and read only what the cell keeps."""
         known = {(expression.op, expression.name) for expression in self.live}
         return tuple(
             name
             for name, result in self.expressions.items()
-            if not result.per_child
+            if not result.per
             and all(
                 (each.op, each.name) in known for each in walk([result]) if each.op in ("product", "vector", *LINKS)
             )
@@ -161,6 +173,12 @@ class Cell:
     def _check(self) -> None:
         if not 0 < len(self.inputs) <= MAX_INPUTS:
             raise InputError(f"cell {self.name!r} needs 1 to {MAX_INPUTS} inputs.", "inputs")
+        for name in self.attends:
+            if name not in self.inputs[1:]:
+                hint = suggest(name, self.inputs[1:])
+                raise InputError(
+                    f"cell {self.name!r} attends to {name!r}, which is not a later input.{hint}", "attends"
+                )
         taken = dict.fromkeys(self.inputs, " It is an input.")
         for key, names in (("matrices", self.matrices), ("vectors", self.vectors), ("equations", self.equations)):
             for name in names:
@@ -172,12 +190,15 @@ class Cell:
                 hint = suggest(name, self.equations)
                 raise InputError(f"cell {self.name!r} has no equation for its {key} {name!r}.{hint}", key)
         for name in (*self.state, self.output):
-            if self.expressions[name].per_child:
+            if per := self.expressions[name].per:
                 with self._blaming(name):
-                    raise InputError("it has one value for each child. Put sum(...) around the part that reads child.")
+                    each = per if per == "child" else f"row of {per}"
+                    raise InputError(
+                        f"it has one value for each {each}. Put sum(...) around the part that reads {per}."
+                    )
         if len(self.live) > MAX_OPERATIONS:
             raise InputError(f"cell {self.name!r} has more than {MAX_OPERATIONS:,} operations, the limit.", "equations")
-        used = {expression.name for expression in self.live if expression.op in ("product", "vector", "input")}
+        used = {expression.name for expression in self.live if expression.op not in (*LINKS, *OVER_AXIS, "width")}
         for key, declared in (("matrices", self.matrices), ("vectors", self.vectors), ("inputs", self.inputs[1:])):
             if unused := [name for name in declared if name not in used]:
                 message = f"cell {self.name!r} declares {unused[0]!r}, but no state depends on it, nor does the output."
@@ -194,69 +215,3 @@ class Cell:
         except InputError as error:
             message = f"cell {self.name!r}, equation {equation!r}: {error.message}"
             raise InputError(message, f"equations.{equation}") from None
-
-
-class _Reader:
-    """Checks the form of a cell's declarations, and collects the axes that they name."""
-
-    def __init__(self, cell: str, axes: Any) -> None:
-        self.cell = cell
-        self.declared: dict[str, tuple[str, ...]] = {}
-        if not isinstance(axes, Mapping) or len(axes) > MAX_AXES or SIZE in axes:
-            raise self._error(f"axes maps up to {MAX_AXES} names beside size to their widths, as in {{n: 16}}.", "axes")
-        self._known = [SIZE]
-        for name in self.names("axes", list(axes)):
-            try:
-                with suppress(ZeroDivisionError):
-                    evaluate(axes[name], dict.fromkeys(self._known, 1))
-            except InputError as error:
-                raise self._error(f"axis {name!r}: {error.message}", f"axes.{name}") from None
-            self._known.append(name)
-        self.axes = tuple(axes.items())
-
-    def names(self, key: str, raw: Any) -> tuple[str, ...]:
-        if not isinstance(raw, list | tuple):
-            raise self._error(f"{key} must be a list of names.", key)
-        for name in raw:
-            if not isinstance(name, str) or not name.isidentifier():
-                raise self._error(f"{name!r} is not a name. Use letters, digits and underscores.", key)
-            if keyword.iskeyword(name) or name in LINKS:
-                raise self._error(f"the name {name!r} is reserved. Choose another.", key)
-        if len(set(raw)) < len(raw):
-            raise InputError(f"cell {self.cell!r} repeats a name in {key}.", key)
-        return tuple(raw)
-
-    def with_axes(self, key: str, raw: Any) -> tuple[str, ...]:
-        """A list of names, or a mapping from each to its axes."""
-        if not isinstance(raw, Mapping):
-            return self.names(key, raw)
-        for name in self.names(key, list(raw)):
-            self._declare(name, raw[name], f"{key}.{name}")
-        return tuple(raw)
-
-    def vectors(self, raw: Any) -> dict[str, float]:
-        raw = raw if isinstance(raw, Mapping) else dict.fromkeys(self.names("vectors", raw), 0.0)
-        values = {}
-        for name in self.names("vectors", list(raw)):
-            value = raw[name]
-            if isinstance(value, Mapping) and set(value) <= {"axes", "value"}:
-                self._declare(name, value.get("axes"), f"vectors.{name}")
-                value = value.get("value", 0.0)
-            if not isinstance(value, int | float) or isinstance(value, bool) or not abs(value) < 1e30:
-                forms = "{b: 0} or {A: {axes: [size, n], value: 0}}"
-                raise self._error(f"vectors maps each name to its initial value, as in {forms}.", "vectors")
-            values[name] = float(value)
-        return values
-
-    def _declare(self, name: str, axes: Any, key: str) -> None:
-        if axes is None:
-            return
-        for axis in self.names(key, axes):
-            if axis not in self._known:
-                raise self._error(
-                    f"{name!r} has the axis {axis!r}, which `axes` lacks.{suggest(axis, self._known)}", key
-                )
-        self.declared[name] = tuple(axes)
-
-    def _error(self, message: str, key: str) -> InputError:
-        return InputError(f"cell {self.cell!r}: {message}", key)

@@ -16,7 +16,7 @@ from ops.cells.routine import Routine, Write
 from ops.cells.sizes import Axis, Sizes
 from ops.cells.stages import Stager
 from ops.cells.storage import economise
-from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, singular
+from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, edge_rows, singular
 
 D_HOISTED = Name("all_hoisted", gradient=True)  # the gradients of the hoisted results, side by side
 
@@ -60,33 +60,43 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True)
 class Hoisted:
+    """Work on the rows of the inputs that a step reads, or on those of one attended input."""
+
     routine: Routine
+    inputs: tuple[int, ...]
     results: dict[Name, Term]  # in the order of the routine's `kept`, and of the parts of D_HOISTED
 
     @property
     def reads_masks(self) -> bool:
         return any(term.op == "read" and term.detail.buffer.role == "mask" for term in ancestry(self.results.values()))
 
+    @property
+    def singular(self) -> bool:
+        return singular(self.results.values())
+
     @staticmethod
-    def of(terms: Terms, use: Use, results: Mapping[Name, Term]) -> "Hoisted":
+    def of(terms: Terms, use: Use, results: Mapping[Name, Term], attended: str = "") -> "Hoisted":
         # With the products' gradients side by side, one multiply can read them where they are.
         ordered = dict(sorted(results.items(), key=lambda result: result[1].op != "product"))
         kept = [(term, Place(D_HOISTED, part)) for part, term in enumerate(ordered.values())]
-        gradients = _input_gradients(terms, [use.space("input", name) for name in use.cell.inputs], use.wanted)
-        return Hoisted(economise(Stager(terms).build([], gradients, kept)), ordered)
+        names = [attended] if attended else [name for name in use.cell.inputs if name not in use.cell.attends]
+        spaces = {use.cell.inputs.index(name): use.space("input", name) for name in names}
+        gradients = _input_gradients(terms, {index: space for index, space in spaces.items() if use.wanted[index]})
+        return Hoisted(economise(Stager(terms).build([], gradients, kept)), tuple(spaces), ordered)
 
 
 @dataclass(frozen=True)
 class Stepwise:
     hoisted: Hoisted
+    attended: dict[str, Hoisted]
     kinds: list[Routine]
     mask_widths: dict[int, int]
-    singular: bool  # whether what runs on rows of padding may not be finite there
     reached: list[Term] = field(repr=False)
 
     def routines(self) -> dict[str, Routine]:
         titles = ["each step"] if len(self.kinds) == 1 else ["each leaf", "each branch"]
-        return {"before the loop": self.hoisted.routine, **dict(zip(titles, self.kinds, strict=True))}
+        attended = {f"before the loop, on {name}": each.routine for name, each in self.attended.items()}
+        return {"before the loop": self.hoisted.routine, **attended, **dict(zip(titles, self.kinds, strict=True))}
 
 
 @functools.cache
@@ -106,9 +116,15 @@ def compile_stepwise(use: Use) -> Stepwise:
 
 def _compile(use: Use, terms: Terms, lowerings: Sequence[Lowering]) -> Stepwise:
     names: dict[Term, Name] = {}
+    sources: dict[Name, str] = {}
+
+    def hoist(term: Term, attended: str) -> Place:
+        sources[name := names.setdefault(term, Name("hoisted", len(names)))] = attended
+        return Place(name, link="source")
+
     lowered = []
     for lowering in lowerings:
-        lowering.hoist = lambda term: Place(names.setdefault(term, Name("hoisted", len(names))), link="source")
+        lowering.hoist = hoist
         if len(lowerings) == 1:  # a mask has the nodes' rows, which in a tree may not be the input's
             lowering.hoistable |= {"mask"}
         lowered.append(use.lower(lowering, "node"))
@@ -117,7 +133,11 @@ def _compile(use: Use, terms: Terms, lowerings: Sequence[Lowering]) -> Stepwise:
     used = {name: term for term, name in names.items() if any(name in each.shared_gradients for each in routines)}
     widths = {index: width for lowering in lowerings for index, width in lowering.mask_widths.items()}
     reached = ancestry([*(term for results in lowered for term in results.values()), *used.values()])
-    return Stepwise(Hoisted.of(terms, use, used), routines, widths, singular(used.values()), reached)
+    hoisted = {
+        source: Hoisted.of(terms, use, {name: term for name, term in used.items() if sources[name] == source}, source)
+        for source in ("", *use.cell.attends)
+    }
+    return Stepwise(hoisted.pop(""), hoisted, routines, widths, reached)
 
 
 def _node_routine(terms: Terms, use: Use, results: Mapping[str, Term], kind: Kind) -> Routine:
@@ -126,15 +146,15 @@ def _node_routine(terms: Terms, use: Use, results: Mapping[str, Term], kind: Kin
     outputs += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(use.outputs)]
     # Every slot gets a gradient, if only zero, so that none need be cleared.
     reads = [
-        terms.read(Place(Name(link, state)), use.space("edge" if link == "child" else "node", state))
+        terms.read(Place(Name(link, state)), use.space(edge_rows(link) if link == "child" else "node", state))
         for link in (cell.links if kind.has_links else ())
         for state in cell.carried
     ]
     return economise(Stager(terms).build(outputs, [Write(term, term.detail.d) for term in reads]))
 
 
-def _input_gradients(terms: Terms, spaces: Sequence[Space], wanted: Sequence[bool]) -> list[Write]:
-    places = [(Place(Name("input", index)), space) for index, space in enumerate(spaces) if wanted[index]]
+def _input_gradients(terms: Terms, spaces: Mapping[int, Space]) -> list[Write]:
+    places = [(Place(Name("input", index)), space) for index, space in spaces.items()]
     return [Write(terms.read(place, space), place.d, "put") for place, space in places]
 
 
@@ -150,5 +170,5 @@ def compile_formula(
 ) -> Routine:
     terms, axes = Terms(), formula_axes(expression, inputs + vectors)
     result = Lowering(terms, axes, Sizes([Axis(SIZE, width)]), inputs).lower(expression, "input", [SIZE])
-    gradients = _input_gradients(terms, [result.space] * len(inputs), wanted)
+    gradients = _input_gradients(terms, {index: result.space for index, needed in enumerate(wanted) if needed})
     return economise(Stager(terms).build([Write(result, Place(Name("output")))], gradients))

@@ -1,5 +1,6 @@
 """A routine's stages as kernel calls on a plan's buffers."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -40,7 +41,7 @@ EDGE_KERNELS: dict[str, Kernel] = {"sum": row_kernels.sum_runs, "largest": large
 
 
 class BoundRoutine:
-    """Its user adds the shared buffers to `buffers`, and the indexes of links to `named`, as in `rows` for `row`."""
+    """Its user adds the shared buffers to `buffers`, and to `indexes` what links need on each kind of row."""
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class BoundRoutine:
         self.plan, self.routine, self.weights, self.rows = plan, routine, weights, rows
         self.spans = spans or {name: each.span for name, each in rows.items()}
         self.buffers = {Name("vector", name): weight.data for name, weight in weights.items()}
-        self.named: dict[str, Array | int] = {}
+        self.indexes: dict[str, dict[str, Array]] = defaultdict(dict)  # as in `slots`, for the link `slot`
         self.adds: dict[Name, bool] = {}  # for the gradients that are put, whether they already hold something
         self._widths: dict[Name, list[int]] = {}  # of the parts of buffers
 
@@ -71,12 +72,13 @@ class BoundRoutine:
         first = sum(map(padded, widths[: place.part]))
         return self.buffers[place.buffer][:, first : first + _side_by_side(widths[place.part :][:parts])]
 
-    def bind_inputs(self, inputs: Sequence[Value]) -> None:
-        self.buffers |= {Name("input", index): x.data for index, x in enumerate(inputs)}
+    def bind_inputs(self, inputs: Sequence[Value], which: Sequence[int] = ()) -> None:
+        """`which` are those that it reads, if not all."""
+        self.buffers |= {Name("input", index): inputs[index].data for index in which or range(len(inputs))}
 
     def bind_input_gradients(self, inputs: Sequence[Value]) -> None:
         for index, x in enumerate(inputs):
-            if x.wanted:
+            if x.wanted and Name("input", index) in self.buffers:
                 if inputs.count(x) > 1:  # its two gradients may be written in either order
                     self.plan.gradient_to_add(x)
                 name = Name("input", index).d
@@ -108,11 +110,7 @@ class BoundRoutine:
 
     def call(self, source: KernelSource, span: Array, cost: int, **named: Array | int) -> Call:
         arguments = [
-            self.view(key)
-            if isinstance(key, Place)
-            else self.adds[key]
-            if isinstance(key, Name)
-            else (self.named | named)[key]
+            self.view(key) if isinstance(key, Place) else self.adds[key] if isinstance(key, Name) else named[key]
             for key in source.arguments
         ]
         return Call(generated_kernel(source.name, source.text), span, arguments, cost)
@@ -123,14 +121,15 @@ class BoundRoutine:
     def _fused(self, stage: Fused, name: str) -> Call:
         source, floats = generate(name, stage, self.routine)
         scratch = {"scratch": self.plan.matrix(self.plan.threads, floats)} if floats else {}
-        return self.call(source, self.spans[stage.space.rows], source.cycles, width=stage.space.width, **scratch)
+        named = self.indexes[stage.space.rows] | scratch
+        return self.call(source, self.spans[stage.space.rows], source.cycles, width=stage.space.width, **named)
 
     def _barrier(self, stage: Barrier) -> Call:
         rows = self.spans[stage.space.rows]
         if not stage.matrices:
             arrays = [self.view(place) for place in (stage.out, *stage.reads)]
             if stage.op in EDGE_KERNELS:
-                return make_call(EDGE_KERNELS[stage.op], rows, *arrays, self.named["first_edges"])
+                return make_call(EDGE_KERNELS[stage.op], rows, *arrays, self.indexes[stage.operand_rows]["firsts"])
             return make_call(ROW_KERNELS[stage.op], rows, *arrays)
         backward, count = stage.op == "back_product", len(stage.matrices)
         own = self.routine.buffers.get(stage.out.buffer)

@@ -26,19 +26,19 @@ class Pass:
     inputs: Sequence[Value]
     weights: Mapping[str, Weight]
     level: LevelBuffers  # of the outputs
-    input_level: LevelBuffers
+    input_levels: Sequence[LevelBuffers]
     suffix: str = ""
 
-    def with_real_padding(self) -> "Pass":
+    def with_real_padding(self, hoisted: Hoisted) -> "Pass":
         """With a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
-        origins = real_rows(self.plan, self.input_level)
-        return replace(self, inputs=[_gathered(self.plan, x, origins) for x in self.inputs])
+        origins, inputs = real_rows(self.plan, self.input_levels[hoisted.inputs[0]]), enumerate(self.inputs)
+        return replace(self, inputs=[_gathered(self.plan, x, origins) if n in hoisted.inputs else x for n, x in inputs])
 
 
 class CellRun:
     """Each matrix of `slots` holds a state wherever a step reads it, and from the row `finals` on, each run's last."""
 
-    def __init__(self, job: Pass, hoisted: Hoisted, mask_widths: Mapping[int, int], finals: int) -> None:
+    def __init__(self, job: Pass, hoisted: Sequence[Hoisted], mask_widths: Mapping[int, int], finals: int) -> None:
         self.job, self.plan, self.level, self.finals = job, job.plan, job.level, finals
         plan, use = job.plan, job.use
         self.outputs = [plan.value(job.level.rows, use.output_width(name)) for name in use.outputs]
@@ -48,13 +48,7 @@ class CellRun:
             Name("mask", index): masks.draw(plan, job.level, use.cell.masks[index], width, job.suffix).data
             for index, width in mask_widths.items()
         }
-        self._results = hoisted.results
-        self._hoisted = BoundRoutine(plan, hoisted.routine, job.weights, {"input": job.inputs[0].rows})
-        self._hoisted.bind_inputs(job.inputs)
-        self._hoisted.buffers |= self.shared
-        for call in self._hoisted.forward():
-            plan.add(call)
-        self.shared |= dict(zip(hoisted.results, map(self._hoisted.view, hoisted.routine.kept), strict=True))
+        self._hoisted = [(each, self._run_hoisted(each)) for each in hoisted]
         self.shared |= {Name("output", index): out.data for index, out in enumerate(self.outputs)}
         for out in self.outputs:  # so that no gradient's buffer is lent again before all are read
             plan.on_backward(out, lambda gradient: None)
@@ -69,23 +63,35 @@ class CellRun:
         """From the outputs' gradients, add to those of the hoisted results."""
         raise NotImplementedError
 
+    def _run_hoisted(self, hoisted: Hoisted) -> BoundRoutine:
+        job = self.job
+        bound = BoundRoutine(self.plan, hoisted.routine, job.weights, {"input": job.inputs[hoisted.inputs[0]].rows})
+        bound.bind_inputs(job.inputs, hoisted.inputs)
+        bound.buffers |= self.shared
+        for call in bound.forward():
+            self.plan.add(call)
+        self.shared |= dict(zip(hoisted.results, map(bound.view, hoisted.routine.kept), strict=True))
+        return bound
+
     def _backward_once(self, index: int, gradient: Array) -> None:
         if any(out.gradient is not None for out in self.outputs[index + 1 :]):  # that one's rule has done it
             return
-        plan, hoisted, d_slots = self.plan, self._hoisted, self.new_slots()
+        plan, d_slots = self.plan, self.new_slots()
         gradients = {
             Name("output", n).d: plan.matrix(out.rows.capacity, out.width) if out.gradient is None else out.gradient
             for n, out in enumerate(self.outputs)
         }
-        if self._results:
-            whole = hoisted.allocate(D_HOISTED, [term.space for term in self._results.values()])
-            plan.call(row_kernels.fill_zero, self.job.inputs[0].rows, whole)
-        gradients |= {name.d: hoisted.view(Place(D_HOISTED, part)) for part, name in enumerate(self._results)}
+        for hoisted, bound in self._hoisted:
+            if hoisted.results:
+                whole = bound.allocate(D_HOISTED, [term.space for term in hoisted.results.values()])
+                plan.call(row_kernels.fill_zero, bound.rows["input"], whole)
+            gradients |= {name.d: bound.view(Place(D_HOISTED, part)) for part, name in enumerate(hoisted.results)}
         self.backward(gradients, d_slots)
-        hoisted.bind_input_gradients(self.job.inputs)
-        for call in hoisted.backward():
-            plan.add(call)
-        hoisted.add_weight_gradients()
+        for _, bound in self._hoisted:
+            bound.bind_input_gradients(self.job.inputs)
+            for call in bound.backward():
+                plan.add(call)
+            bound.add_weight_gradients()
         self.after_backward(d_slots)
 
 

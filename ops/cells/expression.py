@@ -13,7 +13,7 @@ MAX_CHARACTERS = 2000  # of one expression
 MAX_DEPTH = 150  # of nesting, with the equations that it names written out
 
 LINKS = ("prev", "left", "right", "child")
-OVER_CHILDREN = ("sum", "largest")
+OVER_ROWS = ("sum", "largest")  # of a node's children, or of an attended input
 OVER_AXIS = ("reduce", "reduce_max")
 
 
@@ -36,9 +36,9 @@ class Expression:
     """`op` is one of `FUNCTIONS`, or one of these:
 
     - `number`, `mask`, and `width` (of the axis `name`);
-    - `input` or `vector`, or a link, that reads what `name` says;
+    - `input`, `attended` or `vector`, or a link, that reads what `name` says;
     - `product`, by the matrix `name`; `layer_norm`, over all its axes;
-    - one of `OVER_AXIS`, along the axis `name`; one of `OVER_CHILDREN`.
+    - one of `OVER_AXIS`, along the axis `name`; one of `OVER_ROWS`.
     """
 
     op: str
@@ -47,15 +47,17 @@ class Expression:
     number: float = 0.0
     mask: Mask | None = None
     equation: str = ""  # to blame
-    reads: frozenset[str] = field(init=False)  # `input`, `mask`, links, and `OVER_CHILDREN`
-    per_child: bool = field(init=False)  # has one value for each child, until a `sum`
+    reads: frozenset[str] = field(init=False)  # `input`, `attended`, `mask`, links, and `OVER_ROWS`
+    per: str = field(init=False)  # `child` or an attended input, if it has a value for each of their rows
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:
-        own = [self.op] if self.op in (*LINKS, *OVER_CHILDREN, "input", "mask") else []
-        per_child = self.op == "child" or (self.op not in OVER_CHILDREN and any(a.per_child for a in self.arguments))
+        own = [self.op] if self.op in (*LINKS, *OVER_ROWS, "input", "attended", "mask") else []
+        per = {{"child": "child", "attended": self.name}.get(self.op, ""), *(a.per for a in self.arguments)} - {""}
+        if len(per) > 1:
+            raise InputError(f"it combines the rows of {' and of '.join(sorted(per))}. Sum over one of them first.")
         object.__setattr__(self, "reads", frozenset(own).union(*(a.reads for a in self.arguments)))
-        object.__setattr__(self, "per_child", per_child)
+        object.__setattr__(self, "per", "" if self.op in OVER_ROWS else "".join(per))
         object.__setattr__(self, "depth", 1 + max((a.depth for a in self.arguments), default=0))
         if self.depth > MAX_DEPTH:
             raise InputError(f"it nests more than {MAX_DEPTH} operations deep, which is the limit.")

@@ -34,6 +34,7 @@ class Grammar:
     matrices: Collection[str] = ()
     states: Collection[str] = ()
     equation: str = ""
+    attends: Collection[str] = ()
 
     def convert(self, tree: ast.expr) -> Expression:
         match tree:
@@ -87,26 +88,31 @@ class Grammar:
         if name not in counts:
             raise InputError(f"there is no function {name!r}.{suggest(name, counts)}")
         if name in ALONG_AXIS and len(call.args) == 1:
-            return self._without_axis(name, self.convert(call.args[0]))
+            value = self.convert(call.args[0])
+            return self._make(name, value) if name == "layer_norm" else self._over_rows(name, value)
         if len(call.args) != counts[name]:
             raise InputError(f"{name} takes {counts[name]} argument(s), not {len(call.args)}.")
         if name in ELEMENTWISE:
             return self._make(name, *map(self.convert, call.args))
         if name in RANDOM:
             return self._random(name, call)
-        if (axis := ast.unparse(call.args[1])) not in self.axes:
-            raise InputError(f"{name} takes an axis second, and {axis[:60]!r} is not one.{suggest(axis, self.axes)}")
-        return self._along(name, self.convert(call.args[0]), axis)
+        value, axis = self.convert(call.args[0]), ast.unparse(call.args[1])
+        if axis in self.attends and axis not in self.axes:
+            if value.per != axis:
+                raise InputError(f"{name} runs over the rows of {axis}, so its argument must have a value for each.")
+            return self._over_rows(name, value)
+        if axis not in self.axes:
+            hint = suggest(axis, [*self.axes, *self.attends])
+            raise InputError(f"{name} takes an axis second, and {axis[:60]!r} is not one.{hint}")
+        return self._along(name, value, axis)
 
-    def _without_axis(self, name: str, value: Expression) -> Expression:
-        if name == "layer_norm":
-            return self._make(name, value)
-        if name == "mean":
-            raise InputError("mean needs an axis, as in mean(v, size).")
-        if not value.per_child:
+    def _over_rows(self, name: str, value: Expression) -> Expression:
+        if name not in ("sum", "softmax"):
+            raise InputError(f"{name} needs an axis, as in {name}(v, size).")
+        if not value.per:
             raise InputError(
-                f"with no axis, {name} runs over a node's children, so its argument must read child.STATE. "
-                f"Or name an axis, as in {name}(v, size)."
+                f"with no axis, {name} runs over a node's children or an attended input, so its argument must read "
+                f"child.STATE or that input. Or name an axis, as in {name}(v, size)."
             )
         return self._make("sum", value) if name == "sum" else self._softmax(value, "largest", "sum")
 
@@ -131,6 +137,10 @@ class Grammar:
         *values, written = map(self.convert, call.args)
         if written.op != "number" or not 0 <= (rate := written.number) < 1:
             raise InputError(f"{name} takes a rate last: a number that is at least 0 and less than 1.")
+        if per := max(value.per for value in values):
+            raise InputError(
+                f"{name} draws one mask a step, and this value has a row for each of {per}'s. Sum it first."
+            )
         kept = 1.0 if name == "zoneout" else 1 / (1 - rate)
         mask = self._make("mask", mask=Mask(f"{self.equation}:{call.col_offset}", rate, kept, name == "locked_dropout"))
         result = self._make("multiply", values[0], mask)

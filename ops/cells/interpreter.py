@@ -28,7 +28,8 @@ class Interpreter:
     def __call__(self, given: Mapping[Any, Array]) -> list[Array]:
         """From flat inputs by name, states by (link, state), and masks. Each result is [rows, flat width].
 
-        The state of `child` has a row for each child. An absent mask is its mean, and anything else absent is zero.
+        The state of `child` has a row for each child, and an attended input has all its example's rows. An absent
+        mask is its mean, and anything else absent is zero.
         """
         values: dict[Expression, Array] = {}
         with np.errstate(all="ignore"):
@@ -46,8 +47,8 @@ class Interpreter:
             return (
                 given[expression.mask].reshape(shape) if expression.mask in given else self._zero + expression.mask.mean
             )
-        if op in ("input", "vector", *LINKS):
-            flat = self.weights.get(name) if op == "vector" else given.get(name if op == "input" else (op, name))
+        if op in ("input", "attended", "vector", *LINKS):
+            flat = self.weights.get(name) if op == "vector" else given.get((op, name) if op in LINKS else name)
             return np.zeros((int(op != "child"), *shape[1:])) if flat is None else flat.reshape(shape)
         [value] = arguments
         if op == "product":

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ops.cells.axes import Axes
-from ops.cells.expression import LINKS, OVER_AXIS, OVER_CHILDREN, Expression, Mask
+from ops.cells.expression import LINKS, OVER_AXIS, OVER_ROWS, Expression, Mask
 from ops.cells.sizes import Sizes
-from ops.cells.terms import Name, Place, Space, Term, Terms
+from ops.cells.terms import Name, Place, Space, Term, Terms, edge_rows
 from ops.kernels.rows import NORM_EPSILON
 
 
@@ -27,8 +27,8 @@ class Lowering:
     kind: Kind = field(default_factory=Kind)
     drawn: Sequence[Mask] = ()  # any other mask is its mean
     absent: frozenset[str] = frozenset()  # parameters that the node doesn't have
-    # Given a term on the input's rows, the place from which a node reads it. Without this nothing is hoisted.
-    hoist: Callable[[Term], Place] | None = None
+    # Given a term on an input's rows, and that input if it is attended, the place from which a step reads it.
+    hoist: Callable[[Term, str], Place] | None = None
     hoistable: frozenset[str] = frozenset(["input"])  # what a hoisted term may read
     split_norms: bool = False  # spell `layer_norm` out, so that it can be part of a larger kernel
 
@@ -53,14 +53,14 @@ class Lowering:
         terms, op, name, reads = self.terms, expression.op, expression.name, expression.reads
         if (number := self._constant(expression)) is not None:
             return terms.number(number, space)
-        if space.rows == "edge" and not expression.per_child and reads:
+        if space.rows not in ("input", "node") and not expression.per and reads:
             return terms.across("spread", self._in(expression, space._replace(rows="node")), space)
-        on_input = self.kind.has_input and "input" in reads and reads <= self.hoistable
-        if self.hoist and space.rows == "node" and op in ("input", "product", "layer_norm") and on_input:
-            return terms.read(self.hoist(self._in(expression, space._replace(rows="input"))), space)
+        on_input = reads == {"attended"} or (self.kind.has_input and "input" in reads and reads <= self.hoistable)
+        if self.hoist and space.rows != "input" and op in ("input", "attended", "product", "layer_norm") and on_input:
+            return terms.read(self.hoist(self._in(expression, space._replace(rows="input")), expression.per), space)
         if op == "vector":
             return terms.make("vector", (), space, name)
-        if op == "input":
+        if op in ("input", "attended"):
             return terms.read(Place(Name("input", self.inputs.index(name))), space)
         if expression.mask:
             self.mask_widths[index := self.drawn.index(expression.mask)] = space.width
@@ -68,8 +68,8 @@ class Lowering:
         if op in LINKS:
             return terms.read(Place(Name(op, name)), space)
         first = expression.arguments[0]
-        if op in OVER_CHILDREN:
-            return terms.across(op, self._in(first, space._replace(rows="edge")), space)
+        if op in OVER_ROWS:
+            return terms.across(op, self._in(first, space._replace(rows=edge_rows(first.per))), space)
         if op in OVER_AXIS:
             return terms.across(op, self.lower(first, space.rows, self.axes.of(first) or [name]), space)
         if op == "product":
@@ -82,7 +82,7 @@ class Lowering:
         op = expression.op
         lacks: Mapping[str, bool] = {
             "input": not self.kind.has_input,
-            **dict.fromkeys((*LINKS, *OVER_CHILDREN), not self.kind.has_links),
+            **dict.fromkeys((*LINKS, *OVER_ROWS), not self.kind.has_links),
             **dict.fromkeys(("product", "vector"), expression.name in self.absent),
         }
         if op == "number" or lacks.get(op):

@@ -63,7 +63,7 @@ class Scan:
 def compile_scan(use: Use) -> Scan | None:
     """None for a cell that runs step by step: its states are vectors, or a multiply lies between them and the next."""
     states = {name: use.space("input", name) for name in use.cell.carried}
-    if use.cell.links != ("prev",) or all(len(space.axes) < 2 for space in states.values()):
+    if use.cell.links != ("prev",) or use.cell.attends or all(len(space.axes) < 2 for space in states.values()):
         return None
     terms = Terms()
     lowering = use.lowering(terms, Kind())

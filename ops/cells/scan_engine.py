@@ -19,9 +19,9 @@ class ScanRun(CellRun):
     """`first` has the row of `slots` in which each run starts, or -1 if it is empty."""
 
     def __init__(self, job: Pass, scan: Scan, reverse: bool) -> None:
-        job = job.with_real_padding() if scan.parts.singular else job
+        job = job.with_real_padding(scan.hoisted) if scan.parts.singular else job
         plan, level, runs = job.plan, job.level, job.level.runs.capacity
-        super().__init__(job, scan.hoisted, scan.mask_widths, finals=runs)
+        super().__init__(job, [scan.hoisted], scan.mask_widths, finals=runs)
         self._scan, self.first, self._items = scan, plan.integers(runs), span()
         # With few runs, threads also share the slices of each.
         even = runs % plan.threads == 0 or runs >= BALANCED * plan.threads
@@ -31,7 +31,7 @@ class ScanRun(CellRun):
         self._loop = BoundRoutine(plan, scan.parts.fixed, job.weights, {})
         self._after = BoundRoutine(plan, scan.parts.after, job.weights, {"input": level.rows})
         kept = level.rows.capacity // scan.chunk + runs + 1 if plan.wanted else 1
-        self._loop.named = {
+        self._named: dict[str, Array | int] = {
             "starts": level.starts,
             "lengths": level.lengths,
             "way": -1 if reverse else 1,
@@ -79,7 +79,13 @@ class ScanRun(CellRun):
         own = {name: plan.matrix(plan.threads * rows[name], floats) for name, floats in kernel.floats.items()}
         steps = self.level.rows.capacity // self.level.runs.capacity
         plan.add(
-            self._loop.call(kernel.source, self._items, min(GRAIN, kernel.source.cycles * steps // self._shares), **own)
+            self._loop.call(
+                kernel.source,
+                self._items,
+                min(GRAIN, kernel.source.cycles * steps // self._shares),
+                **self._named,
+                **own,
+            )
         )
 
 

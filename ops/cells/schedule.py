@@ -4,6 +4,9 @@ Rows are sorted into positions by group, then by step. A group is the sequences 
 through all its steps, so that no step waits for another thread.
 """
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from ops.base.arrays import Array
 from ops.plan.levels import LevelBuffers, Rows
 from ops.plan.node_plan import NodePlan
@@ -11,17 +14,27 @@ from ops.runtime.lanes import Work
 from ops.runtime.program import Call, Loop, span
 
 
-class Schedule:
-    """Filled by kernels at the start of each forward pass."""
+class Edges(NamedTuple):
+    rows: Rows
+    parent: Array  # the position that each belongs to
+    first: Array  # each position's first edge, and then their count
+    steps: Array  # the edges of each step
 
-    def __init__(self, plan: NodePlan, level: LevelBuffers) -> None:
+
+class Schedule:
+    """Filled by kernels at the start of each forward pass. `edges` has the capacity of each kind."""
+
+    def __init__(self, plan: NodePlan, level: LevelBuffers, edges: Mapping[str, int]) -> None:
         self.plan, self.level = plan, level
         capacity = level.rows.capacity
-        self.nodes, self.edges = Rows(capacity), Rows(capacity)
+        self.nodes = Rows(capacity)
         self.step_of_row, self.position = plan.integers(2, capacity)  # by row; a negative step leaves the row out
-        self.row, self.slot, self.edge_parent = plan.integers(3, capacity)
-        self.first_edge = plan.integers(capacity + 1)
-        self.steps = plan.integers(capacity + 1, 4)  # the positions of each step, then its edges
+        self.row, self.slot = plan.integers(2, capacity)
+        self.steps = plan.integers(capacity + 1, 2 + 2 * len(edges))  # the positions of each step, then its edges
+        self.edges = {
+            rows: Edges(Rows(most), plan.integers(most), plan.integers(capacity + 1), self.steps[:, 2 * n : 2 * n + 2])
+            for n, (rows, most) in enumerate(edges.items(), 1)
+        }
         self.bounds, self.groups = plan.integers(plan.threads + 1), span()
 
     def arrange(self, least_rows: int) -> None:
@@ -46,7 +59,7 @@ def arrange(
     row_at: Array, position: Array, steps: Array, bounds: Array, groups: Array, positions: Array,
 ) -> None:  # fmt: skip
     """Fills a `Schedule`'s tables. runs, groups, positions: spans; starts, lengths, group_of_run[runs]; load[threads];
-    step_of_row, position[rows]; row_at[positions]; steps[steps, 4]; bounds[threads + 1].
+    step_of_row, position[rows]; row_at[positions]; steps[steps, 2 or more]; bounds[threads + 1].
     """
     count, depth = 0, 0
     for run in range(runs[1]):

@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.cells.compile import Stepwise, Use, compile_stepwise
+from ops.cells.edges import pairs_of
 from ops.cells.engine import CellRun, Pass
 from ops.cells.scan import Scan, compile_scan
 from ops.cells.scan_engine import ScanRun
 from ops.cells.schedule import Schedule
 from ops.cells.step_engine import StepRun, least_rows
+from ops.cells.terms import edge_rows
 from ops.plan.value import Carried, Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, add_to, columns, load, share, store
@@ -32,7 +34,9 @@ def run_along(job: Pass, reverse: bool, initial: Mapping[str, Initial]) -> list[
         carry = _Carry(job, scan, scan.first, initial)
         scan.add_loop()
         return carry.finish(scan)
-    schedule, runs = Schedule(plan, level), (level.starts, level.lengths)
+    sources = {name: job.input_levels[each.inputs[0]].level for name, each in compiled.attended.items()}
+    edges = {edge_rows(name): plan.whole.capacities[pairs_of(level.level, source)] for name, source in sources.items()}
+    schedule, runs = Schedule(plan, level, edges), (level.starts, level.lengths)
     plan.call(number_steps, level.runs, schedule.step_of_row, *runs, reverse, cost=0)
     schedule.arrange(least_rows(job, compiled))
     run, first = StepRun(job, compiled), plan.integers(level.runs.capacity)

@@ -116,7 +116,9 @@ class Stager:
         out = out or self._new_buffer(results)
         for index, result in enumerate(results):
             self._homes[result], self._ready[result] = out._replace(part=index), -1
-        self._barriers.append((self._stage[term], Barrier(term.op, term.space, out, operands, matrices)))
+        self._barriers.append(
+            (self._stage[term], Barrier(term.op, term.space, out, operands, term.arguments[0].space.rows, matrices))
+        )
 
     def _new_buffer(self, terms: Sequence[Term]) -> Place:
         name = Name("own", len(self.routine.buffers))

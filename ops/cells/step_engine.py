@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from ops.base.arrays import Array
 from ops.cells.compile import Stepwise
+from ops.cells.edges import link_attended
 from ops.cells.emit import BoundRoutine
 from ops.cells.engine import CellRun, Pass
 from ops.cells.routine import Barrier
 from ops.cells.schedule import Schedule
-from ops.cells.terms import Name
+from ops.cells.terms import Name, edge_rows
 from ops.kernels import rows as row_kernels
 from ops.kernels.partials import scatter_add_apart
 from ops.plan.calls import make_call
@@ -28,46 +29,50 @@ class StepRun(CellRun):
     """Before `finals`, `slots` has a part for each of the cell's links."""
 
     def __init__(self, job: Pass, compiled: Stepwise) -> None:
-        job, self._index = job.with_real_padding() if compiled.singular else job, None
+        hoisted, self._index, self._compiled = [compiled.hoisted, *compiled.attended.values()], None, compiled
+        for each in hoisted:
+            job = job.with_real_padding(each) if each.singular else job
         # Straight after an embedding, the hoisted work is done once for each distinct id.
-        distinct = job.inputs[0].distinct
-        if (
-            distinct
-            and len(job.inputs) == 1
-            and not job.plan.whole.exact_gradients
-            and not compiled.hoisted.reads_masks
-        ):
-            job, self._index = replace(job, inputs=[distinct[0]]), distinct[1]
+        alone = compiled.hoisted.inputs == (0,) and not compiled.hoisted.reads_masks
+        if (distinct := job.inputs[0].distinct) and alone and not job.plan.whole.exact_gradients:
+            job, self._index = replace(job, inputs=[distinct[0], *job.inputs[1:]]), distinct[1]
         finals = max(len(job.use.cell.links), 1) * job.level.rows.capacity
-        super().__init__(job, compiled.hoisted, compiled.mask_widths, finals)
-        self._routines = compiled.kinds
-        self._loops: list[tuple[BoundRoutine, Schedule, Array]] = []
+        super().__init__(job, hoisted, compiled.mask_widths, finals)
+        self._loops: list[tuple[BoundRoutine, Schedule]] = []
 
     def add_loop(self, schedule: Schedule, input_rows: Array) -> None:
         """Run the next kind of node. `input_rows` has the input's row for each position, if that kind reads it."""
-        rows = {"node": schedule.nodes, "edge": schedule.edges}
-        spans = {"node": schedule.steps[:, :2], "edge": schedule.steps[:, 2:]}
-        routine, sources = self._routines[len(self._loops)], input_rows
+        rows = {"node": schedule.nodes} | {name: edges.rows for name, edges in schedule.edges.items()}
+        spans = {"node": schedule.steps[:, :2]} | {name: edges.steps for name, edges in schedule.edges.items()}
+        routine, sources = self._compiled.kinds[len(self._loops)], input_rows
         if self._index is not None and routine.shared_gradients:
             sources = self.plan.integers(schedule.nodes.capacity)
             self.plan.call(row_kernels.look_up, schedule.nodes, sources, self._index, input_rows)
         bound = BoundRoutine(self.plan, routine, self.job.weights, rows, spans)
-        bound.named = {"rows": schedule.row, "slots": schedule.slot, "sources": sources}
-        bound.named |= {"parents": schedule.edge_parent, "first_edges": schedule.first_edge}
+        bound.indexes["node"] = {"rows": schedule.row, "slots": schedule.slot, "sources": sources}
+        for name, edges in schedule.edges.items():
+            bound.indexes[name] = {"parents": edges.parent, "firsts": edges.first}
+        for name, hoisted in self._compiled.attended.items():
+            source = self.job.input_levels[hoisted.inputs[0]]
+            bound.indexes[edge_rows(name)]["sources"] = link_attended(schedule, edge_rows(name), source)
         bound.buffers |= self.shared | self._linked(self.slots, gradient=False)
         self.plan.add(schedule.loop(bound.forward()))
-        self._loops.append((bound, schedule, sources))
+        self._loops.append((bound, schedule))
 
     def backward(self, gradients: dict[Name, Array], d_slots: Mapping[str, Array]) -> None:
-        plan, rows = self.plan, self.job.inputs[0].rows
-        for bound, schedule, sources in reversed(self._loops):
+        read_by = {"node": self._compiled.hoisted} | {edge_rows(name): h for name, h in self._compiled.attended.items()}
+        readers = {name: (rows, each.inputs[0]) for rows, each in read_by.items() for name in each.results}
+        for bound, schedule in reversed(self._loops):
             bound.buffers |= gradients | self._linked(d_slots, gradient=True)
-            plan.add(schedule.loop(bound.backward(), backwards=True))
+            self.plan.add(schedule.loop(bound.backward(), backwards=True))
             bound.add_weight_gradients()
             for name, gradient in bound.routine.shared_gradients.items():
-                arguments = (gradients[name.d], bound.view(gradient), sources, rows.span)
-                call = make_call(scatter_add_apart, schedule.nodes.span, *arguments)
-                plan.add_apart(call, rows.capacity, schedule.nodes.capacity)
+                reader, index = readers[name]
+                rows, targets = bound.rows[reader], self.job.inputs[index].rows
+                arguments = (gradients[name.d], bound.view(gradient), bound.indexes[reader]["sources"], targets.span)
+                self.plan.add_apart(
+                    make_call(scatter_add_apart, rows.span, *arguments), targets.capacity, rows.capacity
+                )
 
     def _linked(self, slots: Mapping[str, Array], gradient: bool) -> dict[Name, Array]:
         capacity, named = self.level.rows.capacity, {}

@@ -15,12 +15,17 @@ MOST_MULTIPLIED = 2**24  # a whole exponent up to this becomes multiplies, which
 
 
 class Space(NamedTuple):
-    rows: str  # `input`, `node` or `edge`
+    rows: str  # `input`, `node`, or what `edge_rows` gives
     axes: tuple[Axis, ...]
 
     @property
     def width(self) -> int:
         return flat_width(self.axes)
+
+
+def edge_rows(per: str) -> str:
+    """A node has an edge to each of its children, or to each row of an attended input."""
+    return f"per {per}"
 
 
 class Name(NamedTuple):
@@ -62,7 +67,7 @@ class Place(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Term:
     """Beside the ops of expressions: `read`, `back_product`, `layer_norm_backward`, and two that repeat a value,
-    `spread` for each child and `widen` along more axes. A function's arguments are all in its own space.
+    `spread` for each edge and `widen` along more axes. A function's arguments are all in its own space.
     """
 
     op: str

@@ -92,8 +92,9 @@ class CellOp(Op):
         return parameters
 
     def interpreter(self, use: Use, weights: Named) -> Interpreter:
-        """It gives the states, and then the outputs."""
+        """It gives the states, then the outputs, and then the shares of attention if there are any."""
         results = [(self.cell.expressions[name], use.output_axes(name)) for name in (*self.cell.state, *use.outputs)]
+        results += [(shares, use.axes.of_result(shares))] if (shares := self.cell.attention) else []
         return Interpreter(results, use.axes, use.sizes, weights)
 
     def check_count(self, count: int, more: Sequence[int], others: str = "") -> None:

@@ -24,18 +24,16 @@ def common_level(inputs: Sequence[Shape]) -> Level:
 
 
 def repeated(inputs: Arrays, context: Context) -> list[Array]:
-    shapes = context.shapes[: len(inputs)]
-    level = common_level(shapes)
+    level = common_level(context.shapes)
     layout = context.layouts[level.name]
     owners = np.zeros(layout.rows, int)
     owners[layout.real] = np.repeat(np.arange(len(layout.lengths)), layout.lengths)
-    return [x if shape.level == level else x[owners] for x, shape in zip(inputs, shapes, strict=True)]
+    return [x if shape.level == level else x[owners] for x, shape in zip(inputs, context.shapes, strict=True)]
 
 
 def build_repeated(plan: NodePlan, inputs: Sequence[Value]) -> list[Value]:
-    """`inputs` are the node's, or the first of them."""
-    shapes = plan.shapes[: len(inputs)]
-    level, pairs = plan.level(common_level(shapes)), zip(inputs, shapes, strict=True)
+    level = plan.level(common_level(plan.shapes))
+    pairs = zip(inputs, plan.shapes, strict=True)
     return [x if shape.level == level.level else _repeat(plan, x, level) for x, shape in pairs]
 
 

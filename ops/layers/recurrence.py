@@ -97,9 +97,14 @@ class Recurrence(CellOp, name="recurrence"):
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         self.check_count(len(inputs), [len(self._given())])
-        own = [vectors(shape) for shape in inputs[: len(self.cell.inputs)]]
-        level, top = sequences(Shape(common_level(own), own[0].dims)).level, self._uses(inputs)[-1]
-        for state, shape in zip(self._given(), inputs[len(own) :], strict=True):
+        count, own = len(self.cell.inputs), self._stepped(inputs)
+        level = sequences(Shape(common_level(own), own[0].dims)).level
+        for name, shape in zip(self.cell.inputs, map(vectors, inputs), strict=False):
+            if name in self.cell.attends and (shape.level == level or shape.level.parent != level.parent):
+                problem = f"attends to {name}, which must be another sequence of the same example"
+                raise InputError(f"cell {self.cell.name!r} {problem}, not {shape}.", "input")
+        top = self._uses(inputs)[-1]
+        for state, shape in zip(self._given(), inputs[count:], strict=True):
             if level.parent not in (vectors(shape).level, shape.level.parent):
                 raise InputError(
                     f"state {state!r} can't start from {shape}: it needs a row for each sequence.", "initial"
@@ -124,36 +129,54 @@ class Recurrence(CellOp, name="recurrence"):
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
-        count, given = len(self.cell.inputs), {}
-        xs, runs = (
-            repeated(inputs[:count], context),
-            context.layouts[(level := common_level(context.shapes[:count])).name].runs(),
-        )
+        return self._interpreted(inputs, weights, context)[0]
+
+    def attention_maps(self, inputs: Arrays, weights: Named, context: Context) -> list[Array]:
+        """Of the top layer's last direction."""
+        return self._interpreted(inputs, weights, context)[1] if self.cell.attention else []
+
+    def _interpreted(self, inputs: Arrays, weights: Named, context: Context) -> tuple[Array, list[Array]]:
+        count, cell, stepped = len(self.cell.inputs), self.cell, replace(context, shapes=self._stepped(context.shapes))
+        level, given = common_level(stepped.shapes), {}
+        xs = dict(zip(self._stepped(cell.inputs), repeated(self._stepped(inputs), stepped), strict=True))
+        sources = {
+            name: [x[run] for run in context.layouts[shape.level.name].runs()]
+            for name, x, shape in zip(cell.inputs, inputs, context.shapes, strict=False)
+            if name in cell.attends
+        }
         for (state, pool), x, shape in zip(self._given().items(), inputs[count:], context.shapes[count:], strict=True):
             given[state] = (
                 x if shape.level == level.parent else pool.reference([x], {}, replace(context, shapes=[shape]))
             )
+        layout = context.layouts[level.name]
         for layer, use in enumerate(self._uses(context.shapes)):
             outputs = []
             for suffix, reverse in self._passes(layer):
-                own = self._own(weights, suffix)
-                step, out = self.interpreter(use, own), np.zeros((len(xs[0]), use.output_width(use.outputs[0])))
-                for index, run in enumerate(runs):
+                own, maps, way = self._own(weights, suffix), [], -1 if reverse else 1
+                step, out = self.interpreter(use, own), np.zeros((layout.rows, use.output_width(use.outputs[0])))
+                for index, run in enumerate(layout.runs()):
                     starts = self._initial(own, {state: values[index] for state, values in given.items()})
-                    states = {name: start + np.zeros(use.space("node", name).width) for name, start in starts.items()}
-                    for row in range(run.start, run.stop)[:: -1 if reverse else 1]:
-                        now: dict[Any, Array] = {name: x[row] for name, x in zip(self.cell.inputs, xs, strict=True)}
-                        *results, out[row] = step({**now, **{("prev", name): s for name, s in states.items()}})
-                        states = dict(zip(self.cell.state, results, strict=True))
+                    known: dict[Any, Array] = {name: each[index] for name, each in sources.items()}
+                    known |= {("prev", s): start + np.zeros(use.space("node", s).width) for s, start in starts.items()}
+                    shares = []
+                    for row in range(run.start, run.stop)[::way]:
+                        results = step(known | {name: x[row] for name, x in xs.items()})
+                        known |= {("prev", state): result for state, result in zip(cell.state, results, strict=False)}
+                        out[row] = results[len(cell.state)]
+                        shares.append(results[-1].T)
+                    maps.append(np.stack(shares[::way], 1) if shares else np.zeros((1, 0, 0)))
                 outputs.append(out)
-            xs[0] = np.hstack(outputs)
-        return xs[0]
+            xs[cell.inputs[0]] = np.hstack(outputs)
+        return xs[cell.inputs[0]], maps
 
     def build_with(
         self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
     ) -> list[Value]:
         count, level, given = len(self.cell.inputs), plan.level(plan.shape.level), {}
-        xs = build_repeated(plan, inputs[:count])
+        stepped = iter(build_repeated(replace(plan, shapes=tuple(self._stepped(plan.shapes))), self._stepped(inputs)))
+        attended = [name in self.cell.attends for name in self.cell.inputs]
+        xs = [inputs[n] if whole else next(stepped) for n, whole in enumerate(attended)]
+        levels = [plan.level(plan.shapes[n].level) if whole else level for n, whole in enumerate(attended)]
         for (state, pool), x, shape in zip(self._given().items(), inputs[count:], plan.shapes[count:], strict=True):
             if shape.level != level.level.parent:
                 x = pool.build(replace(plan, shapes=(shape,), shape=pool.infer([shape]), wanted=x.wanted), [x], {})
@@ -161,7 +184,7 @@ class Recurrence(CellOp, name="recurrence"):
         for layer, use in enumerate(self._uses(plan.shapes, others)):
             use, directions = use._replace(wanted=tuple(x.wanted for x in xs), training=plan.training), []
             for suffix, reverse in self._passes(layer):
-                job = Pass(plan, use, list(xs), own := self._own(weights, suffix), level, level, suffix)
+                job = Pass(plan, use, list(xs), own := self._own(weights, suffix), level, levels, suffix)
                 directions.append(run_along(job, reverse, self._initial(own, given)))
             outputs = [
                 each[0] if len(each) == 1 else build_concat(plan, each) for each in zip(*directions, strict=True)
@@ -184,6 +207,10 @@ class Recurrence(CellOp, name="recurrence"):
             uses.append(self.use(widths, (Kind(),), outputs))
             widths[0] = uses[-1].output_width(outputs[0]) * len(self._passes(layer))
         return uses
+
+    def _stepped(self, inputs: Sequence[T]) -> list[T]:
+        """Those of which a step reads one row."""
+        return [each for name, each in zip(self.cell.inputs, inputs, strict=False) if name not in self.cell.attends]
 
     def _starts(self) -> Mapping[str, float | str]:
         if isinstance(self.initial, dict):

@@ -5,7 +5,7 @@ one for each position in a schedule; `edge_parent` one for each edge; and the ot
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ops.cells.lowering import Kind
 from ops.cells.printing import printed
 from ops.cells.schedule import Schedule
 from ops.cells.step_engine import StepRun, least_rows
+from ops.cells.terms import edge_rows
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, FinalRow, Named, Parameter, vectors
 from ops.layers.cell_op import CellOp
@@ -40,6 +41,8 @@ class Recursion(CellOp, name="recursion"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.cell.attends:
+            raise InputError(f"cell {self.cell.name!r} attends, which only a recurrence can.", "cell")
         if self.cell.links == ("prev",):
             raise InputError(f"cell {self.cell.name!r} is for sequences, as it reads prev. Use op: recurrence.", "cell")
 
@@ -76,7 +79,11 @@ class Recursion(CellOp, name="recursion"):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
         tree, level, use = context.shapes[-1].level, self._input_level(context.shapes), self._use(context.shapes)
-        layout, xs = context.layouts[tree.name], repeated(inputs[: len(self.cell.inputs)], context)
+        count = len(self.cell.inputs)
+        layout, xs = (
+            context.layouts[tree.name],
+            repeated(inputs[:count], replace(context, shapes=context.shapes[:count])),
+        )
         assert layout.parents is not None
         children: dict[int, list[int]] = {row: [] for row in [-1, *layout.real.tolist()]}
         for row in layout.real.tolist():
@@ -105,17 +112,18 @@ class Recursion(CellOp, name="recursion"):
     def build_with(
         self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
     ) -> list[Value]:
-        xs, level = build_repeated(plan, inputs[: len(self.cell.inputs)]), plan.level(plan.shape.level)
+        count, level = len(self.cell.inputs), plan.level(plan.shape.level)
+        xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
         level.read_tree(self.most_children())
         if at_leaves := (input_level := plan.level(self._input_level(plan.shapes))) is not level:
             level.leaves = input_level
         use = self._use(plan.shapes, others)._replace(wanted=tuple(x.wanted for x in xs), training=plan.training)
         job, compiled, capacity = (
-            Pass(plan, use, xs, weights, level, input_level),
+            Pass(plan, use, xs, weights, level, [input_level] * len(xs)),
             compile_stepwise(use),
             level.rows.capacity,
         )
-        leaves, branches = Schedule(plan, level), Schedule(plan, level)
+        leaves, branches = (Schedule(plan, level, {edge_rows("child"): capacity}) for _ in range(2))
         children, rank, leaf_row, leaf_inputs = plan.integers(4, capacity)
         runs, steps = (level.starts, level.lengths), (level.steps, leaves.step_of_row, branches.step_of_row)
         leaf_starts = (level.leaves or level).starts
@@ -125,13 +133,13 @@ class Recursion(CellOp, name="recursion"):
         leaves.arrange(1)
         branches.arrange(least_rows(job, compiled))
         run = StepRun(job, compiled)
-        edges = (branches.first_edge, branches.edge_parent, branches.edges.span)
+        edges = branches.edges[edge_rows("child")]
         tables = (branches.row, branches.steps, branches.bounds, branches.groups)
-        plan.call(number_edges, span(1), *edges, *tables, children, cost=0)
+        plan.call(number_edges, span(1), edges.first, edges.parent, edges.rows.span, *tables, children, cost=0)
         # A binary cell's slots are the parent's position in the left or the right part; others' are edges.
         stride = capacity if self.most_children() else 0
         for schedule in (leaves, branches):
-            places = (level.parents, rank, branches.position, branches.first_edge, stride, run.finals)
+            places = (level.parents, rank, branches.position, edges.first, stride, run.finals)
             plan.call(link_nodes, schedule.nodes, schedule.slot, schedule.row, *places, cost=0)
         if self.most_children():
             for slots in run.slots.values():

@@ -10,6 +10,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
+from ops.cells.edges import pairs_of
 from ops.layers.base import Loss
 from ops.network.carry import Carry
 from ops.network.node import Node
@@ -58,7 +59,9 @@ class Network:
                     raise InputError(f"node {node.path!r} needs a weight {name!r} of shape {list(parameter.shape)}.")
         self._losses = [(node, node.op) for node in self.nodes.values() if isinstance(node.op, Loss)]
         self._keep = None if keep is None else {*keep, *(node.path for node, _ in self._losses)}
-        self._capacities = {name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)}
+        self._levels = list({name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)})
+        self._capacities: dict[str, int] = {}  # rows, of levels and of pairs
+        self._pairs = [(node.shape.level, source) for node in self.nodes.values() for source in node.attended]
         self._carry = Carry()
         self._growing: dict[str, list[str]] = {}  # by level, the nodes whose state grows with each row
         for node in self.nodes.values():
@@ -183,13 +186,17 @@ class Network:
 
     def _step_for(self, batch: Batch, training: bool) -> Step:
         before, carry = dict(self._capacities), self._carry
-        for name, capacity in self._capacities.items():
-            if (layout := batch.layouts.get(name)) is None:
-                raise InputError(f"the batch has no layout for the level {name!r}.")
-            if layout.rows > capacity or not capacity:
-                self._capacities[name] = max(1, int(layout.rows * (HEADROOM if capacity else 1)))
+        if missing := [name for name in self._levels if name not in batch.layouts]:
+            raise InputError(f"the batch has no layout for the level {missing[0]!r}.")
+        needed = {name: batch.layouts[name].rows for name in self._levels}
+        for level, source in self._pairs:
+            lengths = zip(*(batch.layouts[each.name].lengths.tolist() for each in (level, source)), strict=False)
+            needed[pairs_of(level, source)] = sum(steps * rows for steps, rows in lengths)
+        for name, rows in needed.items():
+            if rows > (capacity := self._capacities.get(name, 0)) or not capacity:
+                self._capacities[name] = max(1, int(rows * (HEADROOM if capacity else 1)))
                 self._drop_steps()
-        if carry.widen(batch.layouts[name] for name in self._capacities):
+        if carry.widen(batch.layouts[name] for name in self._levels):
             self._drop_steps()
         if training not in self._steps:
             plan = Plan(

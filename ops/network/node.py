@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ops.base.errors import InputError
 from ops.layers.base import Op, Parameter
 from ops.plan.initialisers import Init
-from ops.plan.structure import Shape
+from ops.plan.structure import Level, Shape
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,13 @@ class Node:
     @property
     def parameters(self) -> dict[str, Parameter]:
         return self.op.parameters(self.input_shapes)
+
+    @property
+    def attended(self) -> list[Level]:
+        """The levels whose rows its cell pairs with each of its own."""
+        if (cell := self.op.equations()) is None:
+            return []
+        return [self.input_shapes[cell.inputs.index(name)].level for name in cell.attends]
 
     def weight_name(self, parameter: str) -> str:
         return f"{self.share if self.share and parameter not in self.own else self.part_of or self.path}.{parameter}"
