@@ -10,12 +10,12 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import attention as kernels
-from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, log_softmax, option, sequences, vectors
+from ops.layers.adapters import Adaptable
+from ops.layers.base import Arrays, Context, Named, Parameter, at_least, log_softmax, option, sequences, vectors
 from ops.plan.heads import build_heads, build_waves, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
-from ops.plan.products import linear
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -24,7 +24,7 @@ from ops.runtime.cpu import LANES
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attention(Op, name="attention"):
+class Attention(Adaptable, name="attention"):
     """Scaled dot-product attention with several heads (Vaswani et al. 2017). An empty source gives zeros.
 
     With one input, each row attends to its own sequence. A second input is the source of the keys and values: another
@@ -49,7 +49,7 @@ class Attention(Op, name="attention"):
     bias: bool = option("Add the biases `b_q`, `b_k`, `b_v` and `b_o`.", default=False)
 
     def __post_init__(self) -> None:
-        at_least(self, 1, "heads", "key_heads", "size", "window", "rotary_base")
+        at_least(self, 1, "heads", "key_heads", "size", "window", "rotary_base", "adapter")
         if self.heads % (self.key_heads or 1):
             fix = f"Set key_heads to {_divisors(self.heads)}."
             raise InputError(
@@ -91,14 +91,15 @@ class Attention(Op, name="attention"):
         keys = (size // self.heads * (self.key_heads or self.heads), inputs[-1].width)
         shapes = {"q": (size, inputs[0].width), "k": keys, "v": keys, "o": (size, size)}
         biases = {f"b_{name}": Parameter(shape[:1], ZERO) for name, shape in shapes.items() if self.bias}
-        return {f"W_{name}": Parameter(shape, by_fan_in(shape[1])) for name, shape in shapes.items()} | biases
+        matrices = {f"W_{name}": Parameter(shape, by_fan_in(shape[1])) for name, shape in shapes.items()}
+        return self.with_adapters(matrices | biases)
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
         mixed = np.zeros((len(inputs[0]), self._size(context.shapes)))
         for (rows, source), shares in zip(_pairs(context), self.attention_maps(inputs, weights, context), strict=True):
             mixed[rows] = np.hstack(list(shares @ self._project("v", inputs[-1][source], weights)))
-        return mixed @ weights["W_o"].T + weights.get("b_o", 0.0)
+        return mixed @ self.merged(weights, "W_o").T + weights.get("b_o", 0.0)
 
     def attention_maps(self, inputs: Arrays, weights: Named, context: Context) -> list[Array]:
         maps = []
@@ -120,12 +121,12 @@ class Attention(Op, name="attention"):
         history = History(plan, level, self.window and max(self.window - 1, 1))
         waves = build_waves(plan, level.rows, history.places(), width, self.rotary_base) if self.rotary else None
         sources = {"q": inputs[0], "k": inputs[-1], "v": inputs[-1]}
-        q, k, v = (linear(plan, x, weights[f"W_{name}"], weights.get(f"b_{name}")) for name, x in sources.items())
+        q, k, v = (self.build_linear(plan, x, weights, f"W_{name}", f"b_{name}") for name, x in sources.items())
         q = build_heads(plan, q, self.heads, padded(width), width, waves)
         k = build_heads(plan, k, key_heads, padded(width), width, waves)
         v = build_heads(plan, v, key_heads, padded(width), width)
         mixed = build_heads(plan, self._build_tiles(plan, q, k, v, history), self.heads, width, width)
-        return linear(plan, mixed, weights["W_o"], weights.get("b_o"))
+        return self.build_linear(plan, mixed, weights, "W_o", "b_o")
 
     def _build_tiles(self, plan: NodePlan, q: Value, k: Value, v: Value, history: History) -> Value:
         own, source, width = plan.level(plan.shape.level), history.level, plan.shape.width // self.heads
@@ -180,7 +181,7 @@ class Attention(Op, name="attention"):
 
     def _project(self, name: str, x: Array, weights: Named) -> Array:
         """[heads, rows, features], with shared heads repeated."""
-        weight, width = weights[f"W_{name}"], len(weights["W_q"]) // self.heads
+        weight, width = self.merged(weights, f"W_{name}"), len(weights["W_q"]) // self.heads
         heads = (
             (x @ weight.T + weights.get(f"b_{name}", 0.0))
             .reshape(len(x), len(weight) // width, width)

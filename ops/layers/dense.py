@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.layers.adapters import Adaptable
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, vectors
 from ops.layers.formula import Activation, activate, build_activation
 from ops.plan.initialisers import ZERO, by_fan_in
@@ -45,13 +46,24 @@ class Affine(Op):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dense(Affine, name="dense"):
+class Dense(Adaptable, Affine, name="dense"):
     """`weight @ x + bias`, on each row."""
 
-    weights_by_output = True
+    def __post_init__(self) -> None:
+        at_least(self, 1, "size", "adapter")
+
+    @property
+    def weights_by_output(self) -> bool:  # type: ignore[override]
+        return self.adapter is None
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         return Shape(vectors(inputs[0]).level, (self.size,))
 
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        return self.with_adapters(super().parameters(inputs))
+
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        return self.finish(inputs[0] @ weights["weight"].T, weights)
+        return self.finish(inputs[0] @ self.merged(weights, "weight").T, weights)
+
+    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
+        return build_activation(plan, self.activation, self.build_linear(plan, inputs[0], weights, "weight", "bias"))

@@ -95,6 +95,10 @@ def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: We
     return out
 
 
+# `ids`, `index` and `places` are [R], `found` is [distinct ids], and `seen` and `place` have an entry for each id.
+# `out` is [R, classes]. `touched` lists the ids that have a gradient, and `count` is a span.
+
+
 def find_distinct(work: Work, rows: Array, ids: Array, index: Array, found: Array, count: Array, seen: Array) -> None:
     """found[index[r]] = ids[r], with each id in `found` once. A negative id, as in padding, is found as -1: zeros."""
     count[1] = 0

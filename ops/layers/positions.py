@@ -13,7 +13,7 @@ from ops.layers.embedding import build_lookup
 from ops.layers.formula import build_formula
 from ops.plan.heads import build_waves, frequencies
 from ops.plan.history import History
-from ops.plan.initialisers import Init
+from ops.plan.initialisers import ZERO, Init
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
@@ -31,6 +31,7 @@ class Positions(Op, name="positions"):
 
     kind: Literal["learned", "sinusoidal"] = option("Learned vectors are the rows of `weight`.", default="learned")
     length: int | None = option("For `learned`: the most rows that a sequence may have.", default=None)
+    bias: bool = option("Also add a learned `bias`, the same at every place.", default=False)
 
     def __post_init__(self) -> None:
         at_least(self, 1, "length")
@@ -52,12 +53,12 @@ class Positions(Op, name="positions"):
         return sequences(inputs[0])
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        return (
-            {"weight": Parameter((self.length, inputs[0].width), Init("normal", 0.02), "table")} if self.length else {}
-        )
+        width = inputs[0].width
+        table = {"weight": Parameter((self.length, width), Init("normal", 0.02), "table")} if self.length else {}
+        return table | ({"bias": Parameter((width,), ZERO)} if self.bias else {})
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        out, width = inputs[0].copy(), inputs[0].shape[1]
+        out, width = inputs[0] + weights.get("bias", 0.0), inputs[0].shape[1]
         for run in context.layout.runs():
             places = np.arange(run.stop - run.start)
             angles = places[:, None] * frequencies(width, width, BASE)[np.arange(width) // 2]
@@ -71,9 +72,10 @@ class Positions(Op, name="positions"):
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, length = inputs[0], self.length
         places = History(plan, plan.level(plan.shape.level), 0).places()
+        text, vectors = ("x + y + bias", {"bias": weights["bias"]}) if self.bias else ("x + y", {})
         if length is None:
             added = Value(x.rows, x.width, False, build_waves(plan, x.rows, places, x.width, BASE))
-            return build_formula(plan, "x + y", [x, added], {})
+            return build_formula(plan, text, [x, added], vectors)
 
         def check_length() -> None:
             if (rows := places[: x.rows.span[1]].max(initial=0) + 1) > length:
@@ -84,4 +86,4 @@ class Positions(Op, name="positions"):
 
         plan.add(check_length)
         added = build_lookup(plan, Value(x.rows, 1, False, places), length, x.width, weights["weight"])
-        return build_formula(plan, "x + y", [x, added], {})
+        return build_formula(plan, text, [x, added], vectors)
