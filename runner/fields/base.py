@@ -139,6 +139,10 @@ class Field:
         """The options for a later file, where the training file decided some."""
         return spec
 
+    def redeclare(self, name: str, specs: Specs) -> Specs:
+        """The declared fields as this one needs them, if it came with the model and not from the config."""
+        return specs
+
     # Fitting and encoding
 
     @classmethod

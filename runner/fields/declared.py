@@ -49,7 +49,9 @@ def resolve(specs: Specs, columns: Mapping[str, str | int | None]) -> dict[str, 
 
 
 def settle(specs: Specs, fitted: Mapping[str, Field]) -> dict[str, FieldConfig]:
-    """With what the training file decided."""
+    """With what the training file decided, and with the fields that came with the model."""
+    for name, field in fitted.items():
+        specs = field.redeclare(name, specs)
     return {name: type_of(spec).settle(spec, fitted[name]) if name in fitted else spec for name, spec in specs.items()}
 
 

@@ -1,7 +1,9 @@
 """Learns the schema from the training split, and applies it to any split."""
 
+from collections.abc import Mapping
+
 from ops.base.errors import InputError
-from runner.fields.base import Fitting, Specs
+from runner.fields.base import Field, Fitting, Specs
 from runner.fields.declared import type_of
 from runner.fields.examples import Examples
 from runner.fields.raw import Raw
@@ -9,10 +11,13 @@ from runner.fields.schema import Schema
 from runner.formats.options import Dialect
 
 
-def fit(train: Raw, specs: Specs, dialect: Dialect, notes: list[str]) -> Schema:
+def fit(
+    train: Raw, specs: Specs, dialect: Dialect, notes: list[str], ready: Mapping[str, Field] | None = None
+) -> Schema:
+    """The fields in `ready` need no fitting."""
     fitting = Fitting(train, specs, notes, {})
     for name, spec in specs.items():
-        if (field := type_of(spec).fit(name, fitting)) is not None:
+        if (field := (ready or {}).get(name) or type_of(spec).fit(name, fitting)) is not None:
             fitting.fitted[name] = field
         elif not spec.optional:
             notes.append(f"{train.source} has no labels for the field {name!r}, so a model can't use it.")

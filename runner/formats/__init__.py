@@ -5,7 +5,19 @@ from pathlib import Path
 
 from ops.base.errors import InputError, suggest
 from runner.base.files import suffix
-from runner.formats import bracketed, conll, conllu, delimited, excel, idx, json_lines, npz, parquet, plain  # noqa: F401
+from runner.formats import (  # noqa: F401
+    bracketed,
+    conll,
+    conllu,
+    delimited,
+    excel,
+    idx,
+    json_lines,
+    npz,
+    parquet,
+    plain,
+    tree_sentences,
+)
 from runner.formats.base import READERS, WRITERS, Reader
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import Report

@@ -27,24 +27,32 @@ def assemble(
     open_cut: OpenCut,
     counts: Counts | None = None,
 ) -> Graph:
+    with (library := Library()).citing():
+        expansion, parts = expand(model, open_cut, library), _parts(model)
+        requires = {op: plugin.name("a plug-in") for op, plugin in _section(parts, "requires").items()}
+        paths = [*expansion.nodes, *expansion.blocks]
+        maker = OpMaker(fields, labels, counts or {}, _section(parts, "cells"), requires, paths, library)
+        return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
+
+
+def expand(model: Mapping[str, Any], open_cut: OpenCut, library: Library) -> Expansion:
+    """The first half, which needs no data."""
     check_size(model, MAX_MODEL_SIZE, "model")
-    parts = Written(model, "model", Scope()).entries("model")
+    parts = _parts(model)
     check_keys(parts, MODEL_KEYS, "the model")
     if not given(parts, "nodes") or not parts["nodes"].value:
         raise InputError("the model has no nodes. Choose one with +experiment=NAME or model=NAME.", "model")
+    stored = {path: _stored_block(block) for path, block in _section(parts, "expanded").items()}
+    return Expansion(parts["nodes"], _section(parts, "blocks"), stored, open_cut, library)
 
-    def section(name: str) -> dict[str, Written]:
-        entries = parts[name].entries(name) if given(parts, name) else {}
-        return {key: entry for key, entry in entries.items() if entry.value is not None}
 
-    stored = {path: _stored_block(block) for path, block in section("expanded").items()}
-    requires = {op: plugin.name("a plug-in") for op, plugin in section("requires").items()}
-    with (library := Library()).citing():
-        expansion = Expansion(parts["nodes"], section("blocks"), stored, open_cut, library)
-        maker = OpMaker(
-            fields, labels, counts or {}, section("cells"), requires, [*expansion.nodes, *expansion.blocks], library
-        )
-        return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
+def _parts(model: Mapping[str, Any]) -> dict[str, Written]:
+    return Written(model, "model", Scope()).entries("model")
+
+
+def _section(parts: Mapping[str, Written], name: str) -> dict[str, Written]:
+    entries = parts[name].entries(name) if given(parts, name) else {}
+    return {key: entry for key, entry in entries.items() if entry.value is not None}
 
 
 def _stored_block(block: Written) -> BlockUse:

@@ -1,17 +1,40 @@
 """From a model's config to its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ops.plan.structure import Shape
-from runner.graph.assemble import assemble
+from runner.graph.assemble import assemble, expand
+from runner.graph.blocks import Definition
+from runner.graph.expand import Expansion, OpenCut
 from runner.graph.graph import Graph
+from runner.graph.library import Library
 from runner.graph.options import Counts, Labels
+from runner.graph.pretrained.block import pretrained_block
 from runner.graph.reuse import Reuse
+from runner.graph.specs import Written, given
 
 
 def build_graph(
     model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels | None = None, counts: Counts | None = None
 ) -> Graph:
     """`labels` are the fields' vocabularies, and `counts` how often training has each class."""
-    return assemble(model, fields, labels or {}, Reuse().definition, counts)
+    with (library := Library()).citing():
+        return assemble(model, fields, labels or {}, _opener(library, fields), counts)
+
+
+def expand_model(model: Mapping[str, Any]) -> Expansion:
+    """Its nodes and uses of blocks, as far as they are known before the data loads."""
+    with (library := Library()).citing():
+        return expand(model, _opener(library, ()), library)
+
+
+def _opener(library: Library, fields: Collection[str]) -> OpenCut:
+    reuse = Reuse()
+
+    def definition(path: str, key: str, settings: Mapping[str, Written], owns: bool) -> Definition:
+        if given(settings, "checkpoint"):
+            return reuse.definition(path, key, settings, owns)
+        return pretrained_block(path, settings, library, fields)
+
+    return definition

@@ -1,4 +1,4 @@
-"""Blocks, repeats and cuts become a flat list of nodes with full paths.
+"""Blocks, repeats, cuts and pretrained models become a flat list of nodes with full paths.
 
 A work list takes the place of recursion. An entry that shares waits until its owner has been seen, because it
 inherits the owner's settings.
@@ -7,16 +7,18 @@ inherits the owner's settings.
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
 from ops.base.errors import InputError, suggest
 from runner.base.options import parse
 from runner.graph.blocks import Definition, read_definition
+from runner.graph.depth import spread_by_depth
+from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
 from runner.graph.library import Library
 from runner.graph.specs import (
     BLOCK_USE_KEYS,
     CUT_KEYS,
+    DEPTH_KEYS,
     MAX_BLOCK_DEPTH,
     MAX_NODES,
     RATE_KEYS,
@@ -30,37 +32,8 @@ from runner.graph.specs import (
 )
 
 NOT_INHERITED = ("input", "target", "share", "source", *WEIGHT_KEYS)
-# From a cut's path, key and settings, and whether it owns its weights, to the block that it stands for.
+# From the path, key and settings of a cut or a pretrained model, and whether it owns its weights, to its block.
 OpenCut = Callable[[str, str, Mapping[str, Written], bool], Definition]
-
-
-@dataclass
-class Entry:
-    """A node or a use of a block."""
-
-    path: str
-    key: str
-    # The spec as written, then each change that an enclosing use of a block makes to it.
-    layers: list[Written]
-    within: tuple[str, ...] = ()  # the blocks around it
-    twin: str | None = None  # its counterpart in the block that an enclosing block shares
-    handed_down: dict[str, Written] = field(default_factory=dict)  # the WEIGHT_KEYS of the blocks around it
-    # Filled in by expansion:
-    settings: dict[str, Written] = field(default_factory=dict)
-    changes: dict[str, list[Written]] = field(default_factory=dict)  # to inner nodes, by their names
-    owner: str | None = None
-    weight_keys: set[str] = field(default_factory=set)  # of each such setting that reaches it, overruled or not
-
-    def inputs(self) -> list[Written]:
-        setting = given(self.settings, "input")
-        return setting.names(f"each input of {self.path!r}") if setting else []
-
-    def key_of(self, name: str | None) -> str:
-        """The config key to blame for an option, or for a part of one."""
-        if not name:
-            return self.key
-        head, dot, rest = name.partition(".")
-        return self.settings[head].key + dot + rest if head in self.settings else f"{self.key}.{name}"
 
 
 class Expansion:
@@ -89,6 +62,7 @@ class Expansion:
                 raise spec.error(f"{name!r} is the name of a block. Choose another.")
             self._add(Entry(name, spec.key, [Written(spec.value, spec.key, self.scope)]))
         self._run()
+        spread_by_depth(self.uses, self.nodes, self.blocks, self.position)
 
     def follow(self, path: str) -> str:
         """The node that a path stands for."""
@@ -124,7 +98,7 @@ class Expansion:
                     waiting.setdefault(entry.owner, []).append(entry)
                     continue
                 _inherit(entry, owner, owner.path in self.uses)
-            if given(entry.settings, "block") or given(entry.settings, "checkpoint"):
+            if entry.is_use():
                 self.uses[entry.path] = entry
                 self._open(entry)
             else:
@@ -141,12 +115,17 @@ class Expansion:
         if given(use.settings, "block"):
             definition = self._definition(use)
             subject = f"{use.path!r}, a use of block {definition.name!r},"
-            known = [*BLOCK_USE_KEYS, *RATE_KEYS, *definition.args]
+            known = [*BLOCK_USE_KEYS, *RATE_KEYS, *DEPTH_KEYS, *definition.args]
+        elif not given(use.settings, "checkpoint"):
+            definition = self._open_cut(use.path, use.key, use.settings, use.owner is None)
+            subject = f"the pretrained node {use.path!r}"
+            known = ["input", "share", "frozen", *RATE_KEYS, *DEPTH_KEYS, *definition.args]
         else:
             definition = self._open_cut(use.path, use.key, use.settings, use.owner is None)
-            subject, known = f"the cut {use.path!r}", list(CUT_KEYS)
-        keys = [key for key in WEIGHT_KEYS if key not in (*definition.args, *definition.nodes)]
-        use.handed_down = use.handed_down | {key: setting for key in keys if (setting := given(use.settings, key))}
+            subject, known = f"the cut {use.path!r}", [*CUT_KEYS, "adapter"]
+        spread = [key for key in (*WEIGHT_KEYS, *DEPTH_KEYS) if key not in (*definition.args, *definition.nodes)]
+        use.spread = {key: setting for key in spread if (setting := given(use.settings, key))}
+        use.handed_down = use.handed_down | {key: use.spread[key] for key in WEIGHT_KEYS if key in use.spread}
         repeat = given(use.settings, "repeat")
         count = parse(int, repeat.value, repeat.key) if repeat else 0
         if repeat and not 1 <= count <= MAX_NODES:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from runner.graph.inits import long_form
-from runner.graph.specs import MAX_VALUE_DEPTH, stale_options
+from runner.graph.specs import DEPTH_KEYS, MAX_VALUE_DEPTH, is_count, stale_options
 
 SYNONYMS = {"input": "inputs", "inputs": "input"}
 
@@ -71,12 +71,12 @@ def _spread(block: str, parts: list[str], value: Any, model: dict[str, Any], key
     """The overrides of a checkpoint's nodes that stand for one override of a whole block or repeat."""
     nodes, expanded, name = model["nodes"], model["expanded"], parts[0]
     inner = [path for path in map(str, nodes) if path.startswith(block + ".")]
-    if parts == ["frozen"]:
-        return [f"{path}.frozen" for path in inner if isinstance(nodes[path], dict) and "share" not in nodes[path]]
     args = expanded[block].get("args") if isinstance(expanded[block], dict) else None
-    if isinstance(args, dict) and name in args:
-        if args[name] == value:  # as when a run is resumed with its first command line
-            return []
+    if isinstance(args, dict) and name in args and args[name] == value and (args[name] is True) == (value is True):
+        return []  # as when a run is resumed with its first command line
+    if parts == ["frozen"] and not is_count(value):
+        return [f"{path}.frozen" for path in inner if isinstance(nodes[path], dict) and "share" not in nodes[path]]
+    if (isinstance(args, dict) and name in args) or parts in (["frozen"], *([key] for key in DEPTH_KEYS)):
         problem = f"a checkpoint's blocks are already expanded, so {name!r} can't change."
         raise InputError(f"{problem} Set the option on a node: {', '.join(inner[:10])}.", key)
     if isinstance(args, dict) and "repeat" in args and not name.isdigit():

@@ -21,6 +21,7 @@ MAX_ARGUMENT_SIZE = 100_000
 
 RATE_KEYS = ("lr_factor", "weight_decay")  # an op's option or a block's argument of such a name comes first
 WEIGHT_KEYS = ("frozen", "init", *RATE_KEYS)  # a block hands these down to its nodes
+DEPTH_KEYS = ("lr_decay", "adapter")  # on a use, as is a number for `frozen`: see depth.py
 NODE_KEYS = ("op", "input", "inputs", "target", "share", "source", *WEIGHT_KEYS)
 BLOCK_USE_KEYS = ("block", "input", "inputs", "share", "frozen", "init", "repeat")
 CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share", *RATE_KEYS)
@@ -144,6 +145,10 @@ def check_keys(settings: Mapping[str, Written], known: Iterable[str], subject: s
 def given(settings: Mapping[str, Written], name: str) -> Written | None:
     setting = settings.get(name)
     return None if setting is None or setting.value is None else setting
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def option_names(op: object) -> list[str]:

@@ -7,11 +7,13 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.layers.adapters import adapter_names
 from ops.network.node import Node
 from ops.network.weights import Weights
 from runner.base.console import note
 from runner.fields.schema import Schema, Vocabulary
 from runner.graph.graph import Graph
+from runner.graph.pretrained.weights import pretrained_weights
 from runner.graph.trained import open_trained
 from runner.store.checkpoint import Checkpoint
 
@@ -20,7 +22,7 @@ Opened = tuple[Checkpoint, Graph]
 
 def initial_weights(graph: Graph, schema: Schema, seed: int, data_root: Any = None) -> Weights:
     _check_shared_vocabularies(graph, schema)
-    weights = Weights.create(list(graph.nodes.values()), seed)
+    weights = Weights.create(list(graph.nodes.values()), seed, pretrained_weights(graph))
     for node in graph.nodes.values():
         if (file := node.op.vectors_file()) and not node.share and node.path not in graph.sources:
             _load_vectors(node, file, schema, weights, data_root)
@@ -34,7 +36,20 @@ def initial_weights(graph: Graph, schema: Schema, seed: int, data_root: Any = No
         except InputError as error:
             raise InputError(f"node {path!r}, cut from {source.checkpoint}: {error.message}", key) from None
     _check_one_hot_inputs(graph, schema, opened)
+    _check_adapters(graph, opened)
     return weights
+
+
+def _check_adapters(graph: Graph, opened: dict[str, Opened]) -> None:
+    for path, node in graph.nodes.items():
+        source = graph.sources.get(path)
+        trained = opened[source.checkpoint][1].nodes[source.node].parameters if source else {}
+        if node.frozen and not node.share and set(adapter_names(node.op, node.parameters)) - set(trained):
+            raise InputError(
+                f"node {path!r} is frozen, so its new adapter would never train. An adapter keeps the node's other "
+                "weights fixed by itself: set frozen: false.",
+                f"model.nodes.{path}.adapter",
+            )
 
 
 def _vocabulary(schema: Schema, name: str) -> Vocabulary | None:
@@ -84,6 +99,8 @@ def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Opened,
         if node.share and name not in node.own:
             continue
         if name not in original.parameters:
+            if name in adapter_names(node.op, node.parameters):
+                continue
             raise InputError(f"the trained node has no weight {name!r}.")
         array, weight = checkpoint.weights[original.weight_name(name)], weights[node.weight_name(name)]
         old, new = _vocabulary(old_schema, original.inputs[0]), _vocabulary(schema, node.inputs[0])

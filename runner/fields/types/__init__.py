@@ -12,6 +12,8 @@ from runner.fields.types import (  # noqa: F401
     next_token,
     number,
     numbers,
+    pieces,
+    subwords,
     tags,
     target,
     text,

@@ -30,14 +30,14 @@ class Characters(Words, name="characters"):
 
     @classmethod
     def collector(cls, name: str, intake: Intake) -> Collector | None:
-        return None if intake.specs[name].of else _CodePoints(name, intake)
+        return None if intake.specs[name].of else CodePoints(name, intake)
 
     @classmethod
     def complete(cls, name: str, raw: Raw, intake: Intake) -> None:
         """Each distinct word is spelt once, and then copied."""
         if (words := intake.specs[name].of) is None:
             return
-        spelling = _CodePoints(name, intake)
+        spelling = CodePoints(name, intake)
         for word in raw.entries[words]:
             spelling.add(normalise(word, lower=False) or " ")
         spelling.finish(raw)
@@ -48,7 +48,7 @@ class Characters(Words, name="characters"):
         raw.values[name] = np.concatenate([letters[ranges(starts[part], lengths[part])] for part in parts])
 
 
-class _CodePoints(Collector):
+class CodePoints(Collector):
     def __init__(self, name: str, intake: Intake) -> None:
         super().__init__(name, intake)
         self.texts: list[str] = []

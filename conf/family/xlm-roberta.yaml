@@ -1,0 +1,2 @@
+# XLM-R differs from RoBERTa only in its tokenizer.
+like: roberta

@@ -1,0 +1,1 @@
+"""Models from Hugging Face, as blocks of ordinary nodes."""

@@ -1,0 +1,98 @@
+"""Pretrained models of a few thousand weights, in the files that Hugging Face's libraries write."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+import yaml
+from safetensors.numpy import save_file
+
+from ops.network.network import Network
+from ops.plan.structure import Batch, Layout
+from runner.fields.config import FieldConfig
+from runner.jobs.untrained import untrained
+
+WIDTH, INNER, LAYERS, POSITIONS = 12, 20, 2, 24
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,!", *LETTERS, *(f"##{each}" for each in LETTERS)]
+PIECES += ["good", "bad", "film", "new", "york", "to", "from", "##ing"]
+TEXTS = ["A good film!", "bad", "Filming, from New York.", "é 中 to"]
+
+
+def write_word_pieces(folder):
+    (folder / "vocab.txt").write_text("\n".join(PIECES) + "\n")
+    return len(PIECES)
+
+
+def write_byte_pairs(folder, specials):
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(TEXTS * 3, 256 + len(specials) + 12, special_tokens=specials, show_progress=False)
+    tokenizer.save_model(str(folder))
+    return tokenizer.get_vocab_size()
+
+
+def bert_arrays(seed=0):
+    shapes = {
+        "embeddings.word_embeddings.weight": (len(PIECES), WIDTH),
+        "embeddings.position_embeddings.weight": (POSITIONS, WIDTH),
+        "embeddings.token_type_embeddings.weight": (2, WIDTH),
+    }
+    layer = {f"attention.self.{name}": (WIDTH, WIDTH) for name in ("query", "key", "value")}
+    layer |= {"attention.output.dense": (WIDTH, WIDTH), "attention.output.LayerNorm": (WIDTH,)}
+    layer |= {"intermediate.dense": (INNER, WIDTH), "output.dense": (WIDTH, INNER), "output.LayerNorm": (WIDTH,)}
+    parts = {f"encoder.layer.{index}.{name}": shape for index in range(LAYERS) for name, shape in layer.items()}
+    for name, shape in {"embeddings.LayerNorm": (WIDTH,), "pooler.dense": (WIDTH, WIDTH), **parts}.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    random = np.random.default_rng(seed)
+    means = {name: name.endswith("LayerNorm.weight") for name in shapes}
+    return {name: random.normal(means[name], 0.2, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+def write_bert(folder, arrays=None, **changes):
+    """With no need of transformers."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    config = {
+        "model_type": "bert",
+        "vocab_size": write_word_pieces(folder),
+        "hidden_size": WIDTH,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": 2,
+        "intermediate_size": INNER,
+        "max_position_embeddings": POSITIONS,
+        "hidden_act": "gelu",
+    }
+    (folder / "config.json").write_text(json.dumps(config | changes))
+    save_file(arrays or bert_arrays(), folder / "model.safetensors")
+    return folder
+
+
+def opened(name, **keys):
+    """The graph, weights and schema of one pretrained node, `encoder`, that reads `text`."""
+    model = {"nodes": {"encoder": {"pretrained": str(name), "input": "text", **keys}}}
+    return untrained(model, {"text": FieldConfig("text", "text")}, None)
+
+
+def network_on(parts, rows, training=False):
+    graph, weights, _ = parts
+    network = Network(graph.nodes.values(), weights)
+    layouts = {"example": Layout.flat(len(rows)), "text": Layout.packed([len(ids) for ids in rows])}
+    network.forward(Batch({"text": np.concatenate(rows)}, layouts), training)
+    return network, graph.resolve("encoder")
+
+
+def hidden_states(parts, rows):
+    network, path = network_on(parts, rows)
+    return network.value(path)
+
+
+def ids_of(parts, texts):
+    tokenizer = parts[2].fields["text"].tokenizer
+    return [[*tokenizer.ends[0], *ids, *tokenizer.ends[1]] for ids in tokenizer.ids(iter(texts))]
+
+
+def write_experiment(folder, name, nodes, **sections):
+    (folder / "experiments").mkdir(exist_ok=True)
+    experiment = {"model": {"nodes": nodes}, "tracking": {"enabled": False}, **sections}
+    (folder / "experiments" / f"{name}.yaml").write_text(yaml.safe_dump(experiment, sort_keys=False))
