@@ -82,6 +82,10 @@ class BatchNorm(Op, name="batch_norm"):
         return out
 
 
+# `x`, `out`, `d_x` and `d_out` are [R, N], with a row for each pixel. `moments` and `sums` are [2, N], the weights and
+# running statistics [1, N], and `padding` lists `padding_count[1]` rows.
+
+
 def find_moments(
     work: Work, moments: Array, x: Array, padding: Array, padding_count: Array,
     running_mean: Array, running_var: Array, momentum: float, eps: float, training: int,

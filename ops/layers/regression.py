@@ -113,6 +113,7 @@ class BinaryCrossEntropy(Pointwise, name="binary_cross_entropy"):
 
 
 def ids_as_numbers(work: Work, out: Array, ids: Array) -> None:
+    """out: [rows, 1]; ids: [rows]."""
     for row in share(work):
         out[row, 0] = ids[row] if ids[row] >= 0 else math.nan
 
@@ -144,6 +145,7 @@ def compare(
 
 
 def scale_rows(work: Work, out: Array, add: int, x: Array, scales: Array) -> None:
+    """out, x: [rows, width]; scales: [rows, 1]."""
     for row in share(work):
         for column in columns(x):
             put(out, row, column, load(x, row, column) * scales[row, 0], add)

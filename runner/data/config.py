@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ops.base.errors import InputError
+from runner.data.series_options import SeriesOptions
 from runner.fields.config import ColumnOptions, FieldConfig
 from runner.fields.declared import check_fields, is_derived, resolve, type_of
 
@@ -27,7 +28,7 @@ class ListOpsConfig:
 
 
 @dataclass(frozen=True)
-class DataConfig(ColumnOptions):
+class DataConfig(ColumnOptions, SeriesOptions):
     shorthands: ClassVar[dict[str, str]] = {"text": "fields.text.column", "label": "fields.label.column"}
 
     name: str = "data"
@@ -51,6 +52,7 @@ class DataConfig(ColumnOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_splits()
+        self.check_series()
         check_fields(self.fields)
         for name in self.shorthands:
             if getattr(self, name) is not None and (name not in self.fields or is_derived(self.fields[name])):
@@ -66,7 +68,7 @@ class DataConfig(ColumnOptions):
         idle = {
             ("binarize", "labelled"): not any(kind.is_structure for kind in kinds),
             ("types",): not any(kind.takes_types for kind in kinds),
-            ("ignore",): not any(kind.takes_columns for kind in kinds),
+            ("ignore",): not (self.horizon or any(kind.takes_columns for kind in kinds)),
             ("unit",): self.format != "text",
             ("mirror",): self.source is None or self.train is not None,
             ("listops",): not (self.source or "").startswith("listops") or self.train is not None,

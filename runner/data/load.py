@@ -9,6 +9,7 @@ from ops.base.errors import InputError
 from runner.data.config import DataConfig
 from runner.data.dataset import Dataset, fingerprint
 from runner.data.long_tables import gather_series
+from runner.data.series.loading import load_series
 from runner.data.sources import NamedSet, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut
 from runner.fields.choosing import named_columns
@@ -41,6 +42,8 @@ def load(
     `given` has, by split, rows that take the place of a file.
     """
     specs, given = config.resolved_fields(), given or {}
+    if config.horizon:
+        return load_series(config, data_root, schema, splits, given)
     if not specs:
         raise InputError("the data has no fields. Choose a set with data=NAME, or declare data.fields.", "data.fields")
     if schema is not None:

@@ -11,6 +11,7 @@ from ops.base.errors import InputError, suggest
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
+from runner.formats.trees import is_tree
 
 
 @dataclass(frozen=True)
@@ -120,11 +121,7 @@ def _checked_parents(given: Any) -> Array:
     parents = np.asarray(given)
     if parents.ndim != 1 or parents.dtype.kind != "i" or not ((parents >= -1) & (parents < len(parents))).all():
         raise InputError("a tree's parents are indices of its nodes, and -1 for the root.")
-    # Doubling the jump reaches the root from any depth in a few passes.
-    above = np.where(parents < 0, np.arange(len(parents)), parents)
-    for _ in range(len(parents).bit_length()):
-        above = above[above]
-    if (parents < 0).sum() != 1 or (parents[above] >= 0).any():
+    if not is_tree(parents.tolist()):
         raise InputError("a tree has one root, whose parent is -1, and no cycle.")
     return parents.astype(np.int64)
 

@@ -10,9 +10,11 @@ from ops.plan.structure import Batch
 from runner.base.console import warn
 from runner.base.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
+from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
+from runner.inference.baselines import baseline_scores
 from runner.inference.heads import heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
@@ -26,10 +28,6 @@ class Evaluation:
     metrics: dict[str, float]
     reviews: dict[str, Review]  # by loss node
     broken: Batch | None  # the first batch whose loss was not finite
-
-    @property
-    def scorers(self) -> dict[str, Review]:
-        return self.reviews
 
     def checked_metrics(self) -> dict[str, float]:
         if self.broken:
@@ -50,11 +48,15 @@ class Evaluator:
         splits: dict[str, Examples],
         batching: BatchingConfig,
         threads: int,
+        bfloat16: bool,
     ) -> None:
         self.graph, self.schema, self.splits = graph, schema, splits
         self.heads = heads_of(graph)
         nodes = graph.needed_for([head.node.path for head in self.heads])
-        self.network = Network(nodes, weights, threads=threads)
+        self.network = Network(
+            nodes, weights, threads=threads, keep=[head.scores for head in self.heads], bfloat16=bfloat16
+        )
+        self._baselines: dict[str, dict[str, float]] = {}
         for split, examples in splits.items():
             require_known_labels(self.heads, schema, examples, split)
         # Made now, so that a fault in the test split is found before training rather than after it.
@@ -97,6 +99,10 @@ class Evaluator:
                 metrics.setdefault(f"{split}/{name}", score)
                 if len(cards) > 1:
                     metrics[f"{split}/{path}/{name}"] = score
+        if isinstance(windows := self.splits[split], SeriesWindows):
+            if split not in self._baselines:
+                self._baselines[split] = baseline_scores(self.heads[0], self.graph, self.schema, windows)
+            metrics |= {f"{split}/{name}": score for name, score in self._baselines[split].items()}
         return Evaluation(split, metrics, {path: card.review for path, card in cards.items()}, None)
 
     def _scorecards(self, split: str) -> dict[str, Scorecard]:

@@ -21,6 +21,7 @@ class Answers:
     places: Array  # sorting by these puts the rows of all batches in the order of the data
     values: Array
     probabilities: Array | None = None
+    quantiles: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Head:
         own = {name: network.weights[self.node.weight_name(name)].get() for name in self.node.parameters}
         with np.errstate(all="ignore"):  # padding rows may hold anything
             values, chances = self.op.predict(scores, own, Context(self.node.input_shapes, batch.layouts))
-        return Answers(places, values[real], None if chances is None else chances[real])
+        quantiles = np.sort(scores[real]) if self.op.quantile_levels() else None
+        return Answers(places, values[real], None if chances is None else chances[real], quantiles)
 
 
 def mean_losses(heads: Sequence[Head], sums: Mapping[str, Sequence[float]], split: str) -> dict[str, float]:

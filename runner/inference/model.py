@@ -20,7 +20,6 @@ from runner.base.options import parse
 from runner.batching import BatchingConfig
 from runner.data import predictions
 from runner.data.config import DataConfig
-from runner.data.predictions import Prediction, Unlabelled
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema, Vocabulary
 from runner.graph.graph import Graph
@@ -47,7 +46,7 @@ class Model:
     ) -> None:
         """`path` is where a part came from. Only a whole model has a `config`: that of the run that made it."""
         self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
-        self.threads = 1
+        self.threads, self.bfloat16 = 1, False
         self._needed = graph.needed_for(graph.outputs)
         self._tuning: Tuning | None = None
 
@@ -177,24 +176,23 @@ class Model:
 
     def evaluator(self, splits: dict[str, Examples]) -> Evaluator:
         return Evaluator(
-            self.graph, self.parameters, self.schema, splits, self._section(BatchingConfig, "batching"), self.threads
+            self.graph,
+            self.parameters,
+            self.schema,
+            splits,
+            self._section(BatchingConfig, "batching"),
+            self.threads,
+            self.bfloat16,
         )
 
-    def read(self, source: Path | list[str]) -> Unlabelled:
-        """A file, or texts, to predict on."""
-        return self._predictor.read(source)
-
-    @in_turn
-    def predict_examples(self, examples: Examples) -> dict[str, Prediction]:
-        """By node, in the input's order."""
-        return self._predictor.predict(examples)
+    def predictor(self, node: str | None = None) -> Predictor:
+        """Of the model's outputs, or of one node's values."""
+        data, batching = self._section(DataConfig, "data"), self._section(BatchingConfig, "batching")
+        return Predictor(self.graph, self.parameters, self.schema, data, batching, self.threads, self.bfloat16, node)
 
     @in_turn
     def predict_texts(self, texts: list[str]) -> list[dict[str, Any]]:
-        if not texts:
-            return []
-        unlabelled = self.read(texts)
-        return predictions.records(unlabelled, self.predict_examples(unlabelled.examples))
+        return predictions.records(self._predictor.read(texts), self._predictor.predict) if texts else []
 
     @cached_property
     def _network(self) -> Network:
@@ -202,8 +200,7 @@ class Model:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        data, batching = self._section(DataConfig, "data"), self._section(BatchingConfig, "batching")
-        return Predictor(self.graph, self.parameters, self.schema, data, batching, self.threads)
+        return self.predictor()
 
     def _section(self, kind: type[T], name: str) -> T:
         if self.config is None:

@@ -5,56 +5,131 @@ from pathlib import Path
 
 import numpy as np
 
-from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.network.network import Network
 from ops.network.weights import Weights
+from ops.plan.structure import EXAMPLE, Batch
+from runner.base.console import note
 from runner.batching import Batcher, BatchingConfig
-from runner.data import predictions
+from runner.data import node_arrays, predictions
 from runner.data.config import DataConfig
 from runner.data.predictions import Prediction, Unlabelled
+from runner.data.series.continuing import Continuation
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
+from runner.formats.base import Content
 from runner.graph.graph import Graph
-from runner.inference.heads import Answers, Head, heads_of
+from runner.inference.heads import Answers, Head
+from runner.inference.turns import in_turn
 
 
 class Predictor:
     def __init__(
-        self, graph: Graph, weights: Weights, schema: Schema, data: DataConfig, batching: BatchingConfig, threads: int
+        self,
+        graph: Graph,
+        weights: Weights,
+        schema: Schema,
+        data: DataConfig,
+        batching: BatchingConfig,
+        threads: int,
+        bfloat16: bool,
+        node: str | None = None,
     ) -> None:
+        """An output that is a loss, or that one reads, gives that loss's predictions. Any other gives its values, as
+        `node` does in place of them all."""
         self.schema, self.data, self.batching = schema, data, batching
-        self.heads = heads_of(graph)
-        self.nodes = graph.needed_for([head.scores for head in self.heads])
-        self.network = Network(self.nodes, weights, threads=threads)
+        self.heads = (
+            [] if node else [Head(loss) for loss in graph.losses if {loss.path, loss.inputs[0]} & {*graph.outputs}]
+        )
+        of_heads = {path for head in self.heads for path in (head.scores, head.node.path)}
+        names = [node] if node else [path for path in graph.outputs if path not in of_heads]
+        self.shown = {name: graph.resolve(name, "node") for name in names}
+        if node and self.shown[node] in graph.fields:
+            raise InputError(f"{node!r} is a data field. Name a node.", "node")
+        self.kept = [*(head.scores for head in self.heads), *self.shown.values()]
+        self.nodes = graph.needed_for(self.kept)
+        self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
 
-    def read(self, source: Path | list[str]) -> Unlabelled:
+    def read(self, source: Path | list[str] | Content) -> Unlabelled:
+        """A file, texts, or rows."""
+        if self.data.horizon:
+            raise InputError("a forecast continues the series of a table. Use task=predict with input=FILE.")
         targets = [head.target for head in self.heads]
-        read = {name for node in self.nodes for name in node.inputs} | {head.scores for head in self.heads}
+        read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
         inputs = [name for name in self.schema.fields if name in read]
-        if isinstance(source, Path):
-            return predictions.read_input(self.data, self.schema, source, targets, inputs=inputs)
-        return predictions.read_texts(self.data, self.schema, source, targets, inputs=inputs)
+        if isinstance(source, list) and all(isinstance(text, str) for text in source):
+            return predictions.read_texts(self.data, self.schema, source, targets, inputs=inputs)
+        return predictions.read_input(self.data, self.schema, source, targets, inputs=inputs)  # type: ignore[arg-type]
 
+    def write(self, source: Path | list[str], output: Path | None) -> int:
+        """Returns the number of examples, or of series."""
+        if self.data.horizon and isinstance(source, Path):
+            continuation = Continuation(self.data, self.schema, source)
+            for line in continuation.notes:
+                note(line)
+            predictions.write_table(output, continuation.table(self.predict(continuation.examples)))
+            return continuation.examples.count
+        unlabelled = self.read(source)
+        for line in unlabelled.notes:
+            note(line)
+        if output and self.writes_arrays(output):
+            node_arrays.write(output, unlabelled, self.predict(unlabelled.examples))
+        else:
+            predictions.write(output, unlabelled, self.predict)
+        return unlabelled.examples.count
+
+    def writes_arrays(self, output: Path) -> bool:
+        return output.suffix.lower() in node_arrays.SUFFIXES and not self.heads and not self.data.horizon
+
+    @in_turn
     def predict(self, examples: Examples) -> dict[str, Prediction]:
-        if not examples.count:  # every row was empty, and each still gets its record
-            return {head.node.path: _no_rows(head) for head in self.heads}
-        found: dict[str, list[Answers]] = {head.node.path: [] for head in self.heads}
+        """By node."""
+        found: dict[str, list[Answers]] = {name: [] for name in (*(head.node.path for head in self.heads), *self.shown)}
         self.network.reset_state()
-        for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0):
+        # An input of only empty rows has no examples, and each row still gets its record.
+        for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0) if examples.count else ():
             self.network.forward(batch)
             for head in self.heads:
-                found[head.node.path].append(head.answer(self.network, batch))
-        return {head.node.path: Prediction(head.target, *_in_order(found[head.node.path])) for head in self.heads}
+                found[head.node.path].append(_brief(head, head.answer(self.network, batch)))
+            for name, path in self.shown.items():
+                found[name].append(self._values(path, batch))
+        outputs = {head.node.path: _prediction(head, found.pop(head.node.path)) for head in self.heads}
+        for name, path in self.shown.items():
+            shape = self.network.shapes[path]
+            values = _in_order(found[name]).values if found[name] else np.zeros((0, *shape.dims), np.float32)
+            outputs[name] = Prediction(None, values, level=shape.level.name)
+        return outputs
+
+    def _values(self, path: str, batch: Batch) -> Answers:
+        level = self.network.shapes[path].level.name
+        return Answers(batch.origins[level], self.network.value(path)[batch.layouts[level].real])
 
 
-def _no_rows(head: Head) -> Prediction:
+def _brief(head: Head, answers: Answers) -> Answers:
+    """Of a token, only the probability of its predicted class is written, so only that is kept."""
     shape = head.node.input_shapes[-1]
-    if shape.classes is None:
-        return Prediction(head.target, np.zeros((0, shape.width), np.float32), None)
-    return Prediction(head.target, np.zeros(0, np.int64), np.zeros((0, shape.classes), np.float32))
+    if answers.probabilities is None or shape.classes is None or shape.level == EXAMPLE or shape.level.tree:
+        return answers
+    own = answers.probabilities[np.arange(len(answers.values)), answers.values]
+    return Answers(answers.places, answers.values, own)
 
 
-def _in_order(parts: Sequence[Answers]) -> tuple[Array, Array | None]:
+def _prediction(head: Head, parts: Sequence[Answers]) -> Prediction:
+    shape = head.node.input_shapes[-1]
+    if not parts and shape.classes is not None:
+        return Prediction(head.target, np.zeros(0, np.int64), np.zeros((0, shape.classes), np.float32))
+    if not parts:
+        return Prediction(head.target, np.zeros((0, shape.width), np.float32))
+    whole, intervals = _in_order(parts), None
+    if whole.quantiles is not None:
+        levels = enumerate(head.op.quantile_levels())
+        intervals = {f"q{100 * level:g}": whole.quantiles[:, [at]] for at, level in levels if level != 0.5}
+    return Prediction(head.target, whole.values, whole.probabilities, intervals=intervals)
+
+
+def _in_order(parts: Sequence[Answers]) -> Answers:
     order = np.argsort(np.concatenate([part.places for part in parts]))
-    chances = [part.probabilities.astype(np.float32, copy=False) for part in parts if part.probabilities is not None]
-    return np.concatenate([part.values for part in parts])[order], np.concatenate(chances)[order] if chances else None
+    columns = {
+        name: [vars(part)[name] for part in parts] for name, first in vars(parts[0]).items() if first is not None
+    }
+    return Answers(**{name: np.concatenate(arrays)[order] for name, arrays in columns.items()})

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import UNLABELLED, UNSEEN
+from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
+from runner.inference.forecast_review import ForecastReview
 from runner.inference.heads import Answers, Head
 from runner.inference.metrics import METRICS
 from runner.inference.metrics.base import Kind, Metric, Scored, Target
@@ -27,10 +30,12 @@ class Scorecard:
             self.ids, labels = _number_unseen(examples.values[head.target], labels, examples.unseen.get(head.target))
         nodes = graph.needed_for([head.scores])
         reads_tree = shape.level.tree and any(node.op.reads_tree() and node.shape.level.tree for node in nodes)
-        self.target = Target(kind, shape, examples, labels, reads_tree)
+        self.target = Target(kind, shape, examples, labels, reads_tree, head.op.quantile_levels())
         candidates = (metric(self.target) for metric in METRICS.values() if kind in metric.kinds)
         self.tallies = [_Tally(metric) for metric in candidates if metric.fits()]
-        self.review = Review(self.target)
+        self.review = (
+            ForecastReview(self.target, examples) if isinstance(examples, SeriesWindows) else Review(self.target)
+        )
         self.loss = [0.0, 0.0]
 
     @property
@@ -45,8 +50,10 @@ class Scorecard:
         if not keep.any():
             return
         rows = slice(None) if keep.all() else keep
-        chances = None if answers.probabilities is None else answers.probabilities[rows]
-        as_seen = Scored(answers.places[rows], target[rows], answers.values[rows], chances, loss=loss)
+        chances, quantiles = (
+            None if each is None else each[rows] for each in (answers.probabilities, answers.quantiles)
+        )
+        as_seen = Scored(answers.places[rows], target[rows], answers.values[rows], chances, quantiles, loss)
         as_written = self._in_file_units(as_seen) if self.target.kind == "numbers" else as_seen
         for tally in self.tallies:
             tally.add(as_seen if tally.metric.units == "model" else as_written)
@@ -58,7 +65,10 @@ class Scorecard:
         return {name: float(score) for name, score in scores.items() if score is not None}
 
     def _in_file_units(self, batch: Scored) -> Scored:
-        return replace(batch, target=self.field.restore(batch.target), predicted=self.field.restore(batch.predicted))
+        examples = self.target.examples
+        restore = partial(examples.restore, batch.places) if isinstance(examples, SeriesWindows) else self.field.restore
+        quantiles = None if batch.quantiles is None else restore(batch.quantiles)
+        return replace(batch, target=restore(batch.target), predicted=restore(batch.predicted), quantiles=quantiles)
 
 
 class _Tally:

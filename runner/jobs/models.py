@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ops.base.errors import InputError
 from ops.plan.structure import Batch
@@ -13,6 +12,8 @@ from runner.batching import Batcher
 from runner.config.schema import Config
 from runner.data.config import DataConfig
 from runner.data.load import Dataset, load
+from runner.fields.declared import settle
+from runner.fields.encoding import check_fits
 from runner.fields.schema import Schema
 from runner.graph.build import build_graph
 from runner.graph.graph import Graph
@@ -22,8 +23,6 @@ from runner.inference.heads import Head
 from runner.inference.model import Model
 from runner.jobs.job import Job
 from runner.store.checkpoint import Checkpoint, load_checkpoint
-
-_VOCABULARY_OPTIONS = ("type", "lower", "min_count", "vocabulary", "standardize", "scale")
 
 
 def chosen_checkpoint(job: Job) -> Checkpoint | None:
@@ -40,7 +39,7 @@ def model_and_data(config: Config, checkpoint: Checkpoint | None) -> tuple[Model
     if checkpoint is not None:
         return trained_model(config, checkpoint), load_data(config, checkpoint.schema)
     dataset = _load(config.data, config)
-    graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries)
+    graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries, dataset.schema.counts)
     if (data := _with_plain_targets(config.data, graph, dataset.schema)) != config.data:
         dataset = _load(data, config)
     _tell(dataset)
@@ -49,8 +48,8 @@ def model_and_data(config: Config, checkpoint: Checkpoint | None) -> tuple[Model
 
 
 def trained_model(config: Config, checkpoint: Checkpoint) -> Model:
-    _check_vocabularies(config.to_mapping()["data"], checkpoint.config.get("data") or {})
-    graph = build_graph(config.model, checkpoint.schema.shapes, checkpoint.schema.entries)
+    check_fits(checkpoint.schema, settle(config.data.resolved_fields(), checkpoint.schema.fields))
+    graph = build_graph(config.model, checkpoint.schema.shapes, checkpoint.schema.entries, checkpoint.schema.counts)
     advice = "A checkpoint's weights can't change shape: drop the override, or train a new model."
     check_weights(graph, checkpoint.weights, advice)
     return _configured(Model.restore(checkpoint, graph), config)
@@ -80,7 +79,7 @@ def _tell(dataset: Dataset) -> Dataset:
 def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataConfig:
     """Only the model knows that a target must not be standardised, and only the data can give the model its shapes."""
     for head in map(Head, graph.losses):
-        if head.op.plain_target and getattr(schema.fields[head.target], "mean", None) is not None:
+        if head.op.plain_target and schema.fields[head.target].mean is not None:
             if (spec := data.fields[head.target]).standardize:
                 problem = f"node {head.node.path!r} ({head.op.name}) needs its target as the file has it."
                 raise InputError(f"{problem} Don't standardise it.", f"data.fields.{head.target}.standardize")
@@ -91,17 +90,3 @@ def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataC
 def _configured(model: Model, config: Config) -> Model:
     model.config, model.threads = config.stored() | {"model": model.graph.to_mapping()}, config.threads
     return model
-
-
-def _check_vocabularies(data: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
-    if data["name"] != stored.get("name"):
-        return  # Another data set is read with the checkpoint's vocabularies, whatever it would have built itself.
-    for name, before in stored.get("fields", {}).items():
-        now = data["fields"].get(name, before)
-        for option in _VOCABULARY_OPTIONS:
-            if option in before and now[option] != before[option]:
-                raise InputError(
-                    f"the checkpoint's vocabulary or scaling for {name!r} was made with {option}={before[option]}, "
-                    "and can't change. Drop the override, or train a new model.",
-                    f"data.fields.{name}.{option}",
-                )

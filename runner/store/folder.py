@@ -11,6 +11,7 @@ from ops.base.atomic import remove_partials, replacing
 from ops.base.errors import InputError, RunError
 from runner.base.console import note
 from runner.base.lock import HeldError, locked
+from runner.base.paths import project
 from runner.store.checkpoint import (
     CONTINUED,
     MODEL,
@@ -33,7 +34,7 @@ class RunFolder:
 
     def describe(self, config: Mapping[str, Any], start: str | None) -> None:
         """Stores enough to start again: the config, and the checkpoint that the first weights come from."""
-        write_record(self.path / RUN, {"config": config, "start": start, "directory": str(Path.cwd())})
+        write_record(self.path / RUN, {"config": config, "start": start, "directory": str(project().folder)})
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Keeps this save and the one before it. Nothing is deleted until both new files are whole."""

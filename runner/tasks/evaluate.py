@@ -10,16 +10,19 @@ from typing import Literal
 
 from ops.base.errors import InputError
 from runner.base.console import show_compiling, warn
+from runner.base.options import parse, to_plain
+from runner.data.config import DataConfig
 from runner.config.task import Task
 from runner.inference.metrics import metric_named
 from runner.jobs.job import Job
 from runner.jobs.models import load_data, required_checkpoint, trained_model
+from runner.jobs.scored import log_scores
 from runner.jobs.summary import print_scores
 from runner.store.checkpoint import read_config
 from runner.store.results import Result
 from runner.training.resuming import warn_of_changed_data
 
-SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction")
+SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction", "split_steps")
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,16 @@ def run(job: Job, result: Result) -> None:
             f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train."
         )
     data, stored = config.to_mapping()["data"], read_config(job.checkpoint_folder or checkpoint.path)["data"]
+    stored = to_plain(parse(DataConfig, stored, "data"))  # with the keys that are newer than the run
     changed = [key for key in data if data[key] != stored.get(key)]
     if not changed:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
     elif set(changed) <= set(SPLITTING) and dataset.fingerprints.items() - checkpoint.fingerprints.items():
         warn(f"data.{changed[0]} differs from the run's, so these scores may include examples that it trained on.")
     evaluator = model.evaluator(found)
-    for split in found:
-        result.metrics |= evaluator.evaluate(split).checked_metrics()
+    evaluations = [evaluator.evaluate(split) for split in found]
+    for evaluation in evaluations:
+        result.metrics |= evaluation.checked_metrics()
     if not result.metrics:
         raise InputError("no row has a label to score against. To label the rows, use task=predict.")
     result.steps = checkpoint.step
@@ -59,6 +64,9 @@ def run(job: Job, result: Result) -> None:
     result.objective = result.metrics.get(result.objective_name)
     result.maximise = result.objective is not None and metric_named(config.trainer.monitor).higher_is_better
     print_scores(result.metrics)
+    log_scores(job, result, checkpoint, model, dataset, evaluations)
 
 
-TASK = Task(run, reads=("model", "data", "batching", "trainer.monitor", "checkpoint", "input"), options=Options)
+TASK = Task(
+    run, reads=("model", "data", "batching", "trainer.monitor", "checkpoint", "input", "tracking"), options=Options
+)

@@ -1,8 +1,9 @@
-"""Label the examples in a file.
+"""Label the examples in a file, or continue its series.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 input=FILE          the examples; or prompt=TEXT for one
 output=FILE         by default, the terminal
+node=PATH           write that node's values, also as .npy or .npz
 """
 
 from pathlib import Path
@@ -21,16 +22,13 @@ def run(job: Job, result: Result) -> None:
     if bool(config.input) == bool(config.prompt):
         raise InputError("task=predict needs either input=FILE or prompt=TEXT.")
     source, output = (Path(name).expanduser() if name else None for name in (config.input, config.output))
-    if output:
-        predictions.check_output(output, source if source and source.exists() else None)
     show_compiling()
-    model = trained_model(config, checkpoint)
-    unlabelled = model.read(source or [config.prompt or ""])
-    for line in unlabelled.notes:
-        note(line)
-    predictions.write(output, unlabelled, model.predict_examples(unlabelled.examples))
+    predictor = trained_model(config, checkpoint).predictor(config.node)
+    if output and not (predictor.writes_arrays(output) and output != source):
+        predictions.check_output(output, source if source and source.exists() else None)
+    count = predictor.write(source or [config.prompt or ""], output)
     if output:
-        note(f"Wrote predictions for {unlabelled.examples.count:,} examples to {output}.")
+        note(f"Wrote predictions for {count:,} {'series' if config.data.horizon else 'examples'} to {output}.")
 
 
 TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "input", "prompt", "output", "node"))

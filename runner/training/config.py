@@ -17,11 +17,6 @@ _READERS = {
 }
 
 
-def higher_is_better(monitor: str) -> bool:
-    """For callers that have yet to move to `metric_named`."""
-    return metric_named(monitor).higher_is_better
-
-
 @dataclass(frozen=True)
 class TrainerConfig:
     epochs: int = 10
@@ -29,6 +24,7 @@ class TrainerConfig:
     clip_norm: float | None = None
     accumulate: int = 1  # batches in one step
     validate_every: int | None = None  # steps; by default, each epoch
+    validate_first: bool = False  # so that the weights before the first step can be the best
     patience: int | None = None  # validations without a better score before training stops
     monitor: str = "loss"  # METRIC, or NODE/METRIC
     checkpoint_every: int | None = None  # steps; each validation saves too

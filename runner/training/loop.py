@@ -61,10 +61,12 @@ class Trainer:
         self.monitor = self._choose_monitor()
         nodes = model.graph.needed_for([node.path for node in model.graph.losses])
         self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
-        self.network = Network(nodes, model.parameters, threads=model.threads, seed=config.seed)
+        self.network = Network(
+            nodes, model.parameters, threads=model.threads, seed=config.seed, bfloat16=model.bfloat16
+        )
         self.optimizer = Optimizer(config.optimizer, model.parameters, nodes, model.threads, config.trainer.clip_norm)
         self.stored = model.config
-        self.progress = Progress()
+        self.progress = Progress(validation_due=config.trainer.validate_first and self.validates)
         self.best: dict[str, Array] = {}
         self.best_evaluation: Evaluation | None = None
         self._full_window = self.batcher.largest().items if self.batcher.strategy == "stateful" else 0

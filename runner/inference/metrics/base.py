@@ -10,6 +10,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.base.registry import Registry
 from ops.plan.structure import Shape
+from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 
 METRICS: Registry[Metric] = Registry()
@@ -26,6 +27,10 @@ class Target:
     labels: Sequence[str] = ()  # by id: the model's classes, then those that only this split has
     reads_tree: bool = False  # the model follows the tree that the rows form
     quantiles: Sequence[float] = ()  # those that the model estimates
+
+    @property
+    def is_forecast(self) -> bool:
+        return isinstance(self.examples, SeriesWindows)
 
 
 @dataclass(frozen=True)

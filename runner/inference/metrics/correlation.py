@@ -15,6 +15,9 @@ class Moments(Metric):
     kinds = ("numbers",)
     origins: Array | None = None  # sums of squares about zero would lose the variation of large numbers
 
+    def fits(self) -> bool:
+        return not self.target.is_forecast  # the levels of many series would make any forecast look good
+
     def measure(self, batch: Scored) -> Sequence[Any]:
         if self.origins is None:
             self.origins = np.stack([batch.predicted[:1], batch.target[:1]])
@@ -26,7 +29,7 @@ class Pearson(Moments, name="pearson"):
     """0 where either side is constant."""
 
     def fits(self) -> bool:
-        return math.prod(self.target.shape.dims) == 1
+        return super().fits() and math.prod(self.target.shape.dims) == 1
 
     def score(self, *totals: Any) -> float:
         count, x, y, xx, yy, xy, _ = (np.asarray(each).item() for each in totals)

@@ -23,7 +23,7 @@ def test_max_steps_overrides_epochs_and_the_curves_are_logged(run, logged):
     outcome = run("+experiment=tags", "batching=padded", "trainer.epochs=1", "trainer.max_steps=25", "schedule=linear")
     assert outcome.result["steps"] == 25
     assert list(logged["train/lr"].values()) == pytest.approx(0.02 * (1 - np.arange(25) / 25))
-    assert list(logged["valid/span_f1"]) == [10, 20, 25, 26]
+    assert list(logged["valid/span_f1"]) == [10, 20, 25]
     assert 0 < logged["train/padding"][1] < 1
     assert logged["train/gradient_norm"][1] > 0
     assert logged["train/loss"][25] < logged["train/loss"][1]
@@ -71,10 +71,10 @@ def test_speed_counts_batching_and_steps_but_not_compiling_or_evaluation(run, mo
     clock = SimpleNamespace(now=0.0, compiling=0.0)
     accumulate, epoch = Network.accumulate, Batcher.epoch
 
-    def slow_step(self, batches, step):
+    def slow_step(self, *arguments):
         clock.now += 1 + 500
         clock.compiling += 500
-        return accumulate(self, batches, step)
+        return accumulate(self, *arguments)
 
     def slow_batches(self, *args):
         for batch in epoch(self, *args):
@@ -140,7 +140,7 @@ def test_the_commands_that_a_run_suggests_work(run):
 def test_a_terminal_gets_a_bar(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setattr("runner.training.display._on_terminal", lambda: True)
+    monkeypatch.setattr("runner.jobs.display._on_terminal", lambda: True)
     output = run("+experiment=table", "trainer.epochs=1").output
     assert "━" in output and "items/s" in output and "left" in output
 

@@ -1,0 +1,6 @@
+# Forecasts each step by a linear map of the normalised past.
+nodes:
+  effect:   {op: dense, input: ahead, size: 1, init: {kind: constant}, lr_factor: 20, weight_decay: 0}
+  steps:    {op: dense_steps, input: [past, effect], steps: "${data.horizon}", init: {kind: constant}, lr_factor: 0.2}
+  forecast: {op: rescale, input: [steps, units]}
+  loss:     {op: mae, input: forecast, target: future}

@@ -1,0 +1,8 @@
+# Forecasts with a Transformer over patches of the past.
+nodes:
+  encoder:  {block: encoder, input: patches, size: 64, layers: 2, heads: 4}
+  state:    {op: pool, input: encoder, mode: last}
+  effect:   {op: dense, input: ahead, size: 1, init: {kind: constant}, lr_factor: 20, weight_decay: 0}
+  steps:    {op: dense_steps, input: [state, effect], steps: "${data.horizon}", init: {kind: constant}, lr_factor: 0.2}
+  forecast: {op: rescale, input: [steps, units]}
+  loss:     {op: mae, input: forecast, target: future}
