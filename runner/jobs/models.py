@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ops.base.errors import InputError
 from ops.plan.structure import Batch
+from ops.runtime import cpu
 from runner.base.console import note
 from runner.batching import Batcher
 from runner.config.schema import Config
@@ -88,5 +89,12 @@ def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataC
 
 
 def _configured(model: Model, config: Config) -> Model:
+    model.bfloat16 = config.precision == "bfloat16"
+    if model.bfloat16 and not cpu.BFLOAT16:
+        raise InputError(
+            "precision=bfloat16 needs a processor with AVX-512 BF16, such as AMD Zen 4 or a Xeon from 2020 on, and "
+            "this one lacks it. Use precision=float32.",
+            "precision",
+        )
     model.config, model.threads = config.stored() | {"model": model.graph.to_mapping()}, config.threads
     return model

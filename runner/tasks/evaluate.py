@@ -11,8 +11,8 @@ from typing import Literal
 from ops.base.errors import InputError
 from runner.base.console import show_compiling, warn
 from runner.base.options import parse, to_plain
-from runner.data.config import DataConfig
 from runner.config.task import Task
+from runner.data.config import DataConfig
 from runner.inference.metrics import metric_named
 from runner.jobs.job import Job
 from runner.jobs.models import load_data, required_checkpoint, trained_model
@@ -68,5 +68,7 @@ def run(job: Job, result: Result) -> None:
 
 
 TASK = Task(
-    run, reads=("model", "data", "batching", "trainer.monitor", "checkpoint", "input", "tracking"), options=Options
+    run,
+    reads=("model", "data", "batching", "precision", "trainer.monitor", "checkpoint", "input", "tracking"),
+    options=Options,
 )

@@ -31,4 +31,4 @@ def run(job: Job, result: Result) -> None:
         note(f"Wrote predictions for {count:,} {'series' if config.data.horizon else 'examples'} to {output}.")
 
 
-TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "input", "prompt", "output", "node"))
+TASK = Task(run, reads=("model", "data", "batching", "precision", "checkpoint", "input", "prompt", "output", "node"))

@@ -7,7 +7,6 @@ from typing import Literal
 from ops.base.errors import InputError
 from ops.network.optimizer_config import OptimizerConfig
 from runner.batching import BatchingConfig
-from runner.inference.metrics import metric_named
 
 _READERS = {
     "floor": ("cosine", "linear", "step", "exponential", "plateau"),

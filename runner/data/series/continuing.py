@@ -55,7 +55,7 @@ class Continuation:
         table = (
             {names.series: panel.readings.names[series].repeat(self.lengths[series]).tolist()} if names.series else {}
         )
-        table[names.time or "time"] = self._spelt(times)
+        table[names.time or "time"] = spelt(times)
         for column, name in enumerate(names.targets):
             own = panel.column == column
             for suffix, values in outputs.items():
@@ -71,10 +71,6 @@ class Continuation:
             rows = () if each.level == EXAMPLE.name else (-1,)
             table[path] = each.values.reshape(self.examples.count, *rows, each.values.shape[1]).tolist()
         return table
-
-    def _spelt(self, times: Array) -> list[Any]:
-        digits = self.panel.readings.packed
-        return [int(text.replace("-", "")[:digits]) for text in spelt(times)] if digits else spelt(times)
 
     def _find_known_future(self) -> None:
         """The rows after a series' last value hold the inputs that are known ahead."""

@@ -39,7 +39,6 @@ class Readings:
     files: Array  # each reading's index among the sources
     lines: Array
     counted: bool = False  # the file has no times, so each series counts its own from 1
-    packed: int = 0  # the digits of dates that the file wrote as 20240131 or 202401
 
     @property
     def texts(self) -> list[str]:
@@ -90,13 +89,11 @@ def readings_of(
         series, names = np.arange(count), np.array([f"line {line}" for line in table.lines], object)
     inputs = {name: _input(table, name, texts) for name in (*config.past, *config.known, *config.static)}
     targets = np.column_stack([table.numbers(name) for name in columns.targets])
-    times, packed = _places_in_runs(series) + 1, 0
-    if columns.time is not None:
-        times, packed = _times(table, source, columns.time)
+    times = _places_in_runs(series) + 1 if columns.time is None else _times(table, source, columns.time)
     readings = Readings(
         columns, names, series, times, targets, inputs, [source], np.zeros(count, np.int8), np.asarray(table.lines)
     )
-    readings = replace(readings, counted=columns.time is None, packed=packed)
+    readings = replace(readings, counted=columns.time is None)
     return _transposed(readings, config) if config.layout == "series_per_row" else readings
 
 
@@ -134,21 +131,21 @@ def _choose_columns(table: Table, source: str, config: DataConfig, trained: Colu
     return Columns(series, time, targets)
 
 
-def _times(table: Table, source: str, name: str) -> tuple[Array, int]:
+def _times(table: Table, source: str, name: str) -> Array:
     times = table.times(name)
     _require(~np.isnan(times), table, source, name)
     if times.dtype.kind == "M":
-        return times, 0
+        return times
     if len(odd := np.flatnonzero((times != np.round(times)) | (np.abs(times) > 2**53))):
         raise InputError(f"{source}:{table.lines[odd[0]]}: a time is a date or a whole number, not {times[odd[0]]}.")
     whole = times.astype(np.int64)
-    for digits, days in ((8, whole), (6, 100 * whole + 1)):
+    for days in (whole, 100 * whole + 1):  # 20240131, or 202401
         if days.min() >= 19000101 and days.max() <= 21001231:
             distinct, index = np.unique(days, return_inverse=True)
             with suppress(ValueError):  # they only look like dates
                 dates = [f"{day // 10000}-{day // 100 % 100:02}-{day % 100:02}" for day in distinct.tolist()]
-                return np.array(dates, "datetime64[us]")[index], digits
-    return whole, 0
+                return np.array(dates, "datetime64[us]")[index]
+    return whole
 
 
 def _input(table: Table, name: str, texts: Sequence[str] | None) -> Array:

@@ -20,7 +20,6 @@ from runner.fields.types import (  # noqa: F401
     tokens,
     tree,
     tree_parts,
-    window,
 )
 
 __all__ = ["FIELD_TYPES"]

@@ -21,7 +21,9 @@ def shop(project):
     return whole
 
 
-@pytest.mark.parametrize("model", ["linear", "mlp", *(pytest.param(name, marks=pytest.mark.slow) for name in ("rnn", "transformer"))])
+@pytest.mark.parametrize(
+    "model", ["linear", "mlp", *(pytest.param(name, marks=pytest.mark.slow) for name in ("rnn", "transformer"))]
+)
 def test_each_model_beats_the_baselines(run, shop, model):
     outcome = run("+experiment=forecast", f"model=forecast_{model}", *SHOP, *SHORT)
     metrics = outcome.result["metrics"]

@@ -83,7 +83,7 @@ def test_windows_are_normalised_by_their_own_past_and_every_origin_is_scored(loa
 def test_missing_times_and_values_are_reported_and_are_no_targets(loaded):
     frame = shop()[:100].drop(index=93)
     frame.loc[95, "y"] = np.nan
-    dataset = loaded(frame)
+    dataset = loaded(frame, split_steps={"test": 10})
     assert "1 time(s) are missing, such as after 2024-04-02" in (notes := " ".join(dataset.notes))
     assert "1 value(s) to forecast are missing" in notes
     assert np.isnan(targets(dataset.splits["test"])[2]).tolist() == [False, True, False, True, False]
@@ -100,7 +100,8 @@ def test_missing_times_and_values_are_reported_and_are_no_targets(loaded):
         (pd.date_range("2024-01-01", periods=49, freq="B"), ["2024-03-08", "2024-03-11"]),
         (pd.date_range("2024-01-01", periods=48, freq="7D").strftime("%d/%m/%Y"), ["2024-12-02", "2024-12-09"]),
         (pd.date_range("2024-01-01", periods=48, freq="15min"), ["2024-01-01 12:00:00", "2024-01-01 12:15:00"]),
-        (pd.date_range("2024-01-01", periods=59).strftime("%Y%m%d"), [20240229, 20240301]),
+        (pd.date_range("2024-01-01", periods=59).strftime("%Y%m%d"), ["2024-02-29", "2024-03-01"]),
+        (pd.date_range("2020-01-01", periods=48, freq="MS").strftime("%Y%m"), ["2024-01-01", "2024-02-01"]),
         (range(-10, 230, 5), [230, 235]),
     ],
 )
