@@ -18,7 +18,7 @@ from runner.fields.encoding import check_fits, encode, fit
 from runner.fields.gather import gather
 from runner.fields.intake import Intake
 from runner.fields.raw import Raw
-from runner.fields.schema import Schema
+from runner.fields.schema import Field, Schema
 from runner.formats import format_of
 from runner.formats.base import Content
 from runner.formats.options import Dialect
@@ -36,14 +36,16 @@ def load(
     schema: Schema | None = None,
     splits: Collection[str] | None = None,
     given: Mapping[str, Content] | None = None,
+    ready: Mapping[str, Field] | None = None,
 ) -> Dataset:
     """Given a schema, its vocabularies are kept, and only the files that `splits` needs are read.
 
-    `given` has, by split, rows that take the place of a file.
+    `given` has, by split, rows that take the place of a file. `ready` has the fields that come with the model.
     """
-    specs, given = config.resolved_fields(), given or {}
+    given, ready = given or {}, ready or {}
     if config.horizon:
         return load_series(config, data_root, schema, splits, given)
+    specs = settle(config.resolved_fields(), ready)
     if not specs:
         raise InputError("the data has no fields. Choose a set with data=NAME, or declare data.fields.", "data.fields")
     if schema is not None:
@@ -63,7 +65,7 @@ def load(
             given[split] if split in given else Path(own).expanduser() if own is not None else source.open(split, notes)
         )
         report = Report(str(origin) if isinstance(origin, Path) else own or f"{config.source} ({split})")
-        raw, dialect = _read(origin, config, report, schema, to_split=split == "train")
+        raw, dialect = _read(origin, config, report, schema, ready, to_split=split == "train")
         raw.has_lines &= isinstance(origin, Path)
         if schema is None and own is not None and dialect.format:
             notes.append(f"{report.source}: read as {dialect}.")
@@ -76,7 +78,7 @@ def load(
         raws = cut(whole, config, fractions, seed, notes)
         if "valid" in carved - raws.keys():
             notes.append(f"{raws['train'].source} has too few examples to hold any out for validation.")
-        schema = schema or fit(raws["train"], specs | whole.settled, dialect, notes)
+        schema = schema or fit(raws["train"], specs | whole.settled, dialect, notes, ready)
         del whole
     dataset = Dataset(schema, {}, notes=notes)
     for split in SPLITS:
@@ -116,10 +118,15 @@ def _fractions(config: DataConfig, source: NamedSet) -> dict[str, float]:
 
 
 def _read(
-    origin: Path | Content, config: DataConfig, report: Report, schema: Schema | None, to_split: bool
+    origin: Path | Content,
+    config: DataConfig,
+    report: Report,
+    schema: Schema | None,
+    ready: Mapping[str, Field],
+    to_split: bool,
 ) -> tuple[Raw, Dialect]:
     fitted = schema.fields if schema else {}
-    specs = settle(config.resolved_fields(), fitted)
+    specs = settle(config.resolved_fields(), fitted or ready)
     intake = Intake(config, report, dialect_of(schema, config) if schema else Dialect(), specs, specs, fitted)
     content = intake.open(origin, named_columns(specs, config))
     if config.series is not None:

@@ -15,14 +15,16 @@ from runner.data.config import DataConfig
 from runner.data.load import Dataset, load
 from runner.fields.declared import settle
 from runner.fields.encoding import check_fits
-from runner.fields.schema import Schema
+from runner.fields.schema import Field, Schema
 from runner.graph.build import build_graph
 from runner.graph.graph import Graph
 from runner.graph.start import initial_weights
+from runner.graph.tokenizers import tokenizer_fields
 from runner.graph.trained import check_weights
 from runner.inference.heads import Head
 from runner.inference.model import Model
 from runner.jobs.job import Job
+from runner.jobs.untrained import untrained
 from runner.store.checkpoint import Checkpoint, load_checkpoint
 
 
@@ -36,13 +38,22 @@ def required_checkpoint(job: Job) -> Checkpoint:
     return checkpoint
 
 
+def required_model(job: Job) -> Model:
+    """That of the checkpoint, or with none, one whose weights are all pretrained."""
+    config = job.config
+    if not job.checkpoint_folder and (parts := untrained(config.model, config.data.resolved_fields(), config.node)):
+        return _configured(Model(*parts), config)
+    return trained_model(config, required_checkpoint(job))
+
+
 def model_and_data(config: Config, checkpoint: Checkpoint | None) -> tuple[Model, Dataset]:
     if checkpoint is not None:
         return trained_model(config, checkpoint), load_data(config, checkpoint.schema)
-    dataset = _load(config.data, config)
+    ready = tokenizer_fields(config.model, config.data.resolved_fields())
+    dataset = _load(config.data, config, ready=ready)
     graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries, dataset.schema.counts)
     if (data := _with_plain_targets(config.data, graph, dataset.schema)) != config.data:
-        dataset = _load(data, config)
+        dataset = _load(data, config, ready=ready)
     _tell(dataset)
     weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
     return _configured(Model(graph, weights, dataset.schema), config), dataset
@@ -66,9 +77,13 @@ def first_batch(config: Config, model: Model, dataset: Dataset) -> Batch:
 
 
 def _load(
-    data: DataConfig, config: Config, schema: Schema | None = None, splits: Sequence[str] | None = None
+    data: DataConfig,
+    config: Config,
+    schema: Schema | None = None,
+    splits: Sequence[str] | None = None,
+    ready: Mapping[str, Field] | None = None,
 ) -> Dataset:
-    return load(data, config.data_root, config.seed, schema, splits)
+    return load(data, config.data_root, config.seed, schema, splits, ready=ready)
 
 
 def _tell(dataset: Dataset) -> Dataset:

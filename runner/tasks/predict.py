@@ -13,17 +13,17 @@ from runner.base.console import note, show_compiling
 from runner.config.task import Task
 from runner.data import predictions
 from runner.jobs.job import Job
-from runner.jobs.models import required_checkpoint, trained_model
+from runner.jobs.models import required_model
 from runner.store.results import Result
 
 
 def run(job: Job, result: Result) -> None:
-    config, checkpoint = job.config, required_checkpoint(job)
+    config, model = job.config, required_model(job)
     if bool(config.input) == bool(config.prompt):
         raise InputError("task=predict needs either input=FILE or prompt=TEXT.")
     source, output = (Path(name).expanduser() if name else None for name in (config.input, config.output))
     show_compiling()
-    predictor = trained_model(config, checkpoint).predictor(config.node)
+    predictor = model.predictor(config.node)
     if output and not (predictor.writes_arrays(output) and output != source):
         predictions.check_output(output, source if source and source.exists() else None)
     count = predictor.write(source or [config.prompt or ""], output)
