@@ -15,6 +15,8 @@ from ops.base.registry import Registry
 from ops.cells.cell import Cell
 from ops.plan.initialisers import Init
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Layout, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -163,6 +165,10 @@ class Op:
         """Its output, and then these of its `named_outputs`."""
         return [self.build(plan, inputs, weights)]
 
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        """The output in evaluation, as ONNX operators."""
+        raise InputError("its op has no ONNX form.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Loss(Op):
@@ -199,6 +205,10 @@ class Loss(Op):
     def predict(self, scores: Array, weights: Mapping[str, Array], context: Context) -> tuple[Array, Array | None]:
         """For each row of scores, the predicted class or numbers, and the probability of each class or None."""
         raise NotImplementedError
+
+    def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
+        """`predict`, as ONNX operators."""
+        raise InputError("its op has no ONNX form.")
 
 
 def labelled(target: Array) -> Array:

@@ -11,6 +11,8 @@ from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op
 from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -33,6 +35,10 @@ class Concat(Op, name="concat"):
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_concat(plan, build_repeated(plan, inputs))
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        first, *others = node.repeated(inputs, node.shape.level)
+        return first.joined(*others, axis=-len(node.shape.dims))
 
 
 def build_concat(plan: NodePlan, parts: Sequence[Value]) -> Value:

@@ -10,11 +10,13 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Parameter, at_least, option, sequences
 from ops.layers.dense import Affine
-from ops.layers.formula import build_activation
+from ops.layers.formula import build_activation, onnx_activation
 from ops.layers.patches import build_patches
 from ops.plan.history import History
 from ops.plan.initialisers import by_fan_in
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -105,6 +107,22 @@ class Conv1d(Affine, name="conv1d"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        rows, width = node.rows(), node.shapes[0].width
+        x = (
+            node.after_earlier("rows", inputs[0], width, self.reach_back)
+            if self.carries() == "fixed"
+            else rows.masked(inputs[0])
+        )
+        firsts = rows.places + (x.length(-2) - inputs[0].length(-2))
+        x = x("Pad", [self.reach_back, self.kernel - 1 - self.reach_back], 0.0, [-2])
+        windows, weight = x("Gather", firsts.widened(-1) + np.arange(self.kernel), axis=-2), weights["weight"]
+        if self.depthwise:
+            products = (windows * weight[:, 0].T)("ReduceSum", [-2], keepdims=0)
+        else:
+            products = windows.reshaped(2, [self.kernel * width]).affine(weight.swapaxes(1, 2).reshape(self.size, -1))
+        return onnx_activation(self.activation, products + weights.get("bias", 0.0))
 
 
 # R rows, C channels, T taps. `origins` is [R, T], and a depthwise weight [T, C].

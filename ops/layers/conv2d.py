@@ -9,8 +9,11 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, at_least, option
 from ops.layers.dense import Affine
+from ops.layers.formula import onnx_activation
 from ops.layers.patches import build_patches, window_origins, windowed
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -47,3 +50,8 @@ class Conv2d(Affine, name="conv2d"):
         origins = window_origins(plan, shape, self.kernel, self.stride, self.padding)
         patches = build_patches(plan, inputs[0], plan.rows(out), origins, out.pixels, shape.pixels)
         return super().build(plan, [patches], weights)
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        known = [weights[name] for name in ("weight", "bias") if name in weights]
+        products = inputs[0]("Conv", *known, strides=[self.stride] * 2, pads=[self.padding] * 4)
+        return onnx_activation(self.activation, products)

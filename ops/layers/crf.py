@@ -12,6 +12,8 @@ from ops.layers.base import Arrays, Context, Loss, Named, Parameter, class_score
 from ops.layers.softmax import exponentiate
 from ops.plan.initialisers import ZERO
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import FLOAT, INT64, Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -83,6 +85,32 @@ class Crf(Loss, name="crf"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
+        rows, transitions = node.rows(), weights["transitions"]
+
+        def paths(reduce: str, moves: Array, start: Array, reverse: bool) -> Tensor:
+            """At each row and label, the paths that lead there, without that row's own score."""
+
+            def step(states: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
+                (before,), (real, own) = states, slices
+                after = ((before + own).widened(-2) + moves)(reduce, [-1], keepdims=0)
+                return [real("Where", after - after("ReduceMax", [-1]), before), before]
+
+            sequences = [rows.real.widened(-1), scores]
+            return node.builder.scan(step, [rows.for_each_run(start)], sequences, rows.axis, reverse)[1]
+
+        def follow(states: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
+            (later,), (real, best) = states, slices
+            label = (best + later)("ArgMax", axis=-1, keepdims=0)
+            onward = node.builder.apply("Gather", transitions, label)
+            return [real("Where", onward, later), label("Cast", to=FLOAT).widened(-1)]
+
+        best = [rows.real.widened(-1), paths("ReduceMax", transitions, weights["start"], False) + scores]
+        labels = node.builder.scan(follow, [rows.for_each_run(weights["end"])], best, rows.axis, reverse=True)[1]
+        prefixes = paths("ReduceLogSumExp", transitions, weights["start"], False)
+        suffixes = paths("ReduceLogSumExp", transitions.T, weights["end"], True)
+        return labels("Cast", to=INT64)("Squeeze", [-1]), (prefixes + scores + suffixes)("Softmax")
 
 
 def _prefixes(scores: Array, transitions: Array, start: Array) -> Array:

@@ -11,6 +11,8 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option, option_by_class
 from ops.layers.softmax import exponentiate
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -70,6 +72,9 @@ class CrossEntropy(Loss, name="cross_entropy"):
             out, lambda d: plan.call_by_row(cross_entropy_backward, x.rows, *plan.gradient_to_put(x), d, *saved)
         )
         return out
+
+    def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
+        return scores("ArgMax", axis=-1, keepdims=0), scores("Softmax")
 
 
 # A row's loss weighs its target's class by `own[C]`, and every class by `spread[1, C]`, whose sum is `spread_sum`.

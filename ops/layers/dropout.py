@@ -9,6 +9,8 @@ from ops.base.errors import InputError
 from ops.kernels.random import mix
 from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, columns, if_less, load, put, share, uniform
@@ -42,6 +44,9 @@ class Dropout(Op, name="dropout"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        return inputs[0]
 
 
 # `x` and `out` are [R, N]. `random` holds the seed and the step, and `node` stands for the path.

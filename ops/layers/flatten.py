@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from ops.base.arrays import Array
 from ops.layers.base import Arrays, Context, Named, Op, numbers
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.transfer import pixels_to_planes, planes_to_pixels
 from ops.plan.value import Value
@@ -33,3 +35,6 @@ class Flatten(Op, name="flatten"):
             out, lambda d: plan.call(planes_to_pixels, out.rows, *plan.gradient_to_put(x), d, cost=2 * out.width)
         )
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        return inputs[0].reshaped(len(node.shapes[0].dims), node.shape.dims)

@@ -15,6 +15,7 @@ from ops.cells.emit import BoundRoutine
 from ops.cells.expression import Expression, parse_syntax, walk
 from ops.cells.grammar import Grammar
 from ops.cells.interpreter import Interpreter
+from ops.cells.onnx_form import OnnxEquations
 from ops.cells.printing import printed
 from ops.cells.routine import Routine
 from ops.cells.sizes import Axis, Sizes
@@ -22,6 +23,8 @@ from ops.cells.terms import Name
 from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -88,6 +91,17 @@ def build_activation(plan: NodePlan, activation: Activation, x: Value) -> Value:
     return x if activation == "none" else build_formula(plan, ACTIVATIONS[activation], [x], {})
 
 
+def onnx_formula(text: str, inputs: Sequence[Tensor], width: int) -> Tensor:
+    names, expression = input_names(len(inputs)), parse_formula(text, len(inputs))
+    equations = OnnxEquations(inputs[0].builder, formula_axes(expression, names), Sizes([Axis(SIZE, width)]), {})
+    return equations([(expression, [SIZE])], dict(zip(names, inputs, strict=True)))[0]
+
+
+def onnx_activation(activation: Activation, x: Tensor) -> Tensor:
+    """None of them depends on the width."""
+    return x if activation == "none" else onnx_formula(ACTIVATIONS[activation], [x], 1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Elementwise(Op):
     def text(self, inputs: int) -> str:
@@ -110,6 +124,13 @@ class Elementwise(Op):
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_formula(plan, self.text(len(inputs)), build_repeated(plan, inputs), weights)
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        xs, text = node.repeated(inputs, node.shape.level), self.text(len(inputs))
+        if len(node.shape.dims) == 1:
+            return onnx_formula(text, xs, node.shape.width)
+        pixels = [x("Transpose", perm=[0, 2, 3, 1]) for x in xs]
+        return onnx_formula(text, pixels, node.shape.width)("Transpose", perm=[0, 3, 1, 2])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,8 @@ from ops.kernels.maths import SMALLEST_EPS
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
 from ops.plan.initialisers import ONE, ZERO
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -54,6 +56,11 @@ class Norm(Op):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        shape = (-1, *[1] * (len(node.shape.dims) - 1))
+        scaled = inputs[0].standardised([-len(shape)], self.eps, self.centres) * weights["weight"].reshape(shape)
+        return scaled + weights["bias"].reshape(shape) if self.centres else scaled
 
 
 class LayerNorm(Norm, name="layer_norm"):

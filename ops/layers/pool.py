@@ -13,6 +13,8 @@ from ops.kernels.maths import INFINITY, maximum
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, log_softmax, option, sequences
 from ops.plan.initialisers import ZERO
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import FLOAT, Tensor
+from ops.plan.onnx_node import LOWEST, OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -109,6 +111,20 @@ class Pool(Op, name="pool"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        rows, width = node.rows(), node.shape.width
+        x, lengths = rows.masked(inputs[0]), rows.lengths.widened(-1)
+        if self.mode == "max":
+            return (lengths > 0)("Where", rows.masked(x, -math.inf)("ReduceMax", [-2], keepdims=0), 0.0)
+        if self.mode in PICKS:
+            from_last = {"first": 0, "last": width, "ends": width // 2}[self.mode]
+            last, first = rows.pick(x, (rows.lengths - 1)("Max", 0)), x("Gather", 0, axis=-2)
+            return last.part(0, from_last).joined(first.part(from_last, width))
+        if self.mode == "attention":
+            x = x * rows.masked(x @ weights["query"][:, None], LOWEST)("Softmax", axis=-2)
+        summed = x("ReduceSum", [-2], keepdims=0)
+        return summed / lengths("Max", 1)("Cast", to=FLOAT) if self.mode == "mean" else summed
 
 
 # `x` and `d_x` are [R, N], `shares` [R, 1] and `parents` [R]. `out`, `d_out` and `chosen` are [S, N], `query` [1, N]

@@ -11,6 +11,8 @@ from ops.kernels.maths import maximum
 from ops.layers.base import Arrays, Context, Named, Op, at_least, option
 from ops.layers.patches import window_origins, windowed
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -49,6 +51,10 @@ class Pool2d(Op, name="pool2d"):
             out, lambda d: plan.call(unpool_windows, examples, *plan.gradient_to_put(x), d, *known, cost=cost)
         )
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        window = {"kernel_shape": [self.kernel] * 2, "strides": [self.stride or self.kernel] * 2}
+        return inputs[0]("MaxPool" if self.mode == "max" else "AveragePool", **window)
 
 
 # `x` and `d_x` are [images * pixels, channels], `out` and `d_out` [images * windows, channels], and `origins`

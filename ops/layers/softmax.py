@@ -9,6 +9,8 @@ from ops.base.arrays import Array
 from ops.kernels.maths import INFINITY, exp
 from ops.layers.base import Arrays, Context, Named, Op, log_softmax, vectors
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -32,6 +34,9 @@ class Softmax(Op, name="softmax"):
             out, lambda d_out: plan.call(softmax_backward, x.rows, *plan.gradient_to_put(x), d_out, out.data)
         )
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        return inputs[0]("Softmax")
 
 
 # Every matrix is [R, N].

@@ -1,0 +1,121 @@
+"""Nodes and weights as one ONNX graph, with its inputs and outputs named."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from ops.layers.base import Loss
+from ops.network.node import Node
+from ops.plan.onnx_builder import Builder, Operation, Tensor
+from ops.plan.onnx_node import OnnxNode, PaddedRows, State, depth
+from ops.plan.structure import EXAMPLE, Level, Shape
+
+LENGTHS = "_lengths"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    dtype: type
+    dims: Sequence[int | str]
+    default: Array | None = None
+
+
+class OnnxGraph:
+    def __init__(self, nodes: Sequence[Node], weights: Mapping[str, Array], outputs: Sequence[str]) -> None:
+        """`nodes` are in order. A loss among them gives its predictions, and reads no target."""
+        self.builder, self._weights = Builder(), weights
+        self.inputs: dict[str, Port] = {}
+        self.outputs: dict[str, Port] = {}
+        self.fields: dict[str, Shape] = {}
+        self.states: dict[str, State] = {}
+        self._levels: dict[str, PaddedRows] = {}
+        self._values: dict[str, Tensor] = {}
+        shapes = {node.path: node.shape for node in nodes}
+        for node in nodes:
+            read = zip(node.inputs[: -1 if isinstance(node.op, Loss) else None], node.input_shapes, strict=False)
+            self.fields |= {name: shape for name, shape in read if name not in shapes}
+        for name, shape in self.fields.items():
+            self._read(name, shape)
+        whole: set[str] = set()  # the values for which a sequence can't come in pieces
+        predictions: dict[str, tuple[Tensor, Shape]] = {}
+        for node in nodes:
+            level = node.shape.level
+            if level.parent == EXAMPLE and (node.op.looks_ahead() or whole.intersection(node.inputs)):
+                whole.add(node.path)
+            try:
+                predictions |= self._add(node, streams=level.parent == EXAMPLE and node.path not in whole)
+            except InputError as error:
+                problem = f"node {node.path!r} (op {node.op.name}) can't be exported to ONNX: {error.message}"
+                raise InputError(f"{problem} To serve it, export a folder for MLflow.") from None
+        for name, (value, shape) in (
+            {path: (self._values[path], shapes[path]) for path in outputs} | predictions
+        ).items():
+            self._give(name, self._masked(value, shape), _port(shape))
+        for name, state in self.states.items():
+            assert state.final is not None
+            for side, ports in (("in", self.inputs), ("out", self.outputs)):
+                dims = [f"{name}_{side}_{at}" if dim is None else dim for at, dim in enumerate([None, *state.dims])]
+                ports[f"{name}_{side}"] = Port(state.default.dtype.type, dims, state.default if side == "in" else None)
+            self.builder.operations.append(Operation("Identity", [state.final.name], [f"{name}_out"], {}))
+
+    def _add(self, node: Node, streams: bool) -> dict[str, tuple[Tensor, Shape]]:
+        if node.op.reads_tree():
+            raise InputError("it runs on trees.")
+        if absent := [name for name in node.inputs[:1] if name not in self._values]:
+            raise InputError(f"it reads the loss {absent[0]!r}.")
+        self.builder.scope, states = node.path, self.states if streams else None
+        own = OnnxNode(self.builder, node.part_of or node.path, node.input_shapes, node.shape, self._levels, states)
+        weights = {name: self._weights[node.weight_name(name)] for name in node.parameters}
+        if not isinstance(node.op, Loss):
+            self._values[node.path] = node.op.onnx(own, [self._values[name] for name in node.inputs], weights)
+            return {}
+        values, chances = node.op.onnx_predict(own, self._values[node.inputs[0]], weights)
+        target = node.input_shapes[-1]
+        found = {f"{node.path}.prediction": (values, target)}
+        if chances is not None:
+            found[f"{node.path}.probabilities"] = chances, Shape(target.level, (target.classes or target.width,))
+        return found
+
+    def _read(self, name: str, shape: Shape) -> None:
+        self.inputs[name], field = _port(shape), Tensor(self.builder, name)
+        self._lay_out(shape.level, field)
+        self._values[name] = self._masked(field, shape) if shape.classes is not None else field
+
+    def _lay_out(self, level: Level, field: Tensor) -> None:
+        if level.parent is None or level.name in self._levels:
+            return
+        self._lay_out(level.parent, field)
+        names = [name + LENGTHS for name in fields_with_lengths(self.fields, level)]
+        self.inputs |= dict.fromkeys(names, _port(Shape(level.parent, (), 1)))
+        lengths = self.builder.apply("Min", *(Tensor(self.builder, name) for name in names))
+        lengths = self._masked(lengths, Shape(level.parent, (), 1))
+        places = self.builder.count_to(field.length(depth(level)))
+        self._levels[level.name] = PaddedRows(depth(level), lengths, places, places < lengths.widened(-1))
+
+    def _masked(self, value: Tensor, shape: Shape) -> Tensor:
+        if shape.level.parent is None:
+            return value
+        rows = self._levels[shape.level.name]
+        return rows.masked(value) if shape.classes is None else rows.real("Where", value, 0)
+
+    def _give(self, name: str, value: Tensor, port: Port) -> None:
+        self.outputs[name] = port
+        self.builder.operations.append(Operation("Identity", [value.name], [name], {}))
+
+
+def fields_with_lengths(fields: Mapping[str, Shape], level: Level) -> list[str]:
+    """Each field of a level has an input of lengths. A level that the model reads no field of goes by its own name."""
+    return [name for name, shape in fields.items() if shape.level == level] or [level.name]
+
+
+def _port(shape: Shape) -> Port:
+    return Port(np.float32 if shape.classes is None else np.int64, [*_axes(shape.level), *shape.dims])
+
+
+def _axes(level: Level) -> list[str]:
+    return ["batch"] if level.parent is None else [*_axes(level.parent), f"{level.name}_steps"]
