@@ -1,12 +1,13 @@
 """Equations as ONNX operators. Each element-wise function's own form is in the table of `functions`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.cells.axes import Axes
-from ops.cells.expression import OVER_AXIS, Expression, walk
+from ops.cells.expression import OVER_AXIS, OVER_ROWS, Expression, walk
 from ops.cells.functions import FUNCTIONS
 from ops.cells.interpreter import Result
 from ops.cells.sizes import Sizes
@@ -21,8 +22,22 @@ class _Value(NamedTuple):
 
 
 class OnnxEquations:
-    def __init__(self, builder: Builder, axes: Axes, sizes: Sizes, weights: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        axes: Axes,
+        sizes: Sizes,
+        weights: Mapping[str, Array],
+        attended: Mapping[str, tuple[Tensor, PaddedRows]] | None = None,
+    ) -> None:
         self.builder, self.axes, self.sizes, self.weights = builder, axes, sizes, weights
+        # An attended input's rows go first, so that a value without them broadcasts.
+        self._sources: dict[str, Tensor] = {}
+        self._real: dict[str, Tensor] = {}
+        for name, (x, rows) in (attended or {}).items():
+            order = [rows.axis, *range(rows.axis)]
+            self._sources[name] = x("Transpose", perm=[*order, rows.axis + 1])
+            self._real[name] = rows.real("Transpose", perm=order)
 
     def __call__(self, results: Sequence[Result], given: Mapping[Any, Tensor]) -> list[Tensor]:
         """From flat inputs by name, states by (link, state), and expressions that are known. Results are flat too."""
@@ -53,11 +68,17 @@ class OnnxEquations:
         hoisted = [each for each in products if "input" in each.reads and each.reads <= {"input", "mask"}]
         ahead = self([(each, self.axes.of_result(each)) for each in hoisted], inputs)
         sequences: dict[Any, Tensor] = {**inputs, **dict(zip(hoisted, ahead, strict=True))}
+        fixed = [each for each in products if each.reads == {"attended"}]
+        once = dict(zip(fixed, self([(each, self.axes.of_result(each)) for each in fixed], {}), strict=True))
 
         def step(states: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
-            given = dict(zip([*(("prev", name) for name in starts), *sequences], [*states, *slices[1:]], strict=True))
+            given: dict[Any, Tensor] = dict(
+                zip([*(("prev", name) for name in starts), *sequences], [*states, *slices[1:]], strict=True)
+            )
             kept = [*states, *[0.0] * len(results)]  # padding leaves the states alone, so it also suits `reverse`
-            return [slices[0]("Where", new, old) for new, old in zip(self(results, given), kept, strict=False)]
+            return [
+                slices[0]("Where", new, old) for new, old in zip(self(results, {**once, **given}), kept, strict=False)
+            ]
 
         real = rows.real.widened(-1)
         return self.builder.scan(step, list(starts.values()), [real, *sequences.values()], rows.axis, reverse)
@@ -73,6 +94,12 @@ class OnnxEquations:
         if op == "number" or expression.mask or (op in ("vector", "product") and name not in self.weights):
             return _Value(constant(float(expression.mask.mean if expression.mask else expression.number)))
         own = self.axes.of_result(expression)
+        if op == "attended":
+            return self._unflat(self._sources[name], own)
+        if op in OVER_ROWS:
+            [(x, axes)], (kind, fill) = arguments, ("ReduceSum", 0.0) if op == "sum" else ("ReduceMax", -math.inf)
+            real = self._real[expression.arguments[0].per].widened(*range(-len(axes), 0))
+            return _Value(real("Where", x, fill)(kind, [0], keepdims=0), axes)
         if op == "vector":
             return _Value(constant(self.weights[name].reshape(self._dims(own))), own)
         if op == "product":

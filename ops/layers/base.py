@@ -198,7 +198,7 @@ class Loss(Op):
         """Whether its mean is the mean negative log-probability of the targets, with nothing weighted or added."""
         return False
 
-    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers"]:
+    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers", "sequences"]:
         """What a prediction is, which decides the metrics that it gets. Flags are columns of 0 or 1."""
         return "numbers" if inputs[-1].classes is None else "classes"
 
@@ -209,6 +209,14 @@ class Loss(Op):
     def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
         """`predict`, as ONNX operators."""
         raise InputError("its op has no ONNX form.")
+
+    def transcribe(self, scores: Array, beam: int) -> list[tuple[list[int], float]]:
+        """If it predicts sequences: up to `beam` of them for one sequence of scores, each with its log-probability."""
+        raise NotImplementedError
+
+    def rows_needed(self, target: Array, offsets: Array, classes: int) -> Array:
+        """If it predicts sequences: for each target, the fewest rows of scores that it can be aligned with."""
+        raise NotImplementedError
 
 
 def labelled(target: Array) -> Array:

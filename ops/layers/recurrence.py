@@ -13,6 +13,7 @@ from ops.cells.compile import Use
 from ops.cells.engine import Pass
 from ops.cells.expression import Mask
 from ops.cells.lowering import Kind
+from ops.cells.onnx_form import OnnxEquations
 from ops.cells.printing import printed
 from ops.cells.sequences import compile_sequence, run_along
 from ops.layers.base import (
@@ -34,6 +35,8 @@ from ops.layers.formula import build_formula
 from ops.layers.pool import Pool
 from ops.plan.initialisers import ZERO
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -241,3 +244,28 @@ class Recurrence(CellOp, name="recurrence"):
     def _own(self, weights: Mapping[str, T], suffix: str) -> dict[str, T]:
         names = (*self.cell.matrices, *self.cell.vectors, *(f"initial_{name}" for name in self.cell.state))
         return {name: weights[name + suffix] for name in names if name + suffix in weights}
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        count, level, given = len(self.cell.inputs), node.shape.level, {}
+        stepped = replace(node, shapes=self._stepped(node.shapes)).repeated(self._stepped(inputs), level)
+        xs, rows = dict(zip(self._stepped(self.cell.inputs), stepped, strict=True)), node.levels[level.name]
+        sources = {name: (inputs[at], node.rows(at)) for at, name in enumerate(self.cell.inputs) if name not in xs}
+        for (state, pool), x, shape in zip(self._given().items(), inputs[count:], node.shapes[count:], strict=True):
+            if shape.level != level.parent:
+                x = pool.onnx(replace(node, shapes=[shape], shape=pool.infer([shape])), [x], {})
+            given[state] = x
+        for layer, use in enumerate(self._uses(node.shapes)):
+            names, outputs = (*self.cell.carried, *use.outputs), []
+            results = [(self.cell.expressions[name], use.output_axes(name)) for name in names]
+            for suffix, reverse in self._passes(layer):
+                own, starts = self._own(weights, suffix), {}
+                for state, start in self._initial(own, given).items():
+                    width = use.space("node", state).width
+                    starts[state] = node.carried(state + suffix, rows.for_each_run(start + np.zeros(width)), [width])
+                equations = OnnxEquations(node.builder, use.axes, use.sizes, own, sources)
+                *finals, out = equations.along(results, xs, starts, rows, reverse)
+                for state, final in zip(starts, finals, strict=True):
+                    node.keep(state + suffix, final)
+                outputs.append(out)
+            xs[self.cell.inputs[0]] = outputs[0].joined(*outputs[1:])
+        return xs[self.cell.inputs[0]]

@@ -64,10 +64,10 @@ class OnnxNode:
         return self.levels[self.shapes[input].level.name]
 
     def repeated(self, inputs: Sequence[Tensor], level: Level) -> list[Tensor]:
-        """The node's inputs, or the first of them, with one from the level above repeated for each row."""
+        """The node's inputs, with one from the level above repeated for each row."""
         return [
             x if shape.level == level else x.widened(-2)("Expand", self.levels[level.name].real.widened(-1)("Shape"))
-            for x, shape in zip(inputs, self.shapes, strict=False)
+            for x, shape in zip(inputs, self.shapes, strict=True)
         ]
 
     def carried(self, name: str, start: Tensor, dims: Sequence[int], dtype: Any = np.float32) -> Tensor:
