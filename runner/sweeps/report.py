@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_COLOURED, MOST_CURVES, MOST_PLOTTED = 10, 100, 30
+MOST_TICKS = 8  # a key with more values, all numbers, gets a scale
 LONGEST_LABEL = 70
 HELD_OUT = ("valid", "test")
 
@@ -105,15 +106,16 @@ def _draw_effects(figure: Figure, keys: list[str], outcomes: list[Outcome], metr
         axes = figure.add_subplot(rows, columns, place + 1)
         try:
             places = {text: float(text) for text in sorted(scores, key=float)}
-            _scale(axes, "x", list(places.values()))
         except ValueError:
-            places = {text: float(number) for number, text in enumerate(sorted(scores))}
+            places = {}
+        if len(places) > MOST_TICKS:
+            _scale(axes, "x", list(places.values()))
+        else:
+            places = {text: float(number) for number, text in enumerate(places or sorted(scores))}
+            axes.set_xticks(list(places.values()), [text[:20] for text in places], rotation=30 * (len(places) > 4))
         for text, x in places.items():
             axes.plot([x] * len(scores[text]), scores[text], ".", color="0.5")
         axes.plot(list(places.values()), [statistics.fmean(scores[text]) for text in places], "_-", color="C0")
-        if len(places) <= 8 or not any(text[:1].isdigit() for text in places):
-            axes.minorticks_off()
-            axes.set_xticks(list(places.values()), [text[:20] for text in places], rotation=30 * (len(places) > 4))
         axes.set(xlabel=short_key(key), ylabel=metric if place % columns == 0 else "")
         axes.grid(alpha=0.3)
 

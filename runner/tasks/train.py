@@ -95,4 +95,6 @@ def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:
     return saved
 
 
-TASK = Task(run, reads=("model", "data", "batching", "optimizer", "schedule", "trainer", "checkpoint", "resume"))
+TASK = Task(
+    run, reads=("model", "data", "batching", "optimizer", "schedule", "trainer", "precision", "checkpoint", "resume")
+)

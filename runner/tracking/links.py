@@ -12,7 +12,7 @@ from runner.tracking.record import BEST, valid_key
 MONITOR_TAG = "mlflow.treadle.monitor"  # the metric, as `min:valid/loss`
 SWEPT_TAG = "mlflow.treadle.swept"  # the sweep's keys, as JSON
 VIEW_TAG = "mlflow.sharedViewState."
-NAME_COLUMN = "tags.`mlflow.runName`"
+NAME_COLUMN = "attributes.`Run Name`"
 
 
 def best_key(metric: str) -> str:
@@ -43,6 +43,7 @@ class RunsView:
         columns = [*(f"params.`{valid_key(key)}`" for key in self.params), *score]
         state: dict[str, object] = {"selectedColumns": columns if self.sweep else [*columns, "attributes.`Dataset`"]}
         state["columnWidths"] = {NAME_COLUMN: 250} | {column: _width(column) for column in columns}
+        state["columnOrder"] = [NAME_COLUMN, *columns]  # the widths apply only to those listed
         if self.sweep:
             state["searchFilter"] = sweep_filter(self.sweep)
             if score:
