@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Container
 from functools import cache
-from typing import Any
 
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Chinese and Japanese: one token a character
@@ -43,7 +42,3 @@ def tokenise_like(text: str, known: Container[str]) -> list[str]:
         else:
             tokens += tokenise(chunk)
     return tokens
-
-
-def split_prompt(text: str, field: Any) -> tuple[list[str], str]:
-    return field.split(text), field.separator

@@ -13,9 +13,9 @@ from runner.data.load import load
 from runner.data.predictions import Prediction, read_input, write
 from runner.formats.trees import from_heads
 from tests.runner.data.samples import config_of, put
-from tests.runner.data.test_arrays import IMAGES, idx
-from tests.runner.data.test_conll import QUIRKS
-from tests.runner.data.test_trees import STEPS
+from tests.runner.formats.test_arrays import IMAGES, idx
+from tests.runner.formats.test_conll import QUIRKS
+from tests.runner.formats.test_trees import STEPS
 
 ROUNDS = 150 * int(os.environ.get("TREADLE_FUZZ", "1"))
 PIECES = [

@@ -1,191 +1,126 @@
-import gzip
+import csv
 import json
+import random
 
 import numpy as np
 import pytest
 
 from ops.base.errors import InputError
-from runner.formats import READERS, Reader
-from tests.runner.data.samples import decoded, load_file
+from runner.data import records as streaming
+from runner.data.predictions import Prediction, read_input, records, write
+from tests.runner.data.samples import config_of, decoded, load_file, put
 
-PRICED = {"text": {"column": "review_text"}, "price": {"type": "number"}}
-CLEAN = 'review_text,label,price\n"Fine, truly",good,1234.5\nNA,null,-2\n'
-OBJECTS = [
-    {"review_text": "Fine, truly", "label": "good", "price": 1234.5},
-    {"price": -2, "review_text": "NA", "label": "null"},
-]
-SAVED = {
-    "clean.csv": CLEAN,
-    "packed.csv.gz": gzip.compress(CLEAN.encode()),
-    "excel.txt": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "german.csv": "review_text;label;price\nFine, truly;good;1.234,5\nNA;null;\u22122\n;;\n",
-    "hint.csv": "sep=|\nreview_text|label|price\nFine, truly|good|1 234,5\nNA|null|-2\n",
-    "title.csv": "Reviews, by label\n\n# Exported today\n" + CLEAN + "Total,,1232.5\nPage 1\n\n\n",
-    "names.csv": ' Price , LABEL ,Review Text,\n"1,234.5", good , "Fine,\ntruly",\n\n-2.0,null,NA,\n',
-    "joined.csv": 'review_text,label,price\n"Fine, truly",good,1234.5\n\ufeffreview_text,label,price\nNA,null,-2\n',
-    "tabs.tsv": "review_text\tlabel\tprice\nFine, truly\tgood\t1.2345e3\nNA\tnull\t-2",
-    "lines.jsonl": "\n\n".join(map(json.dumps, OBJECTS)),
-    "array.json": json.dumps(OBJECTS, indent=2),
-    "keys.jsonl": json.dumps(OBJECTS[0]) + '\n{"Review Text": "NA", "Label": "null", "price": "-2"}',
-}
-
-
-def check_reviews(dataset):
-    assert decoded(dataset, "text") == [["fine", ",", "truly"], ["na"]]
-    assert decoded(dataset, "label") == ["good", "null"]
-    assert decoded(dataset, "price") == [[1234.5], [-2]]
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_files_as_people_save_them(tmp_path, name):
-    check_reviews(load_file(tmp_path / name, SAVED[name], "table", PRICED))
-
-
-def test_parquet_and_npz_give_the_same(tmp_path):
-    import pyarrow.parquet
-
-    table = pyarrow.Table.from_pylist(OBJECTS)
-    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
-    np.savez_compressed(tmp_path / "a.npz", **table.to_pydict())
-    for name in ("a.parquet", "a.npz"):
-        check_reviews(load_file(tmp_path / name, None, "table", PRICED))
-
-
-HEAD = "review_text,label,price\n"
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("a.csv", HEAD + "a,b,1\nfine, truly,good,2\n", r"a.csv:3: this row has 4 cell"),
-        ("a.csv", HEAD + "broken\nline,good,2\n", r"a.csv:2: this row has 1 cell"),
-        ("a.csv", HEAD + '"a\nb",c,1\n"open,good,2\nx,y,3\n', r"a.csv:4: .*data.quoting"),
-        ("a.csv", HEAD + 'a,b,"1,234"\n', r"a.csv:2: .*data.decimal"),
-        ("a.csv", HEAD + 'a,b,1.5\na,b,"2,5"\n', r"a.csv:3: .*data.decimal"),
-        ("a.csv", "review_text;label;price\na;b;1.234\n", r"a.csv:2: .*data.decimal"),
-        ("a.csv", HEAD + "a,b,12 kg\n", r"a.csv:2: '12 kg' is not a number.*'price'"),
-        ("a.csv", HEAD + "a,b,0.5\na,b,inf\n", r"a.csv:3: 'inf' is too large"),
-        ("a.csv", HEAD + "a,Good,1\nb,good,2\n", r"data.fields.label.lower=true"),
-        ("a.csv", "body,label,price\na,b,1\n", r"no column 'review_text'.*'body'.*data.text="),
-        ("a.csv", "review_text,label,label,price\na,b,c,1\n", r"2 columns are named 'label'"),
-        ("a.csv", HEAD, "holds no examples"),
-        ("a.csv", HEAD + "a,,1\n", r"holds no examples.*skipped 1 row \(line 2\)"),
-        ("a.tsv", 'review_text\tlabel\tprice\n"a\tb\t1\nc"\td\t2\n', r"a.tsv:2: .*data.quoting=false"),
-        ("a.jsonl", json.dumps(OBJECTS[0]) + "\n{oops}\n", r"a.jsonl:2: this is not valid JSON"),
-        ("a.jsonl", '{"a": ' + "[" * 100_000, r"a.jsonl:1: this is not valid JSON"),
-        ("a.jsonl", json.dumps(OBJECTS)[:-1], "never closes"),
-        ("a.jsonl", json.dumps(OBJECTS[0] | {"label": ["a", "b"]}), r"a.jsonl:1: it holds a list"),
-        ("a.parquet", "not parquet", "not a Parquet file"),
-        ("a.npz", "not npz", "not an NPZ file"),
-    ],
-    ids=lambda value: value[:30],
+VISITS = [(f"p{i % 30}", i % 30 + i // 30 * 2, i % 2) for i in range(150)]
+LONG = (
+    "who,day,x,label\nb,2024-01-03,30,\na,2024-01-02,2,yes\nb,2024-01-01,10,no\na,2024-01-01,1,yes\nb,2024-01-02,20,\n"
 )
-def test_faults_and_ambiguities_name_their_place_and_fix(tmp_path, name, content, message):
-    with pytest.raises(InputError, match=message):
-        load_file(tmp_path / name, content, "table", PRICED)
+SERIES = {"series": "who", "time": "day"}
 
 
-@pytest.mark.parametrize(
-    ("cells", "options", "expected"),
-    [
-        (["1,234"], {"decimal": "comma"}, 1.234),
-        (["1,234"], {"decimal": "point"}, 1234),
-        (["1.234", "0,5"], {}, 1234),
-        (["1.234", "0.123"], {}, 1.234),
-    ],
-)
-def test_a_setting_or_another_row_settles_the_decimal_mark(tmp_path, cells, options, expected):
-    content = "x;y\n" + "".join(f"{cell};a\n" for cell in cells)
-    dataset = load_file(tmp_path / "a.csv", content, None, {"x": {"type": "number"}}, **options)
-    assert decoded(dataset, "x")[0] == pytest.approx([expected])
+def held(tmp_path, **options):
+    """By split, the visits in it."""
+    visits = random.Random(0).sample(VISITS, len(VISITS))
+    content = "who,day,x,label\n" + "".join(f"{who},{day},0.5,{label}\n" for who, day, label in visits)
+    dataset = load_file(
+        tmp_path / "a.csv", content, "tabular", **{"valid_fraction": 0.2, "test_fraction": 0.2} | options
+    )
+    assert "group" not in options or "who" not in dataset.schema.fields["features"].columns
+    return [[visits[line - 2] for line in split.lines] for split in dataset.splits.values()]
 
 
-@pytest.mark.parametrize(
-    ("cell", "expected"), [('"Wow" it', ['"', "wow", '"', "it"]), ('"a ""b""\nc"', ["a", '"', "b", '"', "c"])]
-)
-def test_quotes_in_tsv_are_text_unless_a_spreadsheet_wrote_them(tmp_path, cell, expected):
-    assert decoded(load_file(tmp_path / "a.tsv", f"text\tlabel\n{cell}\tx\n", "table"), "text") == [expected]
+@pytest.mark.parametrize("options", [{"group": "who"}, {"time": "day"}, {"group": "who", "time": "day"}])
+def test_no_group_and_no_future_leaks_into_training(tmp_path, options):
+    train, valid, test = held(tmp_path, **options)
+    assert 24 <= len(test) <= 36 and valid
+    assert len(train + valid + test) == len(VISITS) or len(options) == 2
+    for earlier, later in ((train, valid), (train, test), (valid, test)):
+        assert "group" not in options or not {row[0] for row in earlier} & {row[0] for row in later}
+        assert "time" not in options or max(row[1] for row in earlier) < min(row[1] for row in later)
 
 
-def test_every_skipped_row_is_counted(tmp_path):
-    content = "Title\n" + HEAD + "a,b,1\n,b,1\na,,1\na,b,n/a\n ,b,2\n"
-    dataset = load_file(tmp_path / "a.csv", content, "table", PRICED)
-    assert dataset.splits["train"].count == 1
-    assert [note.split("a.csv: ")[1] for note in dataset.notes] == [
-        "read as csv, 3 columns, comma-separated, cells may be quoted.",
-        "skipped 1 row (line 1): above the header.",
-        "skipped 2 rows (lines 4, 7): no value for 'text'.",
-        "skipped 1 row (line 5): no value for 'label'.",
-        "skipped 1 row (line 6): no value for 'price'.",
+def test_folds_of_groups_validate_each_group_once(tmp_path):
+    folds = [held(tmp_path, group="who", folds=3, fold=fold, test_fraction=0)[1] for fold in range(3)]
+    assert sorted(sum(folds, [])) == sorted(VISITS) and sum(len({row[0] for row in fold}) for fold in folds) == 30
+
+
+def test_a_long_table_becomes_a_sequence_for_each_series(tmp_path):
+    dataset = load_file(tmp_path / "a.csv", LONG, "long_table", **SERIES)
+    assert decoded(dataset, "label") == ["no", "yes"]
+    assert np.argsort([step[-1] for run in decoded(dataset, "steps") for step in run]).tolist() == [3, 4, 0, 1, 2]
+    unlabelled = read_input(config_of("long_table", **SERIES), dataset.schema, tmp_path / "a.csv", ["label"])
+    found = records(unlabelled, {"loss": Prediction("label", np.array([1, 0]))})
+    assert found == [{"line": 4, "who": "b", "label": "yes"}, {"line": 5, "who": "a", "label": "no"}]
+
+
+def test_labels_that_change_within_a_series_are_an_error_or_one_for_each_step(tmp_path):
+    content, each_step = LONG.replace("30,", "30,yes"), {"label": {"of": "steps"}}
+    with pytest.raises(InputError, match=r"lines 4 and 2 are of one series.*data.fields.label.of=steps"):
+        load_file(tmp_path / "a.csv", content, "long_table", **SERIES)
+    dataset = load_file(tmp_path / "a.csv", content, "long_table", each_step, **SERIES)
+    assert decoded(dataset, "label") == [["no", -1, "yes"], ["yes", "yes"]]
+    unlabelled = read_input(config_of("long_table", each_step, **SERIES), dataset.schema, tmp_path / "a.csv", ["label"])
+    write(tmp_path / "o.csv", unlabelled, {"loss": Prediction("label", np.arange(5) % 2)})
+    assert (tmp_path / "o.csv").read_text().split()[:3] == [
+        "line,who,position,day,label",
+        "4,b,1,2024-01-01,no",
+        "4,b,2,2024-01-02,yes",
     ]
 
 
-def test_a_table_with_no_header_and_labels_that_a_spreadsheet_rewrote(tmp_path):
-    dataset = load_file(tmp_path / "a.csv", "10,a b\n2.0,c\n2,d\n", "table", header=False, text=2, label=1)
-    assert decoded(dataset, "label") == ["10", "2", "2"]
-    assert dataset.schema.fields["label"].vocabulary.entries == ["2", "10"]
+@pytest.mark.parametrize("classes", [3, 1500])
+def test_predictions_are_made_a_few_rows_at_a_time(tmp_path, monkeypatch, classes):
+    import pyarrow.parquet
 
+    schema = load_file(
+        tmp_path / "a.csv", "text,label\n" + "".join(f"w{i},{i}\n" for i in range(classes)), "table"
+    ).schema
+    path = put(tmp_path / "b.csv", "id,text\n" + "".join(f"{i},{f'w{i % 3}' * (i != 7)}\n" for i in range(40)))
+    unlabelled, sizes = read_input(config_of("table"), schema, path, ["label"]), []
+    monkeypatch.setattr(streaming, "NUMBERS_AT_ONCE", 4 * (classes + 100))
 
-def test_vectors_are_standardised_from_training_alone_in_any_column_order(tmp_path):
-    (tmp_path / "v.csv").write_text("y,x10,x2,k\n0,50,4,0.1\n")
-    fields = {"x": {"type": "number", "column": "*"}, "y": {"type": "number"}}
-    content = "k,x2,x10,y\n0.1,1,10,7\n0.1,3,30,8\n"
-    dataset = load_file(tmp_path / "a.csv", content, None, fields, valid=str(tmp_path / "v.csv"))
-    assert decoded(dataset, "x") == [[0, -1, -1], [0, 1, 1]]
-    assert decoded(dataset, "x", "valid") == [[0, 2, 3]]
-    assert decoded(dataset, "y") == [[7], [8]]
+    def predict(examples):
+        sizes.append(examples.count)
+        ids = np.array([int(word[1:]) for word in schema.fields["text"].vocabulary.decode(examples.values["text"])])
+        return {"loss": Prediction("label", ids, np.eye(3, classes, dtype=np.float32)[ids])}
+
+    write(tmp_path / "o.parquet", unlabelled, predict)
+    rows = pyarrow.parquet.read_table(tmp_path / "o.parquet").to_pylist()
+    assert [(row["label"], row["label_probability"]) for row in rows] == [
+        (str(i % 3), 1) if i != 7 else (None, None) for i in range(40)
+    ]
+    assert max(sizes) <= 4 and len(rows[0]) == (8 if classes == 3 else 6)
+    assert len(records(unlabelled, predict)[0]["label_probabilities"]) == min(classes, 10)
 
 
 @pytest.mark.parametrize(
-    ("name", "content"),
+    ("label", "metric", "least"),
     [
-        ("a.jsonl", '{"words": ["a", "b"], "tags": ["X", null], "signal": [1, 2.5, 3]}'),
-        ("a.tsv", "words\ttags\tsignal\na b\tX _\t1 2.5 3"),
-        ("a.csv", """words,tags,signal\n"['a', 'b']","[""X"", ""_""]","[1, 2.5, 3]\""""),
+        (lambda x, k: ["no", "yes"][(x > 0) != (k == "p")], "auc", 0.9),
+        (lambda x, k: f"${100 + 50 * x + 80 * (k == 'p'):.2f}", "r2", 0.7),
+        (lambda x, k: f"{k};high" if x > 0 else k, "auc", 0.9),
     ],
+    ids=["class", "number", "labels"],
 )
-def test_token_lists_and_sequences_of_numbers(tmp_path, name, content):
-    fields = {"words": {"type": "tokens"}, "tags": {"type": "tags", "of": "words"}, "signal": {"type": "numbers"}}
-    dataset = load_file(tmp_path / name, content, None, fields)
-    assert [decoded(dataset, field) for field in fields] == [[["a", "b"]], [["X", -1]], [[[1], [2.5], [3]]]]
-
-
-def test_tags_must_match_their_tokens(tmp_path):
-    fields = {"words": {"type": "tokens"}, "tags": {"type": "tags", "of": "words"}}
-    with pytest.raises(InputError, match=r"a.csv:2: it has 1 tags for 2 words"):
-        load_file(tmp_path / "a.csv", "words,tags\na b,X\n", None, fields)
-
-
-def test_optional_targets_and_categories(tmp_path):
-    (tmp_path / "v.csv").write_text("kind,label,score\nnew,a,1\n")
-    fields = {"kind": {"type": "category"}, "label": {"type": "class", "optional": True}}
-    fields["score"] = {"type": "number", "optional": True}
-    dataset = load_file(
-        tmp_path / "a.csv", "kind,label,score\nk,,2\n,a,\n", None, fields, valid=str(tmp_path / "v.csv")
+def test_tabular_learns_a_target_of_any_kind_and_predicts_every_row(run_cli, tmp_path, label, metric, least):
+    rng = random.Random(0)
+    rows = [(rng.gauss(0, 1), rng.choice("pq")) for _ in range(400)]
+    content = "".join(f"c{i},{x if i % 40 else ''},{k},{label(x, k)}\n" for i, (x, k) in enumerate(rows))
+    put(tmp_path / "a.csv", "id,x,kind,y\n" + content)
+    common = ["tracking.enabled=false", "threads=1"]
+    weights = ["model.nodes.loss.class_weights=balanced"] * (label(0, "p") == "yes")
+    outcome = run_cli(
+        "+experiment=tabular",
+        "data.train=a.csv",
+        "data.label=y",
+        "trainer.epochs=12",
+        "hydra.run.dir=m",
+        *weights,
+        *common,
     )
-    assert decoded(dataset, "label") == [-1, "a"]
-    np.testing.assert_equal(decoded(dataset, "score"), [[2], [np.nan]])
-    assert decoded(dataset, "kind") + decoded(dataset, "kind", "valid") == ["k", "<unk>", "<unk>"]
-
-
-def test_a_plug_in_reader_only_yields_rows(tmp_path):
-    class Arrows(Reader, name="arrows"):
-        def read(self, path):
-            for number, line in enumerate(self.text(path).splitlines(), 1):
-                yield number, dict(zip(("text", "label"), line.split(" -> "), strict=True))
-
-    try:
-        dataset = load_file(tmp_path / "a", "Nice one -> good\n", "table", format="arrows")
-    finally:
-        del READERS["arrows"]
-    assert (decoded(dataset, "text"), decoded(dataset, "label")) == ([["nice", "one"]], ["good"])
-
-
-def test_the_row_index_that_pandas_writes_is_not_a_feature(tmp_path):
-    dataset = load_file(tmp_path / "a.csv", ",a,b\n0,1,2\n1,3,4\n", None, {"x": {"type": "number", "column": "*"}})
-    assert dataset.schema.fields["x"].columns == ["a", "b"]
-
-
-def test_labels_that_look_like_typing_errors_are_pointed_out(tmp_path):
-    dataset = load_file(tmp_path / "a.csv", "text,label\na,bad\nb,bad.\n", "table")
-    assert "'bad.' and 'bad' are two classes" in dataset.notes[1]
+    assert outcome.status == 0, outcome.output
+    assert json.loads((tmp_path / "m/result.json").read_text())["metrics"][f"valid/{metric}"] > least
+    put(tmp_path / "b.csv", "kind,x\np,\nnew,#DIV/0!\nq,2\n")
+    assert run_cli("task=predict", "checkpoint=m", "input=b.csv", "output=o.csv", *common).status == 0
+    assert [bool(row["label"]) for row in csv.DictReader((tmp_path / "o.csv").read_text().splitlines())][::2] == [
+        True
+    ] * 2

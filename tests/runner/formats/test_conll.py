@@ -76,3 +76,10 @@ def test_conll_columns(tmp_path, content):
 def test_bad_columns(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         load_file(tmp_path / "a", content, name)
+
+
+@pytest.mark.parametrize("gap", ["\t", " "])
+@pytest.mark.parametrize("comment", ["#\turl\t[2020]", "# id = 1", "#id=1", "# a longer remark"])
+def test_a_line_laid_out_as_a_token_is_one_and_other_hash_lines_are_comments(tmp_path, gap, comment):
+    dataset = load_file(tmp_path / "a", f"{comment}\n#a=b{gap}X\nc{gap}O\n\n#{gap}X\n", "atis")
+    assert decoded(dataset, "words") == [["#a=b", "c"], ["#"]]

@@ -164,3 +164,17 @@ def test_listops_binary_form():
 def test_listops_limits_that_allow_too_few_expressions():
     with pytest.raises(InputError, match="400 distinct"):
         listops.generate(ListOpsConfig(max_depth=1, max_arguments=2), 0)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "( (S (NP (N cats)) (VP (V nap))) (ID doc.1))",
+        "*x*x*x*x*\n*x*  Copyright (C) 1995 Somebody  *x*\n*x*x*x*x*\n\n( (S (NP (N cats)) (VP (V nap))) )",
+        "Copyright (c) 2001 by its authors\nAll rights are reserved\n(S (NP (N cats)) (VP (V nap)))",
+        "( (S (NP-SBJ (-NONE- *T*-1)) (NP (N cats)) (VP (V nap) (SBAR (-NONE- 0) (S (-NONE- *))))) )",
+    ],
+)
+def test_what_treebanks_add_is_no_part_of_the_tree(tmp_path, content):
+    dataset = load_file(tmp_path / "a", content, "sst")
+    assert (decoded(dataset, "words"), decoded(dataset, "labels")) == ([["cats", "nap"]], [["N", "NP", "V", "VP", "S"]])
