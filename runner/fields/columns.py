@@ -15,6 +15,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.plan.structure import ranges
 from runner.fields.intake import Intake
+from runner.fields.ranges import telling_edges
 from runner.fields.raw import to_offsets
 from runner.fields.tokens import tokenise
 from runner.formats.cells import GAPS, as_label, without_zero_fraction
@@ -22,7 +23,6 @@ from runner.formats.stacks import distinct
 
 COLUMN_TYPES: dict[str, type[Column]] = {}
 FURTHEST = 8.0  # deviations from the mean that a model ever sees
-ROWS_IN_A_RANGE, MOST_RANGES = 250, 32
 MOST_WORDS = 300  # of one cell
 _DAY = 86_400  # seconds
 
@@ -42,7 +42,7 @@ class Column:
         return np.zeros(len(cells)), []
 
     @classmethod
-    def fit(cls, values: Array, entries: list[str], most_codes: int) -> Self:
+    def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
         return cls()
 
     def dense(self, values: Array) -> list[Array]:
@@ -78,7 +78,7 @@ class NumberColumn(Column, name="number"):
     centre: float
     spread: float | None
     has_gaps: bool
-    edges: list[float]  # between ranges that have equal shares of the training rows
+    edges: list[float]  # where the training labels change
 
     is_ordered = True
 
@@ -87,25 +87,14 @@ class NumberColumn(Column, name="number"):
         return intake.numerals.read(cells, strict=False), []
 
     @classmethod
-    def fit(cls, values: Array, entries: list[str], most_codes: int) -> Self:
-        known = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
-        low, median, high = np.quantile(known, [0.25, 0.5, 0.75]).tolist()
-        usual, centre, spread = (
-            (high - low) or float(np.median(np.abs(known - median)[known != median].tolist() or 1)),
-            0.0,
-            None,
-        )
-        if np.abs(known - median).max() > 4 * usual and len(np.unique(known[:10_000])) > 2:
-            from_zero = known.min() >= 0 and median < 4 * usual  # such as incomes and counts
-            centre, spread = (0.0, float(np.quantile(known[known > 0], 0.25))) if from_zero else (median, 2 * usual)
+    def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
+        gaps = np.isnan(values)
+        known = np.zeros(1) if gaps.all() else values[~gaps]
+        centre, spread = _evening(known)
         evened = np.arcsinh((known - centre) / spread) if spread else known
         deviation = float(evened.std()) if np.ptp(evened) else 0.0
-        count = min(len(known) // ROWS_IN_A_RANGE, MOST_RANGES)
-        edges = np.unique(np.quantile(known, np.arange(1, count) / count, method="lower")) if count > 2 else known[:0]
-        has_gaps = bool(np.isnan(values).any())
-        return cls(
-            median, float(evened.mean()), deviation, centre, spread, has_gaps, edges[edges < known.max()].tolist()
-        )
+        edges = telling_edges(known, outcomes[~gaps])
+        return cls(float(np.median(known)), float(evened.mean()), deviation, centre, spread, bool(gaps.any()), edges)
 
     def dense(self, values: Array) -> list[Array]:
         gaps = np.isnan(values)
@@ -138,7 +127,7 @@ class ClassColumn(Column, name="class"):
         return [entry.casefold()]
 
     @classmethod
-    def fit(cls, values: Array, entries: list[str], most_codes: int) -> Self:
+    def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
         counts: Counter[str] = Counter()
         rows = np.bincount(_entry_ids(values, entries), minlength=len(entries) + 1).tolist()
         for entry, count in zip([*entries, ""], rows, strict=True):
@@ -186,7 +175,7 @@ class DateColumn(Column, name="date"):
         return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s"), []
 
     @classmethod
-    def fit(cls, values: Array, entries: list[str], most_codes: int) -> Self:
+    def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
         known = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         cycles = [cycle for cycle in cls._PLACES if np.ptp(_place(known, cycle))]
         return cls(float(known.min()), float(known.max()), cycles, bool(np.isnan(values).any()))
@@ -220,6 +209,19 @@ class DateColumn(Column, name="date"):
 @dataclass(frozen=True)
 class Identifier(Column, name="identifier"):
     is_input = False
+
+
+def _evening(values: Array) -> tuple[float, float | None]:
+    """The centre and the spread for a column with a long tail."""
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
+    distances = np.abs(values - median)
+    if len(np.unique(distances)) < 3:
+        return 0.0, None
+    usual = (high - low) or float(np.median(distances[distances > 0]))
+    if distances.max() <= 4 * usual:
+        return 0.0, None
+    from_zero = values.min() >= 0 and median < 4 * usual  # such as incomes and counts
+    return (0.0, float(np.quantile(values[values > 0], 0.25))) if from_zero else (median, 2 * usual)
 
 
 def _entry_ids(values: Array, entries: list[str]) -> Array:

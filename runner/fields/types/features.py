@@ -16,6 +16,7 @@ from runner.fields.columns import COLUMN_TYPES, Column
 from runner.fields.examples import Examples
 from runner.fields.intake import Intake
 from runner.fields.keys import in_column
+from runner.fields.ranges import outcomes_of
 from runner.fields.raw import Raw, RawColumn
 from runner.formats.columns import given_for, listing
 from runner.formats.dates import is_gap
@@ -52,9 +53,10 @@ class Features(Field, name="features"):
         if not used:
             raise InputError(f"{train.source}: no column is left to learn from. See data.types and data.ignore.")
         most = MOST_ONE_HOT if one_hot else MOST_CODES
-        parts = [COLUMN_TYPES[each.type].fit(values[:, at], each.entries, most) for at, each in used.items()]
-        if train.field_levels.get("label") == train.field_levels[name]:
-            fitting.notes.extend(giveaways(used, values, train.values["label"]))
+        labels = train.values["label"] if train.field_levels.get("label") == train.field_levels[name] else None
+        outcomes = outcomes_of(None if one_hot else labels, len(values))
+        parts = [COLUMN_TYPES[each.type].fit(values[:, at], each.entries, most, outcomes) for at, each in used.items()]
+        fitting.notes.extend([] if labels is None else giveaways(used, values, labels))
         width = sum(part.width(one_hot) for part in parts)
         return cls(
             Shape(fitting.level(name), (max(1, width),)),

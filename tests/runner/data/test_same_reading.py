@@ -13,6 +13,7 @@ from runner.config.files import Library
 from runner.data.load import load
 from runner.data.predictions import read_input
 from runner.fields.schema import Schema
+from runner.tasks import TASKS
 from tests.runner.data.samples import CONF, config_of, conllu, decoded, load_file, put
 
 HEADLESS = {"header": False, "text": 1, "label": 2}
@@ -89,7 +90,7 @@ def test_binary_formats_under_any_name(tmp_path, form):
 
 @pytest.mark.parametrize("experiment", sorted(path.stem for path in (CONF.parents[1] / "experiments").glob("*.yaml")))
 def test_every_shipped_experiment(tmp_path, experiment):
-    config = compose(Library(), parse_arguments([f"+experiment={experiment}"])).config().data
+    config = compose(Library(), parse_arguments([f"+experiment={experiment}"])).config(TASKS).data
     if config.name not in FILES:
         pytest.skip("its data has tests of its own")
     content, options = FILES[config.name][0]
