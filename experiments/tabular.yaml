@@ -12,7 +12,8 @@ model:
     scores:  {op: dense, input: hidden, size: label.size}
     loss:    {op: auto, input: scores, target: label}
 data: tabular
-batching: {strategy: bucketed, size: 64, noise: 1}
-optimizer: {name: adamw, lr: 2e-3, weight_decay: 0.1}
-schedule: {name: plateau, patience: 3, factor: 0.4}
-trainer: {epochs: 100, patience: 10}
+batching: {strategy: bucketed, size: 128, noise: 1}
+# Strong decay is what lets it ignore columns of noise.
+optimizer: {name: adamw, lr: 1e-2, weight_decay: 1}
+schedule: {name: plateau, patience: 4, factor: 0.5}
+trainer: {epochs: 100, patience: 14}

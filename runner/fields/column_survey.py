@@ -25,7 +25,7 @@ _DAY_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01]
 
 def mostly(holds: Callable[[Any], Any], cells: Sequence[Any], weights: Sequence[int] | None = None) -> bool:
     """A stray word doesn't change what a column is."""
-    return bool(cells and np.average([bool(holds(cell)) for cell in cells], weights=weights) >= 0.9)
+    return bool(cells and np.average([bool(holds(cell)) for cell in cells], weights=weights) >= 0.8)
 
 
 def detect_type(name: str, cells: list[Any], counts: Array, is_time: bool) -> type[Column]:
