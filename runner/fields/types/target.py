@@ -21,7 +21,7 @@ from runner.formats.columns import given_for
 from runner.formats.numerals import MISSING, is_numeral
 from runner.formats.stacks import ColumnStacks, distinct
 
-MOST_NUMBERED_CLASSES = 20
+FEW_CLASSES, MOST_NUMBERED_CLASSES = 10, 30
 _KINDS: dict[str, type[Field]] = {kind.type: kind for kind in (Class, LabelSet, Number)}
 _NO_CLASS: list[str | int] = sorted({spelling for gap in GAPS for spelling in (gap, gap.upper())} | {"NaN"})
 
@@ -98,9 +98,7 @@ class _Undecided(Collector):
         sample = filled[:: len(filled) // 2000 + 1]
         numeric = sum(counts[text] for text in sample if is_numeral(text))
         if len(filled) > 2 and numeric >= 0.9 * sum(map(counts.__getitem__, sample)):
-            whole = {text.strip().removesuffix(".0") for text in sample}
-            few = len(whole) <= min(MOST_NUMBERED_CLASSES, len(cells) // 4)
-            return Class if few and all(text.lstrip("-").isdigit() for text in whole) else Number
+            return Class if _are_numbered_classes({text: counts[text] for text in filled}) else Number
         mark = mark_between(filled)
         sets = [labels_in(text, mark) for text in sample] if mark else []
         labels = [label for each in sets for label in each]
@@ -108,6 +106,14 @@ class _Undecided(Collector):
         alone = {each[0] for each in sets if len(each) == 1}
         recur = len(set(labels)) < len(sets) or any(alone.intersection(each) for each in sets if len(each) > 1)
         return LabelSet if recur and any(len(each) > 1 for each in sets) or (mark and not mark.isprintable()) else Class
+
+
+def _are_numbered_classes(counts: dict[str, int]) -> bool:
+    """A few whole numbers are. More are if they run from 0 or 1 and none is rare, as a high count would be."""
+    whole, rows = {text.strip().removesuffix(".0") for text in counts}, sum(counts.values())
+    if len(whole) > min(MOST_NUMBERED_CLASSES, rows // 4) or not all(text.lstrip("-").isdigit() for text in whole):
+        return False
+    return len(whole) <= FEW_CLASSES or (bool(whole & {"0", "1"}) and 4 * min(counts.values()) * len(whole) > rows)
 
 
 def _others(column: str, kind: type[Field]) -> str:

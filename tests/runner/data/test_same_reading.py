@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runner.config.arguments import parse_arguments
+from runner.config.command import open_command
 from runner.config.compose import compose
-from runner.config.files import Library
 from runner.data.load import load
 from runner.data.predictions import read_input
 from runner.fields.schema import Schema
 from runner.tasks import TASKS
 from tests.runner.data.samples import CONF, config_of, conllu, decoded, load_file, put
 
+EXPERIMENTS = sorted(path.stem for path in (CONF.parents[1] / "experiments").glob("*.yaml"))
 HEADLESS = {"header": False, "text": 1, "label": 2}
 WIDE = "a,b,when,label\n" + "".join(f"{i % 3}.5,k{i % 2},2024-01-0{i + 1},c{i % 2}\n" for i in range(6))
 # By data config: a file, and the options that it needs.
@@ -88,9 +88,11 @@ def test_binary_formats_under_any_name(tmp_path, form):
     check_same(config_of("table"), path, put(tmp_path / "copy.txt", path.read_bytes()))
 
 
-@pytest.mark.parametrize("experiment", sorted(path.stem for path in (CONF.parents[1] / "experiments").glob("*.yaml")))
+@pytest.mark.parametrize("experiment", EXPERIMENTS)
 def test_every_shipped_experiment(tmp_path, experiment):
-    config = compose(Library(), parse_arguments([f"+experiment={experiment}"])).config(TASKS).data
+    with open_command([f"+experiment={experiment}"], TASKS) as command:
+        request = compose(command)
+        config = request.config(request.resolved(tmp_path / "out")).data
     if config.name not in FILES:
         pytest.skip("its data has tests of its own")
     content, options = FILES[config.name][0]

@@ -125,3 +125,8 @@ def test_a_target_of_any_kind_goes_back_as_the_file_has_it(tmp_path, cells, kind
     assert (dataset.splits["train"].count == len(ROWS)) == (kind == "labels" or "Paris" in str(cells))
     unlabelled = read_input(config_of("tabular"), dataset.schema, put(tmp_path / "b.csv", "filler\n2\n"), ["label"])
     assert records(unlabelled, {"loss": Prediction("label", np.array(values))})[0]["label"] == written
+
+
+@pytest.mark.parametrize(("label", "kind"), [(lambda i: i % 15, "class"), (lambda i: 600 // (i + 30), "number")])
+def test_many_whole_numbers_are_classes_only_if_none_is_rare(tmp_path, label, kind):
+    assert loaded(tmp_path, label=list(map(label, ROWS))).schema.fields["label"].type == kind
