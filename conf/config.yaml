@@ -1,5 +1,5 @@
 # What a run uses where neither its experiment nor the command line chooses.
-# Every other default stands beside its key, in the dataclasses under runner/config/schema.py.
+# Every other default stands beside its key, in runner/config/schema.py or in its task's file.
 defaults:
   - model: char_rnn
   - data: pydoc

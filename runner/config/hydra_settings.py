@@ -83,7 +83,8 @@ class HydraSettings:
     @contextmanager
     def resolving(self, draft: Draft, section: DictConfig | None = None) -> Iterator[Resolver]:
         placed = Draft(draft.values, draft.origins | self._origins)
-        with resolving(placed, self.section if section is None else section, self.command.started) as resolver:
+        section, own = self.section if section is None else section, [value for _, value in self.templates]
+        with resolving(placed, section, self.command.started, own) as resolver:
             yield resolver
 
     def resolve(self, key: str, draft: Draft, section: DictConfig | None = None) -> Any:

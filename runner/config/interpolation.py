@@ -74,8 +74,10 @@ class Resolver:
 
 
 @contextmanager
-def resolving(draft: Draft, hydra: DictConfig | None, started: datetime) -> Iterator[Resolver]:
-    """With Hydra's resolvers and those of the draft's plug-ins."""
+def resolving(
+    draft: Draft, hydra: DictConfig | None, started: datetime, others: Iterable[Any] = ()
+) -> Iterator[Resolver]:
+    """With Hydra's resolvers, and the plug-ins' if the draft or the `others` among the user's values need more."""
     with plugged_in([]):
         setup_globals()
         # Hydra's own need a running job, and would give each job of a sweep its own time.
@@ -84,7 +86,9 @@ def resolving(draft: Draft, hydra: DictConfig | None, started: datetime) -> Iter
             "hydra", lambda key, _root_: OmegaConf.select(_root_.hydra, key, throw_on_missing=True), replace=True
         )
         resolver = Resolver(draft, hydra)
-        plugins = resolver.value("plugins") or []
+        texts = " ".join(map(str, [*draft.templates().values(), *others]))
+        has_all = all(map(OmegaConf.has_resolver, re.findall(r"\$\{\s*([\w.-]+)\s*:", texts)))
+        plugins = [] if has_all else resolver.value("plugins") or []
         with plugged_in(map(str, plugins if isinstance(plugins, list) else [plugins])):
             yield resolver
 

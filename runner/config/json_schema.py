@@ -130,7 +130,7 @@ def _node() -> Schema:
         is_op = {"type": "object", "properties": {"op": {"const": name}}, "required": ["op"]}
         cases.append({"if": is_op, "then": {"properties": options, "additionalProperties": False}})
     keys: Schema = {key: {} for key in (*NODE_KEYS, *BLOCK_USE_KEYS, *CUT_KEYS)}
-    keys["op"] = {"anyOf": [{"enum": sorted(OPS)}, LATER]}
+    keys["op"] = {"anyOf": [{"enum": [*sorted(OPS), "auto"]}, LATER]}
     return {"type": ["object", "null", "string"], "properties": keys, "allOf": cases}
 
 

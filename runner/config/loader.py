@@ -9,7 +9,7 @@ from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, flag_override
 
 from runner.base.options import defaults
 from runner.base.secrets import scrub
@@ -26,7 +26,8 @@ def whole_config(values: dict[str, Any], section: DictConfig) -> DictConfig:
     """What Hydra's launchers, sweepers and callbacks are given. They may store it, so it holds no secrets."""
     hidden = map_texts(values, lambda text: Template(scrub(text)) if isinstance(text, Template) else scrub(text))
     config = OmegaConf.create(escaped(hidden))
-    config.hydra = section
+    with flag_override(config, "no_deepcopy_set_nodes", True):  # a copy takes 20 ms, in each job of a sweep
+        config.hydra = section
     return config
 
 

@@ -35,6 +35,10 @@ def test_words_keep_their_meaning():
     assert data == {"on": "no", "1": 0.001, "a": "007", "b": "1:30", "c": "2024-01-02", "d": "5", "e": 10000, "f": None}
 
 
+def test_an_anchor_may_be_used_again():
+    assert parse_yaml("[&a 1, *a, &a 2, *a]", "f").data == [1, 1, 2, 2]
+
+
 def test_aliases_are_separate_copies_and_merge():
     data = parse_yaml("a: &a {x: 1, y: 2}\nb: *a\nc: {<<: *a, y: 3}", "f").data
     assert data["b"] == data["a"] and data["b"] is not data["a"]

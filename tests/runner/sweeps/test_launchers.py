@@ -19,14 +19,14 @@ PARALLEL = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 AT_STEP_3 = """
 import os, signal, time
 from pathlib import Path
-from ops.network import Network
+from ops.network.network import Network
 
 accumulate = Network.accumulate
 
-def hooked(self, batches, step):
+def hooked(self, batches, step, *rest):
     if step == 3:
         {}
-    return accumulate(self, batches, step)
+    return accumulate(self, batches, step, *rest)
 
 Network.accumulate = hooked
 """
@@ -57,6 +57,7 @@ def end_of(process, seconds=DEADLINE):
         raise
 
 
+@pytest.mark.slow
 def test_four_jobs_share_a_fresh_store_and_an_empty_kernel_cache(run_process, tmp_path):
     words = ["-m", "+experiment=tiny", "seed=1,2", "model.nodes.rnn.size=3,5", *PARALLEL, "hydra.launcher.n_jobs=4"]
     words.append("model.nodes.rnn.op=dense")  # quicker to compile
