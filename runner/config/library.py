@@ -99,6 +99,9 @@ class Library:
 
     @cached_property
     def _repository(self) -> Any:
+        primary = self.file(self.primary)
+        if not self._searchpath and not (primary and "searchpath" in Layer(primary, "").hydra_values):
+            return self.loader.repository
         # The loader has no public way to ask the sources that hydra.searchpath adds.
         with hydra_errors(self._origin([])):
             return self.loader._parse_overrides_and_create_caching_repo(self.primary, self._searchpath)[1]

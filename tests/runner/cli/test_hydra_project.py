@@ -265,3 +265,8 @@ def test_glob_and_override_dirname(run):
     sweep = run("-m", *words, "hydra.sweep.subdir=${hydra.job.override_dirname}")
     steps = {name: job["steps"] for name, job in job_results(sweep.folder).items()}
     assert steps == {"trainer=default,width=3": 4, "trainer=quick,width=3": 2}
+
+
+def test_a_search_path_brings_groups(shown, tmp_path):
+    write(tmp_path / "shared/limits/short.yaml", "# @package trainer\nepochs: 3")
+    assert shown(f"hydra.searchpath=[file://{tmp_path}/shared]", "limits=short")["trainer"]["epochs"] == 3
