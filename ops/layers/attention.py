@@ -16,6 +16,8 @@ from ops.plan.heads import build_heads, build_waves, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import LOWEST, OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -192,6 +194,42 @@ class Attention(Adaptable, name="attention"):
             turned = (heads[..., : width // 2] + 1j * heads[..., width // 2 :]) * turns
             heads = np.concatenate([turned.real, turned.imag], axis=2)
         return np.repeat(heads, self.heads // len(heads), axis=0)
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        source, width, one_query = (
+            node.rows(-1),
+            node.shape.width // self.heads,
+            node.shape.level == node.shapes[-1].level.parent,
+        )
+        swap, key_heads, (behind, ahead) = (
+            [*range(source.axis), source.axis + 1, source.axis, source.axis + 2],
+            self.key_heads or self.heads,
+            self._reach(),
+        )
+
+        def project(name: str, x: Tensor, count: int) -> Tensor:
+            """[..., heads, rows, features], with the keys and values of earlier calls first."""
+            x = x.affine(self.merged(weights, f"W_{name}"), weights.get(f"b_{name}")).reshaped(1, [count, width])
+            if self.rotary and name != "v":
+                angles = node.angles(np.tile(frequencies(width // 2, width, self.rotary_base), 2)).widened(-2)
+                x = x * angles("Cos") + x.part(width // 2, width)("Neg").joined(x.part(0, width // 2)) * angles("Sin")
+            if name != "q":
+                x = node.after_earlier(name, x.reshaped(2, [count * width]), count * width, behind).reshaped(
+                    1, [count, width]
+                )
+            return x("Gather", np.arange(self.heads) * count // self.heads, axis=-2)("Transpose", perm=swap)
+
+        q = project("q", inputs[0].widened(-2) if one_query else inputs[0], self.heads)
+        k, v = (project(name, inputs[-1], key_heads) for name in "kv")
+        places = node.builder.count_to(k.length(-2)) - (k.length(-2) - inputs[-1].length(-2))  # negative if earlier
+        known = (places < source.lengths.widened(-1)) & (places + node.seen.widened(-1) > -1)
+        distances = places - node.builder.count_to(q.length(-2)).widened(-1)
+        seen = known.widened(-3, -2) & (distances > -behind - 1) & (distances < ahead + 1)
+        scores = q @ k("Transpose", perm=[*range(source.axis + 1), source.axis + 2, source.axis + 1]) * width**-0.5
+        mixed = (seen("Where", scores, LOWEST)("Softmax") @ v)("Transpose", perm=swap)
+        return mixed.reshaped(3 if one_query else 2, node.shape.dims).affine(
+            self.merged(weights, "W_o"), weights.get("b_o")
+        )
 
 
 def _pairs(context: Context) -> list[tuple[slice, slice]]:

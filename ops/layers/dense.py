@@ -9,9 +9,11 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.layers.adapters import Adaptable
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, vectors
-from ops.layers.formula import Activation, activate, build_activation
+from ops.layers.formula import Activation, activate, build_activation, onnx_activation
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.products import linear
 from ops.plan.structure import Shape
 from ops.plan.value import Value
@@ -67,3 +69,6 @@ class Dense(Adaptable, Affine, name="dense"):
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_activation(plan, self.activation, self.build_linear(plan, inputs[0], weights, "weight", "bias"))
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        return onnx_activation(self.activation, inputs[0].affine(self.merged(weights, "weight"), weights.get("bias")))

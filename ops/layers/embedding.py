@@ -12,6 +12,8 @@ from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, opt
 from ops.plan.initialisers import Init
 from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import FLOAT, Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -58,6 +60,12 @@ class Embedding(Op, name="embedding"):
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return build_lookup(plan, inputs[0], plan.shapes[0].classes or 0, plan.shape.width, weights.get("weight"))
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        ids = inputs[0]
+        if self.one_hot:
+            return ids.widened(-1)("Equal", np.arange(node.shape.width))("Cast", to=FLOAT)
+        return (ids.widened(-1) < 0)("Where", 0.0, node.builder.apply("Gather", weights["weight"], ids("Max", 0)))
 
 
 def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: Weight | None) -> Value:

@@ -15,6 +15,8 @@ from ops.plan.heads import build_waves, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ZERO, Init
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -87,3 +89,10 @@ class Positions(Op, name="positions"):
         plan.add(check_length)
         added = build_lookup(plan, Value(x.rows, 1, False, places), length, x.width, weights["weight"])
         return build_formula(plan, text, [x, added], vectors)
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        x, width = inputs[0] + weights.get("bias", 0.0), node.shape.width
+        if self.length:
+            return x + node.builder.apply("Gather", weights["weight"], node.places())
+        angles = node.angles(frequencies(width, width, BASE)[np.arange(width) // 2])
+        return x + (angles + np.arange(width) % 2 * (np.pi / 2))("Sin")

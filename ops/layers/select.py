@@ -10,6 +10,8 @@ from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op, sequences
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode, depth
 from ops.plan.structure import Layout, Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -54,6 +56,12 @@ class Select(Op, name="select"):
         plan.call(row_kernels.gather, out.rows, out.data, x.data, index)
         plan.on_backward(out, lambda d: plan.call(row_kernels.scatter_add, out.rows, plan.gradient_to_add(x), d, index))
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        rows, places = node.rows(), inputs[1]
+        lengths = rows.lengths.widened(*range(rows.axis, depth(node.shape.level) + 1))
+        found = (places > -1) & (places < lengths)
+        return found.widened(-1)("Where", rows.pick(inputs[0], found("Where", places, 0)), 0.0)
 
 
 def _source_rows(places: Array, shapes: Sequence[Shape], layouts: Mapping[str, Layout]) -> Array:
