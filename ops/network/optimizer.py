@@ -100,7 +100,8 @@ class Optimizer:
         return norm
 
     def state(self) -> dict[str, Array]:
-        moments = {key: weight.shown(stored).copy() for key, (weight, stored) in self._moments.items()}
+        """Views, which the next step changes: a copy would take twice the model's memory."""
+        moments = {key: weight.shown(stored) for key, (weight, stored) in self._moments.items()}
         return {"steps": np.array([self.steps], np.int64), **moments}
 
     def set_state(self, arrays: Mapping[str, Array]) -> None:

@@ -4,11 +4,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from ops.base.arrays import Array
 from ops.base.atomic import replacing
@@ -28,7 +27,7 @@ class DamagedError(InputError):
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
     with replacing(path) as partial:
-        partial.write_text(_seal(record, {}), encoding="ascii")
+        partial.write_text(_seal(plain := _as_read(record), _checksum(plain, {})), encoding="ascii")
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -39,11 +38,23 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array], record: Mapping[str, Any]) -> None:
-    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    # One key, since safetensors orders several at random, and equal models should be equal files.
-    metadata = {"treadle": _seal(record, dense)}
-    with replacing(path, SafetensorError) as partial:
-        save_file(dense, partial, metadata)
+    """A safetensors file. The library wants every array dense at once, which for a large model's optimiser state is
+    twice the model again, so each is made dense, hashed and written in turn."""
+    plain, table, end = _as_read(record), {}, 0
+    for name, array in sorted(arrays.items()):
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        table[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}
+
+    def header(checksum: str) -> bytes:
+        text = json.dumps({"__metadata__": {"treadle": _seal(plain, checksum)}, **table}).encode()
+        text += b" " * (-len(text) % 8)
+        return len(text).to_bytes(8, "little") + text
+
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.seek(len(header(_checksum(plain, {}))))  # every checksum has one length
+        whole = header(_checksum(plain, arrays, file))
+        file.seek(0)
+        file.write(whole)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -60,9 +71,12 @@ def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     return arrays, _unseal(path, sealed, arrays)
 
 
-def _seal(record: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
-    plain = json.loads(json.dumps(record))  # as a reader will see it
-    return json.dumps({"format": FORMAT, "sha256": _checksum(plain, arrays), "record": plain})
+def _as_read(record: Mapping[str, Any]) -> Any:
+    return json.loads(json.dumps(record))
+
+
+def _seal(record: Mapping[str, Any], checksum: str) -> str:
+    return json.dumps({"format": FORMAT, "sha256": checksum, "record": record})
 
 
 def _unseal(path: Path, text: str | bytes, arrays: Mapping[str, Array]) -> dict[str, Any]:
@@ -78,9 +92,11 @@ def _unseal(path: Path, text: str | bytes, arrays: Mapping[str, Array]) -> dict[
     raise DamagedError(path, "its checksum doesn't match its content")
 
 
-def _checksum(record: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
+def _checksum(record: Mapping[str, Any], arrays: Mapping[str, Array], copy_to: IO[bytes] | None = None) -> str:
     digest = hashlib.sha256(json.dumps(record).encode())
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
-        digest.update(array.reshape(-1).data)
+        digest.update(data := np.ascontiguousarray(array).reshape(-1).data)
+        if copy_to:
+            copy_to.write(data)
     return digest.hexdigest()
