@@ -4,7 +4,7 @@ import pytest
 
 SHOP = ["data.train=shop.csv", "data.series=store", "data.time=day", "data.target=sold", "data.horizon=7"]
 SHOP += ["tracking.enabled=false"]
-SHORT = ["trainer.max_steps=150", "data.context=28"]
+SHORT = ["trainer.max_steps=150", "data.context=28", "model.nodes.loss.op=mse"]
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def shop(project):
 def test_each_model_beats_the_baselines(run, shop, model):
     outcome = run("+experiment=forecast", f"model=forecast_{model}", *SHOP, *SHORT)
     metrics = outcome.result["metrics"]
-    assert metrics["test/mase"] < 0.9 * metrics["test/seasonal_naive/mase"] < metrics["test/naive/mase"]
+    assert metrics["test/mse"] < 0.9 * metrics["test/seasonal_naive/mse"] < metrics["test/naive/mse"]
     assert "seasonal_naive/smape" in outcome.output
 
 

@@ -35,7 +35,9 @@ def test_flags_are_never_standardised(run, project):
 def test_a_split_with_no_known_label_is_refused_before_the_first_step(run, project, split):
     run("+experiment=tags", "trainer.max_steps=1")
     (project / "other.txt").write_text("to ADP\nrome PROPN\n\n" * 10)
-    outcome = run("checkpoint=last", f"data.{split}=other.txt", "data.valid_fraction=0", status=2)
+    outcome = run(
+        "checkpoint=last", f"data.{split}=other.txt", *(["data.valid_fraction=0"] * (split == "train")), status=2
+    )
     assert f"no 'tags' of the {split} split" in outcome.output and "'PROPN'" in outcome.output
     assert "epoch 1" not in outcome.output
 
