@@ -11,6 +11,8 @@ from ops.kernels.maths import INFINITY, SMALLEST_EPS
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
 from ops.plan.initialisers import ONE, ZERO
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -80,6 +82,12 @@ class BatchNorm(Op, name="batch_norm"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        own = {name: values.reshape(-1, *[1] * (len(node.shape.dims) - 1)) for name, values in weights.items()}
+        return (inputs[0] - own["running_mean"]) * (own["weight"] / np.sqrt(own["running_var"] + self.eps)) + own[
+            "bias"
+        ]
 
 
 # `x`, `out`, `d_x` and `d_out` are [R, N], with a row for each pixel. `moments` and `sums` are [2, N], the weights and

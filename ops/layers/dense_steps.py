@@ -10,6 +10,8 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, sequences, vectors
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.products import linear
 from ops.plan.structure import Shape
 from ops.plan.value import Value
@@ -60,6 +62,10 @@ class DenseSteps(Op, name="dense_steps"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        wide = inputs[0].affine(weights["weight"], weights["bias"]).reshaped(1, [self.steps, node.shape.width])
+        return inputs[1] + wide("Pad", [0, 1], 0.0, [-2])("Gather", node.rows(1).places("Min", self.steps), axis=-2)
 
 
 def add_steps(work: Work, out: Array, base: Array, wide: Array, starts: Array, lengths: Array) -> None:

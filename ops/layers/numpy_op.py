@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.base.errors import RunError
+from ops.base.errors import InputError, RunError
 from ops.layers.base import Arrays, Context, Named, Op
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.transfer import shown
 from ops.plan.value import Value
@@ -29,6 +31,9 @@ class NumpyOp(Op):
     def backward(self, grad: Array, inputs: Arrays, output: Array, weights: Named, context: Context) -> Gradients:
         """The gradient of each input (None for ids), and of each weight by name."""
         raise NotImplementedError(f"op {self.name!r} has no backward")
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        raise InputError("it is a plug-in, written in NumPy.")
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         return self.forward(inputs, weights, context)

@@ -11,6 +11,8 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, labelled, option
 from ops.layers.regression import scale_rows
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -59,6 +61,10 @@ class Quantile(Loss, name="quantile"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
+        median = self.quantiles.index(0.5)
+        return node.builder.sorted(scores, len(self.quantiles)).part(median, median + 1), None
 
 
 def pinball(

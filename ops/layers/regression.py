@@ -12,6 +12,8 @@ from ops.base.errors import InputError
 from ops.kernels.maths import sigmoid, softplus
 from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, at_least, labelled, option
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import FLOAT, INT64, Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -68,6 +70,9 @@ class Pointwise(Loss):
         plan.on_backward(out, backward)
         return out
 
+    def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
+        return scores, None
+
 
 @dataclass(frozen=True, kw_only=True)
 class MeanSquaredError(Pointwise, name="mse"):
@@ -110,6 +115,12 @@ class BinaryCrossEntropy(Pointwise, name="binary_cross_entropy"):
         if context.shapes[1].classes is None:
             return (scores > 0).astype(np.float32), chances
         return (scores[:, 0] > 0).astype(np.int64), np.hstack([1 - chances, chances])
+
+    def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
+        chances = scores("Sigmoid")
+        if node.shapes[1].classes is None:
+            return (scores > 0.0)("Cast", to=FLOAT), chances
+        return (scores > 0.0)("Cast", to=INT64)("Squeeze", [-1]), (1.0 - chances).joined(chances)
 
 
 def ids_as_numbers(work: Work, out: Array, ids: Array) -> None:

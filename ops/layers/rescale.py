@@ -8,6 +8,8 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, vectors
 from ops.layers.combining import build_repeated, common_level, repeated
 from ops.plan.node_plan import NodePlan
+from ops.plan.onnx_builder import Tensor
+from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -41,6 +43,10 @@ class Rescale(Op, name="rescale"):
 
         plan.on_backward(out, backward)
         return out
+
+    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
+        x, units = node.repeated(inputs, node.shape.level)
+        return units.part(0, 1) + units.part(1, 2) * x
 
 
 def rescale(work: Work, out: Array, x: Array, units: Array) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from runner.api.model import Model
 from runner.base.plugins import load_plugins
 from runner.config.locate import find_run
 from runner.graph.trained import open_trained
-from runner.inference.model import Model
 from runner.tracking.config import TrackingConfig
 
 

@@ -5,16 +5,25 @@ from contextlib import suppress
 
 from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE
+from runner.export.request_columns import TEXT, request_columns, series_example
 from runner.fields.schema import Schema
+from runner.formats.results import Record
 from runner.inference.model import Model
 
 TOKENS = 3
 
 
-def example_text(model: Model) -> str:
+def example_rows(model: Model) -> list[Record]:
+    predictor = model.usual_predictor
+    if predictor.data.horizon:
+        return series_example(predictor)
+    columns = request_columns(predictor)
+    return [{column.name: column.example for column in columns} if columns else {TEXT: _example_text(model)}]
+
+
+def _example_text(model: Model) -> str:
     """As `task=predict prompt=` takes it: each input's cell, with tabs between them."""
-    scored = model.graph.needed_for([head.scores for head in model.heads])
-    read = {name for node in scored for name in node.inputs}
+    read = {name for node in model.usual_predictor.nodes for name in node.inputs}
     names = [name for name in model.schema.fields if name in read]
     # Several fields may come from one cell: a text's words and letters, or a tree and its leaves.
     by_level = {model.schema.fields[name].shape.level.name: name for name in reversed(names)}

@@ -7,17 +7,19 @@ import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from ops.base.atomic import replacing_folder
-from ops.plan.structure import EXAMPLE
-from runner.export.example import example_text
+from runner.export.bundle import bundle, calling
+from runner.export.example import example_rows
+from runner.export.signature import signature
+from runner.formats.results import Record
 from runner.inference.model import Model
 from runner.store.checkpoint import MODEL, Checkpoint, write_model
 from runner.tracking import store
 
-FORMAT = 1
+FORMAT = 2
 SCRIPT = "served_model.py"
+REQUEST = "serving_input_example.json"  # MLflow writes it
 ENVIRONMENT = {
     # Else MLflow copies the working directory's pyproject.toml, and lists the names of API keys that it saw.
     "MLFLOW_UV_AUTO_DETECT": "false",
@@ -26,9 +28,10 @@ ENVIRONMENT = {
 }
 
 
-def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) -> None:
-    """`target` is absent, empty or an earlier export, and is replaced only by a complete model."""
+def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) -> list[Record]:
+    """`target` is absent, empty or an earlier export, and is replaced only by a complete model. Gives an input."""
     model = Model.restore(checkpoint)
+    example = example_rows(model)
     os.environ.update(ENVIRONMENT)
     store.import_mlflow()
     from mlflow.pyfunc import save_model
@@ -41,36 +44,20 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
         artifacts = {"checkpoint": str(scratch / MODEL)}
         for number, plugin in enumerate(plugins):  # numbered, as two may have one name
             artifacts[f"plugin{number:03}"] = str(shutil.copyfile(plugin, scratch / f"{number}_{plugin.name}"))
+        package = bundle(scratch)
+        (scratch / SCRIPT).write_text(calling(package, Path(__file__).with_name(SCRIPT)), encoding="utf-8")
         save_model(
             str(partial),
-            python_model=str(Path(__file__).with_name(SCRIPT)),
+            python_model=str(scratch / SCRIPT),
             artifacts=artifacts,
-            signature=_signature(model),
-            input_example=DataFrame({"text": [example_text(model)]}),
+            signature=signature(model, example),
+            input_example=DataFrame(example),
             metadata={"treadle_format": FORMAT},
             # Treadle is on no package index, so a requirement by that name could only fetch a stranger's code.
-            code_paths=_source_paths(),
+            code_paths=[str(package)],
             pip_requirements=_requirements(),
         )
-
-
-def _signature(model: Model) -> Any:
-    from mlflow.models import ModelSignature
-    from mlflow.types.schema import Array, ColSpec, DataType, Schema
-
-    columns, targets = [], [head.target for head in model.heads]
-    for head in model.heads:
-        field = model.schema.fields[head.target]
-        kind = DataType.string if field.vocabulary else DataType.double
-        for repeats in (field.shape.width > 1, field.shape.level != EXAMPLE):
-            kind = Array(kind) if repeats else kind
-        columns.append(ColSpec(kind, head.target if targets.count(head.target) == 1 else head.node.path))
-    return ModelSignature(Schema([ColSpec(DataType.string, "text")]), Schema(columns))
-
-
-def _source_paths() -> list[str]:
-    root = Path(__file__).parents[2]
-    return [str(root / name) for name in ("ops", "runner", "treadle.py")]
+    return example
 
 
 def _requirements() -> list[str]:

@@ -1,5 +1,6 @@
 """The script that MLflow copies into an exported model, and runs to load it. A script needs no pickle."""
 
+import sys
 from typing import Any
 
 from mlflow.exceptions import MlflowException
@@ -12,13 +13,18 @@ import treadle
 class TreadleModel(PythonModel):
     def load_context(self, context: Any) -> None:
         plugins = [context.artifacts[name] for name in sorted(context.artifacts) if name != "checkpoint"]
-        self.model = treadle.load(context.artifacts["checkpoint"], plugins)
+        # The export's copy of Treadle has a name of its own, and the plug-ins must register with that copy.
+        installed, sys.modules["treadle"] = sys.modules.get("treadle"), treadle
+        try:
+            self.model = treadle.load(context.artifacts["checkpoint"], plugins)
+        finally:
+            del sys.modules["treadle"]
+            sys.modules.update({"treadle": installed} if installed else {})
 
     # MLflow would take type hints here for a signature, in place of the stored one.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         try:
-            # From Python, MLflow turns {"text": [a, b]} into one row that holds the list.
-            return self.model.predict_texts(model_input["text"].explode().fillna("").astype(str).tolist())
+            return self.model.answer_request(model_input)
         except treadle.InputError as error:
             raise MlflowException.invalid_parameter_value(error.message) from None
 

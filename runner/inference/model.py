@@ -1,4 +1,4 @@
-"""The one class for a model with its weights. docs/python-api.md says which of its members are public."""
+"""A model with its weights. `runner.api.model` adds what only Python's users need."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Model:
         self._tuning: Tuning | None = None
 
     @classmethod
-    def restore(cls, checkpoint: Checkpoint, graph: Graph | None = None) -> Model:
+    def restore(cls, checkpoint: Checkpoint, graph: Graph | None = None) -> Self:
         """`graph` stands in for the stored one, and has the same weights."""
         graph = graph or stored_graph(checkpoint)
         weights = Weights.create(list(graph.nodes.values()), 0, training=False)
@@ -96,16 +96,16 @@ class Model:
         """The ids of tokens, or of a string's characters, as in training."""
         return np.asarray(self._vocabulary(field).encode(tokens))
 
-    def node(self, path: str) -> Model:
+    def node(self, path: str) -> Self:
         """One node, or one block, on its own. It shares its weights with this model."""
         nodes = {node.path: node for node in self.graph.under(path)}
         read = {name: self.graph.shape(name) for node in nodes.values() for name in node.inputs if name not in nodes}
         blocks = {name: block for name, block in self.graph.blocks.items() if f"{name}.".startswith(f"{path}.")}
         graph = Graph(nodes, read, [self.graph.resolve(path)], blocks)
-        return Model(graph, self._weights_of(graph), self.schema, path)
+        return type(self)(graph, self._weights_of(graph), self.schema, path)
 
     @in_turn
-    def cut(self, start: str | Sequence[str] = (), end: str | Sequence[str] = (), weights: str = "clone") -> Model:
+    def cut(self, start: str | Sequence[str] = (), end: str | Sequence[str] = (), weights: str = "clone") -> Self:
         """What comes after `start`, up to `end`. Each of `start` becomes an input."""
         mode = parse(WeightsMode, weights, "weights")
         starts, ends = ([names] if isinstance(names, str) else list(names) for names in (start, end))
@@ -114,7 +114,7 @@ class Model:
             frozen = {path: dataclasses.replace(node, frozen=True) for path, node in graph.nodes.items()}
             graph = dataclasses.replace(graph, nodes=frozen)
         shared = self._weights_of(graph)
-        return Model(graph, shared if mode == "share" else shared.clone(), self.schema)
+        return type(self)(graph, shared if mode == "share" else shared.clone(), self.schema)
 
     @in_turn
     def __call__(self, /, *values: Any, **named: Any) -> Any:
@@ -192,14 +192,15 @@ class Model:
 
     @in_turn
     def predict_texts(self, texts: list[str]) -> list[dict[str, Any]]:
-        return predictions.records(self._predictor.read(texts), self._predictor.predict) if texts else []
+        return predictions.records(self.usual_predictor.read(texts), self.usual_predictor.predict) if texts else []
 
     @cached_property
     def _network(self) -> Network:
         return Network(self._needed, self.parameters, keep=self.graph.outputs)
 
     @cached_property
-    def _predictor(self) -> Predictor:
+    def usual_predictor(self) -> Predictor:
+        """Kept, with its plan, from call to call."""
         return self.predictor()
 
     def _section(self, kind: type[T], name: str) -> T:

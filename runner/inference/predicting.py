@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from runner.batching import Batcher, BatchingConfig
 from runner.data import node_arrays, predictions
 from runner.data.config import DataConfig
 from runner.data.predictions import Prediction, Unlabelled
+from runner.data.records import results_of
 from runner.data.series.continuing import Continuation
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.formats.base import Content
+from runner.formats.results import Results
 from runner.graph.graph import Graph
 from runner.inference.heads import Answers, Head
 from runner.inference.turns import in_turn
@@ -53,11 +56,11 @@ class Predictor:
     def read(self, source: Path | list[str] | Content) -> Unlabelled:
         """A file, texts, or rows."""
         if self.data.horizon:
-            raise InputError("a forecast continues the series of a table. Use task=predict with input=FILE.")
+            raise InputError("a forecast continues the series of a table. Give it a table: input=FILE, or a DataFrame.")
         targets = [head.target for head in self.heads]
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
         inputs = [name for name in self.schema.fields if name in read]
-        if isinstance(source, list) and all(isinstance(text, str) for text in source):
+        if _is_texts(source):
             return predictions.read_texts(self.data, self.schema, source, targets, inputs=inputs)
         return predictions.read_input(self.data, self.schema, source, targets, inputs=inputs)  # type: ignore[arg-type]
 
@@ -77,6 +80,15 @@ class Predictor:
         else:
             predictions.write(output, unlabelled, self.predict)
         return unlabelled.examples.count
+
+    @in_turn
+    def results(self, source: Path | list[str] | Content) -> tuple[Results, list[str]]:
+        """What `write` would write, and what it would note."""
+        if self.data.horizon and not _is_texts(source):
+            continuation = Continuation(self.data, self.schema, source)  # type: ignore[arg-type]
+            return Results.of_table(continuation.table(self.predict(continuation.examples))), continuation.notes
+        unlabelled = self.read(source)
+        return results_of(unlabelled, self.predict), unlabelled.notes
 
     def writes_arrays(self, output: Path) -> bool:
         return output.suffix.lower() in node_arrays.SUFFIXES and not self.heads and not self.data.horizon
@@ -103,6 +115,10 @@ class Predictor:
     def _values(self, path: str, batch: Batch) -> Answers:
         level = self.network.shapes[path].level.name
         return Answers(batch.origins[level], self.network.value(path)[batch.layouts[level].real])
+
+
+def _is_texts(source: object) -> TypeGuard[list[str]]:
+    return isinstance(source, list) and all(isinstance(text, str) for text in source)
 
 
 def _brief(head: Head, answers: Answers) -> Answers:

@@ -1,4 +1,4 @@
-"""Training's progress: a bar on a terminal, and plain lines anywhere else."""
+"""Training's progress: a bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import os
 import sys
@@ -42,14 +42,43 @@ class Bar(Display):
         )
 
 
+class NotebookBar(Display):
+    """Plain HTML, which needs no widget extension and stays in the saved notebook."""
+
+    interval = 0.25
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._handle = display({"text/html": "<progress></progress>", "text/plain": ""}, raw=True, display_id=True)
+
+    def update(self, epoch: int, step: int, total: int, loss: float, items_per_s: float, seconds_left: float) -> None:
+        self._show(step, total, f"epoch {epoch}  {_status(loss, items_per_s, seconds_left)}")
+
+    def finish(self) -> None:
+        self._show(1, 1, "done")
+
+    def _show(self, step: int, total: int, text: str) -> None:
+        html = f'<progress value="{step}" max="{total}"></progress> {text}'
+        self._handle.update({"text/html": html, "text/plain": text}, raw=True)
+
+
 @contextmanager
 def open_display() -> Iterator[Display]:
     if _on_terminal():
         bar = Bar()
         with bar.progress:
             yield bar
+    elif _in_notebook():
+        yield (shown := NotebookBar())
+        shown.finish()
     else:
         yield Display()
+
+
+def _in_notebook() -> bool:
+    """Whether the output goes to a Jupyter kernel's cell, and has not been redirected."""
+    return type(sys.stdout).__module__.startswith(("ipykernel.", "google.colab."))
 
 
 def _on_terminal() -> bool:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.config.schema import Config
 from runner.config.task import Tasks
+
+if TYPE_CHECKING:  # importing the formats would slow `run --help`
+    from runner.formats.base import Content
+
+Given = Mapping[str, "Content"]  # by split, rows in place of a file
 
 
 @dataclass(frozen=True)
@@ -20,3 +27,4 @@ class Job:
     run_name: str | None = None
     group: str | None = None  # what differs from the sweep's other jobs, less seed and fold
     swept: dict[str, str] = field(default_factory=dict)  # its value of each key that its sweep varies
+    given: Given = field(default_factory=dict)

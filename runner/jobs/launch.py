@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hydra.core import utils as hydra_utils
@@ -20,7 +21,7 @@ from runner.config.loader import Loader, job_config
 from runner.config.request import Request
 from runner.config.task import Tasks
 from runner.jobs.execute import execute, make_job
-from runner.jobs.job import Job
+from runner.jobs.job import Given, Job
 from runner.store import results
 from runner.store.checkpoint import is_run
 from runner.store.claims import Backup, claimed
@@ -29,13 +30,13 @@ from runner.store.results import Result
 OUTPUTS = "outputs"
 
 
-def run_job(words: list[str], tasks: Tasks) -> tuple[Job, Result]:
+def run_job(words: list[str], tasks: Tasks, given: Given | None = None) -> tuple[Job, Result]:
     """For Python callers. It raises what the job raises, and leaves nothing of Hydra's behind."""
     with open_command(words, tasks) as command:
-        return launch(command)
+        return launch(command, given)
 
 
-def launch(command: Command) -> tuple[Job, Result]:
+def launch(command: Command, given: Given | None = None) -> tuple[Job, Result]:
     request = compose(command)
     chosen = request.hydra.folder("run.dir", request.draft) or _resumed_folder(request)
     config = request.config(request.resolved(chosen or Path(OUTPUTS)))  # bad config leaves no empty folder behind
@@ -49,23 +50,23 @@ def launch(command: Command) -> tuple[Job, Result]:
     try:
         with claimed(folder):
             is_plain = not request.hydra.is_needed(request.draft)
-            return _run(request, folder, None) if is_plain else _run_in_hydra(request, folder)
+            return _run(request, folder, None, given) if is_plain else _run_in_hydra(request, folder, given)
     except InputError:
         backup.restore()
         raise
 
 
-def _run(request: Request, folder: Path, section: DictConfig | None) -> tuple[Job, Result]:
+def _run(request: Request, folder: Path, section: DictConfig | None, given: Given | None) -> tuple[Job, Result]:
     draft = request.resolved(folder, section)
-    job = make_job(request, draft, folder)
+    job = replace(make_job(request, draft, folder), given=given or {})
     return job, execute(job, request, draft, section)
 
 
-def _run_in_hydra(request: Request, folder: Path) -> tuple[Job, Result]:
+def _run_in_hydra(request: Request, folder: Path, given: Given | None) -> tuple[Job, Result]:
     command, ended = request.hydra.command, []
 
     def task_function(_: DictConfig) -> float | None:
-        ended.append(_run(request, folder, HydraConfig.get()))  # type: ignore[arg-type]
+        ended.append(_run(request, folder, HydraConfig.get(), given))  # type: ignore[arg-type]
         if (result := ended[0][1]).status != "finished":
             raise RunError(f"the job was {result.status}.")  # so that callbacks don't take it for complete
         return result.objective

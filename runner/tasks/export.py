@@ -1,28 +1,58 @@
-"""Write a model that MLflow can serve, and log it to its run.
+"""Write a model for MLflow to serve, or as ONNX.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 output=FOLDER       by default, model/ in the output folder
+output=NAME.onnx    ONNX; with node=PATH, of that node's values
 """
 
 import dataclasses
+import json
 import shlex
 from pathlib import Path
 
 from ops.base.errors import InputError
-from runner.base.console import say
+from runner.base.console import say, warn
 from runner.base.paths import shown
 from runner.base.secrets import without_credentials
 from runner.config.task import Task
-from runner.export.mlflow_model import SCRIPT, export_model
+from runner.export.mlflow_model import REQUEST, SCRIPT, export_model
+from runner.export.onnx_model import export_onnx
 from runner.jobs.job import Job
-from runner.jobs.models import required_checkpoint, trained_model
+from runner.jobs.models import required_checkpoint, required_model, trained_model
 from runner.jobs.tracked import origin_of, tracked
 from runner.store.results import Result
 from runner.tracking.journal import training_start
 from runner.tracking.store import is_server
 
+LONGEST_BODY = 400  # characters of a request that is shown whole
+
 
 def run(job: Job, result: Result) -> None:
+    config = job.config
+    if config.output and Path(config.output).suffix.lower() == ".onnx":
+        _write_onnx(job, Path(config.output).expanduser().resolve())
+    elif config.node:
+        raise InputError("only an ONNX export takes node=. Add output=NAME.onnx.", "node")
+    else:
+        _write_for_mlflow(job, result)
+
+
+def _write_onnx(job: Job, target: Path) -> None:
+    if target.is_dir():
+        raise InputError(f"{shown(target)} is a folder. Name a file for the model.", "output")
+    graph, difference = export_onnx(required_model(job), target, job.config.node)
+    say(f"Wrote {shown(target)}.")
+    for kind, ports in (("input", graph.inputs), ("output", graph.outputs)):
+        for name, port in ports.items():
+            optional = "" if port.default is None else ", optional"
+            say(f"  {kind:6} {name}: {port.dtype.__name__} [{', '.join(map(str, port.dims))}]{optional}")
+    if difference is None:
+        warn("the export was not checked, as onnxruntime is not installed.")
+    else:
+        say(f"On made-up input, ONNX Runtime agrees with Treadle to {difference:.0e}.")
+
+
+def _write_for_mlflow(job: Job, result: Result) -> None:
     config, checkpoint = job.config, required_checkpoint(job)
     target = Path(config.output).expanduser().resolve() if config.output else job.folder / "model"
     replaceable = target.is_dir() and ((target / SCRIPT).is_file() or not any(target.iterdir()))
@@ -32,7 +62,7 @@ def run(job: Job, result: Result) -> None:
     stored = checkpoint.config | {part: config.to_mapping()[part] for part in ("data", "batching")}
     checkpoint = dataclasses.replace(checkpoint, config=stored | {"model": model.graph.to_mapping()})
     with tracked(job, result) as tracker:
-        export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
+        example = export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
         folder, run_id = origin_of(job, checkpoint)
         tracker.begin(f"export {config.name}", config.name, task="export", run_id=run_id, continues=folder, guest=True)
         tracker.model(target, "model", checkpoint.step)
@@ -44,10 +74,13 @@ def run(job: Job, result: Result) -> None:
         say(f"It was trained in a run at {home}. To log it there, add tracking.uri={home}")
     serve = ["mlflow", "models", "serve", "--model-uri", shown(target), "--env-manager", "local", "--port", "5001"]
     say(f"Wrote an MLflow model to {shown(target)}. Serve it, and ask it, with:\n  {shlex.join(serve)}")
-    say(
-        "  curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' "
-        """-d '{"inputs": {"text": ["your text"]}}'"""
+    body = json.dumps({"dataframe_records": example[:1]})
+    body = (
+        shlex.quote(body)
+        if len(body) < LONGEST_BODY and len(example) == 1
+        else shlex.quote(f"@{shown(target / REQUEST)}")
     )
+    say(f"  curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' -d {body}")
 
 
-TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "output"))
+TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "output", "node"))

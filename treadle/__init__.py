@@ -1,4 +1,4 @@
-"""Treadle's Python API: open a trained model, and write plug-ins. docs/python-api.md describes all of it.
+"""Treadle's Python API: train a model, use one, and write plug-ins. docs/python-api.md describes all of it.
 
 Names load on first use, so that `import treadle` costs nothing.
 """
@@ -6,7 +6,7 @@ Names load on first use, so that `import treadle` costs nothing.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-# Now, since MLflow puts an exported model's own, older copies of these first on the path.
+# Now, since MLflow puts the copies of these that an export of format 1 holds first on the path.
 import ops  # noqa: F401
 import runner  # noqa: F401
 
@@ -16,13 +16,17 @@ if TYPE_CHECKING:
     from ops.layers.numpy_op import NumpyOp
     from ops.plan.initialisers import Init
     from ops.plan.structure import Shape
+    from runner.api.estimators import Classifier, Regressor
     from runner.api.loading import load
+    from runner.api.model import Model
+    from runner.api.run import Run
+    from runner.api.training import train
     from runner.formats import Reader
     from runner.inference.arrays import Tree
     from runner.inference.metrics.base import Metric
-    from runner.inference.model import Model
 
 __all__ = [
+    "Classifier",
     "Context",
     "Init",
     "InputError",
@@ -31,11 +35,14 @@ __all__ = [
     "NumpyOp",
     "Parameter",
     "Reader",
+    "Regressor",
+    "Run",
     "RunError",
     "Shape",
     "Tree",
     "load",
     "option",
+    "train",
 ]
 
 _HOMES = {
@@ -45,18 +52,23 @@ _HOMES = {
     "ops.layers.numpy_op": ("NumpyOp",),
     "ops.plan.structure": ("Shape",),
     "runner.api.loading": ("load",),
-    "runner.inference.model": ("Model",),
+    "runner.api.model": ("Model",),
+    "runner.api.estimators": ("Classifier", "Regressor"),
+    "runner.api.run": ("Run",),
+    "runner.api.training": ("train",),
     "runner.inference.metrics.base": ("Metric",),
     "runner.formats": ("Reader",),
     "runner.inference.arrays": ("Tree",),
 }
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(module), name)
-    raise AttributeError(f"module 'treadle' has no attribute {name!r}")
+if not TYPE_CHECKING:  # so that a type checker reports a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module 'treadle' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
