@@ -9,6 +9,7 @@ import numpy as np
 from ops.base.errors import InputError
 from runner.data.series.clock import spelt
 from runner.data.series.covariates import Covariate
+from runner.data.series.loading import framing_of
 from runner.fields.base import Field
 from runner.fields.columns import ClassColumn, Column, DateColumn, NumberColumn
 from runner.fields.declared import is_derived
@@ -65,7 +66,7 @@ def answer(predictor: Predictor, frame: Any) -> list[Record]:
     names = [column.name for column in columns] or [TEXT] * takes_text(predictor)
     missing, source = [name for name in names if name not in frame], None
     whole = next((name for name in (TEXT, UNNAMED) if name in frame), None) if takes_text(predictor) else None
-    if whole is not None and (missing or names == [TEXT]) and len(frame.columns) == 1:
+    if whole is not None and (missing or names == [TEXT]):
         # From Python, MLflow turns {"text": [a, b]} into one row that holds the list.
         source = frame[whole].explode().fillna("").astype(str).tolist()
     if missing and (source is None or (TEXT in names and not all("\t" in text for text in source))):

@@ -23,7 +23,7 @@ from runner.graph.tokenizers import tokenizer_fields
 from runner.graph.trained import check_weights
 from runner.inference.heads import Head
 from runner.inference.model import Model
-from runner.jobs.job import Job
+from runner.jobs.job import Given, Job
 from runner.jobs.untrained import untrained
 from runner.store.checkpoint import Checkpoint, load_checkpoint
 
@@ -46,14 +46,14 @@ def required_model(job: Job) -> Model:
     return trained_model(config, required_checkpoint(job))
 
 
-def model_and_data(config: Config, checkpoint: Checkpoint | None) -> tuple[Model, Dataset]:
+def model_and_data(config: Config, checkpoint: Checkpoint | None, given: Given | None = None) -> tuple[Model, Dataset]:
     if checkpoint is not None:
-        return trained_model(config, checkpoint), load_data(config, checkpoint.schema)
+        return trained_model(config, checkpoint), _tell(_load(config.data, config, checkpoint.schema, given=given))
     ready = tokenizer_fields(config.model, config.data.resolved_fields())
-    dataset = _load(config.data, config, ready=ready)
+    dataset = _load(config.data, config, ready=ready, given=given)
     graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries, dataset.schema.counts)
     if (data := _with_plain_targets(config.data, graph, dataset.schema)) != config.data:
-        dataset = _load(data, config, ready=ready)
+        dataset = _load(data, config, ready=ready, given=given)
     _tell(dataset)
     weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
     return _configured(Model(graph, weights, dataset.schema), config), dataset
@@ -82,8 +82,9 @@ def _load(
     schema: Schema | None = None,
     splits: Sequence[str] | None = None,
     ready: Mapping[str, Field] | None = None,
+    given: Given | None = None,
 ) -> Dataset:
-    return load(data, config.data_root, config.seed, schema, splits, ready=ready)
+    return load(data, config.data_root, config.seed, schema, splits, given, ready)
 
 
 def _tell(dataset: Dataset) -> Dataset:

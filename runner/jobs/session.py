@@ -39,7 +39,7 @@ class Session:
         self.job, self.config, self.result, self.folder, self.tracker = job, job.config, result, folder, tracker
         show_compiling()
         config = job.config
-        self.model, self.dataset = model_and_data(config, saved)
+        self.model, self.dataset = model_and_data(config, saved, job.given)
         check_training(self.model, self.dataset, config)
         recipe = Recipe(config.trainer, config.optimizer, config.schedule, config.batching, config.seed)
         self.trainer = trainer = Trainer(recipe, self.model, self.dataset, folder)
