@@ -147,16 +147,22 @@ class Cell:
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
-        """The equations that can be outputs: they have one value at each row, and read only what the cell keeps."""
-        known = {(expression.op, expression.name) for expression in self.live}
+        """The equations that can be outputs: those with one value at each row."""
+        live = set(self.live)
         return tuple(
-            name
-            for name, result in self.expressions.items()
-            if not result.per
-            and all(
-                (each.op, each.name) in known for each in walk([result]) if each.op in ("product", "vector", *LINKS)
-            )
+            name for name, each in self.expressions.items() if not each.per and (each in live or self._fits(name))
         )
+
+    def _fits(self, equation: str) -> bool:
+        """Whether an equation that nothing reads uses only what the cell keeps, and with the same axes."""
+        known = {(expression.op, expression.name) for expression in self.live}
+        reads = [each for each in walk([self.expressions[equation]]) if each.op in ("product", "vector", *LINKS)]
+        try:
+            before, after = self.inferred(), self.inferred((equation,))
+        except InputError:
+            return False
+        same = all(before.of_name(name) == after.of_name(name) for name in (*self.vectors, *self.inputs))
+        return same and all((each.op, each.name) in known for each in reads)
 
     @functools.cache  # noqa: B019
     def inferred(self, outputs: tuple[str, ...] = ()) -> Axes:

@@ -6,7 +6,7 @@ from ops.cells.layouts import Access, Layouts
 from ops.cells.nests import Loops
 from ops.cells.routine import Fused, Routine
 from ops.cells.sizes import Axis
-from ops.cells.source import KernelSource, Writer, computed, place_of
+from ops.cells.source import KernelSource, KernelWriter, computed, place_of
 from ops.cells.terms import Place, Term, ancestry
 from ops.runtime.buffers import padded
 from ops.runtime.cpu import LANES
@@ -16,7 +16,7 @@ WRITERS = {"set": "store", "put": "put", "add": "add_to"}
 
 def generate(name: str, stage: Fused, routine: Routine) -> tuple[KernelSource, int]:
     """With the floats of scratch that it needs for each thread."""
-    out = Writer()
+    out = KernelWriter()
 
     def row_of(place: Place) -> str:
         if place.link:

@@ -32,10 +32,10 @@ def draw_mask(
     locked: int,
 ) -> None:
     """out[rows, width]; starts, lengths[runs]; random[seed, step]. Neither padding nor later rows change a mask."""
-    width, key = out.shape[1], mix(mix(mix(key, random[0]), random[1]), key)
+    width, counted = out.shape[1], out.shape[1] * (1 - locked)  # LLVM hangs on a choice by `locked` in the loop
     for run in share(work):
-        own = mix(mix(key, run), key)
+        own = mix(mix(mix(mix(key, random[0]), random[1]), run), key)
         for step in range(lengths[run]):
             for column in columns(out):
-                chance = uniform(own, column if locked else step * width + column)
+                chance = uniform(own, step * counted + column)
                 store(out, starts[run] + step, column, keep(if_less(chance, rate, 0.0, kept), width - column, 0.0))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ops.cells.layouts import Access, Layouts
 from ops.cells.routine import Fused, Write
 from ops.cells.sizes import Axis, flat_width
-from ops.cells.source import Writer, computed, place_of
+from ops.cells.source import KernelWriter, computed, place_of
 from ops.cells.terms import Place, Term, ancestry
 from ops.runtime.buffers import padded
 from ops.runtime.cpu import LANES, TILE_VECTORS
@@ -39,7 +39,7 @@ REDUCERS = {
 class Loops:
     """Writes loops over the axes of values."""
 
-    out: Writer
+    out: KernelWriter
     layouts: Layouts
 
     def scratch(self, axes: Sequence[Axis], spare_lanes: bool = False) -> Access:

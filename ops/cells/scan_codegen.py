@@ -16,7 +16,7 @@ from ops.cells.nests import Loops
 from ops.cells.partition import Parts
 from ops.cells.routine import Fused, Routine, Stage
 from ops.cells.sizes import Axis
-from ops.cells.source import KernelSource, Writer
+from ops.cells.source import KernelSource, KernelWriter
 from ops.cells.terms import Name, Place, Space, ancestry
 
 AHEAD = 3  # steps by which rows are fetched early: a slice's are too far apart for the processor to foresee
@@ -35,7 +35,7 @@ class ScanWriter:
 
     def __init__(self, parts: Parts, states: dict[str, Space], layouts: Layouts, slices: int) -> None:
         self.parts, self.states, self.slices = parts, states, slices
-        self.out, self.layouts = Writer(), replace(layouts, used={})
+        self.out, self.layouts = KernelWriter(), replace(layouts, used={})
         self.loops = Loops(self.out, self.layouts)
         history = self.out.argument("history")
         self._state = {name: self.layouts.allocate(history, "now", space.axes) for name, space in states.items()}

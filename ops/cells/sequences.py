@@ -31,9 +31,9 @@ def run_along(job: Pass, reverse: bool, initial: Mapping[str, Initial]) -> list[
     plan, level, compiled = job.plan, job.level, compile_sequence(job.use)
     if isinstance(compiled, Scan):
         scan = ScanRun(job, compiled, reverse)
-        carry = _Carry(job, scan, scan.first, initial)
+        ends = _Ends(job, scan, scan.first, initial)
         scan.add_loop()
-        return carry.finish(scan)
+        return ends.finish(scan)
     sources = {name: job.input_levels[each.inputs[0]].level for name, each in compiled.attended.items()}
     edges = {edge_rows(name): plan.whole.capacities[pairs_of(level.level, source)] for name, source in sources.items()}
     schedule, runs = Schedule(plan, level, edges), (level.starts, level.lengths)
@@ -41,12 +41,12 @@ def run_along(job: Pass, reverse: bool, initial: Mapping[str, Initial]) -> list[
     schedule.arrange(least_rows(job, compiled))
     run, first = StepRun(job, compiled), plan.integers(level.runs.capacity)
     plan.call(link_sequences, level.runs, schedule.slot, schedule.position, first, run.finals, *runs, reverse, cost=0)
-    carry = _Carry(job, run, first, initial)
+    ends = _Ends(job, run, first, initial)
     run.add_loop(schedule, schedule.row)
-    return carry.finish(run)
+    return ends.finish(run)
 
 
-class _Carry:
+class _Ends:
     """`first` has the row of the run's slots in which each sequence starts, or -1 if it is empty."""
 
     def __init__(self, job: Pass, run: CellRun, first: Array, initial: Mapping[str, Initial]) -> None:

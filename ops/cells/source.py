@@ -9,23 +9,23 @@ from ops.cells.terms import Name, Place, Term
 
 HEADER = "".join(f"from ops.{module} import *\n" for module in ("kernels.maths", "kernels.scalars", "runtime.lanes"))
 # A place stands for its matrix, a buffer's name for the flag of a `put` to it, and text for anything else by its name.
-Argument = Place | Name | str
+KernelArgument = Place | Name | str
 
 
 @dataclass(frozen=True)
 class KernelSource:
     name: str
     text: str
-    arguments: list[Argument]  # what to pass after `work`
+    arguments: list[KernelArgument]  # what to pass after `work`
     cycles: int  # roughly, for each row
 
 
-class Writer:
+class KernelWriter:
     """The lines of one kernel, its arguments, and a rough count of its cycles."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
-        self._arguments: dict[Argument, str] = {}
+        self._arguments: dict[KernelArgument, str] = {}
         self._depth, self._trips, self._made = 1, 1, 0
         self.cycles = 0
 
@@ -44,7 +44,7 @@ class Writer:
         self._made += 1
         return f"{prefix}{self._made}"
 
-    def argument(self, key: Argument) -> str:
+    def argument(self, key: KernelArgument) -> str:
         if isinstance(key, str):
             return self._arguments.setdefault(key, key)
         key, buffer = (key.plain, key.buffer) if isinstance(key, Place) else (key, Name("adds"))
