@@ -11,5 +11,5 @@ model:
 data: long_table
 batching: {strategy: bucketed, size: 32, noise: 0.5}
 optimizer: {name: adam, lr: 3e-3}
-schedule: {name: plateau, patience: 3}
-trainer: {epochs: 60, patience: 8, clip_norm: 5}
+schedule: cosine
+trainer: {epochs: 40, patience: 10, clip_norm: 5}

@@ -112,7 +112,7 @@ def test_tabular_learns_a_target_of_any_kind_and_predicts_every_row(run_cli, tmp
         "+experiment=tabular",
         "data.train=a.csv",
         "data.label=y",
-        "trainer.epochs=12",
+        "trainer.epochs=25",
         "hydra.run.dir=m",
         *weights,
         *common,
