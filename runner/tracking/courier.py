@@ -29,7 +29,9 @@ class Courier:
         """The one that the last job left, if a new one would start the same way."""
         # The address may hold a password, and anyone on the machine can read a command line.
         environment = {**os.environ, "MLFLOW_TRACKING_URI": address, "OPENBLAS_NUM_THREADS": "1"}
-        origin = (os.getpid(), os.getcwd(), frozenset(environment.items()))
+        # Importing scikit-learn sets KMP_ variables, which mean nothing to the helper.
+        settings = frozenset(pair for pair in environment.items() if not pair[0].startswith("KMP_"))
+        origin = (os.getpid(), os.getcwd(), settings)
         if idle := _idle.pop(origin, None):
             idle._dismissal.cancel()
             # If the store has been replaced since, its connection would write to the old file.
