@@ -1,5 +1,7 @@
 """The configs in conf/isolation, and every node of every shipped experiment."""
 
+import re
+
 import pytest
 
 from ops.layers import OPS
@@ -29,8 +31,11 @@ def test_every_op_and_cell_has_a_config():
     assert {path.stem for path in (SHIPPED / "conf/cell").glob("*.yaml")} <= cells
 
 
+# Those with a pretrained node need the network. tests/runner/graph/pretrained isolates tiny models in their place.
 EXPERIMENTS = [
-    path.stem for path in sorted((SHIPPED / "experiments").glob("*.yaml")) if "hydra" not in path.read_text()
+    path.stem
+    for path in sorted((SHIPPED / "experiments").glob("*.yaml"))
+    if not re.search("hydra|pretrained:", path.read_text())
 ]
 QUIET = ["threads=1", "tracking.enabled=false"]
 
