@@ -272,7 +272,8 @@ class Trainer:
         metric_named(monitor := self.config.trainer.monitor)
         if not self.validates:
             if self.config.schedule.name == "plateau":
-                raise InputError("schedule=plateau needs a validation split. Give data.valid.", "schedule.name")
+                advice = "Give data.valid, or set schedule=cosine."
+                raise InputError(f"schedule=plateau needs a validation split. {advice}", "schedule.name")
             return monitor
         return self.evaluator.monitorable(monitor, "valid")
 
