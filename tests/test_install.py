@@ -18,7 +18,7 @@ from tests.conftest import ROOT
 from tests.tiny import write_tiny
 
 CLEAN = bool(os.environ.get("TREADLE_TEST_CLEAN_INSTALL"))
-SHIPPED = ("ops", "runner", "conf", "experiments")
+SHIPPED = ("treadle", "ops", "runner", "conf", "experiments")
 
 
 def call(*command, cwd=None):
@@ -33,7 +33,7 @@ def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
     for name in SHIPPED:
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "treadle.py", "README.md"):
+    for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
     call("git", "init", cwd=folder)
     call("git", "add", ".", cwd=folder)
@@ -50,7 +50,7 @@ def wheel(clone, tmp_path_factory):
 
 
 def test_the_wheel_holds_every_file_and_no_other_top_level_name(clone, wheel):
-    tracked = call("git", "ls-files", *SHIPPED, "treadle.py", cwd=clone).splitlines()
+    tracked = call("git", "ls-files", *SHIPPED, cwd=clone).splitlines()
     wanted = {f"runner/{name}" if name.startswith(("conf/", "experiments/")) else name for name in tracked}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == wanted

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,10 @@ from runner.batching import Batcher, BatchingConfig
 from runner.data.load import load
 from runner.data.series.continuing import Continuation
 from runner.export.request_columns import answer
-from runner.formats.results import Record
+from runner.formats.results import Record, Results
 from runner.inference import model
 from runner.inference.padded import padded_inputs
+from runner.inference.shortcut import Shortcut
 from runner.inference.turns import in_turn
 
 if TYPE_CHECKING:
@@ -33,21 +35,15 @@ class Model(model.Model):
 
         if not (source := source_of(data)) or (isinstance(data, DataFrame) and not len(data)):
             return DataFrame()
-        predictor = self.predictor(node) if node else self.usual_predictor
-        results, notes = predictor.results(source)
+        results = self._results(source, node)
         rows = [[row.get(name) for name in results.columns] for row in results.rows()]
-        _tell(notes)
-        by_row = isinstance(data, DataFrame) and not (results.token_keys or predictor.data.horizon)
+        by_row = isinstance(data, DataFrame) and not (results.token_keys or self.usual_predictor.data.horizon)
         index = data.index if by_row and len(data) == len(rows) else None  # type: ignore[union-attr,arg-type]
         return DataFrame(rows, index, list(results.columns))
 
     def predict_records(self, data: Data, node: str | None = None) -> list[Record]:
         """The records that `task=predict` writes as JSON Lines. For one example, much quicker than a DataFrame."""
-        if not (source := source_of(data)):
-            return []
-        results, notes = (self.predictor(node) if node else self.usual_predictor).results(source)
-        _tell(notes)
-        return list(results.records)
+        return list(self._results(source, node).records) if (source := source_of(data)) else []
 
     @in_turn
     def evaluate(self, data: Data) -> dict[str, float]:
@@ -105,6 +101,18 @@ class Model(model.Model):
         from runner.picture.render import render
 
         return render(make_diagram(self.graph, DrawConfig()), "svg").decode()
+
+    def _results(self, source: Any, node: str | None) -> Results:
+        if type(source) is list and len(source) == 1 and not node:
+            results, notes = self._shortcut.results(source[0] if type(source[0]) is str else source[0][1])
+        else:
+            results, notes = (self.predictor(node) if node else self.usual_predictor).results(source)
+        _tell(notes)
+        return results
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.usual_predictor)
 
     def _setting(self, key: str) -> Any:
         return (self.config or {}).get(key)

@@ -15,10 +15,12 @@ _PLAIN = {str, int, float, bool, type(None)}
 
 
 def source_of(data: Data) -> Path | list[str] | Content:
+    if type(data) is dict:
+        return [(1, _plain(data))]
     if isinstance(data, os.PathLike) or (isinstance(data, str) and os.path.isfile(data)):
         return Path(data).expanduser()
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        return frame_rows(data)
+        return _rows_of(data)
     items = [data] if isinstance(data, str | Mapping) else list(data) if isinstance(data, Iterable) else [data]
     if all(isinstance(item, str) for item in items):
         return list(map(str, items))
@@ -36,6 +38,14 @@ def table_of(data: Data) -> Path | Content:
     if isinstance(source, list) and not (source and isinstance(source[0], tuple)):
         raise InputError("this needs examples with their labels: a DataFrame, a file, or records.")
     return source  # type: ignore[return-value]
+
+
+def _rows_of(frame: Any) -> Content:
+    if len(frame) == 1 and frame.index.names == [None]:  # pandas takes far longer over one row than the model does
+        record = _plain(dict(zip(frame.columns.tolist(), frame.to_numpy(object)[0].tolist(), strict=True)))
+        if len(record) == frame.shape[1]:
+            return [(1, {name: None if cell != cell else cell for name, cell in record.items()})]
+    return frame_rows(frame)
 
 
 def _plain(record: Mapping[Any, Any]) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from ops.base.errors import InputError, suggest
 from ops.base.registry import Registry
 
 MODULE_PREFIX = "treadle_plugin_"
+# Not spelt out, since an export holds them inside a package of its own.
+_OWN_PACKAGES = {module.partition(".")[0] for module in (__name__, InputError.__module__)}
 
 
 def load_plugins(paths: Iterable[str | Path]) -> None:
@@ -23,7 +25,7 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
 
 def plugin_of(cls: type) -> str | None:
     """The name of the file that defines a class, unless the class is Treadle's own."""
-    if cls.__module__.partition(".")[0] in ("ops", "runner"):
+    if cls.__module__.partition(".")[0] in _OWN_PACKAGES:
         return None
     return Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "your_plugin.py").name
 

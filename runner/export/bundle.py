@@ -27,4 +27,4 @@ def bundle(parent: Path) -> Path:
 
 def calling(package: Path, script: Path) -> str:
     """The script's text, importing the copy."""
-    return script.read_text(encoding="utf-8").replace(f"\nimport {PUBLIC}\n", f"\nimport {package.name} as {PUBLIC}\n")
+    return script.read_text(encoding="utf-8").replace(f" import {PUBLIC} ", f" import {package.name} as {PUBLIC} ")

@@ -7,11 +7,12 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-import treadle
-
 
 class TreadleModel(PythonModel):
     def load_context(self, context: Any) -> None:
+        import treadle  # only now has MLflow put the export's code on the path
+
+        self.refusal = treadle.InputError
         plugins = [context.artifacts[name] for name in sorted(context.artifacts) if name != "checkpoint"]
         # The export's copy of Treadle has a name of its own, and the plug-ins must register with that copy.
         installed, sys.modules["treadle"] = sys.modules.get("treadle"), treadle
@@ -25,7 +26,7 @@ class TreadleModel(PythonModel):
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         try:
             return self.model.answer_request(model_input)
-        except treadle.InputError as error:
+        except self.refusal as error:
             raise MlflowException.invalid_parameter_value(error.message) from None
 
 

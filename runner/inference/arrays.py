@@ -1,5 +1,6 @@
 """Between the Python API's values (an array, or a list with an array for each example) and a batch of rows."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,42 @@ def to_batch(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch:
         except (TypeError, ValueError, OverflowError):
             raise InputError(f"input {name!r} must be {form(shapes[name])}.") from None
     return Batch(rows, builder.layouts())
+
+
+@functools.lru_cache(maxsize=256)
+def layout_of(lengths: tuple[int, ...]) -> Layout:
+    """The same object each time, which spares the network its checks."""
+    return Layout.packed(lengths)
+
+
+def _one_example(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch | None:
+    """A short way for one example whose arrays are just as the model wants them."""
+    rows, layouts = {}, {EXAMPLE.name: layout_of((1,))}
+    for name, value in values.items():
+        shape = shapes[name]
+        level, above = shape.level, shape.level.parent
+        if (
+            type(value) is not (np.ndarray if above is None else list)
+            or not getattr(value, "ndim", 1)
+            or len(value) != 1
+        ):
+            return None
+        if above is not None:
+            runs = value if above.parent is None else value[0]
+            if type(runs) is not list or not runs or not all(type(run) is np.ndarray and run.ndim for run in runs):
+                return None
+            lengths = {level.name: tuple(map(len, runs))} | ({above.name: (len(runs),)} if above.parent else {})
+            if any(layouts.setdefault(key, layout_of(each)) is not layout_of(each) for key, each in lengths.items()):
+                return None
+            if len(runs) > 1 and len({(run.dtype, run.shape[1:]) for run in runs}) > 1:
+                return None
+            value = runs[0] if len(runs) == 1 else np.concatenate(runs)
+        if not len(value) or value.shape[1:] != shape.dims or value.dtype.kind != ("i" if shape.classes else "f"):
+            return None
+        if shape.classes and min(value.tolist()) < 0:
+            return None
+        rows[name] = value
+    return Batch(rows, layouts)
 
 
 def by_example(rows: Array, level: Level, layouts: Mapping[str, Layout]) -> Any:
@@ -73,10 +110,10 @@ class _BatchBuilder:
         runs = [value]
         for level in _chain(shape.level):
             runs = [run for outer in runs for run in outer]
-            if any(isinstance(run, Tree) for run in runs):
+            if Tree in set(map(type, runs)):
                 runs = self._trees(runs, level, shape)
-            self._agree(level, [len(run) for run in runs])
-        arrays = [np.asarray(run) for run in runs if len(run)]
+            self._agree(level, list(map(len, runs)))
+        arrays = list(filter(len, runs))
         if not arrays:
             raise InputError("all its sequences are empty.")
         rows = np.concatenate(arrays)
@@ -136,7 +173,10 @@ def bind_inputs(
     if len(values) + len(named) != len(shapes) or given.keys() & named.keys():
         wanted = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise InputError(f"give each input once: {wanted}.")
-    batch = to_batch(given | dict(named), shapes)
+    given.update(named)
+    if batch := _one_example(given, shapes):
+        return batch
+    batch = to_batch(given, shapes)
     # Kernels take a negative id for padding, or in a target for a missing label.
     targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
     for name, rows in batch.values.items():

@@ -50,11 +50,16 @@ class Head:
         scores, real, places = network.value(self.scores), batch.layouts[self.level].real, batch.origins[self.level]
         if self.op.independent_classes and not probabilities:
             return Answers(places, scores.argmax(1)[real])
-        own = {name: network.weights[self.node.weight_name(name)].get() for name in self.node.parameters}
-        with np.errstate(all="ignore"):  # padding rows may hold anything
-            values, chances = self.op.predict(scores, own, Context(self.node.input_shapes, batch.layouts))
+        values, chances = self.predict(network, batch, scores)
         quantiles = np.sort(scores[real]) if self.op.quantile_levels() else None
         return Answers(places, values[real], None if chances is None else chances[real], quantiles)
+
+    def predict(self, network: Network, batch: Batch, scores: Array | None = None) -> tuple[Array, Array | None]:
+        """The loss's own prediction, with any padding rows."""
+        scores = network.value(self.scores) if scores is None else scores
+        own = {name: network.weights[self.node.weight_name(name)].get() for name in self.node.parameters}
+        with np.errstate(all="ignore"):  # padding rows may hold anything
+            return self.op.predict(scores, own, Context(self.node.input_shapes, batch.layouts))
 
 
 def mean_losses(heads: Sequence[Head], sums: Mapping[str, Sequence[float]], split: str) -> dict[str, float]:

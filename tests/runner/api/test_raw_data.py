@@ -119,3 +119,27 @@ def test_a_type_checker_knows_the_package(project):
     ]
     found = subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | {"MYPYPATH": root})
     assert "use.py:2: error: Incompatible" in found.stdout and "use.py:3: error" in found.stdout
+
+
+def test_one_example_at_a_time_gives_what_a_file_gives(capfd):
+    frame = churn(900)
+    table = treadle.train("tabular", QUICK | {"data.label": "left", "trainer.epochs": 1}, train=frame).model
+    records = frame[:40].to_dict("records")
+    odd = [{"age": "41"}, {"age": "old"}, {"age": 1e9}, {"spend": -5}, {"plan": " PRO "}, {"plan": 7}, {"joined": None}]
+    records += [records[0] | each for each in (*odd, {"joined": "31/12/2021"}, {"joined": pd.Timestamp("2021-05-01")})]
+    tagger, texts = treadle.train("tags", {"threads": 1}).model, ["fly to rome", "New York, unheard!", "", "é", "to"]
+    for model, examples in ((table, records), (tagger, texts)):
+        for example in examples:
+            capfd.readouterr()
+            [found], warned = model.predict_records([example]), capfd.readouterr().err
+            expected = model.predict_records([example, example])[0]
+            assert bool(warned) == bool(capfd.readouterr().err) and list(found) == list(expected)
+            for key, value in expected.items():
+                assert (
+                    found[key] == (pytest.approx(value, abs=1e-5, nan_ok=True) if "prob" in key else value)
+                    or value != value
+                )
+        assert all(model._shortcut._forms.values()) and model._shortcut._forms
+    pd.testing.assert_frame_equal(
+        table.predict(frame[5:6]).iloc[:, 1:], table.predict(frame[5:7])[:1].iloc[:, 1:], check_dtype=False
+    )

@@ -56,6 +56,7 @@ def test_what_a_server_missed_is_sent_by_sync(config, client, tmp_path, run_cli,
     assert client.get_run(tracker.run_id).info.status == "FINISHED"
 
 
+@pytest.mark.slow
 def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
     write_reviews(tmp_path)
     texts = ["so good", "a bad, unheard-of day", "", "NA", "123"]
@@ -67,7 +68,7 @@ def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
     exported = run_in(tmp_path, "task=export", "checkpoint=last", "output=model")
     assert exported.status == 0 and "Warning" not in exported.output, exported.output
     assert not [file for file in (tmp_path / "model").rglob("*") if file.suffix in (".pkl", ".toml")]
-    assert "treadle_format: 1" in (tmp_path / "model" / "MLmodel").read_text()
+    assert "treadle_format: 2" in (tmp_path / "model" / "MLmodel").read_text()
     (tmp_path / "reviews.csv").unlink()
     shutil.rmtree(tmp_path / "outputs")
     (tmp_path / "model").rename(tmp_path / "moved")
