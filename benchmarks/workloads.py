@@ -12,7 +12,9 @@ TAGS, TAGGER_SIZE = 17, 128
 SENTIMENTS, TREE_EMBEDDING, TREE_SIZE = 5, 300, 150
 BLOCKS, HEADS = 4, 4
 SCAN_EMBEDDING, SCAN_STATE = 128, 16
+SEQ_EMBEDDING = 64
 MLP_SIZES = (784, 400, 30, 10)
+PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class Workload:
             "tree": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE + 18.14 * 10 * TREE_SIZE**2,  # mean leaves and branches
             "mlp": 784 * 400 * 2 / 3 + 400 * 30 + 30 * 10,  # the images need no gradient
             "scan": self.size * (SCAN_EMBEDDING + self.size + 2 * SCAN_STATE + CHARACTERS),
+            # With about one letter for each sound: the decoder's gates and output, the encoder, and the logits.
+            "seq2seq": self.size * (10 * self.size + 2 * self.size + 72),
+            "finetune": 6 * 12 * self.size**2,  # six layers; attention over a sentence adds 1%
             # A causal row attends to half of its window, on average.
             "transformer": self.size * (BLOCKS * (12 * self.size + self.steps) + CHARACTERS),
         }
@@ -49,6 +54,8 @@ WORKLOADS = {
     "mlp": Workload("mlp", 64, ("torch", "jax", "torch_tuned")),
     "transformer": Workload("transformer", 12, ("torch", "jax", "torch_tuned"), size=128),
     "transformer_long": Workload("transformer", 4, ("torch", "jax", "torch_tuned"), steps=512),
+    "seq2seq": Workload("seq2seq", 32, ("torch", "torch_tuned")),
+    "finetune": Workload("finetune", 32, ("torch", "torch_tuned"), size=384),
     "scan": Workload("scan", 16, ("torch", "jax", "torch_tuned", "torch_parallel"), steps=128),
 }
 
@@ -66,10 +73,18 @@ class Data:
     batches: list
     items: int
     vocabulary: int = 0
+    classes: int = 0
 
 
 def load(workload: Workload, root: Path) -> Data:
-    readers = {"tagger": _sentences, "tree": _trees, "mlp": _images, "cnn": _images}
+    readers = {
+        "tagger": _sentences,
+        "tree": _trees,
+        "mlp": _images,
+        "cnn": _images,
+        "finetune": _word_pieces,
+        "seq2seq": _pairs,
+    }
     return readers.get(workload.kind, _text)(workload, root)
 
 
@@ -99,6 +114,24 @@ def _sentences(workload: Workload, root: Path) -> Data:
     return Data(batches, sum(len(sentence) for batch in batches for sentence in batch), len(words))
 
 
+def _pairs(workload: Workload, root: Path) -> Data:
+    """Batches of words and of their sounds, of nearly equal length. The last class starts and ends the sounds."""
+    rows = [line.split("\t") for line in (root / "g2p" / "hun_train.tsv").read_text(encoding="utf-8").splitlines()]
+    letters, sounds = {}, {}
+    words = [[letters.setdefault(letter, len(letters)) for letter in word] for word, _ in rows]
+    spoken = [[sounds.setdefault(sound, len(sounds)) for sound in text.split(" ")] for _, text in rows]
+    pairs = [(word, [len(sounds), *own, len(sounds)]) for word, own in zip(words, spoken)]
+    pairs.sort(key=lambda pair: tuple(map(len, pair)))
+    firsts = np.random.default_rng(0).permutation(range(0, len(pairs), workload.batch))
+    batches = [tuple(map(padded, zip(*pairs[first : first + workload.batch]))) for first in firsts]
+    return Data(batches, sum(len(own) + 1 for own in spoken), len(letters), len(sounds) + 1)
+
+
+def padded(rows: list) -> np.ndarray:
+    """[steps, batch] ids, with -1 after each row's end."""
+    return np.array([[*row, *[-1] * (max(map(len, rows)) - len(row))] for row in rows]).T.copy()
+
+
 def _trees(workload: Workload, root: Path) -> Data:
     words, path = {}, [Tree(0, None)]
     for label, word in re.findall(r"\((\d) ([^()]*)|\)", (root / "sst" / "train.txt").read_text(encoding="utf-8")):
@@ -111,6 +144,26 @@ def _trees(workload: Workload, root: Path) -> Data:
     trees = path[0].children
     chosen = np.random.default_rng(0).permutation(len(trees))[: 40 * workload.batch].reshape(40, -1)
     return Data([[trees[index] for index in batch] for batch in chosen], chosen.size, len(words))
+
+
+def sst_sentences(path: Path) -> list[tuple[str, int]]:
+    """Each tree's words, and its root's label."""
+    trees = path.read_text(encoding="utf-8").strip().split("\n")
+    return [(" ".join(re.findall(r" ([^()]+)\)", tree)), int(tree[1])) for tree in trees]
+
+
+def _word_pieces(workload: Workload, root: Path) -> Data:
+    """Batches of nearly equal length: [sentences, steps] ids, padded with 0, and their labels."""
+    from transformers import AutoTokenizer
+
+    texts, labels = zip(*sst_sentences(root / "sst" / "train.txt"))
+    rows = AutoTokenizer.from_pretrained(PRETRAINED)(list(texts))["input_ids"]
+    groups = np.argsort([len(row) for row in rows], kind="stable").reshape(-1, workload.batch)
+    batches = []
+    for group in np.random.default_rng(0).permutation(groups[8::17]):  # evenly spread over the lengths
+        ids = [rows[at] + [0] * (len(rows[group[-1]]) - len(rows[at])) for at in group]
+        batches.append((np.array(ids), np.array(labels)[group]))
+    return Data(batches, sum(int((ids > 0).sum()) for ids, _ in batches))
 
 
 def _images(workload: Workload, root: Path) -> Data:

@@ -38,9 +38,19 @@ class Carry:
                 carried.states[state] = matrix(len(values) // stored_lanes[name] * self.lanes, values.shape[1])
             (carried.states[state] if state else carried.known)[: len(values)] = values
 
-    def reset(self) -> None:
+    def reset(self, lanes: Array | None = None) -> None:
         for carried in self.by_node.values():
-            carried.known[:] = 0
+            carried.known[slice(None) if lanes is None else lanes] = 0
+
+    def copy_lanes(self, origins: Array) -> None:
+        """Lane i takes the state of the lane `origins[i]`."""
+        moved = np.flatnonzero(origins != np.arange(len(origins)))
+        for carried in self.by_node.values() if len(moved) else ():
+            carried.known[moved] = known = carried.known[origins[moved]]
+            used = known.max() if carried.grows else None
+            for state in carried.states.values():
+                by_lane = state.reshape(self.lanes, -1, state.shape[1])[:, :used]
+                by_lane[moved] = by_lane[origins[moved]]
 
     def widen(self, layouts: Iterable[Layout]) -> bool:
         """Makes room for the lanes that the layouts name, and says whether that moved the state."""

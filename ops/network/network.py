@@ -135,8 +135,12 @@ class Network:
         self._drop_steps()
         self._carry.assign(arrays)
 
-    def reset_state(self) -> None:
-        self._carry.reset()
+    def reset_state(self, lanes: Array | None = None) -> None:
+        self._carry.reset(lanes)
+
+    def copy_lanes(self, origins: Array) -> None:
+        """Lane i takes the carried state of the lane `origins[i]`. As many lanes must have been planned for."""
+        self._carry.copy_lanes(origins)
 
     def release(self) -> None:
         """Free the plans and the carried state. The next batch makes a new plan."""

@@ -16,7 +16,7 @@ from ops.plan import transfer
 from ops.plan.fusion import fuse
 from ops.plan.node_plan import NodePlan
 from ops.plan.plan import NO_NODE, Plan
-from ops.plan.structure import Batch, Shape
+from ops.plan.structure import Batch, Layout, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.buffers import require_memory
@@ -59,6 +59,8 @@ class Step:
         # A tree is checked against its leaves, so it loads after them; a parent level is always made first.
         self._levels = sorted(plan.levels.values(), key=lambda level: level.leaves is not None)
         self._forward = self._program(plan.forward)
+        self._forward_again: Program | None = None
+        self._shared: dict[str, Layout] = {}  # by level, what the last batch's layouts shared
         self._packing, self._packed_at = self._program(plan.packing), -1
         self._backward: Program | None = None
         self._seeded: tuple[str, ...] = ()
@@ -87,14 +89,27 @@ class Step:
                 level.layout = None
             for level in self._levels:
                 level.load(batch.layouts[level.level.name])
+        shared = {name: layout.shares for name, layout in batch.layouts.items() if layout.shares}
+        again, self._shared = shared and shared == self._shared, shared
         for field in self._inputs:
             if field.name not in batch.values:
                 raise InputError(f"the model reads {field.name!r}, which the input lacks.")
-            field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
+            if not (again and field.shape.level.name in shared):
+                field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
         self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
         self._pack()
-        self._forward.run()
+        (self._without_shared_rows() if again else self._forward).run()
         self._spent = False
+
+    def _without_shared_rows(self) -> Program:
+        """A search's later steps. What was computed from a source's rows, such as its keys, is still there."""
+        if self._forward_again is None:
+            settled = {id(self.plan.levels[name].rows.span) for name in self._shared}
+            calls = self.plan.forward.items()
+            self._forward_again = self._program(
+                {path: [each for each in own if id(getattr(each, "span", None)) not in settled] for path, own in calls}
+            )
+        return self._forward_again
 
     def prepare_backward(self, seeded: tuple[str, ...]) -> Program:
         if self._backward is None or seeded != self._seeded:

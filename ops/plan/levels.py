@@ -69,6 +69,9 @@ class LevelBuffers:
             each.span[1] = rows * pixels
         if self.most_children is not None:
             self._load_tree(layout)
+        if layout.shares is not None:  # they are the runs of a layout that has passed
+            self.layout, self.padding_span[1] = layout, 0
+            return
         self._check = self._check or self._bind_checks()
         self._check()
         if problem := self._problem.item():

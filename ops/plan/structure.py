@@ -71,6 +71,8 @@ class Layout:
     # Stateful batching: the lane whose carried state each run starts from, and the lane that it ends in, or -1.
     carry_in: Array | None = None
     carry_out: Array | None = None
+    # Searching: the packed layout whose runs these repeat, in any order. While it stays, so must the level's values.
+    shares: Layout | None = None
 
     @staticmethod
     def flat(rows: int) -> Layout:
@@ -122,6 +124,11 @@ class Batch:
     origins: dict[str, Array] = field(default_factory=dict)
     items: int = 0  # real characters, words, trees or rows
     padding: float = 0.0  # the share of rows that is padding
+
+
+def previous_of(field: str) -> str:
+    """Where there is a field of this name, nodes read it in that field's place: each row holds the token before."""
+    return f"{field}.previous"
 
 
 def ranges(starts: Array, lengths: Array) -> Array:

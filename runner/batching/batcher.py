@@ -42,6 +42,8 @@ class Batcher:
         used = {level.name for name in self.fields for level in _lineage(examples.levels[examples.field_levels[name]])}
         self.levels = [level for name, level in examples.levels.items() if name in used and level.parent]
         self._tops = [level for level in self.levels if level.parent == EXAMPLE]
+        # The level of a target that has its own length. Its rows are the items.
+        self._written = next((examples.field_levels[name] for name in examples.written if name in targets), None)
         self.strategy = fit.choose(config, examples, nodes, self._tops)
         fit.check_lengths(config, self.strategy, examples, nodes)
         if self.strategy == "stateful" and not training:
@@ -87,6 +89,10 @@ class Batcher:
     def _lengths(self) -> Array:
         return sum((np.diff(self.examples.offsets[top.name]) for top in self._tops), np.zeros(self.examples.count, int))
 
+    @property
+    def _target_lengths(self) -> Array | None:
+        return np.diff(self.examples.offsets[self._written]) if self._written and len(self._tops) > 1 else None
+
     def _plan(self, epoch: int) -> groups.Groups | Lanes | Windows:
         if self._planned is None or (self._planned[0] != epoch and self.training):
             rng = np.random.default_rng([self.seed, epoch]) if self.training else None
@@ -94,7 +100,7 @@ class Batcher:
                 cutter = Lanes if self.strategy == "stateful" else Windows
                 self._planned = epoch, cutter(self.config, self.examples.offsets[self._tops[0].name], rng)
             elif self.strategy == "bucketed":
-                self._planned = epoch, groups.bucketed(self.config, self._lengths, rng)
+                self._planned = epoch, groups.bucketed(self.config, self._lengths, rng, self._target_lengths)
             else:
                 self._planned = epoch, groups.shuffled(self.config, self.examples.count, rng)
         return self._planned[1]
@@ -124,7 +130,9 @@ class Batcher:
             layouts = [batch.layouts[level.name] for level in self.levels]
             batch.padding = 1 - sum(each.count for each in layouts) / max(sum(each.rows for each in layouts), 1)
             words = sum(batch.layouts[top.name].count for top in self._tops)
-            batch.items = len(picked) * len(self._steps) or words
+            batch.items = (
+                batch.layouts[self._written].count if self._written else len(picked) * len(self._steps) or words
+            )
         return batch
 
     def _lay_out(self, level: Level, above: Layout, owners: Array) -> tuple[Layout, Array]:

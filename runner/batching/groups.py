@@ -1,5 +1,6 @@
 """Which examples go together, for the strategies that take whole examples."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,12 +28,17 @@ def shuffled(config: BatchingConfig, count: int, rng: np.random.Generator | None
     return Groups(np.arange(count) if rng is None else rng.permutation(count), _even_bounds(count, config.size))
 
 
-def bucketed(config: BatchingConfig, lengths: Array, rng: np.random.Generator | None) -> Groups:
-    order, keys = np.arange(len(lengths)), lengths
-    if rng is not None:
-        order = rng.permutation(order)
-        keys = lengths[order] * rng.uniform(1 - config.noise, 1 + config.noise, len(order))
-    order = order[np.argsort(-keys, kind="stable")]
+def bucketed(
+    config: BatchingConfig, lengths: Array, rng: np.random.Generator | None, targets: Array | None = None
+) -> Groups:
+    """`targets` are the part of the lengths that a target of its own length has. Batches then match in both parts."""
+    order = np.arange(len(lengths)) if rng is None else rng.permutation(len(lengths))
+    blur = 1 if rng is None else rng.uniform(1 - config.noise, 1 + config.noise, len(order))
+    if targets is None:
+        order = order[np.argsort(-lengths[order] * blur, kind="stable")]
+    else:
+        each = config.size if config.tokens is None else max(1, config.tokens * len(order) // max(lengths.sum(), 1))
+        order = order[_in_bands((lengths - targets)[order] * blur, targets[order] * blur, each)]
     if config.tokens is None:
         return Groups(order, _even_bounds(len(order), config.size), rng)
     # An example that is empty, or of fixed size, counts as one token.
@@ -41,6 +47,13 @@ def bucketed(config: BatchingConfig, lengths: Array, rng: np.random.Generator | 
         fitting = int(np.searchsorted(before, before[bounds[-1]] + config.tokens, "right")) - 1
         bounds.append(max(fitting, bounds[-1] + 1))
     return Groups(order, np.array(bounds), rng)
+
+
+def _in_bands(first: Array, second: Array, each: int) -> Array:
+    """An order in bands of whole batches by the first length. The second falls in one band and rises in the next."""
+    bands = np.empty(len(first), np.int64)
+    bands[np.argsort(-first, kind="stable")] = np.arange(len(first)) // (each * math.isqrt(len(first) // each + 1))
+    return np.lexsort((-first, np.where(bands % 2, second, -second), bands))
 
 
 def _even_bounds(count: int, size: int) -> Array:

@@ -12,6 +12,7 @@ from runner.base.secrets import scrub
 from runner.batching import BatchingConfig
 from runner.config.task import NoOptions, Tasks
 from runner.data.config import DataConfig
+from runner.inference.search.config import SearchConfig
 from runner.tracking.config import TrackingConfig
 from runner.training.config import ScheduleConfig, TrainerConfig
 
@@ -22,7 +23,7 @@ COMMON = ("task", "name", "seed", "threads", "plugins", "data_root", "tracking")
 
 
 @dataclass(frozen=True)
-class Config:
+class Config(SearchConfig):
     task: str = "train"
     name: str = "treadle"  # the experiment's
     seed: int = 0
@@ -49,6 +50,7 @@ class Config:
     options: Any = NoOptions()  # the task's own keys, which users write at the top level too
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name, minimum in {"seed": 0, "threads": 1}.items():
             if (value := getattr(self, name)) < minimum:
                 raise InputError(f"{name} must be at least {minimum}, not {value}.", name)

@@ -25,6 +25,7 @@ _SNLI = "https://nlp.stanford.edu/projects/snli/snli_1.0.zip"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 _ETT = "https://raw.githubusercontent.com/zhouhaoyi/ETDataset/main/ETT-small/ETTh1.csv"
 _M4 = "https://raw.githubusercontent.com/Mcompetitions/M4-methods/master/Dataset/"
+_G2P = "https://raw.githubusercontent.com/sigmorphon/2020/master/task1/data/"
 _SHAKESPEARE = "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt"
 
 
@@ -46,6 +47,16 @@ def _snli(name: str, sha256: str | None, sample: str | None = None) -> tuple[Rem
 
 def _m4(name: str, sha256: str) -> tuple[Remote]:
     return (Remote(f"m4/Hourly-{name}.csv", sha256, f"{_M4}{name.title()}/Hourly-{name}.csv"),)
+
+
+def _g2p(language: str, **sha256: str) -> Published:
+    parts = {"train": "train", "valid": "dev", "test": "test"}
+    return Published(
+        {
+            split: (Remote(f"g2p/{language}_{part}.tsv", sha256[split], f"{_G2P}{part}/{language}_{part}.tsv"),)
+            for split, part in parts.items()
+        }
+    )
 
 
 def _mnist(name: str, images: str, labels: str) -> tuple[Remote, ...]:
@@ -114,6 +125,18 @@ CATALOGUE = {
         },
         "Each line holds a word, a tab and its slot tag, with a blank line between utterances. They can be made from "
         "the files in Examples/LanguageUnderstanding/ATIS of github.com/microsoft/CNTK, without BOS and EOS.",
+    ),
+    "g2p_fre": _g2p(
+        "fre",
+        train="fcc1c1c19a19381105662b412e8de1a143802da40fb401dd3cc452bc935128a6",
+        valid="eb2b3fb761b02591a93981c448c6c7972da0499fd0fb1d7a0b60142463f6b355",
+        test="cd75ca22c697f93e23d10898a87a86e1bc08d0d4eb318946f28e085cd1aca9a8",
+    ),
+    "g2p_hun": _g2p(
+        "hun",
+        train="e729f49b9b232848ee5bb98afeae2e236f1ec7d0e89d43cf930a9526ad1b9e1e",
+        valid="a77a59974f54d218e8c8cf2d38c5db5ee33fac4767e842d3cc0b9bad42cf7032",
+        test="314ebe4289c3aad2161e6bf93a684219541365d59771c98fb6fa81192482c6ce",
     ),
     "etth1": Published(
         {"train": (Remote("ett/ETTh1.csv", "f18de3ad269cef59bb07b5438d79bb3042d3be49bdeecf01c1cd6d29695ee066", _ETT),)}

@@ -10,7 +10,7 @@ from ops.plan.structure import EXAMPLE, Shape
 from runner.data.unlabelled import Unlabelled
 from runner.fields.base import Field, plain_numbers
 from runner.formats import brackets
-from runner.formats.results import Record
+from runner.formats.results import Record, type_of
 
 MOST_CLASSES, LIKELIEST = 1000, 10  # with more classes than the first, only that many are listed
 
@@ -24,15 +24,16 @@ class Prediction:
     probabilities: Array | None = None  # `[rows, classes]`, or `[rows]` for the predicted class alone
     level: str | None = None  # where there is no target
     intervals: dict[str, Array] | None = None  # more numbers in the target's units, such as `q10`
+    # In place of all these: a ready value for each example, by what follows the output's name in its key.
+    columns: dict[str, list[Any]] | None = None
 
 
 class Predicted:
     def __init__(self, key: str, prediction: Prediction, unlabelled: Unlabelled, first: int) -> None:
         """The prediction is for the examples from `first` on."""
         schema, values, chances = unlabelled.schema, np.asarray(prediction.values), prediction.probabilities
-        field = schema.fields.get(prediction.field or "") or Field(
-            Shape(schema.levels[prediction.level or EXAMPLE.name])
-        )
+        target = None if prediction.columns else prediction.field
+        field = schema.fields.get(target or "") or Field(Shape(schema.levels[prediction.level or EXAMPLE.name]))
         self.key, self.target, self.level, self.unlabelled = key, prediction.field, field.shape.level, unlabelled
         self.classes = field.vocabulary.entries if field.vocabulary else []
         # A bracketed tree's level has the name of its field. A dependency tree's rows are just words.
@@ -50,6 +51,9 @@ class Predicted:
             self.types[f"{key}_probability"] = float if own[0:1].size <= 1 else str
         for name, bound in (prediction.intervals or {}).items():
             self.lists[f"{key}_{name}"], self.types[f"{key}_{name}"] = field.write_back(bound), self.types[key]
+        if prediction.columns:
+            self.lists = {key + ending: column for ending, column in prediction.columns.items()}
+            self.types = {name: type_of(column) for name, column in self.lists.items()}
 
     @property
     def class_columns(self) -> dict[str, list[str]]:

@@ -88,6 +88,7 @@ class Field:
 
     type: ClassVar[str] = ""
     options: ClassVar[tuple[str, ...]] = ()  # those that it takes, beside `column` and `of`
+    splits: ClassVar[tuple[str, ...]] = ("words", "spaces")  # what its option `split` may be
     follows: ClassVar[str | None] = None  # what the field that `of` names must offer
     offers: ClassVar[tuple[str, ...]] = ()
     needs_of: ClassVar[bool] = False
@@ -112,6 +113,11 @@ class Field:
     @classmethod
     def is_derived(cls, spec: FieldConfig) -> bool:
         return cls.made_from_of and spec.of is not None
+
+    @classmethod
+    def implied(cls, name: str, spec: FieldConfig) -> Specs:
+        """The fields that come with it, undeclared."""
+        return {}
 
     @classmethod
     def level_of(cls, name: str, specs: Specs, earlier: Mapping[str, Level]) -> Level:

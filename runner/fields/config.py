@@ -18,7 +18,7 @@ class FieldConfig:
     lower: bool | None = None
     min_count: int = 1
     word_dropout: float = 0.0
-    split: Literal["words", "spaces"] | None = None
+    split: Literal["words", "spaces", "characters", "subwords"] | None = None
     missing: list[str | int] | None = None
     optional: bool = False
     standardize: bool | None = None
@@ -26,6 +26,7 @@ class FieldConfig:
     shape: list[int] | None = None
     heads: str | int | None = None
     transitions: str | int | None = None
+    size: int | None = None  # the most subwords
 
     def __post_init__(self) -> None:
         if self.heads is not None and self.of is not None:
@@ -35,6 +36,8 @@ class FieldConfig:
             raise InputError(message, "vocabulary")
         if self.min_count < 1:
             raise InputError(f"min_count must be at least 1, not {self.min_count}.", "min_count")
+        if self.size is not None and not 2 <= self.size <= 1_000_000:
+            raise InputError(f"size must be from 2 to 1,000,000, not {self.size}.", "size")
         if not 0 <= self.word_dropout < 1:
             raise InputError(f"word_dropout must be at least 0 and below 1, not {self.word_dropout}.", "word_dropout")
         if self.shape is not None and (len(self.shape) != 3 or min(self.shape) < 1):

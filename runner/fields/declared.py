@@ -36,6 +36,8 @@ def check_fields(specs: Specs) -> None:
 
 def resolve(specs: Specs, columns: Mapping[str, str | int | None]) -> dict[str, FieldConfig]:
     """The fields with their columns filled in, each after the field that it follows."""
+    implied = [type_of(spec).implied(name, spec) for name, spec in specs.items()]
+    specs = {name: spec for each in (specs, *implied) for name, spec in each.items()}
 
     def depth(name: str) -> int:
         owner = specs[name].of
@@ -68,6 +70,8 @@ def _check_options(spec: FieldConfig) -> None:
         if not takes(kind, option.name) and getattr(spec, option.name) != option.default:
             types = ", ".join(name for name, each in FIELD_TYPES.items() if takes(each, option.name))
             raise InputError(f"{option.name} is for fields of type {types}, not {spec.type}.", option.name)
+    if spec.split is not None and spec.split not in kind.splits:
+        raise InputError(f"a field of type {spec.type} is split into {' or '.join(kind.splits)}.", "split")
     if spec.of is None and kind.needs_of:
         raise InputError(f"a field of type {spec.type} needs `of:`, the field that it belongs to.", "type")
     if is_derived(spec) and spec.column is not None:

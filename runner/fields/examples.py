@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ops.base.arrays import Array
 from ops.plan.structure import EXAMPLE, Level
+
+
+class Written(NamedTuple):
+    """Sequences as their file spells them, whatever the vocabulary lacks."""
+
+    entries: list[str]
+    ids: Array
+    offsets: Array
+
+    def tokens(self, example: int) -> list[str]:
+        return [self.entries[each] for each in self.ids[self.offsets[example] : self.offsets[example + 1]].tolist()]
 
 
 @dataclass(eq=False)
@@ -34,6 +47,11 @@ class Examples:
     source: str | None = None
     lines: Array | None = None
     has_lines: bool = True  # false where `lines` only numbers the source's examples
+    # By field of targets that have their own length: what outputs are compared with.
+    written: dict[str, Written] = field(default_factory=dict)
+
+    def only(self, fields: Collection[str]) -> Examples:
+        return replace(self, values={name: self.values[name] for name in fields}, written={})
 
     def place(self, index: int) -> str:
         """An example's file and line, for messages."""

@@ -1,16 +1,18 @@
 """Cuts texts into subwords, with a tokenizer of the `tokenizers` library."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 from ops.base.errors import InputError
+from runner.fields.vocabulary import UNKNOWN
 
 # The library takes about 100 bytes for each character that it works on, so it gets a bounded number at a time.
 PART, PARTS = 20_000, 256
+DEFAULT_SIZE = 4000  # of a vocabulary that is trained here
 _WORD_END = re.compile(r"(?<=\S)\s")
 
 
@@ -59,6 +61,21 @@ class Tokenizer:
 
     def decode(self, ids: Sequence[int], with_ends: bool = True) -> str:
         return str(self._library.decode(ids, skip_special_tokens=not with_ends))
+
+
+def train_tokenizer(texts: Iterable[str], size: int | None, lower: bool = False) -> Tokenizer:
+    """Byte-pair encoding (Sennrich, Haddow and Birch 2016) of characters. Decoding gives back the spaces."""
+    from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, trainers
+    from tokenizers import Tokenizer as Library
+
+    library = Library(models.BPE(unk_token=UNKNOWN))
+    spaces = [normalizers.NFC(), normalizers.Replace(Regex(r"[ \t\r\n]+"), " "), normalizers.Strip()]
+    library.normalizer = normalizers.Sequence(spaces + [normalizers.Lowercase()] * lower)
+    library.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()])
+    library.decoder = decoders.Metaspace()
+    settings = {"vocab_size": size or DEFAULT_SIZE, "min_frequency": 2, "special_tokens": [UNKNOWN]}
+    library.train_from_iterator(texts, trainers.BpeTrainer(**settings, show_progress=False))
+    return Tokenizer(library.to_str(), library.get_vocab_size())
 
 
 def _parts(text: str) -> Iterator[str]:

@@ -14,6 +14,7 @@ from runner.formats import (  # noqa: F401
     idx,
     json_lines,
     npz,
+    parallel,
     parquet,
     plain,
     tree_sentences,

@@ -7,7 +7,7 @@ from typing import Any
 from ops.base.errors import InputError, suggest
 from ops.layers.base import FinalRow, Loss
 from ops.network.node import Node
-from ops.plan.structure import Shape
+from ops.plan.structure import Shape, previous_of
 from runner.base.options import parse
 from runner.graph.expand import Entry, Expansion, OpenCut
 from runner.graph.graph import BlockUse, Graph, WeightSource, part_at, parts_near
@@ -133,6 +133,7 @@ class _Builder:
     def _inputs(self, entry: Entry) -> tuple[str, ...]:
         op, subject = self.kinds[entry.path], f"node {entry.path!r}"
         names = [self._resolve(name, f"{subject} reads") for name in entry.inputs()]
+        names = [previous_of(name) if previous_of(name) in self.fields else name for name in names]
         for name in names:
             if name in self.kinds and issubclass(self.kinds[name], Loss):
                 message = f"{subject} reads the loss {name!r}. Losses are summed by their `weight`; no node reads one."

@@ -20,6 +20,8 @@ from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
 from runner.inference.review import Review
 from runner.inference.scorecard import Scorecard
+from runner.inference.search.config import SearchConfig
+from runner.inference.transcribing import Transcriber, transcribed
 
 
 @dataclass
@@ -49,6 +51,7 @@ class Evaluator:
         batching: BatchingConfig,
         threads: int,
         bfloat16: bool,
+        search: SearchConfig,
     ) -> None:
         self.graph, self.schema, self.splits = graph, schema, splits
         self.heads = heads_of(graph)
@@ -56,6 +59,10 @@ class Evaluator:
         self.network = Network(
             nodes, weights, threads=threads, keep=[head.scores for head in self.heads], bfloat16=bfloat16
         )
+        self._transcribers = {
+            head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
+            for head in transcribed(self.heads, graph, schema)
+        }
         self._baselines: dict[str, dict[str, float]] = {}
         for split, examples in splits.items():
             require_known_labels(self.heads, schema, examples, split)
@@ -72,6 +79,8 @@ class Evaluator:
             names += [f"{path}/{name}" for path, card in cards.items() for name in card.names]
         if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
             monitor = stand_in(monitor, names)
+        if monitor not in names and self._transcribers and (extra := metric_named(monitor).extra):
+            raise InputError(f"{monitor} needs more packages: pip install 'treadle[{extra}]'.", "trainer.monitor")
         if monitor not in names:
             problem = f"this model has no metric {monitor!r} for trainer.monitor."
             raise InputError(problem + suggest(monitor, set(names)), "trainer.monitor")
@@ -90,9 +99,15 @@ class Evaluator:
                 return Evaluation(split, {}, {}, batch)
             for head in self.heads:
                 card = cards[head.node.path]
+                if card.target.kind == "sequences":
+                    card.add_loss(losses[head.node.path])
+                    continue
                 answers = head.answer(network, batch, card.target.kind != "tokens" or not head.op.is_likelihood())
                 card.add(answers, network.value(head.target)[batch.layouts[head.level].real], losses[head.node.path])
         network.release()
+        for path, transcriber in self._transcribers.items():
+            cards[path].add_outputs([best.text for best, *_ in transcriber.transcribe(self.splits[split], stop)])
+            transcriber.release()
         metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)
         for path, card in cards.items():
             for name, score in card.scores().items():

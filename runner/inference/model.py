@@ -30,6 +30,7 @@ from runner.inference.evaluation import Evaluator
 from runner.inference.heads import Head, heads_of
 from runner.inference.predicting import Predictor
 from runner.inference.sampling import Sampler, language_head
+from runner.inference.search.config import SEARCH_KEYS, SearchConfig
 from runner.inference.tuning import Tuning
 from runner.inference.turns import in_turn
 from runner.inference.weight_arrays import WeightArrays
@@ -183,12 +184,14 @@ class Model:
             self._section(BatchingConfig, "batching"),
             self.threads,
             self.bfloat16,
+            self._search,
         )
 
     def predictor(self, node: str | None = None) -> Predictor:
         """Of the model's outputs, or of one node's values."""
         data, batching = self._section(DataConfig, "data"), self._section(BatchingConfig, "batching")
-        return Predictor(self.graph, self.parameters, self.schema, data, batching, self.threads, self.bfloat16, node)
+        runs = (batching, self.threads, self.bfloat16, self._search)
+        return Predictor(self.graph, self.parameters, self.schema, data, *runs, node)
 
     @in_turn
     def predict_texts(self, texts: list[str]) -> list[dict[str, Any]]:
@@ -202,6 +205,10 @@ class Model:
     def usual_predictor(self) -> Predictor:
         """Kept, with its plan, from call to call."""
         return self.predictor()
+
+    @property
+    def _search(self) -> SearchConfig:
+        return parse(SearchConfig, {key: value for key, value in (self.config or {}).items() if key in SEARCH_KEYS})
 
     def _section(self, kind: type[T], name: str) -> T:
         if self.config is None:

@@ -9,7 +9,7 @@ import numpy as np
 from ops.base.errors import InputError
 from ops.network.network import Network
 from ops.network.weights import Weights
-from ops.plan.structure import EXAMPLE, Batch
+from ops.plan.structure import EXAMPLE, Batch, previous_of
 from runner.base.console import note
 from runner.batching import Batcher, BatchingConfig
 from runner.data import node_arrays, predictions
@@ -17,12 +17,16 @@ from runner.data.config import DataConfig
 from runner.data.predictions import Prediction, Unlabelled
 from runner.data.records import results_of
 from runner.data.series.continuing import Continuation
+from runner.fields.base import plain_numbers
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.formats.base import Content
 from runner.formats.results import Results
 from runner.graph.graph import Graph
 from runner.inference.heads import Answers, Head
+from runner.inference.likelihood import sequence_log_probabilities
+from runner.inference.search.config import SearchConfig
+from runner.inference.transcribing import Transcriber, has_own_length, transcribed
 from runner.inference.turns import in_turn
 
 
@@ -36,6 +40,7 @@ class Predictor:
         batching: BatchingConfig,
         threads: int,
         bfloat16: bool,
+        search: SearchConfig,
         node: str | None = None,
     ) -> None:
         """An output that is a loss, or that one reads, gives that loss's predictions. Any other gives its values, as
@@ -49,7 +54,12 @@ class Predictor:
         self.shown = {name: graph.resolve(name, "node") for name in names}
         if node and self.shown[node] in graph.fields:
             raise InputError(f"{node!r} is a data field. Name a node.", "node")
-        self.kept = [*(head.scores for head in self.heads), *self.shown.values()]
+        self.transcribers = {
+            head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
+            for head in transcribed(self.heads, graph, schema)
+        }
+        self._direct = [head for head in self.heads if head.node.path not in self.transcribers]
+        self.kept = [*(head.scores for head in self._direct), *self.shown.values()]
         self.nodes = graph.needed_for(self.kept)
         self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
 
@@ -59,6 +69,7 @@ class Predictor:
             raise InputError("a forecast continues the series of a table. Give it a table: input=FILE, or a DataFrame.")
         targets = [head.target for head in self.heads]
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
+        read.update(*(each.inputs for each in self.transcribers.values()))
         inputs = [name for name in self.schema.fields if name in read]
         if _is_texts(source):
             return predictions.read_texts(self.data, self.schema, source, targets, inputs=inputs)
@@ -96,21 +107,42 @@ class Predictor:
     @in_turn
     def predict(self, examples: Examples) -> dict[str, Prediction]:
         """By node."""
-        found: dict[str, list[Answers]] = {name: [] for name in (*(head.node.path for head in self.heads), *self.shown)}
+        found: dict[str, list[Answers]] = {
+            name: [] for name in (*(head.node.path for head in self._direct), *self.shown)
+        }
         self.network.reset_state()
         # An input of only empty rows has no examples, and each row still gets its record.
-        for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0) if examples.count else ():
+        has_work = examples.count and self.kept
+        for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0) if has_work else ():
             self.network.forward(batch)
-            for head in self.heads:
-                found[head.node.path].append(_brief(head, head.answer(self.network, batch)))
+            for head in self._direct:
+                found[head.node.path].append(self._answers(head, batch))
             for name, path in self.shown.items():
                 found[name].append(self._values(path, batch))
-        outputs = {head.node.path: _prediction(head, found.pop(head.node.path)) for head in self.heads}
+        outputs = {head.node.path: self._whole(head, examples, found) for head in self.heads}
         for name, path in self.shown.items():
             shape = self.network.shapes[path]
             values = _in_order(found[name]).values if found[name] else np.zeros((0, *shape.dims), np.float32)
             outputs[name] = Prediction(None, values, level=shape.level.name)
         return outputs
+
+    def _answers(self, head: Head, batch: Batch) -> Answers:
+        if not has_own_length(head, self.schema):
+            return _brief(head, head.answer(self.network, batch))
+        chances = sequence_log_probabilities(
+            self.network.value(head.scores), batch, previous_of(head.target), head.level
+        )
+        return Answers(batch.origins[EXAMPLE.name], chances)
+
+    def _whole(self, head: Head, examples: Examples, found: dict[str, list[Answers]]) -> Prediction:
+        if transcriber := self.transcribers.get(head.node.path):
+            return Prediction(head.target, np.zeros(0), columns=transcriber.columns(examples))
+        parts = found.pop(head.node.path)
+        if not has_own_length(head, self.schema):
+            return _prediction(head, parts)
+        chances = plain_numbers(_in_order(parts).values) if parts else []
+        columns = {"_log_probability": chances, "_tokens": np.diff(examples.offsets[head.level]).tolist()}
+        return Prediction(head.target, np.zeros(0), columns=columns)
 
     def _values(self, path: str, batch: Batch) -> Answers:
         level = self.network.shapes[path].level.name

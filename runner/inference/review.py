@@ -23,6 +23,7 @@ MOST_CONFUSED_CLASSES = 1000  # the matrix is their square
 class Review:
     def __init__(self, target: Target) -> None:
         self.target, self.labels = target, target.labels
+        self.level = target.shape.level.name  # of the rows of `worst`
         self._kept: dict[str, list[Array]] = {}
 
     @property

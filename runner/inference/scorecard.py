@@ -12,18 +12,23 @@ from ops.plan.structure import UNLABELLED, UNSEEN
 from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
+from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
 from runner.inference.forecast_review import ForecastReview
 from runner.inference.heads import Answers, Head
 from runner.inference.metrics import METRICS
 from runner.inference.metrics.base import Kind, Metric, Scored, Target
+from runner.inference.output_review import OutputReview
 from runner.inference.review import Review
+from runner.inference.transcribing import transcribed
 
 
 class Scorecard:
     def __init__(self, head: Head, graph: Graph, schema: Schema, examples: Examples) -> None:
+        self._name = head.target
         self.field, shape = schema.fields[head.target], head.node.input_shapes[-1]
-        kind: Kind = "tokens" if self.field.next_of else head.op.predicts(head.node.input_shapes)
+        kind: Kind = head.op.predicts(head.node.input_shapes)
+        kind = "tokens" if self.field.next_of and kind != "sequences" else kind
         labels = self.field.vocabulary.entries if self.field.vocabulary else list(map(str, range(shape.classes or 0)))
         self.ids: Array | None = None
         if kind == "classes":
@@ -37,14 +42,23 @@ class Scorecard:
             ForecastReview(self.target, examples) if isinstance(examples, SeriesWindows) else Review(self.target)
         )
         self.loss = [0.0, 0.0]
+        if transcribed([head], graph, schema):
+            assert isinstance(self.field, TargetSequence)
+            whole = replace(self.target, kind="sequences", units=self.field.units)
+            others = (each(whole) for each in METRICS.values() if "sequences" in each.kinds and kind not in each.kinds)
+            self.tallies += [_Tally(metric) for metric in others if metric.fits()]
+            self.review = OutputReview(whole)
 
     @property
     def names(self) -> list[str]:
         return [tally.metric.name for tally in self.tallies]
 
+    def add_loss(self, loss: tuple[float, float]) -> None:
+        self.loss = [self.loss[0] + loss[0], self.loss[1] + loss[1]]
+
     def add(self, answers: Answers, target: Array, loss: tuple[float, float] = (0.0, 0.0)) -> None:
         """`target` has a row for each answer."""
-        self.loss = [self.loss[0] + loss[0], self.loss[1] + loss[1]]
+        self.add_loss(loss)
         target = target if self.ids is None else self.ids[answers.places]
         keep = target != UNLABELLED if target.ndim == 1 else ~np.isnan(target).any(1)
         if not keep.any():
@@ -56,8 +70,21 @@ class Scorecard:
         as_seen = Scored(answers.places[rows], target[rows], answers.values[rows], chances, quantiles, loss)
         as_written = self._in_file_units(as_seen) if self.target.kind == "numbers" else as_seen
         for tally in self.tallies:
-            tally.add(as_seen if tally.metric.units == "model" else as_written)
-        self.review.add(as_written)
+            if tally.metric.target.kind != "sequences":
+                tally.add(as_seen if tally.metric.units == "model" else as_written)
+        if self.review.target.kind != "sequences":
+            self.review.add(as_written)
+
+    def add_outputs(self, outputs: Sequence[str]) -> None:
+        """Of the whole split, once its loss is known."""
+        assert isinstance(self.field, TargetSequence)
+        written, places = self.target.examples.written[self._name], np.arange(len(outputs))
+        targets = np.array([self.field.reference(written.tokens(place)) for place in places], object)
+        scored = Scored(places, targets, np.array(outputs, object), loss=(self.loss[0], self.loss[1]))
+        for tally in self.tallies:
+            if tally.metric.target.kind == "sequences":
+                tally.add(scored)
+        self.review.add(scored)
 
     def scores(self) -> dict[str, float]:
         """Leaves out a metric that has no labelled row to go on."""

@@ -71,7 +71,7 @@ def log_review(tracker: Tracker, model: Model, dataset: Dataset, evaluation: Eva
         review = evaluation.reviews[head.node.path]
         prefix = f"{evaluation.split}/{head.node.path}" if len(model.heads) > 1 else evaluation.split
         with optional(f"the review of {prefix}"):
-            _log_worst(tracker, f"{prefix}/worst_predictions", review, dataset, evaluation.split, head.level)
+            _log_worst(tracker, f"{prefix}/worst_predictions", review, dataset, evaluation.split, review.level)
             if (matrix := review.confusion()) is not None:
                 tracker.figure(f"{prefix}/confusion", partial(draw_confusion, labels=review.labels, matrix=matrix))
             for name, draw in () if brief else review.figures():

@@ -11,7 +11,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.layers.base import Context, Op
 from ops.network.network import Network
-from ops.plan.structure import EXAMPLE, Batch, Level
+from ops.plan.structure import EXAMPLE, Batch, Level, previous_of
 from runner.inference.model import Model
 from runner.isolation import rows
 from runner.isolation.case import weights_of
@@ -20,7 +20,7 @@ from runner.tracking.figures import Draw
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-EXAMPLES, LONGEST, MOST_NODES, MOST_HEADS, LONGEST_TOKEN = 3, 24, 4, 4, 12
+EXAMPLES, LONGEST, MOST_NODES, MOST_HEADS, LONGEST_TOKEN = 3, 24, 4, 4, 14
 
 
 class Map(NamedTuple):
@@ -33,12 +33,16 @@ class Map(NamedTuple):
 def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
     """A figure for each of the batch's first examples, cut short. Of many nodes it shows some from first to last."""
     nodes = [node for node in model.graph.nodes.values() if type(node.op).attention_maps is not Op.attention_maps]
+    nodes = [node for node in nodes if (cell := node.op.equations()) is None or cell.attends]
     nodes = [nodes[index] for index in np.linspace(0, len(nodes) - 1, min(len(nodes), MOST_NODES)).round().astype(int)]
     if not nodes:
         return
     read = [name for node in nodes for name in node.inputs]
     network = Network(model.graph.needed_for(node.path for node in nodes), model.parameters, keep=read)
     fields = {name: shape for name, shape in network.shapes.items() if name not in network.nodes}
+    # A decoder's row is labelled with the token that it writes, so that its map is an alignment.
+    written = {name: shape for name, shape in model.graph.fields.items() if previous_of(name) in fields}
+    fields = written | fields
     for example in range(min(EXAMPLES, batch.layouts[EXAMPLE.name].rows)):
         one, _ = rows.select(batch, fields, [example], longest=LONGEST)
         network.forward(one)
@@ -53,7 +57,7 @@ def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
 
 
 def _tokens(model: Model, batch: Batch, level: Level) -> list[str]:
-    for name, ids in batch.values.items():
+    for name, ids in sorted(batch.values.items(), key=lambda item: previous_of(item[0]) not in batch.values):
         field = model.schema.fields[name]
         if field.vocabulary and field.shape.level == level:
             return [_visible(token) for token in field.vocabulary.decode(ids)]

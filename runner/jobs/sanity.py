@@ -4,7 +4,7 @@ import numpy as np
 
 from ops.base.errors import InputError
 from ops.network.node import Node
-from ops.plan.structure import EXAMPLE
+from ops.plan.structure import EXAMPLE, Level
 from runner.base.console import warn
 from runner.config.schema import Config
 from runner.data.load import Dataset
@@ -13,6 +13,7 @@ from runner.graph.graph import Graph
 from runner.inference.heads import Head
 from runner.inference.labels import require_known_labels
 from runner.inference.model import Model
+from runner.inference.search.decoder import sees_later_rows
 
 
 def check_training(model: Model, dataset: Dataset, config: Config) -> None:
@@ -23,6 +24,7 @@ def check_training(model: Model, dataset: Dataset, config: Config) -> None:
     for head in model.heads:
         for split, examples in dataset.splits.items():
             _check_range(head, model, examples, split)
+            _check_alignments(head, examples, split)
         if leak := _sees_answer(head, model):
             warn(f"the loss {head.node.path!r} sees its own answer, so its scores will mean nothing: {leak}.")
     for node in model.graph.needed_for(head.node.path for head in model.heads):
@@ -54,6 +56,20 @@ def _check_range(head: Head, model: Model, examples: Examples, split: str) -> No
         )
 
 
+def _check_alignments(head: Head, examples: Examples, split: str) -> None:
+    if head.op.predicts(shapes := head.node.input_shapes) != "sequences":
+        return
+    needed = head.op.rows_needed(examples.values[head.target], examples.offsets[head.level], shapes[0].width)
+    if len(long := np.flatnonzero(needed > np.diff(examples.offsets[shapes[0].level.name]))):
+        problem = (
+            f"{len(long):,} of {examples.count:,} targets in the {split} split are too long for node "
+            f"{head.node.path!r} to align with their inputs, and add no loss. The first is {examples.place(long[0])}."
+        )
+        if split == "train" and len(long) == examples.count:
+            raise InputError(f"{problem} Use a decoder with cross_entropy, which has no such limit.")
+        warn(problem)
+
+
 def _sees_answer(head: Head, model: Model) -> str | None:
     nodes = model.graph.needed_for([head.scores])
     for node in nodes:
@@ -61,14 +77,16 @@ def _sees_answer(head: Head, model: Model) -> str | None:
             return f"node {node.path!r} reads the target {head.target!r}"
     if not model.schema.fields[head.target].next_of:
         return None
+    level = head.node.input_shapes[-1].level
     for node in nodes:
-        if node.op.looks_ahead() and node.input_shapes[-1].level.name == head.level and _reads_text(node, model.graph):
+        if sees_later_rows(node, level) and _reads_text(node, level, model.graph):
             return f"node {node.path!r} ({node.op.name}) reads later tokens. Make it causal, or forward only"
     return None
 
 
-def _reads_text(node: Node, graph: Graph) -> bool:
-    level = node.input_shapes[-1].level
+def _reads_text(node: Node, level: Level, graph: Graph) -> bool:
+    if all(shape.level != level for shape in node.input_shapes):
+        return False
     fields = {name for each in graph.needed_for([node.path]) for name in each.inputs if name in graph.fields}
     return any(level in (graph.fields[name].level, graph.fields[name].level.parent) for name in fields)
 

@@ -14,6 +14,7 @@ from runner.base.options import parse, to_plain
 from runner.config.task import Task
 from runner.data.config import DataConfig
 from runner.inference.metrics import metric_named
+from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
 from runner.jobs.models import load_data, required_checkpoint, trained_model
 from runner.jobs.scored import log_scores
@@ -69,6 +70,16 @@ def run(job: Job, result: Result) -> None:
 
 TASK = Task(
     run,
-    reads=("model", "data", "batching", "precision", "trainer.monitor", "checkpoint", "input", "tracking"),
+    reads=(
+        "model",
+        "data",
+        "batching",
+        "precision",
+        "trainer.monitor",
+        "checkpoint",
+        "input",
+        "tracking",
+        *SEARCH_KEYS,
+    ),
     options=Options,
 )

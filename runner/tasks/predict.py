@@ -3,6 +3,7 @@
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 input=FILE          the examples; or prompt=TEXT for one
 output=FILE         by default, the terminal
+beam=N              for output sequences; also n_best=, length_penalty= and max_length=
 node=PATH           write that node's values, also as .npy or .npz
 """
 
@@ -12,6 +13,7 @@ from ops.base.errors import InputError
 from runner.base.console import note, show_compiling
 from runner.config.task import Task
 from runner.data import predictions
+from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
 from runner.jobs.models import required_model
 from runner.store.results import Result
@@ -31,4 +33,7 @@ def run(job: Job, result: Result) -> None:
         note(f"Wrote predictions for {count:,} {'series' if config.data.horizon else 'examples'} to {output}.")
 
 
-TASK = Task(run, reads=("model", "data", "batching", "precision", "checkpoint", "input", "prompt", "output", "node"))
+TASK = Task(
+    run,
+    reads=("model", "data", "batching", "precision", "checkpoint", "input", "prompt", "output", "node", *SEARCH_KEYS),
+)

@@ -1,9 +1,11 @@
-"""Continue a prompt.
+"""Continue a prompt, or draw an output for an input.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
-prompt=TEXT         or prompt_file=FILE
-length=N            also temperature= and top_k=
-output=FILE         by default, the terminal
+prompt=TEXT         or prompt_file=FILE, or input=FILE with a prompt on each line
+samples=N           for each prompt
+length=N            the most tokens; also temperature=, top_k= and top_p=
+temperature=0       search instead, with beam=, n_best= and length_penalty=
+output=FILE         by default, the terminal; .jsonl keeps prompts and scores beside the texts
 """
 
 import time
@@ -14,10 +16,18 @@ from ops.base.errors import InputError
 from ops.runtime.cache import compile_seconds
 from runner.base.console import note, say, show_compiling
 from runner.base.text import read_text
+from runner.config.schema import Config
 from runner.config.task import Task
+from runner.data import predictions
+from runner.formats.plain import TextLines
+from runner.inference.model import Model
+from runner.inference.search.config import SEARCH_KEYS
+from runner.inference.search.draws import Chance
 from runner.jobs.job import Job
-from runner.jobs.models import required_checkpoint, trained_model
+from runner.jobs.models import required_model
 from runner.store.results import Result
+
+Found = list[list[tuple[str, float | None]]]  # for each prompt, its texts and their scores
 
 
 @dataclass(frozen=True)
@@ -26,38 +36,90 @@ class Options:
     length: int = 500
     temperature: float = 0.8
     top_k: int | None = None
+    top_p: float | None = None
+    samples: int = 1
 
     def __post_init__(self) -> None:
-        for name, minimum in {"length": 1, "temperature": 0, "top_k": 1}.items():
+        for name, minimum in {"length": 1, "temperature": 0, "top_k": 1, "samples": 1}.items():
             if (value := getattr(self, name)) is not None and value < minimum:
                 raise InputError(f"{name} must be at least {minimum}, not {value}.", name)
+        if self.top_p is not None and not 0 < self.top_p <= 1:
+            raise InputError(f"top_p must be above 0 and at most 1, not {self.top_p}.", "top_p")
+        if self.samples > 1 and not self.temperature:
+            raise InputError("at temperature=0 all samples are the same. Use beam= and n_best=.", "samples")
 
 
 def run(job: Job, result: Result) -> None:
-    config, checkpoint = job.config, required_checkpoint(job)
+    config = job.config
     options: Options = config.options
-    if config.prompt is not None and options.prompt_file is not None:
-        raise InputError("give prompt= or prompt_file=, not both.", "prompt_file")
-    prompt = read_text(Path(options.prompt_file).expanduser()) if options.prompt_file else config.prompt or ""
-    output = Path(config.output).expanduser() if config.output else None
-    if output and output.suffix == ".safetensors":
-        raise InputError(f"a sample is text, and {output} names a checkpoint. Name another output file.", "output")
-    if output and options.prompt_file and output.resolve() == Path(options.prompt_file).expanduser().resolve():
-        raise InputError(f"{output} is the prompt file, and would be lost. Name another output file.", "output")
+    prompts = [prompt for prompt in _prompts(config) for _ in range(options.samples)]
+    output = _output(config)
     show_compiling()
-    sampler = trained_model(config, checkpoint).sampler()
+    model = required_model(job)
+    if config.beam > 1 and options.temperature:
+        note(f"Drawing at temperature={options.temperature}. To search with beam={config.beam}, set temperature=0.")
     start = time.perf_counter() - compile_seconds()
-    text = sampler.continue_text(prompt, options.length, options.temperature, options.top_k, config.seed)
-    result.items_per_s = options.length / (time.perf_counter() - compile_seconds() - start)
+    found, tokens = _generate(model, prompts, config)
+    result.items_per_s = tokens / (time.perf_counter() - compile_seconds() - start)
+    rows = [(prompt, *each) for prompt, own in zip(prompts, found, strict=True) for each in own]
+    text = "\n".join(text if config.n_best == 1 or score is None else f"{text}\t{score:.4f}" for _, text, score in rows)
     if not output:
         say(text)
         return
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"can't write {output}: {error.strerror}.", "output") from error
+    if output.suffix.lower() == ".jsonl":
+        predictions.write_table(output, dict(zip(("prompt", "text", "score"), zip(*rows, strict=True), strict=True)))
+    else:
+        try:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_text(text + "\n" * (len(rows) > 1), encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise InputError(f"can't write {output}: {error.strerror}.", "output") from error
     note(f"Wrote {output}.")
 
 
-TASK = Task(run, reads=("model", "checkpoint", "prompt", "output"), options=Options)
+def _generate(model: Model, prompts: list[str], config: Config) -> tuple[Found, int]:
+    """With the number of tokens."""
+    options: Options = config.options
+    chance = Chance(options.temperature, options.top_k, options.top_p, config.seed)
+    searches = config.beam > 1 and not options.temperature
+    length = min(options.length, config.max_length or options.length)
+    if model.can_sample or not (transcribers := (predictor := model.predictor()).transcribers):
+        sampler = model.sampler()
+        if searches:
+            return [[*own] for own in sampler.likeliest(prompts, length, config)], sampler.written
+        return [[(text, None)] for text in sampler.draw(prompts, length, chance)], sampler.written
+    if not all(map(str.strip, prompts)):
+        raise InputError("this model writes an output for an input. Give one as prompt=, or many as input=FILE.")
+    transcriber, examples = next(iter(transcribers.values())), predictor.read(prompts).examples
+    transcriber.most_tokens = length
+    if searches:
+        return [
+            [(each.text, each.score) for each in own] for own in transcriber.transcribe(examples)
+        ], transcriber.written
+    return [[(text, None)] for text in transcriber.sample(examples, chance)], transcriber.written
+
+
+def _prompts(config: Config) -> list[str]:
+    file = config.options.prompt_file
+    if sum(each is not None for each in (config.prompt, file, config.input)) > 1:
+        raise InputError("give prompt=, prompt_file= or input=, not both.", "prompt_file" if file else "input")
+    if config.input is None:
+        return [read_text(Path(file).expanduser()) if file else config.prompt or ""]
+    if not (prompts := [line for _, line in TextLines.numbered(read_text(Path(config.input).expanduser()))]):
+        raise InputError(f"{config.input} holds no prompt. Put one on each line.", "input")
+    return prompts
+
+
+def _output(config: Config) -> Path | None:
+    output, source = (
+        Path(config.output).expanduser() if config.output else None,
+        config.options.prompt_file or config.input,
+    )
+    if output and output.suffix == ".safetensors":
+        raise InputError(f"a sample is text, and {output} names a checkpoint. Name another output file.", "output")
+    if output and source and output.resolve() == Path(source).expanduser().resolve():
+        raise InputError(f"{output} is the prompt file, and would be lost. Name another output file.", "output")
+    return output
+
+
+TASK = Task(run, reads=("model", "checkpoint", "prompt", "input", "output", *SEARCH_KEYS), options=Options)

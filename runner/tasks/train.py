@@ -15,6 +15,7 @@ from ops.base.errors import InputError
 from runner.base.console import say
 from runner.config.task import Task
 from runner.inference.metrics import metric_named
+from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
 from runner.jobs.tracked import begin, origin_of, tracked
 from runner.store.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
@@ -96,5 +97,17 @@ def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:
 
 
 TASK = Task(
-    run, reads=("model", "data", "batching", "optimizer", "schedule", "trainer", "precision", "checkpoint", "resume")
+    run,
+    reads=(
+        "model",
+        "data",
+        "batching",
+        "optimizer",
+        "schedule",
+        "trainer",
+        "precision",
+        "checkpoint",
+        "resume",
+        *SEARCH_KEYS,
+    ),
 )

@@ -13,6 +13,7 @@ from runner.fields.types import (  # noqa: F401
     number,
     numbers,
     pieces,
+    sequence,
     subwords,
     tags,
     target,
@@ -20,6 +21,7 @@ from runner.fields.types import (  # noqa: F401
     tokens,
     tree,
     tree_parts,
+    window,
 )
 
 __all__ = ["FIELD_TYPES"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -13,16 +13,15 @@ from typing import Any, Self
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE, Level, Shape, ranges
 from runner.fields.base import FIELD_TYPES, Collector, EmptyCellError, Field, Fitting, Specs
 from runner.fields.config import FieldConfig
 from runner.fields.examples import Examples
 from runner.fields.intake import Intake
 from runner.fields.raw import Raw, id_type, to_offsets
-from runner.fields.tokenizer import Tokenizer
+from runner.fields.tokenizer import Tokenizer, train_tokenizer
 from runner.fields.types.characters import CodePoints
-from runner.fields.vocabulary import Vocabulary, normalise
+from runner.fields.vocabulary import UNKNOWN, Vocabulary, normalise
 from runner.formats.cells import as_text
 
 
@@ -34,6 +33,7 @@ class Subwords(Field, name="subwords"):
     most_tokens: int | None = None
     words: str | None = None  # the field that it is made from
 
+    options = ("size", "lower")
     follows = "words"
     offers = ("tokens",)
     made_from_of = is_sequence = True
@@ -58,8 +58,15 @@ class Subwords(Field, name="subwords"):
 
     @classmethod
     def fit(cls, name: str, fitting: Fitting) -> Self:
-        message = f"the field {name!r} has no tokenizer. It takes that of the pretrained node that reads it."
-        raise InputError(message, f"data.fields.{name}.type")
+        """Where no pretrained node brings a tokenizer, one is trained."""
+        spec, train = fitting.specs[name], fitting.train
+        if spec.of:
+            texts: Iterable[str] = (" ".join(train.words(spec.of, *run)) for run in pairwise(train.offsets[spec.of]))
+        else:
+            texts = _texts(name, train)
+        tokenizer = train_tokenizer(texts, spec.size, bool(spec.lower))
+        vocabulary = Vocabulary(entries := tokenizer.entries(), entries.index(UNKNOWN))
+        return replace(cls.of_tokenizer(name, tokenizer, spec.of), vocabulary=vocabulary)
 
     def redeclare(self, name: str, specs: Specs) -> Specs:
         if self.words:

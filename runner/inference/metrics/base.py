@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -14,7 +14,8 @@ from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 
 METRICS: Registry[Metric] = Registry()
-Kind = Literal["classes", "tokens", "flags", "numbers"]  # flags are columns of 0 or 1, and tokens are next in a text
+# Flags are columns of 0 or 1, tokens are next in a text, and sequences are whole outputs, each as one text.
+Kind = Literal["classes", "tokens", "flags", "numbers", "sequences"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Target:
     labels: Sequence[str] = ()  # by id: the model's classes, then those that only this split has
     reads_tree: bool = False  # the model follows the tree that the rows form
     quantiles: Sequence[float] = ()  # those that the model estimates
+    units: Callable[[str], Sequence[str]] = str.split  # the tokens of a sequence's text
 
     @property
     def is_forecast(self) -> bool:
@@ -35,7 +37,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Scored:
-    """The rows of one batch that have a target. Classes are `[rows]` ids, and the rest are `[rows, columns]`."""
+    """The rows of one batch that have a target. Classes and sequences are `[rows]`, and the rest `[rows, columns]`."""
 
     places: Array  # of the rows in the split
     target: Array
@@ -55,6 +57,7 @@ class Metric:
     # What `measure` gives for each batch is summed, or else joined row by row in the order of the split.
     adds_up: ClassVar[Literal["sum", "join"]] = "sum"
     kinds: ClassVar[tuple[Kind, ...]] = ()
+    extra: ClassVar[str | None] = None  # of Treadle's optional dependencies, the one that it needs
     # For `trainer.monitor`: the metric that takes its place where the data doesn't allow it, and why that happens.
     stand_in: ClassVar[tuple[str, str] | None] = None
 

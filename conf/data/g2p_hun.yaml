@@ -1,0 +1,8 @@
+# Hungarian spelling to sounds, from SIGMORPHON 2020: a word, a tab, and its sounds with spaces between.
+name: g2p_hun
+source: g2p_hun
+format: tsv
+header: false
+fields:
+  source: {type: characters, column: 1}
+  target: {type: sequence, column: 2}

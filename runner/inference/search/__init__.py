@@ -1,0 +1,1 @@
+"""One search for any causal graph: a decoder that steps, and what chooses its tokens."""

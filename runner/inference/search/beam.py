@@ -1,0 +1,97 @@
+"""Beam search. With a width of 1 it is greedy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.layers.base import log_softmax
+from runner.inference.search.config import SearchConfig
+from runner.inference.search.decoder import Decoder
+from runner.inference.search.loop import Hypothesis, Tokens, broken_scores, search
+
+
+def best_outputs(
+    decoder: Decoder, prompts: Sequence[Sequence[int]], limits: Array, config: SearchConfig, vocabulary: Tokens
+) -> list[list[Hypothesis]]:
+    """For each example, its `n_best` with the best first.
+
+    A greedy pass comes first. Its score bounds the beam, and where nothing that it passed over could beat that
+    score, it is the best of all and no beam is needed.
+    """
+    everyone = np.arange(len(prompts))
+    greedy = Beam(1, 1, config.length_penalty, limits, np.full(len(limits), -np.inf), vocabulary)
+    search(decoder, everyone, prompts, greedy)
+    bars = greedy.bars if config.n_best == 1 else np.full(len(limits), -np.inf)
+    if config.beam > 1 and len(unsure := np.flatnonzero(greedy.passed_over > bars)):
+        beam = Beam(config.beam, config.n_best, config.length_penalty, limits[unsure], bars[unsure], vocabulary)
+        search(decoder, unsure, [prompts[example] for example in unsure], beam)
+        for example, found in zip(unsure.tolist(), beam.found, strict=True):
+            (first,) = greedy.found[example]
+            others = [each for each in found if each.tokens != first.tokens]
+            greedy.found[example] = _best([first, *others], config.n_best)
+    return greedy.found
+
+
+class Beam:
+    """Each step keeps an example's `width` likeliest continuations, and those that end are set aside.
+
+    A log-probability only falls, so a hypothesis is dropped once even the longest output could not clear the bar: the
+    score to beat, which is that of the last of the `count` best.
+    """
+
+    def __init__(self, width: int, count: int, penalty: float, limits: Array, bars: Array, vocabulary: Tokens) -> None:
+        self.width, self._count, self._penalty, self._limits, self.bars = width, count, penalty, limits, bars
+        self._end, self._unknown = vocabulary
+        self._longest = (limits + (self._end is not None)) ** penalty
+        self.found: list[list[Hypothesis]] = [[] for _ in limits]
+        self.passed_over = np.full(len(limits), -np.inf)  # the highest score that the width may have cost
+        # By hypothesis, in the order of their examples.
+        self._examples, self._sums = np.arange(len(limits)), np.zeros(len(limits))
+        self._tokens = np.zeros((len(limits), 0), np.int64)
+
+    def choose(self, scores: Array) -> tuple[Array | None, Array]:
+        parents, tokens, sums = self._likeliest(self._allowed(scores))
+        examples, length = self._examples[parents], self._tokens.shape[1] + 1
+        texts = np.column_stack([self._tokens[parents], tokens])
+        ended = self._limits[examples] <= length if self._end is None else tokens == self._end
+        for at in np.flatnonzero(ended).tolist():
+            text = texts[at, : length - (self._end is not None)].tolist()
+            self._finish(examples[at], Hypothesis(text, sums.item(at) / length**self._penalty))
+        alive = np.flatnonzero(~ended & (sums / self._longest[examples] > self.bars[examples]))
+        unmoved = np.array_equal(parents[alive], np.arange(len(scores)))
+        self._examples, self._sums, self._tokens = examples[alive], sums[alive], texts[alive]
+        return None if unmoved else parents[alive], tokens[alive]
+
+    def _allowed(self, scores: Array) -> Array:
+        """Log-probabilities. At its limit, a hypothesis can only end."""
+        if np.isnan(chances := log_softmax(scores)).any():
+            raise broken_scores()
+        if self._unknown is not None:
+            chances[:, self._unknown] = -np.inf
+        if self._end is not None and (full := self._limits[self._examples] <= self._tokens.shape[1]).any():
+            chances[np.ix_(full, np.arange(chances.shape[1]) != self._end)] = -np.inf
+        return chances
+
+    def _likeliest(self, chances: Array) -> tuple[Array, Array, Array]:
+        """The parent, token and log-probability of each continuation that the width allows."""
+        each = min(self.width + 1, chances.shape[1])
+        tokens = np.argpartition(chances, -each, axis=1)[:, -each:].ravel()
+        parents = np.arange(len(chances)).repeat(each)
+        sums, examples = self._sums[parents] + chances[parents, tokens], self._examples[parents]
+        order = np.lexsort((tokens, -sums, examples))
+        ranks = np.arange(len(order)) - examples.searchsorted(examples)
+        left = order[ranks == self.width]
+        hopes = sums[left] / self._longest[examples[left]]
+        self.passed_over[examples[left]] = np.maximum(self.passed_over[examples[left]], hopes)
+        kept = order[(ranks < self.width) & (sums[order] > -np.inf)]
+        return parents[kept], tokens[kept], sums[kept]
+
+    def _finish(self, example: int, hypothesis: Hypothesis) -> None:
+        self.found[example] = found = _best([*self.found[example], hypothesis], self._count)
+        if len(found) == self._count:
+            self.bars[example] = max(self.bars[example], found[-1].score)
+
+
+def _best(hypotheses: list[Hypothesis], count: int) -> list[Hypothesis]:
+    return sorted(hypotheses, key=lambda each: -each.score)[:count]

@@ -1,0 +1,26 @@
+"""The top-level keys that say how an output sequence is found."""
+
+import math
+from dataclasses import dataclass
+
+from ops.base.errors import InputError
+
+WIDEST, LONGEST = 10_000, 1_000_000
+SEARCH_KEYS = ("beam", "length_penalty", "n_best", "max_length")
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    beam: int = 1  # the hypotheses that are kept for each example
+    length_penalty: float = 0.0  # a score is the log-probability over the length to this power
+    n_best: int = 1
+    max_length: int | None = None  # in tokens
+
+    def __post_init__(self) -> None:
+        for name, most in {"beam": WIDEST, "n_best": WIDEST, "max_length": LONGEST}.items():
+            if (value := getattr(self, name)) is not None and not 1 <= value <= most:
+                raise InputError(f"{name} must be from 1 to {most:,}, not {value}.", name)
+        if self.n_best > self.beam:
+            raise InputError(f"the {self.n_best} best need a beam as wide. Add beam={self.n_best}.", "n_best")
+        if not (math.isfinite(self.length_penalty) and 0 <= self.length_penalty <= 10):
+            raise InputError(f"length_penalty must be from 0 to 10, not {self.length_penalty}.", "length_penalty")

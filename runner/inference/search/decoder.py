@@ -1,0 +1,150 @@
+"""The training graph, run a token at a time for many hypotheses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.network.network import Network
+from ops.network.node import Node
+from ops.network.weights import Weights
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level
+from runner.graph.graph import Graph
+
+WINDOW = 256  # tokens read at once; also all the context of a model that can't carry its state
+LONGEST_CACHE = 4096  # tokens, for a model that sets no limit of its own
+
+
+class Decoder:
+    """The nodes that depend on the tokens run at each step, with a row and a lane of carried state for each hypothesis.
+
+    The rest are the encoder. It runs once for a batch, and the hypotheses of an example share its rows.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        weights: Weights,
+        scores: str,
+        tokens: str,
+        threads: int = 1,
+        bfloat16: bool = False,
+        context: int | None = None,
+    ) -> None:
+        """`tokens` is the field that it reads, and `context` the length of the windows that it trained on, if any."""
+        self.scores, self.tokens, self.level = scores, tokens, graph.shape(tokens).level
+        self.nodes, stepped = graph.needed_for([scores]), dict[str, Node]()
+        for node in self.nodes:
+            if any(name == tokens or name in stepped for name in node.inputs):
+                stepped[node.path] = node
+        read = {name: shape for node in stepped.values() for name, shape in zip(node.inputs, node.input_shapes)}
+        self._given = {name: shape.level for name, shape in read.items() if name != tokens and name not in stepped}
+        encoder = [node for node in self.nodes if node.path not in stepped]
+        self._encoder = Network(encoder, weights, threads, keep=self._given, bfloat16=bfloat16) if encoder else None
+        # What it computes from the encoder's rows must last from step to step, so then no buffers are shared.
+        self._network = Network(
+            stepped.values(), weights, threads, keep=None if self._given else [scores], bfloat16=bfloat16
+        )
+        self._carries = not any(sees_later_rows(node, self.level) for node in stepped.values())
+        limits = [limit[0] for node in stepped.values() if (limit := node.op.longest())]
+        self.longest = min(limits, default=None)  # of a sequence, in rows
+        limits += [context] if context else []
+        # A state of fixed size goes on for ever, unless a node counts its places.
+        bounded = limits or not self._carries or any(node.op.carries() == "growing" for node in stepped.values())
+        self._context = min(limits, default=LONGEST_CACHE if self._carries else WINDOW) if bounded else None
+        self._source = Batch({}, {})
+
+    def encode(self, batch: Batch) -> None:
+        values = dict(batch.values)
+        if encoder := self._encoder:
+            encoder.forward(batch)
+            values |= {name: encoder.value(name) for name in self._given if name in encoder.nodes}
+        # New layouts tell the network that the values are new.
+        self._source = Batch(values, {name: replace(layout) for name, layout in batch.layouts.items()})
+
+    def start(self, examples: Array, prompts: Sequence[Sequence[int]], width: int = 1) -> Array:
+        """The scores after a prompt for each of these examples. Each may come to have `width` hypotheses."""
+        count = len(examples) * width
+        self._network.prepare(self._batch(examples.repeat(width), np.arange(count), np.ones(count, np.int64)))
+        self._network.reset_state()
+        self._examples, self._texts = examples, [list(prompt) for prompt in prompts]
+        self._held, self._steps = np.zeros(len(examples), np.int64), 0
+        if self._carries:
+            kept = self._context or max(map(len, prompts))
+            self._read(np.arange(len(examples)), [text[-kept:-1] for text in self._texts])
+        self._lay_out()
+        return self.advance(None, np.array([text.pop() for text in self._texts]))
+
+    def advance(self, parents: Array | None, tokens: Array) -> Array:
+        """The next scores, where hypothesis i is `parents[i]` and then `tokens[i]`. None leaves each in its place."""
+        if parents is not None:
+            self._follow(parents)
+        if self._context:
+            for text, token in zip(self._texts, tokens.tolist(), strict=True):
+                text.append(token)
+            if not self._carries:
+                last = self._read(np.arange(len(tokens)), [text[-self._context :] for text in self._texts])
+                return self._network.value(self.scores)[last]
+            if self._steps >= self._room:
+                self._make_room(self._context)
+        self._steps += 1
+        self._step.values[self.tokens] = tokens
+        self._network.forward(self._step)
+        return self._network.value(self.scores)
+
+    def release(self) -> None:
+        for network in filter(None, (self._encoder, self._network)):
+            network.release()
+
+    def _follow(self, parents: Array) -> None:
+        self._network.copy_lanes(parents)
+        self._examples, self._held = self._examples[parents], self._held[parents]
+        if self._context:
+            self._texts = [self._texts[parent].copy() for parent in parents.tolist()]
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        count = len(self._examples)
+        self._step = self._batch(self._examples, np.arange(count), np.ones(count, np.int64))
+        self._room = (self._context or math.inf) - self._held.max()
+
+    def _make_room(self, context: int) -> None:
+        """Cached keys can't move to earlier places, so a full lane reads the newer half of its tokens again."""
+        full = np.flatnonzero(self._held + self._steps >= context)
+        self._network.reset_state(full)
+        self._read(full, [self._texts[lane][-(context // 2) - 1 : -1] for lane in full.tolist()])
+        self._lay_out()
+
+    def _read(self, lanes: Array, texts: Sequence[Sequence[int]]) -> Array:
+        """Runs these lanes over texts, and gives the row of each one's last token."""
+        whole = lengths = np.array([len(text) for text in texts])
+        self._held[lanes], window = whole - self._steps, WINDOW if self._carries else int(whole.max())
+        for start in range(0, whole.max(), window):
+            batch = self._batch(self._examples[lanes], lanes, lengths := np.clip(whole - start, 0, window))
+            batch.values[self.tokens] = np.fromiter(chain(*(text[start : start + window] for text in texts)), np.int64)
+            self._network.forward(batch)
+        return np.asarray(lengths.cumsum() - 1)
+
+    def _batch(self, examples: Array, lanes: Array, lengths: Array) -> Batch:
+        """Without its tokens."""
+        own = Layout.packed(lengths)
+        own = replace(own, carry_in=lanes, carry_out=lanes) if self._carries else own
+        batch = Batch({}, {EXAMPLE.name: Layout.flat(len(examples)), self.level.name: own})
+        for name, level in self._given.items():
+            values, layout = self._source.values[name], self._source.layouts[level.name]
+            batch.values[name] = values[examples] if level == EXAMPLE else values
+            if level.name not in batch.layouts:
+                shared = Layout(layout.rows, layout.starts[examples], layout.lengths[examples], shares=layout)
+                batch.layouts[level.name] = shared
+        return batch
+
+
+def sees_later_rows(node: Node, level: Level) -> bool:
+    """Of this level. An op that carries nothing, and whose last input is another sequence, looks ahead only there."""
+    crosses = node.op.carries() == "nothing" and node.input_shapes[-1].level != level == node.shape.level
+    return node.op.looks_ahead() and not crosses

@@ -1,0 +1,81 @@
+"""Sampling: each token is drawn from the model's own probabilities."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.layers.base import log_softmax
+from runner.inference.search.loop import Tokens, broken_scores
+
+NOISE_BLOCK = 1 << 14  # random numbers drawn at once
+
+
+class Chance(NamedTuple):
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float | None = None
+    seed: int = 0
+
+
+class Draws:
+    """The largest of score + temperature * Gumbel noise is a draw from softmax(score / temperature), which leaves one
+    addition and one argmax for each token. An example's noise follows from its number, not from its batch.
+    """
+
+    width = 1
+
+    def __init__(self, numbers: Sequence[int], limits: Array, chance: Chance, vocabulary: Tokens, classes: int) -> None:
+        self._limits, self._chance, (self._end, self._unknown) = limits, chance, vocabulary
+        self._cut = classes - chance.top_k if chance.top_k and chance.top_k < classes else 0
+        self._noise = _gumbel(numbers, int(limits.max()), classes, chance)
+        self.found: list[list[int]] = [[] for _ in numbers]
+        self._drawn = 0
+        self._keep(np.arange(len(numbers)))
+
+    def choose(self, scores: Array) -> tuple[Array | None, Array]:
+        noise = next(self._noise)
+        if len(noise) != len(scores):
+            noise = noise[self._examples]
+        if self._unknown is not None:
+            scores[:, self._unknown] = -np.inf
+        if self._cut:
+            scores[self._rows, scores.argpartition(self._cut)[:, : self._cut]] = -np.inf
+        if self._chance.top_p and self._chance.temperature:
+            self._keep_nucleus(scores, self._chance.top_p)
+        noise += scores
+        tokens = noise.argmax(1)
+        for text, token in zip(self._texts, drawn := tokens.tolist(), strict=True):
+            text.append(token)
+        self._drawn += 1
+        if self._drawn < self._soonest and self._end not in drawn:
+            return None, tokens
+        if np.isnan(scores).any():
+            raise broken_scores()
+        for row in np.flatnonzero(ended := tokens == self._end).tolist():
+            self._texts[row].pop()
+        alive = np.flatnonzero(~ended & (self._limits[self._examples] > self._drawn))
+        self._keep(self._examples[alive])
+        return alive, tokens[alive]
+
+    def _keep(self, examples: Array) -> None:
+        self._examples, self._rows = examples, np.arange(len(examples))[:, None]
+        self._texts = [self.found[example] for example in examples.tolist()]
+        self._soonest = min(self._limits[examples].tolist(), default=0)
+
+    def _keep_nucleus(self, scores: Array, share: float) -> None:
+        """The fewest of the likeliest tokens that have this share of the probability."""
+        order = np.argsort(-scores, axis=1, kind="stable")
+        ranked = scores[self._rows, order].astype(np.float64)
+        chances = np.exp(log_softmax((ranked - ranked[:, :1]) / min(self._chance.temperature, 1e30)))
+        scores[self._rows, order] = np.where(chances.cumsum(1) - chances < share, ranked, -np.inf)
+
+
+def _gumbel(numbers: Sequence[int], steps: int, classes: int, chance: Chance) -> Iterator[Array]:
+    """For each step, `[examples, classes]`."""
+    generators = [np.random.default_rng([chance.seed, number] if number else chance.seed) for number in numbers]
+    block = max(1, NOISE_BLOCK // classes // len(numbers))
+    for start in range(0, steps, block):
+        uniform = np.stack([each.random((min(block, steps - start), classes)) for each in generators], 1) + 1e-300
+        yield from (-min(chance.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
