@@ -42,10 +42,12 @@ def _pages(size: int) -> Array:
     if size < HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
         return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
     pages = mmap.mmap(-1, size + 2 * HUGE_PAGE, mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):
-        pages.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(pages, np.uint8)
-    return raw[-raw.ctypes.data % HUGE_PAGE :]
+    start, whole = -raw.ctypes.data % HUGE_PAGE, size // HUGE_PAGE * HUGE_PAGE
+    with contextlib.suppress(OSError):  # the last part stays in small pages, or 2.1 MiB would take 4
+        pages.madvise(mmap.MADV_HUGEPAGE, start, whole)
+        pages.madvise(mmap.MADV_NOHUGEPAGE, start + whole)
+    return raw[start:]
 
 
 def matrix(rows: int, width: int) -> Array:

@@ -198,6 +198,7 @@ class Trainer:
         """The last weights get a validation of their own. `progress` doesn't record it, so that a run which is
         extended later goes on exactly as one that never stopped here."""
         progress, closing_best = self.progress, False
+        self.network.set_state(self.network.state())  # frees training's buffers, to keep the peak down
         if progress.validated_step != progress.step:
             evaluation = self._evaluate(watcher, stop)
             if evaluation and progress.beaten_by(self._score(evaluation), self.monitor):
