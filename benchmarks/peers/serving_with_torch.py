@@ -39,8 +39,10 @@ class Tagger(Peer):
 
     def forward(self, words: Tensor, lengths: Tensor, chars: Tensor, spelt: Tensor) -> Tensor:
         letters = functional.embedding(chars.flatten(0, 1), self.w["spelling.embed.weight"])
-        _, (ends, _) = self.letters(pack_padded_sequence(letters, spelt.flatten().clamp(min=1), True, False))
-        ends = torch.cat([ends[0], ends[1]], 1).reshape(words.shape[0], words.shape[1], -1)
+        steps, (ends, _) = self.letters(pack_padded_sequence(letters, spelt.flatten().clamp(min=1), True, False))
+        # The exporter fails on a packed output that nothing unpacks.
+        first = pad_packed_sequence(steps)[0][0, :, ends.shape[2] :] if torch.jit.is_tracing() else ends[1]
+        ends = torch.cat([ends[0], first], 1).reshape(words.shape[0], words.shape[1], -1)
         x = torch.cat([functional.embedding(words, self.w["embed.weight"]), ends], 2)
         if len(words) == 1 and not torch.jit.is_tracing():  # no padding, so no packing
             return self.dense("logits", self.words(x)[0])

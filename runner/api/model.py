@@ -86,7 +86,8 @@ class Model(model.Model):
             examples = unlabelled.examples
         if not examples.count:
             raise InputError("the input holds nothing to predict on.")
-        [batch] = Batcher(BatchingConfig("padded", examples.count), examples, predictor.nodes, training=False).epoch(0)
+        nodes = self.graph.needed_for(predictor.scored)
+        [batch] = Batcher(BatchingConfig("padded", examples.count), examples, nodes, training=False).epoch(0)
         return padded_inputs(batch, {name: self.graph.fields[name] for name in batch.values})
 
     def answer_request(self, request: Any) -> list[Record]:

@@ -23,8 +23,7 @@ def example_rows(model: Model) -> list[Record]:
 
 def _example_text(model: Model) -> str:
     """As `task=predict prompt=` takes it: each input's cell, with tabs between them."""
-    read = {name for node in model.usual_predictor.nodes for name in node.inputs}
-    names = [name for name in model.schema.fields if name in read]
+    names = model.usual_predictor.inputs
     # Several fields may come from one cell: a text's words and letters, or a tree and its leaves.
     by_level = {model.schema.fields[name].shape.level.name: name for name in reversed(names)}
     cells = [_cell(model.schema, name) for name in names]

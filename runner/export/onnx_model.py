@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ops.base.atomic import replacing
 from ops.base.errors import InputError
+from ops.network.network import Network
 from ops.network.onnx_graph import OnnxGraph
 from runner.export.onnx_check import check_export
 from runner.inference.model import Model
@@ -17,16 +18,17 @@ FORMAT = 1
 def export_onnx(model: Model, target: Path, node: str | None = None) -> tuple[OnnxGraph, float | None]:
     """Also gives the largest difference from ONNX Runtime, or None where that is not installed."""
     predictor = model.predictor(node)
-    outputs = list(dict.fromkeys(predictor.kept))
+    outputs = predictor.scored
+    network = Network(model.graph.needed_for(outputs), model.parameters, keep=outputs)
     # Finding a whole sequence takes a search, which is left to the file's user.
     losses = [head.node for head in predictor.heads if head.op.predicts(head.node.input_shapes) != "sequences"]
-    graph = OnnxGraph([*predictor.nodes, *losses], model.parameters.arrays(), outputs)
+    graph = OnnxGraph([*network.nodes.values(), *losses], model.parameters.arrays(), outputs)
     if find_spec("onnx") is None:
         raise InputError("writing ONNX needs the package onnx. Install it with: pip install onnx onnxruntime", "output")
     from runner.export.onnx_file import serialise
 
     content = serialise(graph, _metadata(predictor, graph))
-    difference = check_export(content, predictor.network, graph.fields, outputs) if find_spec("onnxruntime") else None
+    difference = check_export(content, network, graph.fields, outputs) if find_spec("onnxruntime") else None
     with replacing(target) as partial:
         partial.write_bytes(content)
     return graph, difference

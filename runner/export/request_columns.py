@@ -44,7 +44,7 @@ def request_columns(predictor: Predictor) -> list[RequestColumn]:
     reader = reader_named(form) if form not in (None, "auto") else None
     if reader and (reader.token_column or reader.holds_trees or reader.is_one_text):
         return []
-    specs, read = data.resolved_fields(), {name for node in predictor.nodes for name in node.inputs}
+    specs, read = data.resolved_fields(), set(predictor.inputs)
     for name in reversed(specs):
         read |= {specs[name].of or name} if name in read else set()
     columns = [RequestColumn(data.series, "string", "a")] if data.series else []

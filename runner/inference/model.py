@@ -49,6 +49,9 @@ class Model:
         self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
         self.threads, self.bfloat16 = 1, False
         self._needed = graph.needed_for(graph.outputs)
+        read = {name for node in self._needed for name in node.inputs}
+        self._inputs = {name: shape for name, shape in graph.fields.items() if name in read}
+        self._outputs = {path: graph.shape(path) for path in graph.outputs}
         self._tuning: Tuning | None = None
 
     @classmethod
@@ -70,12 +73,11 @@ class Model:
     @property
     def inputs(self) -> dict[str, Shape]:
         """What a call needs, in the order of its positional arguments."""
-        read = {name for node in self._needed for name in node.inputs}
-        return {name: shape for name, shape in self.graph.fields.items() if name in read}
+        return dict(self._inputs)
 
     @property
     def outputs(self) -> dict[str, Shape]:
-        return {path: self.graph.shape(path) for path in self.graph.outputs}
+        return dict(self._outputs)
 
     @property
     def weights(self) -> WeightArrays:
@@ -120,11 +122,11 @@ class Model:
     @in_turn
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         """The output in evaluation mode, or a dict of them by path where there are several."""
-        batch = bind_inputs(values, named, self.inputs, self._needed)
+        batch = bind_inputs(values, named, self._inputs, self._needed)
         self._network.forward(batch)
         results = {
             path: by_example(self._network.value(path), shape.level, batch.layouts)
-            for path, shape in self.outputs.items()
+            for path, shape in self._outputs.items()
         }
         return results if len(results) > 1 else next(iter(results.values()))
 

@@ -62,18 +62,19 @@ class Predictor:
         self.kept = [*(head.scores for head in self._direct), *self.shown.values()]
         self.nodes = graph.needed_for(self.kept)
         self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
+        read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
+        read.update(*(each.inputs for each in self.transcribers.values()))
+        self.inputs = [name for name in schema.fields if name in read]
+        self.scored = list(dict.fromkeys([*(head.scores for head in self.heads), *self.shown.values()]))  # by no search
 
     def read(self, source: Path | list[str] | Content) -> Unlabelled:
         """A file, texts, or rows."""
         if self.data.horizon:
             raise InputError("a forecast continues the series of a table. Give it a table: input=FILE, or a DataFrame.")
         targets = [head.target for head in self.heads]
-        read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
-        read.update(*(each.inputs for each in self.transcribers.values()))
-        inputs = [name for name in self.schema.fields if name in read]
         if _is_texts(source):
-            return predictions.read_texts(self.data, self.schema, source, targets, inputs=inputs)
-        return predictions.read_input(self.data, self.schema, source, targets, inputs=inputs)  # type: ignore[arg-type]
+            return predictions.read_texts(self.data, self.schema, source, targets, inputs=self.inputs)
+        return predictions.read_input(self.data, self.schema, source, targets, inputs=self.inputs)  # type: ignore[arg-type]
 
     def write(self, source: Path | list[str], output: Path | None) -> int:
         """Returns the number of examples, or of series."""

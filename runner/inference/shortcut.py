@@ -37,7 +37,11 @@ class Shortcut:
         self._specs, self._from_row, self._from_text = predictor.data.resolved_fields(), None, None
         read = [name for name in self._fields if name in predictor.network.shapes]
         whole = predictor.batching.strategy not in ("stateful", "windows") and not predictor.data.series
-        if whole and not predictor.shown and not any(node.op.reads_tree() for node in predictor.nodes):
+        if (
+            whole
+            and not (predictor.shown or predictor.transcribers)
+            and not any(node.op.reads_tree() for node in predictor.nodes)
+        ):
             kinds = {type(self._fields[name]): name for name in read}
             if len(kinds) == len(read) and Features in kinds and kinds.keys() <= {Features, Codes}:
                 self._from_row = self._row_encoder(kinds[Features], kinds.get(Codes))
