@@ -10,4 +10,4 @@ data: atis
 batching: {strategy: bucketed, size: 32, noise: 0.5}
 optimizer: {name: adamw, lr: 2e-4}
 schedule: {name: linear, warmup: 30}
-trainer: {epochs: 4, clip_norm: 1}
+trainer: {epochs: 4, min_steps: 200, clip_norm: 1}

@@ -9,4 +9,4 @@ data: table
 batching: {strategy: bucketed, size: 32, noise: 0.2}
 optimizer: {name: adamw, lr: 1.5e-4}
 schedule: {name: linear, warmup: 30}
-trainer: {epochs: 3, clip_norm: 1, monitor: accuracy}
+trainer: {epochs: 3, min_steps: 200, clip_norm: 1, monitor: accuracy}

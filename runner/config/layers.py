@@ -21,7 +21,7 @@ SHORTHANDS = {f"data.{long}": f"data.{short}" for short, long in DataConfig.shor
 # Setting a key clears these, which would overrule it from below. Nobody should score on another set's files unawares.
 CLEARS = {"data.train": ["data.valid", "data.test"]} | {long: [short] for long, short in SHORTHANDS.items()}
 TYPING_CLEARS = CLEARS | {
-    "trainer.epochs": ["trainer.max_steps"],
+    "trainer.epochs": ["trainer.max_steps", "trainer.min_steps"],
     "batching.size": ["batching.tokens"],
     "data.source": ["data.train", "data.valid", "data.test"],
 }

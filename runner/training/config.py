@@ -8,6 +8,7 @@ from ops.base.errors import InputError
 from ops.network.optimizer_config import OptimizerConfig
 from runner.batching import BatchingConfig
 
+MOST_STRETCH = 10
 _READERS = {
     "floor": ("cosine", "linear", "step", "exponential", "plateau"),
     "factor": ("step", "exponential", "plateau"),
@@ -20,6 +21,7 @@ _READERS = {
 class TrainerConfig:
     epochs: int = 10
     max_steps: int | None = None  # overrides epochs
+    min_steps: int | None = None  # adds epochs for a small data set, up to MOST_STRETCH times as many
     clip_norm: float | None = None
     accumulate: int = 1  # batches in one step
     validate_every: int | None = None  # steps; by default, each epoch
@@ -29,9 +31,16 @@ class TrainerConfig:
     checkpoint_every: int | None = None  # steps; each validation saves too
 
     def __post_init__(self) -> None:
-        _at_least(self, 1, "epochs", "max_steps", "accumulate", "validate_every", "patience", "checkpoint_every")
+        _at_least(
+            self, 1, "epochs", "max_steps", "min_steps", "accumulate", "validate_every", "patience", "checkpoint_every"
+        )
         if self.clip_norm is not None and not 0 < self.clip_norm < math.inf:
             raise InputError(f"clip_norm must be above 0, not {self.clip_norm}. Use null for no clipping.", "clip_norm")
+
+    def epochs_for(self, batches: int) -> int:
+        """With this many batches in each."""
+        steps = max(1, math.ceil(batches / self.accumulate))
+        return min(max(self.epochs, math.ceil((self.min_steps or 0) / steps)), MOST_STRETCH * self.epochs)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ class Trainer:
         self.best: dict[str, Array] = {}
         self.best_evaluation: Evaluation | None = None
         self._full_window = self.batcher.largest().items if self.batcher.strategy == "stateful" else 0
+        self._epochs = config.trainer.epochs_for(self.batcher.count(0))
         self._valid_loss: float | None = None
         self._mark = 0.0
 
@@ -116,7 +117,7 @@ class Trainer:
 
     def _done(self) -> bool:
         options, progress = self.config.trainer, self.progress
-        reached = progress.step >= options.max_steps if options.max_steps else progress.epoch >= options.epochs
+        reached = progress.step >= options.max_steps if options.max_steps else progress.epoch >= self._epochs
         return reached or self.out_of_patience()
 
     def _run_epoch(self, watcher: Watcher, stop: StopRequest) -> None:
@@ -124,7 +125,7 @@ class Trainer:
         count = self.batcher.count(progress.epoch)
         if not count:
             raise InputError("the training split is too short to make one batch. Give it more data.", "data.train")
-        total = options.max_steps or progress.step + _steps_left(progress, count, options.epochs, options.accumulate)
+        total = options.max_steps or progress.step + _steps_left(progress, count, self._epochs, options.accumulate)
         if progress.batch == 0:
             self.network.reset_state()
             progress.losses = {node.path: [0.0, 0.0] for node in self.model.graph.losses}

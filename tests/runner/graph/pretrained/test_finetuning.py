@@ -46,6 +46,14 @@ def test_a_classifier_learns_and_its_checkpoint_stands_alone(run, tmp_path):
     run("task=evaluate", f"checkpoint={trained.folder}", "data=table", "data.train=films.csv", "tracking.enabled=false")
 
 
+@pytest.mark.parametrize(
+    ("keys", "steps"), [(["trainer.min_steps=7"], 8), ([], 60), (["trainer.epochs=1"], 2), (["trainer.max_steps=3"], 3)]
+)
+def test_a_small_file_gets_more_epochs_unless_the_length_is_given(run, keys, steps):
+    outcome = run(*CLASSIFY, "tracking.enabled=false", "trainer.validate_every=100", *keys)  # two batches an epoch
+    assert f"Trained for {steps} steps" in outcome.output
+
+
 def test_every_split_of_one_file_is_tokenised():
     config = parse(DataConfig, {"train": "films.csv", "fields": {"text": {"type": "text"}}, "test_fraction": 0.2})
     splits = load(config, ready=tiny.opened("bert")[2].fields).splits
