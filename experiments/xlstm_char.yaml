@@ -11,4 +11,4 @@ data: pydoc
 batching: {strategy: stateful, size: 32, steps: 64}
 optimizer: {name: adamw, lr: 7e-3, weight_decay: 0.1}
 schedule: {name: cosine, warmup: 50}
-trainer: {epochs: 5, clip_norm: 1}
+trainer: {epochs: 4, clip_norm: 1}
