@@ -11,6 +11,7 @@ import torch
 import treadle
 from benchmarks.peers.seq2seq_torch import beam_search, with_weights
 from benchmarks.workloads import padded
+from runner.inference.transcribing import BATCHES_AT_ONCE
 
 LIMIT = 40
 
@@ -19,13 +20,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     parser.add_argument("words", type=Path)
-    for name, default in {"threads": 2, "width": 5, "batch": 32, "repeats": 5}.items():
+    for name, default in {"threads": 2, "width": 5, "batch": 128, "repeats": 5}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     torch.set_num_threads(given.threads)
     model = treadle.load(given.run)
     model.threads = given.threads
-    model.config |= {"beam": given.width, "max_length": LIMIT, "batching": {"size": given.batch}}
+    model.config |= {"beam": given.width, "max_length": LIMIT, "batching": {"size": given.batch // BATCHES_AT_ONCE}}
     predictor, peer = model.predictor(), with_weights(dict(model.weights))
     words = [line.partition("\t")[0] for line in given.words.read_text(encoding="utf-8").splitlines()]
     words.sort(key=len, reverse=True)

@@ -4,5 +4,5 @@ source: g2p_fre
 format: tsv
 header: false
 fields:
-  source: {type: characters, column: 1}
+  source: {type: characters, column: 1, split: jamo}  # for a Korean file given as data.train=
   target: {type: sequence, column: 2}

@@ -83,18 +83,18 @@ class Step:
         return all(level.layout is not None and level.layout is layouts.get(level.level.name) for level in self._levels)
 
     def forward(self, batch: Batch, step: int) -> None:
-        plan = self.plan
+        plan, again = self.plan, bool(self._shared)
         if not self.holds_layouts(batch):
             for level in self._levels:
                 level.layout = None
             for level in self._levels:
                 level.load(batch.layouts[level.level.name])
-        shared = {name: layout.shares for name, layout in batch.layouts.items() if layout.shares}
-        again, self._shared = shared and shared == self._shared, shared
+            shared = {name: layout.shares for name, layout in batch.layouts.items() if layout.shares}
+            again, self._shared = bool(shared) and shared == self._shared, shared
         for field in self._inputs:
             if field.name not in batch.values:
                 raise InputError(f"the model reads {field.name!r}, which the input lacks.")
-            if not (again and field.shape.level.name in shared):
+            if not (again and field.shape.level.name in self._shared):
                 field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
         self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
         self._pack()

@@ -18,7 +18,7 @@ class FieldConfig:
     lower: bool | None = None
     min_count: int = 1
     word_dropout: float = 0.0
-    split: Literal["words", "spaces", "characters", "subwords"] | None = None
+    split: Literal["words", "spaces", "characters", "jamo", "subwords"] | None = None
     missing: list[str | int] | None = None
     optional: bool = False
     standardize: bool | None = None

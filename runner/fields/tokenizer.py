@@ -73,7 +73,7 @@ def train_tokenizer(texts: Iterable[str], size: int | None, lower: bool = False)
     library.normalizer = normalizers.Sequence(spaces + [normalizers.Lowercase()] * lower)
     library.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()])
     library.decoder = decoders.Metaspace()
-    settings = {"vocab_size": size or DEFAULT_SIZE, "min_frequency": 2, "special_tokens": [UNKNOWN]}
+    settings: dict[str, Any] = {"vocab_size": size or DEFAULT_SIZE, "min_frequency": 2, "special_tokens": [UNKNOWN]}
     library.train_from_iterator(texts, trainers.BpeTrainer(**settings, show_progress=False))
     return Tokenizer(library.to_str(), library.get_vocab_size())
 

@@ -16,6 +16,7 @@ from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
 from runner.base.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
+from runner.batching.config import LARGEST
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.fields.types.sequence import TargetSequence
@@ -27,6 +28,7 @@ from runner.inference.search.decoder import Decoder
 from runner.inference.search.draws import Chance, Draws
 from runner.inference.search.loop import Hypothesis, Tokens, search
 
+BATCHES_AT_ONCE = 4  # a step has one row for each example, and keeps nothing for a gradient
 SPARE_TOKENS = 10  # an output's limit, beyond what the training targets and its input suggest
 
 
@@ -56,7 +58,9 @@ class Transcriber:
         self.head, self.field, self.vocabulary, self.config = head, field, field.vocabulary, config
         self.nodes = graph.needed_for([head.scores])
         self.inputs = sources_of(head, graph, schema)
-        self._batching = BatchingConfig("bucketed", batching.size, tokens=batching.tokens)
+        self._batching = BatchingConfig(
+            "bucketed", _more(batching.size), tokens=batching.tokens and _more(batching.tokens)
+        )
         self._tokens = Tokens(field.end, field.vocabulary.unknown)
         self.most_tokens = LONGEST  # in an output, whatever its own limit
         self.written = 0  # tokens so far
@@ -139,6 +143,10 @@ class Transcriber:
     def _text(self, ids: list[int]) -> str:
         self.written += len(ids)
         return self.field.join(self.vocabulary.decode(ids))
+
+
+def _more(size: int) -> int:
+    return min(BATCHES_AT_ONCE * size, LARGEST - 1)
 
 
 def has_own_length(head: Head, schema: Schema) -> bool:

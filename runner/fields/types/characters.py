@@ -1,15 +1,16 @@
 """The characters of a column, or of each word of another field."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import EXAMPLE, Level, ranges
-from runner.fields.base import Collector, EmptyCellError, Specs
+from runner.fields.base import Collector, EmptyCellError, Fitting, Specs
 from runner.fields.ids import Words
 from runner.fields.intake import Intake
 from runner.fields.raw import PIECE, Raw, id_type, to_offsets
@@ -19,6 +20,10 @@ from runner.formats.cells import as_text
 
 @dataclass(frozen=True)
 class Characters(Words, name="characters"):
+    as_jamo: bool = False
+
+    options: ClassVar[tuple[str, ...]] = (*Words.options, "split")
+    splits = ("characters", "jamo")
     follows = "words"
     offers = ("steps", "tokens")
     made_from_of = is_sequence = True
@@ -47,6 +52,22 @@ class Characters(Words, name="characters"):
         parts = np.array_split(ids, len(ids) // 50_000 + 1)
         raw.values[name] = np.concatenate([letters[ranges(starts[part], lengths[part])] for part in parts])
 
+    @classmethod
+    def fit(cls, name: str, fitting: Fitting) -> Self:
+        return replace(super().fit(name, fitting), as_jamo=fitting.specs[name].split == "jamo")
+
+    def fixed_options(self, name: str, specs: Specs) -> dict[str, tuple[object, object]]:
+        splits = (self.splits[self.as_jamo], specs[name].split or "characters")
+        return super().fixed_options(name, specs) | {f"{name}.split": splits}
+
+    def split(self, text: str) -> list[str]:
+        return list(_in_jamo(unicodedata.normalize("NFC", text))) if self.as_jamo else super().split(text)
+
+
+def _in_jamo(text: str) -> str:
+    """Hangul has 11,172 syllables, too many to learn one by one, and they are made of a few dozen letters."""
+    return re.sub("[\uac00-\ud7a3]+", lambda match: unicodedata.normalize("NFD", match[0]), text)
+
 
 class CodePoints(Collector):
     def __init__(self, name: str, intake: Intake) -> None:
@@ -63,6 +84,7 @@ class CodePoints(Collector):
         return unicodedata.normalize("NFC", text)
 
     def add(self, value: str) -> None:
+        value = _in_jamo(value) if self.spec.split == "jamo" else value
         self.lengths.append(len(value))
         self.texts.append(value)
         self.waiting += len(value)

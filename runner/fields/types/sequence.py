@@ -99,7 +99,7 @@ class TargetSequence(Ids, name="sequence"):
     def reference(self, tokens: Iterable[str]) -> str:
         """A file's tokens, as a right output would spell them."""
         lower = self.vocabulary is not None and self.vocabulary.lower
-        return ("" if self.unit == "characters" else " ").join(normalise(token, lower) for token in tokens)
+        return self._gap.join(normalise(token, lower) for token in tokens)
 
     def split(self, text: str) -> list[str]:
         assert self.vocabulary is not None
@@ -112,12 +112,16 @@ class TargetSequence(Ids, name="sequence"):
         assert self.vocabulary is not None
         if self.definition:
             return self._tokenizer.decode([self.vocabulary.ids[token] for token in tokens]).strip()
-        return self.reference(tokens)
+        return self._gap.join(tokens)
 
     def continued(self, prompt: str, tokens: Sequence[str]) -> str:
         start = self.split(prompt)  # whether a subword begins with a space depends on what it follows
         kept = prompt if self.unit == "characters" else prompt.rstrip()
         return kept + self.join([*start, *tokens])[len(self.join(start)) :]
+
+    @property
+    def _gap(self) -> str:
+        return "" if self.unit == "characters" else " "
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

@@ -29,7 +29,8 @@ class Draws:
     def __init__(self, numbers: Sequence[int], limits: Array, chance: Chance, vocabulary: Tokens, classes: int) -> None:
         self._limits, self._chance, (self._end, self._unknown) = limits, chance, vocabulary
         self._cut = classes - chance.top_k if chance.top_k and chance.top_k < classes else 0
-        self._noise = _gumbel(numbers, int(limits.max()), classes, chance)
+        self._narrows = bool(self._cut or chance.top_p)
+        self._noise = _gumbel(numbers, int(limits.max()), classes, chance, self._unknown)
         self.found: list[list[int]] = [[] for _ in numbers]
         self._drawn = 0
         self._keep(np.arange(len(numbers)))
@@ -38,16 +39,12 @@ class Draws:
         noise = next(self._noise)
         if len(noise) != len(scores):
             noise = noise[self._examples]
-        if self._unknown is not None:
-            scores[:, self._unknown] = -np.inf
-        if self._cut:
-            scores[self._rows, scores.argpartition(self._cut)[:, : self._cut]] = -np.inf
-        if self._chance.top_p and self._chance.temperature:
-            self._keep_nucleus(scores, self._chance.top_p)
+        if self._narrows:
+            self._narrow(scores)
         noise += scores
         tokens = noise.argmax(1)
-        for text, token in zip(self._texts, drawn := tokens.tolist(), strict=True):
-            text.append(token)
+        for row, token in enumerate(drawn := tokens.tolist()):
+            self._texts[row].append(token)
         self._drawn += 1
         if self._drawn < self._soonest and self._end not in drawn:
             return None, tokens
@@ -64,6 +61,14 @@ class Draws:
         self._texts = [self.found[example] for example in examples.tolist()]
         self._soonest = min(self._limits[examples].tolist(), default=0)
 
+    def _narrow(self, scores: Array) -> None:
+        if self._unknown is not None:
+            scores[:, self._unknown] = -np.inf
+        if self._cut:
+            scores[self._rows, scores.argpartition(self._cut)[:, : self._cut]] = -np.inf
+        if self._chance.top_p and self._chance.temperature:
+            self._keep_nucleus(scores, self._chance.top_p)
+
     def _keep_nucleus(self, scores: Array, share: float) -> None:
         """The fewest of the likeliest tokens that have this share of the probability."""
         order = np.argsort(-scores, axis=1, kind="stable")
@@ -72,10 +77,13 @@ class Draws:
         scores[self._rows, order] = np.where(chances.cumsum(1) - chances < share, ranked, -np.inf)
 
 
-def _gumbel(numbers: Sequence[int], steps: int, classes: int, chance: Chance) -> Iterator[Array]:
+def _gumbel(numbers: Sequence[int], steps: int, classes: int, chance: Chance, unknown: int | None) -> Iterator[Array]:
     """For each step, `[examples, classes]`."""
     generators = [np.random.default_rng([chance.seed, number] if number else chance.seed) for number in numbers]
     block = max(1, NOISE_BLOCK // classes // len(numbers))
     for start in range(0, steps, block):
         uniform = np.stack([each.random((min(block, steps - start), classes)) for each in generators], 1) + 1e-300
-        yield from (-min(chance.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
+        noise = (-min(chance.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
+        if unknown is not None:
+            noise[..., unknown] = -np.inf
+        yield from noise
