@@ -100,9 +100,9 @@ def _download(name: str, file: str, revision: str | None) -> Path | None:
         return Path(hf_hub_download(name, file, revision=revision))
     except errors.LocalEntryNotFoundError as error:
         raise InputError(
-            f"can't reach Hugging Face for {name}, and its {file} is not in the cache "
+            f"can't get {name} from Hugging Face, and its {file} is not in the cache "
             f"({_brief(error.__cause__ or error)}). "
-            "Connect once, or give a folder that holds the model."
+            "Check the name and the network, or give a folder that holds the model."
         ) from None
     except errors.EntryNotFoundError:
         return None

@@ -121,7 +121,7 @@ def test_a_family_is_added_with_yaml_alone(tmp_path):
 
 
 def test_with_no_network_the_cache_serves_each_revision(tmp_path):
-    with pytest.raises(InputError, match="can't reach Hugging Face for someone/tiny.*not in the cache"):
+    with pytest.raises(InputError, match="can't get someone/tiny from Hugging Face.*not in the cache"):
         opened("someone/tiny")
     home = tmp_path / "cache/models--someone--tiny"
     (home / "refs").mkdir(parents=True)
