@@ -99,6 +99,15 @@ class Pool(Op, name="pool"):
                 lambda d: plan.call(pick_backward, level.runs, *plan.gradient_to_put(x), d, chosen, *runs, cost=cost),
             )
             return out
+        if self.mode == "sum" and x.distinct and not plan.training:  # the looked-up rows are then never written out
+            table, index = x.distinct
+            plan.call(sum_listed, level.runs, out.data, table.data, index, *runs, cost=cost)
+
+            def to_table(d_out: Array) -> None:
+                plan.call(sum_listed_backward, level.runs, plan.gradient_to_add(table), d_out, index, *runs, cost=0)
+
+            plan.on_backward(out, to_table)
+            return out
         shares, query = plan.matrix(x.rows.capacity, 1), weights.get("query")
         known = (x.data, shares, query.data if query else x.data, *runs, BLENDS[self.mode])
         plan.call(blend, level.runs, out.data, *known, cost=cost)
@@ -158,6 +167,23 @@ def pick_backward(work: Work, d_x: Array, add: int, d_out: Array, chosen: Array,
             for column in columns(d_x):
                 change = if_less(absolute(load(chosen, run, column) - place), 0.5, load(d_out, run, column), 0.0)
                 put(d_x, starts[run] + place, column, change, add)
+
+
+def sum_listed(work: Work, out: Array, table: Array, index: Array, starts: Array, lengths: Array) -> None:
+    """Row r of the input is row `index[r]` of `table`."""
+    for run in share(work):
+        for column in columns(out):
+            summed = splat(0.0)
+            for row in range(starts[run], starts[run] + lengths[run]):
+                summed += load(table, index[row], column)
+            store(out, run, column, summed)
+
+
+def sum_listed_backward(work: Work, d_table: Array, d_out: Array, index: Array, starts: Array, lengths: Array) -> None:
+    for run in share(work):
+        for row in range(starts[run], starts[run] + lengths[run]):
+            for column in columns(d_out):
+                add_to(d_table, index[row], column, load(d_out, run, column))
 
 
 @inline

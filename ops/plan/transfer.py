@@ -12,6 +12,8 @@ from ops.plan.value import Value
 from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, inline, share, splat, store
 
+FEW = 32  # ids, which Python compares sooner than NumPy starts
+
 
 class FieldInput:
     """A field's buffer. Whatever the padding holds stops here."""
@@ -37,7 +39,7 @@ class FieldInput:
         if self.level.padding_span[1]:
             buffer[self.level.padding_rows] = UNLABELLED if ids else 0
         if classes is not None and rows:
-            low, high = (buffer[0], buffer[0]) if rows == 1 else (buffer.min(), buffer.max())
+            low, high = (min(few := buffer.tolist()), max(few)) if rows <= FEW else (buffer.min(), buffer.max())
             if low < UNSEEN or high >= classes:
                 bad = low if low < UNSEEN else high
                 raise InputError(f"{self.name!r} holds the id {bad}, but its ids are 0 to {classes - 1}.")

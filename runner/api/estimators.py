@@ -57,7 +57,7 @@ class _Estimator(BaseEstimator):
             run = train(self.experiment, overrides, train=frame.assign(**{TARGET: targets}))
         self.model_, self.metrics_, self.n_features_in_ = run.model, run.metrics, frame.shape[1]
         self._columns = list(frame.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if _has_names(X):
             self.feature_names_in_ = np.array(self._columns, object)
 
@@ -113,7 +113,7 @@ class Classifier(ClassifierMixin, _Estimator):
         assert field.vocabulary is not None and found.probabilities is not None
         chances = np.tile(self._shares, (count, 1))
         chances[rows] = 0
-        chances[np.ix_(rows, list(map(int, field.vocabulary.entries)))] = found.probabilities
+        chances[np.ix_(rows, np.array(field.vocabulary.entries).astype(int))] = found.probabilities
         return chances / chances.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> Array:

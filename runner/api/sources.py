@@ -29,7 +29,7 @@ def source_of(data: Data) -> Path | list[str] | Content:
         raise InputError(
             f"give a DataFrame, a file, texts alone, or records that name their columns, not items of type {found}."
         )
-    return [(line, _plain(record)) for line, record in enumerate(items, 1)]
+    return [(line, _plain(record)) for line, record in enumerate(items, 1)]  # type: ignore[arg-type]
 
 
 def table_of(data: Data) -> Path | Content:

@@ -39,7 +39,7 @@ def _example_text(model: Model) -> str:
 def _cell(schema: Schema, name: str) -> str:
     field = schema.fields[name]
     if field.shape.level.tree:
-        return "(0 (0 an) (0 example))"
+        return "(an example)"
     if field.vocabulary is None:
         return " ".join("0" * math.prod(field.shape.dims))
     entries = [entry for entry in field.vocabulary.entries if entry.isalnum()] or field.vocabulary.entries[-1:]

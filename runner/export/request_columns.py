@@ -40,9 +40,9 @@ def request_columns(predictor: Predictor) -> list[RequestColumn]:
     data, fields, dialect = predictor.data, predictor.schema.fields, predictor.schema.dialect
     if data.horizon:
         return _of_series(predictor)
-    form = dialect.format if dialect else data.format
+    form = (dialect and dialect.format) or data.format
     reader = reader_named(form) if form not in (None, "auto") else None
-    if reader and (reader.token_column or reader.holds_trees or reader.is_one_text):
+    if reader and not _heads(predictor) and (reader.token_column or reader.holds_trees or reader.is_one_text):
         return []
     specs, read = data.resolved_fields(), set(predictor.inputs)
     for name in reversed(specs):
@@ -50,6 +50,7 @@ def request_columns(predictor: Predictor) -> list[RequestColumn]:
     columns = [RequestColumn(data.series, "string", "a")] if data.series else []
     for name in (name for name in specs if name in read and not is_derived(specs[name])):
         columns += _of_field(fields[name], fields[name].columns or specs[name].columns)
+    columns += [RequestColumn(name, "any", "0") for name in _heads(predictor)]
     columns += [RequestColumn(data.time, "any", 1)] if data.series and data.time else []
     return [column for at, column in enumerate(columns) if column.name not in (each.name for each in columns[:at])]
 
@@ -57,7 +58,8 @@ def request_columns(predictor: Predictor) -> list[RequestColumn]:
 def takes_text(predictor: Predictor) -> bool:
     """Whether one text can hold a whole example."""
     fields = predictor.schema.fields.values()
-    return not (predictor.data.horizon or predictor.data.series or any(isinstance(each, Features) for each in fields))
+    has_rows = predictor.data.horizon or predictor.data.series or _heads(predictor)
+    return not (has_rows or any(isinstance(each, Features) for each in fields))
 
 
 def answer(predictor: Predictor, frame: Any) -> list[Record]:
@@ -103,6 +105,14 @@ def series_example(predictor: Predictor) -> list[Record]:
     ]
 
 
+def _heads(predictor: Predictor) -> list[str]:
+    """The columns that give the dependency trees that the model reads."""
+    levels = {node.input_shapes[-1].level.name for node in predictor.nodes if node.op.reads_tree()}
+    return [
+        str(spec.heads) for name, spec in predictor.data.fields.items() if name in levels and spec.heads is not None
+    ]
+
+
 def _of_series(predictor: Predictor) -> list[RequestColumn]:
     if predictor.data.layout == "series_per_row":  # it has as many columns as steps
         return []
@@ -128,7 +138,7 @@ def _of_field(field: Field, names: list[str]) -> list[RequestColumn]:
     if isinstance(field, Numeric):
         shape = [2] * field.is_sequence + list(field.shape.dims)
         return [RequestColumn(name, "any", np.zeros(shape).tolist()) for name in names]
-    example = "(0 (0 an) (0 example))" if field.is_structure else "example"
+    example = "(an example)" if field.is_structure else "example"
     return [RequestColumn(name, "any" if isinstance(field, Tokens) else "string", example) for name in names]
 
 

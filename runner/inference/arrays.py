@@ -42,34 +42,40 @@ def layout_of(lengths: tuple[int, ...]) -> Layout:
     return Layout.packed(lengths)
 
 
+_ONE = layout_of((1,))
+
+
 def _one_example(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch | None:
     """A short way for one example whose arrays are just as the model wants them."""
-    rows, layouts = {}, {EXAMPLE.name: layout_of((1,))}
+    rows, layouts = {}, {EXAMPLE.name: _ONE}
     for name, value in values.items():
         shape = shapes[name]
-        level, above = shape.level, shape.level.parent
-        if (
-            type(value) is not (np.ndarray if above is None else list)
-            or not getattr(value, "ndim", 1)
-            or len(value) != 1
-        ):
+        if shape.level.parent is not None:
+            value = _one_sequence(value, shape.level, layouts)
+        if type(value) is not np.ndarray or not value.ndim or value.shape[1:] != shape.dims:
             return None
-        if above is not None:
-            runs = value if above.parent is None else value[0]
-            if type(runs) is not list or not runs or not all(type(run) is np.ndarray and run.ndim for run in runs):
-                return None
-            lengths = {level.name: tuple(map(len, runs))} | ({above.name: (len(runs),)} if above.parent else {})
-            if any(layouts.setdefault(key, layout_of(each)) is not layout_of(each) for key, each in lengths.items()):
-                return None
-            if len(runs) > 1 and len({(run.dtype, run.shape[1:]) for run in runs}) > 1:
-                return None
-            value = runs[0] if len(runs) == 1 else np.concatenate(runs)
-        if not len(value) or value.shape[1:] != shape.dims or value.dtype.kind != ("i" if shape.classes else "f"):
+        if len(value) != layouts[shape.level.name].rows or value.dtype.kind != ("i" if shape.classes else "f"):
             return None
-        if shape.classes and min(value.tolist()) < 0:
+        if not len(value) or (shape.classes and min(value.tolist()) < 0):
             return None
         rows[name] = value
     return Batch(rows, layouts)
+
+
+def _one_sequence(value: Any, level: Level, layouts: dict[str, Layout]) -> Any:
+    """Its rows, after adding its layouts. None where they are at odds with those, or it isn't one example."""
+    if type(value) is not list or len(value) != 1 or level.parent is None:
+        return None
+    rows = value[0]
+    try:
+        if level.parent.parent is None:
+            layout = layout_of((len(rows),))
+        else:
+            above, layout = layout_of((len(rows),)), layout_of(tuple(map(len, rows)))
+            rows = np.concatenate(rows) if layouts.setdefault(level.parent.name, above) is above else None
+    except (TypeError, ValueError):
+        return None
+    return rows if layouts.setdefault(level.name, layout) is layout else None
 
 
 def by_example(rows: Array, level: Level, layouts: Mapping[str, Layout]) -> Any:

@@ -25,6 +25,7 @@ SERIES = ["data.train=own.csv", "data.series=shop", "data.time=day"]
 OWN_DATA = {
     "tabular": ["data.train=own.csv"],
     "classify_text": ["data.train=own.csv"],
+    "lstm_sentences": ["data.train=own.txt"],
     "long_table": [*SERIES, "data.ignore=[text]"],
     **dict.fromkeys(["forecast", "forecast_intervals"], [*SERIES, "data.target=sold", "data.horizon=3"]),
     **dict.fromkeys(
@@ -40,6 +41,7 @@ def test_python_the_task_the_server_and_onnx_agree(name, data_root, run_cli):
     rows = np.arange(400)
     own = {"shop": rows // 40, "day": rows % 40, "sold": rows % 7 * 1.5, "label": np.where(rows % 80 < 40, "a", "b")}
     pd.DataFrame(own | {"text": np.where(rows % 3, "a fine day", "dull")}).to_csv("own.csv", index=False)
+    Path("own.txt").write_text("a fine day\na dull day\n" * 20)
     words = [f"+experiment={name}", f"data_root={data_root}", "threads=1", *OWN_DATA.get(name, ())]
     with open_command(words, TASKS) as command:
         request = compose(command)
