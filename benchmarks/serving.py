@@ -29,6 +29,7 @@ from benchmarks.peers.serving_with_torch import Table, Tagger
 from runner.export.onnx_model import export_onnx
 
 EXAMPLES, CLIENTS = 256, 8
+LEAST_SECONDS = 0.2  # of a turn, so that the caches that the one before emptied don't decide it
 
 
 def table(rows: int) -> pd.DataFrame:
@@ -72,10 +73,12 @@ def seconds(calls: dict[str, tuple[Callable[[Any], Any], Sequence[Any]]], rounds
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds + 1):
         for name, (call, inputs) in calls.items():
-            began = time.perf_counter()
-            for each in inputs:
-                call(each)
-            times[name].append(time.perf_counter() - began)
+            began, passes = time.perf_counter(), 0
+            while (taken := time.perf_counter() - began) < LEAST_SECONDS:
+                for each in inputs:
+                    call(each)
+                passes += 1
+            times[name].append(taken / passes)
     return {name: median(each[1:]) for name, each in times.items()}
 
 

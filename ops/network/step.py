@@ -80,7 +80,10 @@ class Step:
     def holds_layouts(self, batch: Batch) -> bool:
         """Whether the batch has the very layouts of the last one, which then need no checks."""
         layouts = batch.layouts
-        return all(level.layout is not None and level.layout is layouts.get(level.level.name) for level in self._levels)
+        for level in self._levels:  # a generator would take a tenth of a small model's call
+            if level.layout is None or level.layout is not layouts.get(level.level.name):
+                return False
+        return True
 
     def forward(self, batch: Batch, step: int) -> None:
         plan, again = self.plan, bool(self._shared)

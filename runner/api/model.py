@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ class Model(model.Model):
         rows = [[row.get(name) for name in results.columns] for row in results.rows()]
         by_row = isinstance(data, DataFrame) and not (results.token_keys or self.usual_predictor.data.horizon)
         index = data.index if by_row and len(data) == len(rows) else None  # type: ignore[union-attr,arg-type]
-        return DataFrame(rows, index, list(results.columns))
+        return DataFrame(rows, index, _header(tuple(results.columns)).copy())
 
     def predict_records(self, data: Data, node: str | None = None) -> list[Record]:
         """The records that `task=predict` writes as JSON Lines. For one example, much quicker than a DataFrame."""
@@ -117,6 +117,14 @@ class Model(model.Model):
 
     def _setting(self, key: str) -> Any:
         return (self.config or {}).get(key)
+
+
+@lru_cache(maxsize=16)
+def _header(columns: tuple[str, ...]) -> Any:
+    """Making one takes pandas longer than a small model takes to predict."""
+    from pandas import Index
+
+    return Index(columns)
 
 
 def _tell(notes: list[str]) -> None:

@@ -122,7 +122,7 @@ class _BatchBuilder:
         arrays = list(filter(len, runs))
         if not arrays:
             raise InputError("all its sequences are empty.")
-        rows = np.concatenate(arrays)
+        rows = np.concatenate(arrays) if len(arrays) > 1 else np.asarray(arrays[0])
         if rows.dtype.kind in "US" and shape.classes is not None:
             raise InputError("it takes ids, not text. Model.encode turns tokens into ids.")
         if rows.ndim == 1 and shape.dims == (1,):
@@ -131,7 +131,7 @@ class _BatchBuilder:
             raise InputError(
                 f"it must be {form(shape)}, but its rows are {rows.dtype} of shape {list(rows.shape[1:])}."
             )
-        return rows.astype(np.int64 if shape.classes is not None else np.float32)
+        return rows.astype(np.int64 if shape.classes is not None else np.float32, copy=False)
 
     def layouts(self) -> dict[str, Layout]:
         return {name: Layout.packed(lengths, self.parents.get(name)) for name, lengths in self.lengths.items()}

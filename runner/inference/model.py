@@ -124,11 +124,10 @@ class Model:
         """The output in evaluation mode, or a dict of them by path where there are several."""
         batch = bind_inputs(values, named, self._inputs, self._needed)
         self._network.forward(batch)
-        results = {
-            path: by_example(self._network.value(path), shape.level, batch.layouts)
-            for path, shape in self._outputs.items()
-        }
-        return results if len(results) > 1 else next(iter(results.values()))
+        results = {}
+        for path, shape in self._outputs.items():
+            results[path] = by_example(self._network.value(path), shape.level, batch.layouts)
+        return results if len(results) > 1 else results[path]
 
     @in_turn
     def train(

@@ -101,6 +101,7 @@ class _Columns(Collector):
     def prepare(self, sample: Sequence[Sequence[Any]]) -> None:
         """One column may show the decimal mark or the order of dates that another leaves open."""
         for cells in zip(*sample, strict=True):
+            cells = cells if str in set(map(type, cells)) else ()  # only text has a mark or an order
             self.intake.dates.observe(cells)
             if mostly(is_numeral, [cell for cell in cells if not is_gap(cell)]):
                 self.intake.numerals.observe(cells)
