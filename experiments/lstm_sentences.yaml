@@ -1,4 +1,4 @@
-# A language model of words, with a sentence on each line of data.train=FILE.
+# A language model of words, with a sentence on each line: of Tiny Shakespeare, or of data.train=FILE.
 model:
   nodes:
     embed:    {op: embedding, input: text, size: 128, init: {kind: normal, scale: 0.1}}
@@ -7,7 +7,7 @@ model:
     drop_out: {op: dropout, input: rnn, rate: 0.3}
     logits:   {op: dense, input: drop_out, size: text.classes}
     loss:     {op: cross_entropy, input: logits, target: text}
-data: sentences
+data: {name: sentences, source: shakespeare}
 batching: {strategy: bucketed, size: 32, noise: 0.5}
 optimizer: {name: adam, lr: 4e-3}
 schedule: cosine
