@@ -54,9 +54,9 @@ def session(path: Path) -> Callable[[dict[str, Any]], Any]:
 
 
 def unpadded(model: treadle.Model, arrays: dict[str, Any]) -> list[Any]:
-    def cut(values: Any, lengths: Sequence[Any]) -> Any:
-        if not lengths:
-            return values
+    def cut(values: Any, lengths: Sequence[Any], is_top: bool = False) -> Any:
+        if not lengths or (is_top and len(lengths) == 1 and lengths[0].min() == values.shape[1]):
+            return values  # nothing is padded
         return [
             cut(run[:count], [each[at][:count] for each in lengths[1:]])
             for at, (run, count) in enumerate(zip(values, lengths[0]))
@@ -65,7 +65,7 @@ def unpadded(model: treadle.Model, arrays: dict[str, Any]) -> list[Any]:
     def lengths(level: Any) -> list[Any]:
         return [*lengths(level.parent), arrays[f"{level.name}_lengths"]] if level.parent else []
 
-    return [cut(arrays[name], lengths(shape.level)) for name, shape in model.inputs.items()]
+    return [cut(arrays[name], lengths(shape.level), True) for name, shape in model.inputs.items()]
 
 
 def seconds(calls: dict[str, tuple[Callable[[Any], Any], Sequence[Any]]], rounds: int) -> dict[str, float]:

@@ -12,6 +12,7 @@ from ops.base.errors import InputError, suggest
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
+from ops.plan.transfer import FEW
 from runner.formats.trees import is_tree
 
 
@@ -42,21 +43,33 @@ def layout_of(lengths: tuple[int, ...]) -> Layout:
     return Layout.packed(lengths)
 
 
-_ONE = layout_of((1,))
+@functools.lru_cache(maxsize=16)
+def _even(runs: int, length: int) -> Layout:
+    return layout_of((length,)) if runs == 1 else Layout.packed(np.full(runs, length))
 
 
-def _one_example(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch | None:
-    """A short way for one example whose arrays are just as the model wants them."""
-    rows, layouts = {}, {EXAMPLE.name: _ONE}
+def _ready_batch(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch | None:
+    """A short way for arrays that are just as the model wants them: one example, or sequences of one length."""
+    rows, layouts = {}, dict[str, Layout]()
     for name, value in values.items():
         shape = shapes[name]
-        if shape.level.parent is not None:
-            value = _one_sequence(value, shape.level, layouts)
+        level, is_array = shape.level, type(value) is np.ndarray and value.ndim > 0
+        examples = _even(1, len(value) if is_array else 1)
+        if layouts.setdefault(EXAMPLE.name, examples) is not examples:
+            return None
+        if is_array and level.parent is not None:
+            if level.parent.parent is not None or value.ndim < 2 or not value.size:
+                return None
+            if layouts.setdefault(level.name, layout := _even(len(value), value.shape[1])) is not layout:
+                return None
+            value = value.reshape(-1, *value.shape[2:])
+        elif level.parent is not None:
+            value = _one_sequence(value, level, layouts)
         if type(value) is not np.ndarray or not value.ndim or value.shape[1:] != shape.dims:
             return None
         if len(value) != layouts[shape.level.name].rows or value.dtype.kind != ("i" if shape.classes else "f"):
             return None
-        if not len(value) or (shape.classes and min(value.tolist()) < 0):
+        if not len(value) or (shape.classes and (min(value.tolist()) if len(value) <= FEW else value.min()) < 0):
             return None
         rows[name] = value
     return Batch(rows, layouts)
@@ -180,7 +193,7 @@ def bind_inputs(
         wanted = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise InputError(f"give each input once: {wanted}.")
     given.update(named)
-    if batch := _one_example(given, shapes):
+    if batch := _ready_batch(given, shapes):
         return batch
     batch = to_batch(given, shapes)
     # Kernels take a negative id for padding, or in a target for a missing label.

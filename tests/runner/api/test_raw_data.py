@@ -143,3 +143,13 @@ def test_one_example_at_a_time_gives_what_a_file_gives(capfd):
     pd.testing.assert_frame_equal(
         table.predict(frame[5:6]).iloc[:, 1:], table.predict(frame[5:7])[:1].iloc[:, 1:], check_dtype=False
     )
+
+
+def test_every_form_of_the_same_arrays_gives_the_same():
+    model, ids = treadle.train("tags", {"threads": 1}).model, np.arange(40).reshape(4, 10) % 7
+    expected = model(ids.tolist())
+    for found in (model(ids), model(list(ids)), [model([row])[0] for row in ids], [model(row[None])[0] for row in ids]):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    for wrong in (ids - 1, [ids[0] - 1], ids + 10**6, ids * 0.5, ids[0], ids[:, :0], ids[:, :, None]):
+        with pytest.raises(treadle.InputError):
+            model(wrong)
