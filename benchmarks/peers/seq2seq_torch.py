@@ -4,6 +4,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, embedding
 
+from benchmarks.peers.with_torch import stepper
 from benchmarks.workloads import SEQ_EMBEDDING
 
 
@@ -42,20 +43,16 @@ def plain(workload, data, compiled=False):
     optimizer = torch.optim.Adam(model.parameters(), 2e-3, fused=True)
     advance = torch.compile(model.advance, dynamic=True) if compiled else model.advance
 
-    def step(batch):
+    def loss(batch):
         words, sounds = map(torch.from_numpy, batch)
         source, outputs = model.encode(words), []
         h = c = out = torch.zeros(words.shape[1], workload.size)
         for gates in embedding(sounds[:-1].clamp(min=0), model.from_sound(model.sounds.weight)):
             h, c, out = advance(gates, h, c, out, *source)
             outputs.append(out)
-        loss = cross_entropy(model.logits(torch.stack(outputs)).flatten(0, 1), sounds[1:].flatten(), ignore_index=-1)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        return loss.item()
+        return cross_entropy(model.logits(torch.stack(outputs)).flatten(0, 1), sounds[1:].flatten(), ignore_index=-1)
 
-    return step
+    return stepper(loss, [optimizer])
 
 
 def tuned(workload, data):

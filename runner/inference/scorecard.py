@@ -79,8 +79,8 @@ class Scorecard:
         """Of the whole split, once its loss is known."""
         assert isinstance(self.field, TargetSequence)
         written, places = self.target.examples.written[self._name], np.arange(len(outputs))
-        targets = np.array([self.field.reference(written.tokens(place)) for place in places], object)
-        scored = Scored(places, targets, np.array(outputs, object), loss=(self.loss[0], self.loss[1]))
+        targets = np.array([self.field.reference(written.tokens(place)) for place in places.tolist()], "O")
+        scored = Scored(places, targets, np.array(outputs, "O"), loss=(self.loss[0], self.loss[1]))
         for tally in self.tallies:
             if tally.metric.target.kind == "sequences":
                 tally.add(scored)

@@ -25,7 +25,7 @@ def best_outputs(
     bars = greedy.bars if config.n_best == 1 else np.full(len(limits), -np.inf)
     if config.beam > 1 and len(unsure := np.flatnonzero(greedy.passed_over > bars)):
         beam = Beam(config.beam, config.n_best, config.length_penalty, limits[unsure], bars[unsure], vocabulary)
-        search(decoder, unsure, [prompts[example] for example in unsure], beam)
+        search(decoder, unsure, [prompts[example] for example in unsure.tolist()], beam)
         for example, found in zip(unsure.tolist(), beam.found, strict=True):
             (first,) = greedy.found[example]
             others = [each for each in found if each.tokens != first.tokens]

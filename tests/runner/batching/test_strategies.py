@@ -222,7 +222,7 @@ def test_buckets_differ_between_epochs_and_resume_exactly():
 
 
 @pytest.mark.parametrize(
-    ("strategy", "name"), [("rows", "both"), ("levels", "both"), ("stateful", "both"), ("stateful", "max")]
+    ("strategy", "name"), [("rows", "both"), ("levels", "both"), ("stateful", "both"), ("stateful", "pool_max")]
 )
 def test_a_strategy_that_does_not_fit_names_one_that_does(strategy, name):
     with pytest.raises(InputError, match="Use batching=bucketed"):
