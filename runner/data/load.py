@@ -8,23 +8,19 @@ from typing import Any
 from ops.base.errors import InputError
 from runner.data.config import DataConfig
 from runner.data.dataset import Dataset, fingerprint
-from runner.data.long_tables import gather_series
+from runner.data.reading import read_split
 from runner.data.series.loading import load_series
 from runner.data.sources import NamedSet, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut
-from runner.fields.choosing import named_columns
 from runner.fields.declared import settle
 from runner.fields.encoding import check_fits, encode, fit
-from runner.fields.gather import gather
-from runner.fields.intake import Intake
 from runner.fields.raw import Raw
 from runner.fields.schema import Field, Schema
-from runner.formats import format_of
 from runner.formats.base import Content
 from runner.formats.options import Dialect
 from runner.formats.report import Report
 
-__all__ = ["SPLITS", "Dataset", "dialect_of", "load"]
+__all__ = ["SPLITS", "Dataset", "load"]
 
 SPLITS = ("train", "valid", "test")
 
@@ -65,7 +61,7 @@ def load(
             given[split] if split in given else Path(own).expanduser() if own is not None else source.open(split, notes)
         )
         report = Report(str(origin) if isinstance(origin, Path) else own or f"{config.source} ({split})")
-        raw, dialect = _read(origin, config, report, schema, ready, to_split=split == "train")
+        raw, dialect = read_split(origin, config, report, schema, ready, to_split=split == "train")
         raw.has_lines &= isinstance(origin, Path)
         if schema is None and own is not None and dialect.format:
             notes.append(f"{report.source}: read as {dialect}.")
@@ -94,15 +90,6 @@ def load(
     return dataset
 
 
-def dialect_of(schema: Schema, config: DataConfig) -> Dialect:
-    """How the training file was read. A schema of version 1 doesn't say, and its config tells what it can."""
-    if schema.dialect is not None:
-        return schema.dialect
-    train = Path(config.train or "")
-    form = format_of(train) if config.format == "auto" else config.format
-    return Dialect(form, train.suffix.lower(), config.encoding)
-
-
 def _fractions(config: DataConfig, source: NamedSet) -> dict[str, float]:
     """For each held-out split that has no file of its own, its share of the training file."""
     fractions = {}
@@ -115,22 +102,3 @@ def _fractions(config: DataConfig, source: NamedSet) -> dict[str, float]:
     if sum(fractions.values()) >= 1:
         raise InputError("the validation and test splits leave nothing to train on.", "data.test_fraction")
     return fractions
-
-
-def _read(
-    origin: Path | Content,
-    config: DataConfig,
-    report: Report,
-    schema: Schema | None,
-    ready: Mapping[str, Field],
-    to_split: bool,
-) -> tuple[Raw, Dialect]:
-    fitted = schema.fields if schema else {}
-    specs = settle(config.resolved_fields(), fitted or ready)
-    intake = Intake(config, report, dialect_of(schema, config) if schema else Dialect(), specs, specs, fitted)
-    content = intake.open(origin, named_columns(specs, config))
-    if config.series is not None:
-        raw = gather_series(content, intake, to_split)[0]
-    else:
-        raw = gather(content, intake, config.key_columns if to_split else {})
-    return raw, intake.dialect()

@@ -44,7 +44,7 @@ class Predicted:
             chances if self.classes and chances is not None and chances.ndim > 1 and not self.on_tokens else None
         )
         self.lists = {key: field.write_back(values, are_flags=chances is not None)}
-        self.types = {key: float if not self.classes and values[0:1].size <= 1 else str}
+        self.types: dict[str, type] = {key: float if not self.classes and values[0:1].size <= 1 else str}
         if chances is not None and not (self.classes and values.ndim > 1):
             own = chances[np.arange(len(values)), values] if self.classes and chances.ndim > 1 else chances
             self.lists[f"{key}_probability"] = plain_numbers(own)

@@ -12,8 +12,8 @@ from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE
 from runner.base.files import suffix
 from runner.data.config import DataConfig
-from runner.data.load import dialect_of
 from runner.data.long_tables import gather_series
+from runner.data.reading import dialect_of
 from runner.fields.choosing import named_columns
 from runner.fields.config import FieldConfig
 from runner.fields.declared import is_derived, settle, type_of

@@ -12,7 +12,7 @@ import numpy as np
 
 from ops.plan.structure import EXAMPLE, Batch
 from runner.batching.fit import LONG_SEQUENCE
-from runner.data.load import dialect_of
+from runner.data.reading import dialect_of
 from runner.fields.intake import Intake
 from runner.fields.one_row import TableRow, letter_ids, word_ids
 from runner.fields.types.characters import Characters
