@@ -140,7 +140,9 @@ class Batcher:
         starts = offsets[owners]
         lengths = offsets[owners + 1] - starts
         origins = ranges(starts, lengths)
-        layout = (Layout.padded if self.strategy == "padded" else Layout.packed)(_spread(lengths, above, 0))
+        # Below the top, rectangles would be nearly all padding: each word as long as the batch's longest.
+        is_padded = self.strategy == "padded" and level.parent == EXAMPLE
+        layout = (Layout.padded if is_padded else Layout.packed)(_spread(lengths, above, 0))
         if level.name in self.examples.parents and level.tree:
             local = self.examples.parents[level.name][origins]
             parents = np.where(local >= 0, local + layout.starts.repeat(layout.lengths), -1)
