@@ -22,8 +22,9 @@ NO_LIMIT = 1 << 40
 
 # The rows of `sizes`, which holds what is the same for every batch. HEAD is D, and STRIDE is D in whole vectors.
 HEADS, KEY_HEADS, HEAD, STRIDE, BEHIND, AHEAD, RING_DEPTH, NODE = range(8)
-# The rows of `runs`, which has a column for each sequence: where its queries, keys and earlier keys are.
-FIRST, COUNT, SOURCE_FIRST, SOURCE_COUNT, LANE, SEEN = range(6)
+# The rows of `runs`, which has a column for each sequence: where its queries, keys and earlier keys are, and
+# its number in the whole batch of all ranks.
+FIRST, COUNT, SOURCE_FIRST, SOURCE_COUNT, LANE, SEEN, NUMBER = range(7)
 # The first rows of each thread's `tiles`, all Q wide: each query's peak, sum and mean gradient, and a ramp.
 PEAK, SUM, MEAN, RAMP, SCORES = range(5)
 D_SCORES = SCORES + KEYS
@@ -44,12 +45,12 @@ def tile_rows(stride: int) -> int:
 
 def describe_runs(
     work: Work, runs: Array, starts: Array, lengths: Array, source_starts: Array, source_lengths: Array,
-    lanes: Array, seen: Array, one_query: int,
+    lanes: Array, seen: Array, first_run: Array, one_query: int,
 ) -> None:  # fmt: skip
     for run in range(work.stop):
         runs[FIRST, run], runs[COUNT, run] = (run, 1) if one_query else (starts[run], lengths[run])
         runs[SOURCE_FIRST, run], runs[SOURCE_COUNT, run] = source_starts[run], source_lengths[run]
-        runs[LANE, run], runs[SEEN, run] = lanes[run], seen[run]
+        runs[LANE, run], runs[SEEN, run], runs[NUMBER, run] = lanes[run], seen[run], first_run[0] + run
 
 
 @inline
@@ -155,8 +156,8 @@ def kept_share(secret: int, place: int, query: int, rate: float) -> Vector:
 
 
 @inline
-def secret_of(tile: Tile, sizes: Array, random: Array) -> int:
-    return mix(mix(mix(mix(sizes[NODE], random[0]), random[1]), tile.run), tile.head)
+def secret_of(tile: Tile, runs: Array, sizes: Array, random: Array) -> int:
+    return mix(mix(mix(mix(sizes[NODE], random[0]), random[1]), runs[NUMBER, tile.run]), tile.head)
 
 
 @outline
@@ -199,7 +200,7 @@ def attend(
         column = head // (heads // sizes[KEY_HEADS]) * stride
         for first in range(0, runs[COUNT, run], QUERIES):
             tile, row = Tile(run, head, first, min(QUERIES, runs[COUNT, run] - first), top), runs[FIRST, run] + first
-            scale, secret = sizes[HEAD] ** -0.5, secret_of(tile, sizes, random)
+            scale, secret = sizes[HEAD] ** -0.5, secret_of(tile, runs, sizes, random)
             take_block(
                 tiles, top + COLUMNS, rows, work.slot * 2 * QUERIES, q, row, head * stride, tile.queries, stride, scale
             )
@@ -298,7 +299,7 @@ def attend_backward(
                         width,
                         OVERWRITE,
                     )
-                    weigh_backward(tile, tiles, keys, place, secret_of(tile, sizes, random), rate)
+                    weigh_backward(tile, tiles, keys, place, secret_of(tile, runs, sizes, random), rate)
                     multiply(
                         tiles, d_q_columns, 0, width, queries, turned, column, at, tiles, top + D_SCORES, keys, ADD
                     )

@@ -132,9 +132,9 @@ class Attention(Adaptable, name="attention"):
 
     def _build_tiles(self, plan: NodePlan, q: Value, k: Value, v: Value, history: History) -> Value:
         own, source, width = plan.level(plan.shape.level), history.level, plan.shape.width // self.heads
-        runs, one_query = plan.integers(kernels.SEEN + 1, source.runs.capacity), own is source.parent
+        runs, one_query = plan.integers(kernels.NUMBER + 1, source.runs.capacity), own is source.parent
         places = (own.starts, own.lengths, source.starts, source.lengths, source.carry_in, history.seen)
-        plan.call(kernels.describe_runs, source.runs, runs, *places, one_query, cost=0)
+        plan.call(kernels.describe_runs, source.runs, runs, *places, source.first_run, one_query, cost=0)
         ring_k, ring_v = (history.of("keys", k), history.of("values", v)) if self.causal else (k.data, v.data)
         sizes = [self.heads, self.key_heads or self.heads, width, padded(width), *self._reach(), history.depth]
         tiles = plan.matrix(plan.threads * kernels.tile_rows(padded(width)), kernels.QUERIES)

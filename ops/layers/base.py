@@ -76,6 +76,7 @@ class Op:
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs, a loss's target included
     mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or on chance
     normalises_batch: ClassVar[bool] = False  # in training, it uses statistics of all the rows of a batch
+    joins_ranks: ClassVar[bool] = False  # those statistics take in the rows of every process
     sees_padding: ClassVar[bool] = False  # it is handed padding rows, and must itself keep them out of its results
     weights_by_output: ClassVar[bool] = False  # row i of each weight serves output i alone, so rows can be reordered
 

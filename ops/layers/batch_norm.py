@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.maths import INFINITY, SMALLEST_EPS
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
+from ops.plan.calls import Meeting
 from ops.plan.initialisers import ONE, ZERO
 from ops.plan.node_plan import NodePlan
 from ops.plan.onnx_builder import Tensor
@@ -38,7 +40,7 @@ class BatchNorm(Op, name="batch_norm"):
     """Normalises each feature or channel over the batch's real rows; in evaluation, by running statistics."""
 
     mixes_examples = True
-    normalises_batch = True
+    normalises_batch = joins_ranks = True
     momentum: float = option("The share of each batch in the running statistics.", default=0.1)
     eps: float = option("Added to the variance.", default=1e-5)
 
@@ -66,18 +68,26 @@ class BatchNorm(Op, name="batch_norm"):
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, out, gain, bias = inputs[0], plan.output(), weights["weight"], weights["bias"]
-        padding = plan.level(plan.shapes[0].level).padding_span
+        level = plan.level(plan.shapes[0].level)
+        padding, divisor = level.padding_span, plan.integers(1)  # the real rows of the whole batch
         moments = plan.matrix(2, x.width)  # the mean, and the inverse of the deviation
         running = (weights["running_mean"].data, weights["running_var"].data, self.momentum * plan.trains * 1.0)
-        arguments = (moments, x.data, plan.level(plan.shapes[0].level).padding, padding, *running)
-        plan.call(find_moments, x.rows, *arguments, float(self.eps), plan.training, cost=x.width // 2)
+        whole = _WholeBatch(plan, divisor) if plan.training and plan.whole.ranks.count > 1 else None
+        if whole:
+            plan.call(find_spread, x.rows, moments, x.data, level.padding, padding, cost=x.width // 2)
+            plan.add(Meeting(partial(whole.join_moments, moments, *running, self.eps)))
+        else:
+            arguments = (moments, divisor, x.data, level.padding, padding, *running)
+            plan.call(find_moments, x.rows, *arguments, float(self.eps), plan.training, cost=x.width // 2)
         plan.call(batch_norm, x.rows, out.data, x.data, moments, gain.data, bias.data)
 
         def backward(d_out: Array) -> None:
             sums = plan.matrix(2, x.width)
             plan.call(sum_gradients, x.rows, sums, gain.grad, bias.grad, plan.trains, d_out, x.data, moments)
             if x.wanted:
-                known = (d_out, x.data, moments, sums, gain.data, padding, plan.training)
+                if whole:
+                    plan.add(Meeting(partial(whole.join_sums, sums)))
+                known = (d_out, x.data, moments, sums, gain.data, divisor, plan.training)
                 plan.call(batch_norm_backward, x.rows, *plan.gradient_to_put(x), *known)
 
         plan.on_backward(out, backward)
@@ -90,28 +100,76 @@ class BatchNorm(Op, name="batch_norm"):
         ]
 
 
+@dataclass(frozen=True)
+class _WholeBatch:
+    """Turns the sums over this rank's rows into those over every rank's."""
+
+    plan: NodePlan
+    divisor: Array
+
+    def join_moments(
+        self, moments: Array, running_mean: Array, running_var: Array, momentum: float, eps: float
+    ) -> None:
+        """`moments` come as `find_spread` leaves them. In float64, squares about zero lose nothing that matters."""
+        sums = np.zeros((3, moments.shape[1]))
+        with np.errstate(all="ignore"):
+            if own := self._own_rows():
+                mean, spread = moments.astype(np.float64)
+                sums[0], sums[1], sums[2] = own, own * mean, spread + own * mean**2
+            self.plan.whole.ranks.add_up(sums)
+            self.divisor[0] = count = int(sums[0, 0])
+            mean = sums[1] / max(count, 1)
+            spread = np.maximum(sums[2] - count * mean**2, 0)
+            moments[0], moments[1] = mean, (spread / max(count, 1) + eps) ** -0.5
+            for running, new in ((running_mean, mean), (running_var, spread / (count - 1))) if count > 1 else ():
+                running += np.where(spread < INFINITY, (new - running) * momentum, 0)
+
+    def join_sums(self, sums: Array) -> None:
+        joined = sums.astype(np.float64) if self._own_rows() else np.zeros(sums.shape)
+        self.plan.whole.ranks.add_up(joined)
+        sums[...] = joined
+
+    def _own_rows(self) -> int:
+        shape = self.plan.shape
+        return self.plan.whole.feed.layouts[shape.level.name].count * shape.pixels
+
+
 # `x`, `out`, `d_x` and `d_out` are [R, N], with a row for each pixel. `moments` and `sums` are [2, N], the weights and
 # running statistics [1, N], and `padding` lists `padding_count[1]` rows.
 
 
+@inline
+def mean_and_spread(x: Array, rows: int, column: int, padding: Array, padded: int) -> tuple[Vector, Vector]:
+    """The spread is the sum of the squares about the mean."""
+    mean, spread, skipped = splat(0.0), splat(0.0), 0
+    for row in range(rows):  # padding is zero, so it adds nothing here
+        mean += load(x, row, column)
+    mean /= max(rows - padded, 1)
+    for row in range(rows):
+        if skipped < padded and padding[skipped] == row:
+            skipped += 1
+        else:
+            spread += (load(x, row, column) - mean) * (load(x, row, column) - mean)
+    return mean, spread
+
+
+def find_spread(work: Work, moments: Array, x: Array, padding: Array, padding_count: Array) -> None:
+    for column in column_share(work, x):
+        mean, spread = mean_and_spread(x, work.stop, column, padding, padding_count[1])
+        store(moments, 0, column, mean)
+        store(moments, 1, column, spread)
+
+
 def find_moments(
-    work: Work, moments: Array, x: Array, padding: Array, padding_count: Array,
+    work: Work, moments: Array, divisor: Array, x: Array, padding: Array, padding_count: Array,
     running_mean: Array, running_var: Array, momentum: float, eps: float, training: int,
 ) -> None:  # fmt: skip
-    count = work.stop - padding_count[1]
+    count = divisor[0] = work.stop - padding_count[1]
     for column in column_share(work, x):
         mean, variance = load(running_mean, 0, column), load(running_var, 0, column)
         if training and count:
             old_mean, old_variance = mean, variance
-            mean, variance, skipped = splat(0.0), splat(0.0), 0
-            for row in range(work.stop):  # padding is zero, so it adds nothing here
-                mean += load(x, row, column)
-            mean /= count
-            for row in range(work.stop):
-                if skipped < padding_count[1] and padding[skipped] == row:
-                    skipped += 1
-                else:
-                    variance += (load(x, row, column) - mean) * (load(x, row, column) - mean)
+            mean, variance = mean_and_spread(x, work.stop, column, padding, padding_count[1])
             pace = momentum if count > 1 else 0.0  # an epoch's last batch may be one row, which has no variance
             new_mean = old_mean + (mean - old_mean) * pace
             new_variance = old_variance + (variance / max(count - 1, 1) - old_variance) * pace
@@ -151,9 +209,9 @@ def sum_gradients(
 
 def batch_norm_backward(
     work: Work, d_x: Array, add: int, d_out: Array, x: Array, moments: Array, sums: Array, gain: Array,
-    padding_count: Array, training: int,
+    divisor: Array, training: int,
 ) -> None:  # fmt: skip
-    each = training / max(work.stop - padding_count[1], 1)
+    each = training / max(divisor[0], 1)
     for row in share(work):
         for column in columns(x):
             shared = load(sums, 0, column) + normalised(x, moments, row, column) * load(sums, 1, column)

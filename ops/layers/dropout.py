@@ -1,4 +1,4 @@
-"""Dropout, with a mask that is a pure function of the seed, the step and the node."""
+"""Dropout, with a mask that is a pure function of the seed, the step, the node and the row of the whole batch."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -36,11 +36,12 @@ class Dropout(Op, name="dropout"):
         if not (plan.training and self.rate):
             return x
         out, mask = plan.output(), (plan.whole.feed.random, zlib.crc32(plan.path.encode()), float(self.rate))
-        plan.call_by_row(drop, x.rows, out.data, x.data, *mask, False)
+        place = (plan.level(plan.shape.level).first, plan.shape.pixels)
+        plan.call_by_row(drop, x.rows, out.data, x.data, *mask, *place, False)
 
         def backward(d_out: Array) -> None:
             d_x, add = plan.gradient_to_put(x)
-            plan.call_by_row(drop, x.rows, d_x, d_out, *mask, add)
+            plan.call_by_row(drop, x.rows, d_x, d_out, *mask, *place, add)
 
         plan.on_backward(out, backward)
         return out
@@ -50,11 +51,15 @@ class Dropout(Op, name="dropout"):
 
 
 # `x` and `out` are [R, N]. `random` holds the seed and the step, and `node` stands for the path.
+# `first[0] * pixels` rows belong to earlier ranks.
 
 
-def drop(work: Work, out: Array, x: Array, random: Array, node: int, rate: float, add: int) -> None:
+def drop(
+    work: Work, out: Array, x: Array, random: Array, node: int, rate: float, first: Array, pixels: int, add: int
+) -> None:
     key, scale = mix(mix(mix(node, random[0]), random[1]), node), 1 / (1 - rate)
+    before = first[0] * pixels
     for row in share(work):
         for column in columns(x):
-            chance = uniform(key, row * x.shape[1] + column)
+            chance = uniform(key, (before + row) * x.shape[1] + column)
             put(out, row, column, if_less(chance, rate, 0.0, load(x, row, column) * scale), add)

@@ -1,6 +1,6 @@
 """The state that a network's nodes carry from one batch to the next, and the room that it needs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -71,3 +71,14 @@ class Carry:
             return False
         self.history = max(needed, 2 * self.history, FIRST_HISTORY)
         return True
+
+
+def join_lanes(states: Sequence[Mapping[str, Array]], owners: Array) -> dict[str, Array]:
+    """From each rank's `Carry.arrays`, the lanes that it owns. `owners` has the rank of each lane."""
+    whole: dict[str, Array] = {}
+    for rank, arrays in enumerate(states):
+        for key, values in arrays.items():
+            by_lane = values.reshape(len(arrays[key.rpartition("/")[0] + "/"]), -1, *values.shape[1:])
+            own = np.flatnonzero(owners[: len(by_lane)] == rank)
+            whole.setdefault(key, np.zeros((len(owners), *by_lane.shape[1:]), values.dtype))[own] = by_lane[own]
+    return {key: by_lane.reshape(-1, *by_lane.shape[2:]) for key, by_lane in whole.items() if by_lane.size}

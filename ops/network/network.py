@@ -10,15 +10,17 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
+from ops.base.ranks import ALONE, Ranks
 from ops.cells.edges import pairs_of
 from ops.layers.base import Loss
-from ops.network.carry import Carry
+from ops.network.carry import Carry, join_lanes
+from ops.network.gradient_sum import GradientSum, Traffic
 from ops.network.node import Node
 from ops.network.step import Step
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.plan import Plan
-from ops.plan.structure import Batch, Level, Shape
+from ops.plan.structure import EXAMPLE, Batch, Level, Shape
 from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
@@ -36,6 +38,7 @@ class Network:
     """`nodes` are in topological order. Any input that is not among them is read from the batch.
 
     With `keep` it only evaluates: those nodes, the losses and the fields can be read, and the rest share buffers.
+    With `ranks`, each gives `accumulate` its share of the batches, and all get the whole's gradients and losses.
     """
 
     def __init__(
@@ -47,10 +50,11 @@ class Network:
         input_gradients: bool = False,
         keep: Iterable[str] | None = None,
         bfloat16: bool = False,
+        ranks: Ranks = ALONE,
     ) -> None:
         self.nodes = {node.path: node for node in nodes}
         self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
-        self.bfloat16 = bfloat16
+        self.bfloat16, self.ranks = bfloat16, ranks
         self.shapes: dict[str, Shape] = {}
         for node in self.nodes.values():
             self.shapes |= {**dict(zip(node.inputs, node.input_shapes, strict=True)), node.path: node.shape}
@@ -67,6 +71,7 @@ class Network:
         for node in self.nodes.values():
             if node.op.carries() == "growing":
                 self._growing.setdefault(node.shape.level.name, []).append(node.path)
+        self.gradient_sum = GradientSum(ranks, weights, self.nodes.values()) if ranks.count > 1 else None
         self._steps: dict[bool, Step] = {}
         self._last: Step | None = None
 
@@ -91,6 +96,8 @@ class Network:
             self.weights[name].set(values)
         for name, _ in uses:
             self.weights[name].zero_gradient()
+        if self.gradient_sum:
+            self.gradient_sum.traffic = Traffic()
 
     def forward(self, batch: Batch, training: bool = False, step: int = 0) -> None:
         self._deepen(batch)
@@ -108,14 +115,22 @@ class Network:
     def accumulate(self, batches: Sequence[Batch], step: int, share: float = 1.0) -> dict[str, tuple[float, float]]:
         """Add `share` of the gradient of the weighted losses, each a mean over the batches; give sums and counts."""
         counts = {node.path: sum(_count(node, loss, batch) for batch in batches) for node, loss in self._losses}
+        counts = self.ranks.totals(counts)
         scales = {node.path: share * loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
         sums = dict.fromkeys(counts, 0.0)
         for index, batch in enumerate(batches):
+            if self.gradient_sum and index == len(batches) - 1:
+                self.gradient_sum.begin()
+            if self.gradient_sum and not batch.layouts[EXAMPLE.name].rows:
+                self._step_for(batch, True).stand_by(batch, tuple(scales))
+                continue
             self.forward(batch, True, step * len(batches) + index)
             for path in sums:
                 sums[path] += self._ran().total(path)
             self._ran().backward(scales)
-        return {path: (sums[path], counts[path]) for path in sums}
+        if self.gradient_sum:
+            self.gradient_sum.finish()
+        return {path: (total, counts[path]) for path, total in self.ranks.totals(sums).items()}
 
     def losses(self) -> dict[str, tuple[float, float]]:
         step = self._ran()
@@ -130,6 +145,12 @@ class Network:
     def state(self) -> dict[str, Array]:
         """The state that nodes carry from one window to the next."""
         return self._carry.arrays()
+
+    def whole_state(self, owners: Array) -> dict[str, Array]:
+        """That of every rank's lanes. `owners` has the rank of each."""
+        if self.ranks.count == 1:
+            return self.state()
+        return join_lanes(self.ranks.gather_arrays(self.state()), owners)
 
     def set_state(self, arrays: Mapping[str, Array]) -> None:
         self._drop_steps()
@@ -212,10 +233,11 @@ class Network:
                 carry.by_node,
                 self.input_gradients,
                 self.bfloat16,
+                self.ranks,
             )
             plan.feed.random[0] = self.seed % 2**63
             try:
-                self._steps[training] = Step(plan, self.nodes, self.shapes, self.weights, self._keep)
+                self._steps[training] = Step(plan, self.nodes, self.shapes, self.weights, self._keep, self.gradient_sum)
             except InputError:  # a batch that can't fit must leave neither its size nor stand-ins for buffers
                 self._capacities = before
                 self.set_state(self.state())

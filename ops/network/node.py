@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ops.base.errors import InputError
@@ -58,3 +58,13 @@ class Node:
         op = self.op.named_outputs()[name]
         part = replace(self, path=f"{self.path}.{name}", op=op, shape=op.infer(self.input_shapes))
         return replace(part, share=self.share or self.path, part_of=self.path)
+
+
+def trained_kinds(nodes: Iterable[Node]) -> dict[str, set[str]]:
+    """The weights that get gradients, in the order of their first use, each with its kinds of parameter."""
+    kinds: dict[str, set[str]] = {}
+    for node in nodes:
+        for name, parameter in node.parameters.items():
+            if not node.frozen and parameter.kind != "statistic":
+                kinds.setdefault(node.weight_name(name), set()).add(parameter.kind)
+    return kinds

@@ -9,7 +9,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import updates
 from ops.kernels.rows import add_to_rows, fill_zero
-from ops.network.node import Node
+from ops.network.node import Node, trained_kinds
 from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.calls import make_call
@@ -33,12 +33,8 @@ class Optimizer:
         self.config, self.steps = config, 0
         self._moments: dict[str, tuple[Weight, Array]] = {}
         self._factors = np.zeros(updates.FACTORS, np.float64)
-        kinds: dict[str, set[str]] = {}
         rates = config.rates(nodes := list(nodes))
-        for node in nodes:
-            for name, parameter in node.parameters.items():
-                if not node.frozen and parameter.kind != "statistic":
-                    kinds.setdefault(node.weight_name(name), set()).add(parameter.kind)
+        kinds = trained_kinds(nodes)
         squares = np.zeros((threads, 16), np.float64)  # a cache line or two for each thread
         measure, update, forget = [], [], []
         for name in sorted(kinds):

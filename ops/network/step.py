@@ -10,9 +10,11 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.network.gradient_sum import GradientSum
 from ops.network.node import Node
 from ops.network.weights import Weights
 from ops.plan import transfer
+from ops.plan.calls import Meeting
 from ops.plan.fusion import fuse
 from ops.plan.node_plan import NodePlan
 from ops.plan.plan import NO_NODE, Plan
@@ -31,9 +33,11 @@ class Step:
         shapes: Mapping[str, Shape],
         weights: Weights,
         keep: Collection[str] | None,
+        gradient_sum: GradientSum | None = None,
     ) -> None:
         """`shapes` are those of the nodes and of the fields that they read. `keep` is as in `Network`."""
         self.plan, self._shapes, self.batch = plan, shapes, Batch({}, {})
+        self._gradient_sum = gradient_sum
         self._inputs: list[transfer.FieldInput] = []
         self.values: dict[str, Value] = {}
         # In order, since a value that is made on first use adds calls to the node that it belongs to.
@@ -122,6 +126,8 @@ class Step:
             plan.build_backward([self.values[path] for path in seeded])
             self._require_memory()
             self._backward, self._seeded = self._program(plan.backward), seeded
+            if self._gradient_sum:
+                self._backward = Program(self._gradient_sum.woven_into(self._backward.entries), plan.threads)
             self._packing, self._packed_at = self._program(plan.packing), -1
         return self._backward
 
@@ -139,6 +145,13 @@ class Step:
         self._pack()
         self._spent = True
         program.run()
+
+    def stand_by(self, batch: Batch, seeded: tuple[str, ...]) -> None:
+        """Both passes, for a rank whose share of the batch is empty."""
+        self.plan.feed.layouts = batch.layouts
+        for entry in (*self._forward.entries, *self.prepare_backward(seeded).entries):
+            if isinstance(entry, Meeting):
+                entry()
 
     def total(self, path: str) -> float:
         value = self.values[path]

@@ -53,6 +53,12 @@ class Weights(dict[str, Weight]):
     def arrays(self) -> dict[str, Array]:
         return {name: weight.get() for name, weight in self.items()}
 
+    def checksum(self) -> str:
+        value = 0
+        for name in sorted(self):
+            value = zlib.crc32(np.ascontiguousarray(self[name].data).data, value)
+        return f"{value:08x}"
+
     def assign(self, arrays: Mapping[str, Array]) -> None:
         """Set all of the given weights, or none."""
         for name, values in arrays.items():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,16 @@ from ops.runtime.cpu import LANES
 from ops.runtime.program import Call
 
 CYCLES_PER_VECTOR = 3  # to read or write one, as a rough measure of a call's work
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """An entry in which the ranks talk. Each must run it, even one whose share of the batch is empty."""
+
+    run: Callable[[], None]
+
+    def __call__(self) -> None:
+        self.run()
 
 
 def make_call(kernel: Kernel, rows: Array, *arguments: Any, cost: int | None = None) -> Call:

@@ -43,6 +43,8 @@ class LevelBuffers:
         self.starts, self.lengths, self.carry_in, self.carry_out = integers(4, self.runs.capacity)
         self.padding, self.parents, self.steps, self._children = integers(4, capacity)
         self.padding_span = span()
+        self.first = np.zeros(1, np.int64)  # as in `Layout`
+        self.first_run = parent.first if parent else np.zeros(1, np.int64)
         self.layout: Layout | None = None
         # Set by the ops that read the tree: the most children that they take, and the leaves that feed it.
         self.most_children: int | None = None
@@ -65,6 +67,7 @@ class LevelBuffers:
             if values is not None and values.shape != (runs,):
                 self._refuse(f"needs {runs} runs, one for each row above it")
             buffer[:runs] = -1 if values is None else values
+        self.first[0] = layout.first
         for pixels, each in self._pixel_rows.items():
             each.span[1] = rows * pixels
         if self.most_children is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.base.ranks import ALONE, Ranks
 from ops.plan.levels import LevelBuffers
 from ops.plan.memory import Memory
 from ops.plan.structure import Layout, Level
@@ -36,6 +37,7 @@ class Plan:
     carried: dict[str, Carried]
     exact_gradients: bool = False  # keep the gradient of every node, even where a shortcut could skip it
     bfloat16: bool = False  # multiplies by weights take their operands at that precision
+    ranks: Ranks = ALONE  # each has a share of the batch
 
     def __post_init__(self) -> None:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()

@@ -73,6 +73,8 @@ class Layout:
     carry_out: Array | None = None
     # Searching: the packed layout whose runs these repeat, in any order. While it stays, so must the level's values.
     shares: Layout | None = None
+    # Many processes: how many rows of the whole batch lie before these, so that each draws the same random mask.
+    first: int = 0
 
     @staticmethod
     def flat(rows: int) -> Layout:
@@ -88,6 +90,11 @@ class Layout:
         lengths = np.asarray(lengths, np.int64)
         longest = int(lengths.max(initial=0))
         return Layout(longest * len(lengths), np.arange(len(lengths)) * longest, lengths, parents)
+
+    @property
+    def place(self) -> slice:
+        """Its rows in the whole batch."""
+        return slice(self.first, self.first + self.rows)
 
     @cached_property
     def count(self) -> int:
@@ -122,7 +129,7 @@ class Batch:
     layouts: dict[str, Layout]
     # For each level, where its real rows sit in the data set, so that predictions return to the input's order.
     origins: dict[str, Array] = field(default_factory=dict)
-    items: int = 0  # real characters, words, trees or rows
+    items: int = 0  # real characters, words, trees or rows; of the whole batch, where this is one rank's share
     padding: float = 0.0  # the share of rows that is padding
 
 

@@ -34,16 +34,17 @@ class Stopped(KeyboardInterrupt):
 @dataclass
 class StopRequest:
     made: bool = False
+    anywhere: Callable[[bool], bool] = bool  # whether any rank has one; so all must check at the same points
 
     def check(self) -> None:
-        if self.made:
+        if self.anywhere(self.made):
             raise Stopped
 
 
 @contextmanager
-def deferred_signals() -> Iterator[StopRequest]:
+def deferred_signals(anywhere: Callable[[bool], bool] = bool) -> Iterator[StopRequest]:
     """A signal only sets `made`. A second Ctrl-C stops at once; schedulers repeat SIGTERM, so that never does."""
-    request = StopRequest()
+    request = StopRequest(anywhere=anywhere)
 
     def handle(number: int, frame: FrameType | None) -> None:
         if request.made and number == signal.SIGINT:

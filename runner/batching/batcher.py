@@ -9,11 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.base.ranks import ALONE, Ranks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan import trees
 from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, ranges
-from runner.batching import fit, groups
+from runner.batching import fit, groups, shares
 from runner.batching.config import BatchingConfig
 from runner.batching.lanes import Lanes, Pieces
 from runner.batching.table import table
@@ -59,28 +60,37 @@ class Batcher:
             return -(-self.examples.count // self.config.size)
         return len(self._plan(epoch))
 
-    def epoch(self, epoch: int, skip: int = 0) -> Iterator[Batch]:
+    def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE) -> Iterator[Batch]:
+        """This rank's share of each batch."""
         plan = self._plan(epoch)
         ready: list[Batch] = []
         size = 0
         for index in range(skip, len(plan)):
-            ready.append(batch := self._assemble(plan[index]))
+            whole = self._outline(plan[index])
+            ready.append(batch := self._fill(self._share(whole, plan, index, ranks)))
             if self._dropped:
-                self._drop_words(batch, np.random.default_rng([self.seed, epoch, index]))
+                self._drop_words(batch, whole, np.random.default_rng([self.seed, epoch, index]))
             size += sum(values.nbytes for values in (*batch.values.values(), *batch.origins.values()))
             if len(ready) == BURST_BATCHES or size > BURST_BYTES:
                 yield from ready
                 ready, size = [], 0
         yield from ready
 
-    def largest(self) -> Batch:
+    def largest(self, ranks: Ranks = ALONE) -> Batch:
         """A batch about as large as any, to size the buffers by."""
         plan = self._plan(0)
         if isinstance(plan, Windows):
-            return self._assemble(plan.largest(self.config.size))
-        if isinstance(plan, Lanes) or not self._tops:
-            return self._assemble(plan[0] if len(plan) else np.arange(0))
-        return self._assemble(groups.bucketed(self.config, self._lengths, None)[0] if len(plan) else np.arange(0))
+            whole = self._outline(plan.largest(self.config.size))
+        elif isinstance(plan, Lanes) or not self._tops:
+            whole = self._outline(plan[0] if len(plan) else np.arange(0))
+        else:
+            whole = self._outline(groups.bucketed(self.config, self._lengths, None)[0] if len(plan) else np.arange(0))
+        return self._fill(self._share(whole, plan, 0, ranks))
+
+    def lane_owners(self, epoch: int, ranks: Ranks) -> Array:
+        """The rank that carries each lane's state."""
+        plan = self._plan(epoch) if self.strategy == "stateful" else None
+        return plan.owners(ranks.count) if isinstance(plan, Lanes) else np.arange(0)
 
     def table(self, batch: Batch) -> str:
         return table(self.strategy, batch, self._tops, self.examples)
@@ -105,7 +115,8 @@ class Batcher:
                 self._planned = epoch, groups.shuffled(self.config, self.examples.count, rng)
         return self._planned[1]
 
-    def _assemble(self, chosen: Array | Pieces) -> Batch:
+    def _outline(self, chosen: Array | Pieces) -> Batch:
+        """A batch with no values yet."""
         picked = chosen.examples if isinstance(chosen, Pieces) else chosen
         batch = Batch({}, {EXAMPLE.name: _flat(len(picked))}, {EXAMPLE.name: picked}, len(picked))
         for level in self.levels:
@@ -118,6 +129,23 @@ class Batcher:
                     level, batch.layouts[level.parent.name], batch.origins[level.parent.name]
                 )
             batch.layouts[level.name], batch.origins[level.name] = layout, origins
+        if self.levels:
+            layouts = [batch.layouts[level.name] for level in self.levels]
+            batch.padding = 1 - sum(each.count for each in layouts) / max(sum(each.rows for each in layouts), 1)
+            words = sum(batch.layouts[top.name].count for top in self._tops)
+            batch.items = (
+                batch.layouts[self._written].count if self._written else len(picked) * len(self._steps) or words
+            )
+        return batch
+
+    def _share(self, whole: Batch, plan: groups.Groups | Lanes | Windows, index: int, ranks: Ranks) -> Batch:
+        if ranks.count == 1:
+            return whole
+        if isinstance(plan, Lanes) and len(plan):
+            return shares.cut(whole, self.levels, shares.of_owners(plan.owners(ranks.count)[plan[index].lanes], ranks))
+        return shares.cut(whole, self.levels, shares.balanced(whole, self._tops, ranks))
+
+    def _fill(self, batch: Batch) -> Batch:
         for name in self.fields:
             level_name = self.examples.field_levels[name]
             values = self.examples.values[name].take(batch.origins[level_name], axis=0)
@@ -126,13 +154,6 @@ class Batcher:
             if name in self._filled:
                 values = np.where(np.isnan(values), self.examples.fills[name], values)
             batch.values[name] = _spread(values, batch.layouts[level_name], 0 if values.ndim > 1 else UNLABELLED)
-        if self.levels:
-            layouts = [batch.layouts[level.name] for level in self.levels]
-            batch.padding = 1 - sum(each.count for each in layouts) / max(sum(each.rows for each in layouts), 1)
-            words = sum(batch.layouts[top.name].count for top in self._tops)
-            batch.items = (
-                batch.layouts[self._written].count if self._written else len(picked) * len(self._steps) or words
-            )
         return batch
 
     def _lay_out(self, level: Level, above: Layout, owners: Array) -> tuple[Layout, Array]:
@@ -150,10 +171,12 @@ class Batcher:
             layout = replace(layout, parents=_spread(parents, layout, -1), steps=steps)
         return layout, origins
 
-    def _drop_words(self, batch: Batch, rng: np.random.Generator) -> None:
+    def _drop_words(self, batch: Batch, whole: Batch, rng: np.random.Generator) -> None:
         for name in self._dropped:
             (unknown, chances), ids = self.examples.word_dropout[name], batch.values[name]
-            ids[(rng.random(len(ids)) < chances[ids]) & (ids >= 0)] = unknown
+            level = self.examples.field_levels[name]
+            draws = rng.random(whole.layouts[level].rows)[batch.layouts[level].place]
+            ids[(draws < chances[ids]) & (ids >= 0)] = unknown
 
 
 def _lineage(level: Level | None) -> list[Level]:

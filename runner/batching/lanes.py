@@ -21,6 +21,7 @@ class Pieces(NamedTuple):
     lengths: Array
     carry_in: Array | None = None
     carry_out: Array | None = None
+    lanes: Array | None = None  # that each lies in
 
 
 class Lanes(Sequence[Pieces]):
@@ -45,6 +46,10 @@ class Lanes(Sequence[Pieces]):
         self._begins = self._lane_origins[self._lanes] + begins[order]
         self._ends = self._begins + self._lengths
 
+    def owners(self, ranks: int) -> Array:
+        """The rank of each lane. It is the same in every window, so that no state has to travel."""
+        return np.arange(len(self._lane_origins)) * ranks // len(self._lane_origins)
+
     def __len__(self) -> int:
         return self._count
 
@@ -57,7 +62,7 @@ class Lanes(Sequence[Pieces]):
         lanes, begins, ends = self._lanes[pieces], self._begins[pieces], self._ends[pieces]
         low, high = np.maximum(begins, opens[lanes]), np.minimum(ends, opens[lanes] + self._steps)
         carries = np.where(low > begins, lanes, -1), np.where(high < ends, lanes, -1)
-        return Pieces(self._examples[pieces], self._starts[pieces] + low - begins, high - low, *carries)
+        return Pieces(self._examples[pieces], self._starts[pieces] + low - begins, high - low, *carries, lanes)
 
 
 def _fill_lanes(lengths: Array, size: int) -> tuple[Array, Array]:

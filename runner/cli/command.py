@@ -1,10 +1,15 @@
 """Decides what a command line asks for: one job, a sweep, or a look at the config."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ops.base.errors import InputError
+from ops.base.ranks import ALONE, Ranks
 from runner.base.console import warn
+from runner.base.mpi import MpiRanks, launched_ranks
 from runner.cli.flags import Flags, parse_flags
+from runner.cli.together import run_together
 from runner.config.arguments import Argument
 from runner.config.command import Command, open_command
 from runner.config.hydra_settings import HydraSettings
@@ -18,11 +23,23 @@ FOR_SWEEPS = ("hydra.sweep.", "hydra.sweeper", "hydra.launcher", "hydra/sweeper"
 
 
 def run_command(words: list[str]) -> int:
+    if (count := launched_ranks()) == 1:
+        return _reporting(words, lambda: _dispatch(words, ALONE))
     try:
-        flags = parse_flags(words)
-        if flags.given.keys() & {"--cfg", "--info", "--shell-completion"}:
-            return _show(flags)
-        return _run(flags)
+        ranks = MpiRanks(count)
+    except InputError as error:
+        return report(error)
+    return run_together(ranks, lambda: _dispatch(words, ranks), partial(_reporting, words))
+
+
+def _dispatch(words: list[str], ranks: Ranks) -> int:
+    flags = parse_flags(words)
+    return _show(flags) if flags.given.keys() & {"--cfg", "--info", "--shell-completion"} else _run(flags, ranks)
+
+
+def _reporting(words: list[str], run: Callable[[], int]) -> int:
+    try:
+        return run()
     except Exception as error:
         named = [word for word in words if word.startswith(RUN_DIR) and "${" not in word]
         if isinstance(error, InputError) and named and (folder := Argument.parse(named[-1]).value()):
@@ -30,17 +47,19 @@ def run_command(words: list[str]) -> int:
         return report(error)
 
 
-def _run(flags: Flags) -> int:
+def _run(flags: Flags, ranks: Ranks) -> int:
     multirun = "--multirun" in flags.given or "hydra.mode=multirun" in map(str.lower, flags.words)
     resumed = find_sweep(flags.words, multirun)
     with open_command(words_to_resume(resumed, flags.words) if resumed else flags.words, TASKS) as command:
         if multirun or resumed or HydraSettings(command.without_axes()).implies_sweep:
+            if ranks.count > 1:
+                raise InputError("ranks share one run, and this is a sweep. Start it without mpiexec or srun.")
             from runner.sweeps.sweep import run_sweep
 
             _warn_of(command, ("hydra.run.",), "is for a single run. A sweep's folder is hydra.sweep.dir.")
             return run_sweep(command, resumed)
         _warn_of(command, FOR_SWEEPS, "is for a sweep, and has no effect without -m.")
-        return SUCCESS if launch(command)[1].status == "finished" else FAILURE
+        return SUCCESS if launch(command, ranks=ranks)[1].status == "finished" else FAILURE
 
 
 def _show(flags: Flags) -> int:

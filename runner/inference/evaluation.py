@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from ops.base.errors import InputError, RunError, suggest
+from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
 from ops.network.weights import Weights
-from ops.plan.structure import Batch
+from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
 from runner.base.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
@@ -15,6 +16,7 @@ from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
+from runner.inference.findings import Finding, joined
 from runner.inference.heads import heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
@@ -86,27 +88,25 @@ class Evaluator:
             raise InputError(problem + suggest(monitor, set(names)), "trainer.monitor")
         return monitor
 
-    def evaluate(self, split: str, stop: StopRequest | None = None) -> Evaluation:
-        cards, network = self._scorecards(split), self.network
-        network.prepare(self.batchers[split].largest())
+    def evaluate(self, split: str, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Evaluation:
+        """Each rank runs its share of each batch, and all get the same scores."""
+        cards, network, batcher = self._scorecards(split), self.network, self.batchers[split]
+        network.prepare(batcher.largest(ranks))
         network.reset_state()
-        for batch in self.batchers[split].epoch(0):
+        for index, batch in enumerate(batcher.epoch(0, ranks=ranks)):
             if stop:
                 stop.check()
-            network.forward(batch)
-            losses = network.losses()
-            if not all(math.isfinite(total) for total, _ in losses.values()):
-                return Evaluation(split, {}, {}, batch)
-            for head in self.heads:
-                card = cards[head.node.path]
-                if card.target.kind == "sequences":
-                    card.add_loss(losses[head.node.path])
-                    continue
-                answers = head.answer(network, batch, card.target.kind != "tokens" or not head.op.is_likelihood())
-                card.add(answers, network.value(head.target)[batch.layouts[head.level].real], losses[head.node.path])
+            found = joined(self._findings(batch, cards), ranks)
+            if not all(math.isfinite(each.loss[0]) for each in found.values()):
+                return Evaluation(split, {}, {}, next(batcher.epoch(0, index)))
+            for path, (loss, answers, target) in found.items():
+                if answers is None or target is None:
+                    cards[path].add_loss(loss)
+                else:
+                    cards[path].add(answers, target, loss)
         network.release()
         for path, transcriber in self._transcribers.items():
-            cards[path].add_outputs([best.text for best, *_ in transcriber.transcribe(self.splits[split], stop)])
+            cards[path].add_outputs([best.text for best, *_ in transcriber.transcribe(self.splits[split], stop, ranks)])
             transcriber.release()
         metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)
         for path, card in cards.items():
@@ -118,7 +118,20 @@ class Evaluator:
             if split not in self._baselines:
                 self._baselines[split] = baseline_scores(self.heads[0], self.graph, self.schema, windows)
             metrics |= {f"{split}/{name}": score for name, score in self._baselines[split].items()}
+        metrics = ranks.gather(metrics)[0]  # what follows from them must not hang on a machine's rounding
         return Evaluation(split, metrics, {path: card.review for path, card in cards.items()}, None)
+
+    def _findings(self, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, Finding]:
+        if not batch.layouts[EXAMPLE.name].rows:  # a batch may have fewer examples than there are ranks
+            return dict.fromkeys(cards, Finding((0.0, 0.0)))
+        (network := self.network).forward(batch)
+        losses = network.losses()
+        found = {path: Finding(losses[path]) for path in cards}
+        for head in self.heads if all(math.isfinite(total) for total, _ in losses.values()) else ():
+            if (kind := cards[path := head.node.path].target.kind) != "sequences":
+                answers = head.answer(network, batch, kind != "tokens" or not head.op.is_likelihood())
+                found[path] = Finding(losses[path], answers, network.value(head.target)[batch.layouts[head.level].real])
+        return found
 
     def _scorecards(self, split: str) -> dict[str, Scorecard]:
         return {head.node.path: Scorecard(head, self.graph, self.schema, self.splits[split]) for head in self.heads}

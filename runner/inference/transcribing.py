@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Batch
@@ -72,17 +73,26 @@ class Transcriber:
         else:
             raise InputError(f"node {head.node.path!r} can't write a sequence. Use cross_entropy on a decoder, or ctc.")
 
-    def transcribe(self, examples: Examples, stop: StopRequest | None = None) -> list[list[Output]]:
-        """For each example, its `n_best` with the best first."""
+    def transcribe(
+        self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE
+    ) -> list[list[Output]]:
+        """For each example, its `n_best` with the best first. Each rank searches for its share, and all get all."""
         outputs: list[list[Output]] = [[] for _ in range(examples.count)]
-        for batch in self._batches(examples):
+        for batch in self._batches(examples, ranks):
             if stop:
                 stop.check()
+            if not batch.layouts[EXAMPLE.name].rows:
+                continue
             limits = self._limits(batch)
             for number, limit, found in zip(
                 batch.origins[EXAMPLE.name], limits, self._best(batch, limits), strict=True
             ):
-                outputs[number] = [Output(self._text(ids), score, len(ids) >= limit) for ids, score in found]
+                outputs[number] = [
+                    Output(self._text(ids), float(score), bool(len(ids) >= limit)) for ids, score in found
+                ]
+        if ranks.count > 1:
+            shares = ranks.gather([list(map(astuple, own)) for own in outputs])
+            return [[Output(*each) for own in example for each in own] for example in zip(*shares, strict=True)]
         return outputs
 
     def columns(self, examples: Examples) -> dict[str, list[Any]]:
@@ -112,9 +122,11 @@ class Transcriber:
     def release(self) -> None:
         self._runs.release()
 
-    def _batches(self, examples: Examples) -> Iterator[Batch]:
+    def _batches(self, examples: Examples, ranks: Ranks = ALONE) -> Iterator[Batch]:
         if examples.count:
-            yield from Batcher(self._batching, examples.only(self.inputs), self.nodes, training=False).epoch(0)
+            yield from Batcher(self._batching, examples.only(self.inputs), self.nodes, training=False).epoch(
+                0, ranks=ranks
+            )
 
     def _best(self, batch: Batch, limits: Array) -> list[list[Hypothesis]]:
         if isinstance(self._runs, Decoder):

@@ -12,7 +12,7 @@ from runner.jobs.display import Display
 from runner.store import results
 from runner.tracking.links import best_key
 from runner.tracking.tracker import Tracker
-from runner.training.loop import Trainer
+from runner.training.loop import Trainer, Watcher
 
 POINTS = 100  # on a curve, unless that would leave more than LONGEST_GAP steps between two
 LONGEST_GAP = 1000
@@ -29,13 +29,14 @@ def write_curves(folder: Path, points: Points) -> None:
     results.write_json(folder / CURVES, {"curves": points})
 
 
-class Curves:
+class Curves(Watcher):
     """Each point is the mean over the steps since the one before."""
 
     def __init__(self, trainer: Trainer, tracker: Tracker, display: Display, saved: Callable[[Points], None]) -> None:
         """`saved` is given the loss and the monitored metric so far, after each checkpoint."""
         self.trainer, self.progress, self.tracker, self.display = trainer, trainer.progress, tracker, display
         model, self._saved = trainer.model, saved
+        assert trainer.folder is not None
         earlier = read_curves(trainer.folder.path).items()
         self.points = {key: [point for point in curve if point[0] <= self.progress.step] for key, curve in earlier}
         self.heads = model.heads
@@ -43,6 +44,10 @@ class Curves:
         self._total = self._gap = 1
         self._next_display = self._rate = self._loss = 0.0
         self._open_window()
+
+    @property
+    def run_id(self) -> str | None:
+        return self.tracker.run_id
 
     def begin_epoch(self, total_steps: int) -> None:
         self._total, self._gap = total_steps, min(max(1, total_steps // POINTS), LONGEST_GAP)

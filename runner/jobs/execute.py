@@ -68,12 +68,16 @@ def describe(error: Exception) -> str:
     return scrub(cause_of(Draft().explain(error) if isinstance(error, InputError) else error))
 
 
+def is_bug(error: Exception) -> bool:
+    return not isinstance(error, InputError | RunError | MemoryError | OSError)
+
+
 def report(error: Exception) -> int:
     """Tells the user, and returns the exit status. Only a bug gets a traceback."""
     if isinstance(error, BrokenPipeError):  # as in `run ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return FAILURE
-    if not isinstance(error, InputError | RunError | MemoryError | OSError):
+    if is_bug(error):
         note(scrub("".join(traceback.format_exception(error))))
     note(f"Error: {describe(error)}")
     return BAD_INPUT if isinstance(error, InputError) else FAILURE

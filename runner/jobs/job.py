@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ops.base.ranks import ALONE, Ranks
 from runner.config.schema import Config
 from runner.config.task import Tasks
 
@@ -28,3 +29,4 @@ class Job:
     group: str | None = None  # what differs from the sweep's other jobs, less seed and fold
     swept: dict[str, str] = field(default_factory=dict)  # its value of each key that its sweep varies
     given: Given = field(default_factory=dict)
+    ranks: Ranks = ALONE  # only the first has the folder

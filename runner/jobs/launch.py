@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hydra.core import utils as hydra_utils
 from hydra.core.hydra_config import HydraConfig
@@ -11,15 +12,17 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
 from ops.base.errors import InputError, RunError
+from ops.base.ranks import ALONE, Ranks
 from runner.base.console import note
 from runner.base.paths import shown
 from runner.config.command import Command, open_command
 from runner.config.compose import compose
-from runner.config.hydra_state import hydra_errors
+from runner.config.hydra_state import hydra_errors, plugged_in
 from runner.config.interpolation import escaped
 from runner.config.loader import Loader, job_config
 from runner.config.request import Request
 from runner.config.task import Tasks
+from runner.jobs.agreement import require_same_program, share_cores
 from runner.jobs.execute import execute, make_job
 from runner.jobs.job import Given, Job
 from runner.store import results
@@ -36,11 +39,20 @@ def run_job(words: list[str], tasks: Tasks, given: Given | None = None) -> tuple
         return launch(command, given)
 
 
-def launch(command: Command, given: Given | None = None) -> tuple[Job, Result]:
+def launch(command: Command, given: Given | None = None, ranks: Ranks = ALONE) -> tuple[Job, Result]:
     request = compose(command)
+    if ranks.count > 1:
+        share_cores(request.draft, ranks)
     chosen = request.hydra.folder("run.dir", request.draft) or _resumed_folder(request)
     config = request.config(request.resolved(chosen or Path(OUTPUTS)))  # bad config leaves no empty folder behind
     request.refuse_unread(config)
+    if ranks.count > 1:
+        if not command.tasks[config.task].trains:
+            raise InputError(f"only training is shared among ranks. Run task={config.task} without mpiexec or srun.")
+        require_same_program(ranks, config)  # and `last` means the same to all, since no run has started yet
+    parts: dict[str, Any] = {"given": given or {}, "ranks": ranks}
+    if not ranks.leads:
+        return _follow(replace(make_job(request, request.resolved(Path(OUTPUTS)), Path(os.devnull)), **parts))
     backup = Backup()
     if chosen and is_run(chosen) and not command.tasks[config.task].trains:
         chosen /= config.task
@@ -50,23 +62,30 @@ def launch(command: Command, given: Given | None = None) -> tuple[Job, Result]:
     try:
         with claimed(folder):
             is_plain = not request.hydra.is_needed(request.draft)
-            return _run(request, folder, None, given) if is_plain else _run_in_hydra(request, folder, given)
+            return _run(request, folder, None, parts) if is_plain else _run_in_hydra(request, folder, parts)
     except InputError:
         backup.restore()
         raise
 
 
-def _run(request: Request, folder: Path, section: DictConfig | None, given: Given | None) -> tuple[Job, Result]:
+def _follow(job: Job) -> tuple[Job, Result]:
+    with plugged_in(job.config.plugins):
+        job.tasks[job.config.task].run(job, result := Result())
+    return job, result
+
+
+def _run(request: Request, folder: Path, section: DictConfig | None, parts: dict[str, Any]) -> tuple[Job, Result]:
+    """`parts` are the fields of the job that no config gives."""
     draft = request.resolved(folder, section)
-    job = replace(make_job(request, draft, folder), given=given or {})
+    job = replace(make_job(request, draft, folder), **parts)
     return job, execute(job, request, draft, section)
 
 
-def _run_in_hydra(request: Request, folder: Path, given: Given | None) -> tuple[Job, Result]:
+def _run_in_hydra(request: Request, folder: Path, parts: dict[str, Any]) -> tuple[Job, Result]:
     command, ended = request.hydra.command, []
 
     def task_function(_: DictConfig) -> float | None:
-        ended.append(_run(request, folder, HydraConfig.get(), given))  # type: ignore[arg-type]
+        ended.append(_run(request, folder, HydraConfig.get(), parts))  # type: ignore[arg-type]
         if (result := ended[0][1]).status != "finished":
             raise RunError(f"the job was {result.status}.")  # so that callbacks don't take it for complete
         return result.objective

@@ -16,7 +16,7 @@ from runner.inference.model import Model
 from runner.inference.search.decoder import sees_later_rows
 
 
-def check_training(model: Model, dataset: Dataset, config: Config) -> None:
+def check_training(model: Model, dataset: Dataset, config: Config, ranks: int = 1) -> None:
     train = dataset.splits["train"]
     require_known_labels(model.heads, model.schema, train, "train")
     if not any(head.op.weight and _has_targets(head, train) for head in model.heads):
@@ -30,6 +30,15 @@ def check_training(model: Model, dataset: Dataset, config: Config) -> None:
     for node in model.graph.needed_for(head.node.path for head in model.heads):
         if node.op.normalises_batch:
             _check_batch_statistics(node, config, train)
+            if ranks > 1 and not node.op.joins_ranks:
+                problem = f"node {node.path!r} ({node.op.name}) needs the whole batch, and would see one rank's share."
+                raise InputError(f"{problem} Train it on one process.", f"model.nodes.{node.path}")
+    if config.batching.tokens is None and config.batching.size < ranks:
+        raise InputError(
+            f"batching.size is the whole batch, so {config.batching.size} leaves some of the {ranks} ranks "
+            "idle. Raise it, or start fewer.",
+            "batching.size",
+        )
 
 
 def _has_targets(head: Head, examples: Examples) -> bool:

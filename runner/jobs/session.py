@@ -13,20 +13,17 @@ from runner.jobs import artifacts, summary
 from runner.jobs.curves import Curves, Points, write_curves
 from runner.jobs.display import open_display
 from runner.jobs.job import Job
-from runner.jobs.models import model_and_data
-from runner.jobs.sanity import check_training
 from runner.jobs.tracked import log_dataset
+from runner.jobs.trainers import make_trainer
 from runner.picture.labels import parameter_count
 from runner.store.checkpoint import Checkpoint
 from runner.store.folder import RunFolder
-from runner.store.results import Result
+from runner.store.results import Result, write_json
 from runner.tracking.links import MONITOR_TAG, monitor_tag
 from runner.tracking.tracker import Tracker
-from runner.training.config import Recipe
-from runner.training.loop import Trainer
-from runner.training.resuming import check_resumable
 
 SAMPLE_LENGTH = 400
+TRAFFIC = "traffic.json"
 SECONDS_BETWEEN_ISOLATIONS = 300
 
 
@@ -39,15 +36,10 @@ class Session:
         self.job, self.config, self.result, self.folder, self.tracker = job, job.config, result, folder, tracker
         show_compiling()
         config = job.config
-        self.model, self.dataset = model_and_data(config, saved, job.given)
-        check_training(self.model, self.dataset, config)
-        recipe = Recipe(config.trainer, config.optimizer, config.schedule, config.batching, config.seed)
-        self.trainer = trainer = Trainer(recipe, self.model, self.dataset, folder)
-        if saved and saved.training:
-            check_resumable(saved, trainer.stored, trainer.dataset.fingerprints)
+        self.trainer = trainer = make_trainer(job, folder, saved)
+        self.model, self.dataset = trainer.model, trainer.dataset
         self._introduce()
         if saved and saved.training:
-            trainer.restore(saved.training, saved.weights)
             say(f"Resuming after step {saved.step}.")
         self._picture = artifacts.graph_picture(self.model) if config.tracking.enabled else None
         trainer.prepare()
@@ -87,6 +79,7 @@ class Session:
             tracker.name_by_differences(job.config.name, job.command[1:])
         tracker.provenance(job.command, self.dataset.fingerprint)
         self._tag_monitor()
+        tracker.tags({"ranks": job.ranks.count if job.ranks.count > 1 else None})
         log_dataset(tracker, job.config.data, self.dataset.fingerprint, "train")
         tracker.text("config.yaml", to_yaml(stored))
         if self._picture:
@@ -109,7 +102,7 @@ class Session:
 
     def _train(self) -> None:
         trainer, progress, result = self.trainer, self.trainer.progress, self.result
-        with deferred_signals() as stop:
+        with deferred_signals(self.job.ranks.any) as stop:
             try:
                 with open_display() as display:
                     curves = Curves(trainer, self.tracker, display, self._saved)
@@ -122,10 +115,7 @@ class Session:
                 warn(why)
             if trainer.out_of_patience():
                 say(f"Stopped early: {progress.stale} validations in a row were no better (trainer.patience).")
-            evaluations = [
-                (split == "valid" and trainer.best_evaluation) or trainer.evaluator.evaluate(split, stop)
-                for split in trainer.evaluator.splits
-            ]
+            evaluations = trainer.final_evaluations(stop)
         stop.check()  # a sweep must hear of a signal, however late it came
         self._report(evaluations)
         if curves.sampler:
@@ -146,9 +136,17 @@ class Session:
         final = {key if key.startswith("test/") else f"final/{key}": value for key, value in result.metrics.items()}
         self.tracker.metrics(final | {"items_per_s": result.items_per_s}, result.steps)
         say(f"\nTrained for {result.steps:,} steps, at {result.items_per_s:,.0f} items/s.")
+        self._report_traffic()
         summary.print_scores(result.metrics)
         if evaluations:
             artifacts.log_review(self.tracker, self.model, self.dataset, evaluations[0], brief=bool(self.job.sweep))
+
+    def _report_traffic(self) -> None:
+        if (sums := self.trainer.network.gradient_sum) is None or not (traffic := sums.traffic).steps:
+            return
+        write_json(self.folder.path / TRAFFIC, {"ranks": sums.ranks.count, **vars(traffic)})
+        size, wait = (traffic.dense_bytes + traffic.row_bytes) / traffic.steps, traffic.seconds / traffic.steps
+        say(f"In each step the ranks added up {size / 1e6:,.2f} MB, and rank 0 waited {1e3 * wait:,.1f} ms for it.")
 
     def _introduce(self) -> None:
         config, trainer = self.config, self.trainer
@@ -158,7 +156,8 @@ class Session:
         fixed = f" ({others:,} more stay fixed)" if others else ""
         sizes = ", ".join(f"{examples.count:,} {split}" for split, examples in trainer.dataset.splits.items())
         data = config.data.train or config.data.name
-        say(f"Training {parameters:,} parameters{fixed} on {data} (examples: {sizes}), threads={config.threads}.")
+        each = f" on each of {count} ranks" if (count := self.job.ranks.count) > 1 else ""
+        say(f"Training {parameters:,} parameters{fixed} on {data} (examples: {sizes}), threads={config.threads}{each}.")
         if not trainer.validates and config.trainer.patience:
             warn("there is no validation split, so trainer.patience has no effect.")
         targets = [self.model.schema.fields.get(head.target) for head in trainer.evaluator.heads]

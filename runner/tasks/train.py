@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 def run(job: Job, result: Result) -> None:
     config, source = job.config, job.checkpoint_folder
     resumed = source if config.resume else None
+    if not job.ranks.leads:
+        return _follow(job)
     if source and not resumed and job.folder.resolve() in (source.resolve(), source.resolve().parent):
         raise InputError("a new run needs a folder of its own. To continue this one, use resume=.", "checkpoint")
     result.objective_name = f"valid/{config.trainer.monitor}"
@@ -50,6 +52,16 @@ def run(job: Job, result: Result) -> None:
         finally:
             if result.steps and folder.latest:  # it has work to its name, so it is the last run however it ended
                 starting.close()
+
+
+def _follow(job: Job) -> None:
+    from runner.jobs.trainers import follow
+
+    source = job.checkpoint_folder
+    if source and job.config.resume and list_checkpoints(source):
+        return follow(job, load_checkpoint(source, "last"))
+    start = (read_run(source) or {}).get("start") if source and job.config.resume else source
+    follow(job, load_checkpoint(start) if start else None)
 
 
 def _open_session(

@@ -18,7 +18,7 @@ def provenance_tags() -> dict[str, str | None]:
 @functools.cache
 def _installation() -> dict[str, str | None]:
     tags: dict[str, str | None] = {
-        "code.fingerprint": _source_fingerprint(),
+        "code.fingerprint": source_fingerprint(),
         "mlflow.source.name": "treadle",
         "version.python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
@@ -29,7 +29,7 @@ def _installation() -> dict[str, str | None]:
     return tags
 
 
-def _source_fingerprint() -> str:
+def source_fingerprint() -> str:
     """Tells edited or unreleased copies of Treadle apart, which its version number doesn't."""
     root, digest = Path(__file__).parents[2], hashlib.sha256()
     for package in ("ops", "runner"):

@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
-from typing import NoReturn, Protocol
+from typing import NoReturn
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError
+from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
 from ops.plan.structure import Batch
@@ -29,7 +30,6 @@ from runner.inference.metrics import metric_named
 from runner.inference.model import Model
 from runner.store.checkpoint import Checkpoint, TrainingState
 from runner.store.folder import RunFolder
-from runner.tracking.tracker import Tracker
 from runner.training.config import Recipe
 from runner.training.progress import Progress
 from runner.training.schedule import rate_factor
@@ -38,13 +38,18 @@ REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often h
 DIVERGED = 20  # times the first loss. Validation gets more room, since its targets may be on another scale.
 
 
-class Watcher(Protocol):
-    """What the loop tells of its work."""
+class Watcher:
+    """What the loop tells of its work. This one takes no notice."""
 
-    tracker: Tracker
+    @property
+    def run_id(self) -> str | None:
+        return None
+
+    def stepped(self, batches: list[Batch], norm: float, rate: float) -> bool:
+        """Whether there is something to report."""
+        return False
 
     def begin_epoch(self, total_steps: int) -> None: ...
-    def stepped(self, batches: list[Batch], norm: float, rate: float) -> bool: ...
     def report(self) -> None: ...
     def log(self) -> None: ...
     def saved(self) -> None: ...
@@ -52,9 +57,13 @@ class Watcher(Protocol):
 
 
 class Trainer:
-    def __init__(self, config: Recipe, model: Model, dataset: Dataset, folder: RunFolder) -> None:
+    def __init__(
+        self, config: Recipe, model: Model, dataset: Dataset, folder: RunFolder | None, ranks: Ranks = ALONE
+    ) -> None:
+        """Of several `ranks`, only the first has a `folder`."""
         assert model.config is not None
         self.config, self.model, self.folder, self.dataset = config, model, folder, dataset
+        self.ranks = ranks
         held_out = {split: examples for split, examples in self.dataset.splits.items() if split != "train"}
         self.evaluator = model.evaluator(held_out)
         self.validates = "valid" in held_out
@@ -62,7 +71,7 @@ class Trainer:
         nodes = model.graph.needed_for([node.path for node in model.graph.losses])
         self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
         self.network = Network(
-            nodes, model.parameters, threads=model.threads, seed=config.seed, bfloat16=model.bfloat16
+            nodes, model.parameters, threads=model.threads, seed=config.seed, bfloat16=model.bfloat16, ranks=ranks
         )
         self.optimizer = Optimizer(config.optimizer, model.parameters, nodes, model.threads, config.trainer.clip_norm)
         self.stored = model.config
@@ -82,8 +91,8 @@ class Trainer:
             self.best = state.best or weights
 
     def prepare(self) -> None:
-        self.network.prepare(self.batcher.largest(), True)
-        if first := next(self.batcher.epoch(self.progress.epoch), None):
+        self.network.prepare(self.batcher.largest(self.ranks), True)
+        if first := next(self.batcher.epoch(self.progress.epoch, ranks=self.ranks), None):
             self.network.warm_up(first)
         return_freed_memory()
 
@@ -100,6 +109,13 @@ class Trainer:
         except Stopped:
             self._save(watcher)
             raise
+
+    def final_evaluations(self, stop: StopRequest) -> list[Evaluation]:
+        """Of the weights that are kept, on each held-out split."""
+        return [
+            (split == "valid" and self.best_evaluation) or self.evaluator.evaluate(split, stop, self.ranks)
+            for split in self.evaluator.splits
+        ]
 
     def out_of_patience(self) -> bool:
         patience = self.config.trainer.patience
@@ -130,8 +146,8 @@ class Trainer:
             self.network.reset_state()
             progress.losses = {node.path: [0.0, 0.0] for node in self.model.graph.losses}
         watcher.begin_epoch(total)
-        for batches in _groups(self.batcher.epoch(progress.epoch, progress.batch), options.accumulate):
-            if stop.made:
+        for batches in _groups(self.batcher.epoch(progress.epoch, progress.batch, self.ranks), options.accumulate):
+            if stop.anywhere(stop.made):
                 self._count_time()
                 raise Stopped
             epochs = progress.epoch + progress.batch / count
@@ -167,7 +183,8 @@ class Trainer:
         if not math.isfinite(norm):
             if carried is not None:
                 self.network.set_state(carried)
-            self._diverged("gradient" if math.isfinite(loss) else "loss", self.network, batches, watcher)
+            whole = list(itertools.islice(self.batcher.epoch(progress.epoch, progress.batch), len(batches)))
+            self._diverged("gradient" if math.isfinite(loss) else "loss", whole, watcher, training=True)
         if progress.first_loss is None:
             progress.first_loss = mean_losses(self.evaluator.heads, losses, "train").get("train/loss")
         for path, (total, count) in losses.items():
@@ -205,7 +222,7 @@ class Trainer:
             if evaluation and progress.beaten_by(self._score(evaluation), self.monitor):
                 closing_best, self.best_evaluation = True, evaluation
             watcher.validated(evaluation, closing_best)
-        if progress.validated_step != progress.step or not self.folder.published:
+        if progress.validated_step != progress.step or self.ranks.any(bool(self.folder and not self.folder.published)):
             self._save(watcher, closing_best)
         self.network.release()
         if self.best and not closing_best and progress.best_step != progress.step:
@@ -215,10 +232,9 @@ class Trainer:
     def _evaluate(self, watcher: Watcher, stop: StopRequest) -> Evaluation | None:
         if not self.validates:
             return None
-        evaluation = self.evaluator.evaluate("valid", stop)
+        evaluation = self.evaluator.evaluate("valid", stop, self.ranks)
         if evaluation.broken:
-            every_value = Network(self.network.nodes.values(), self.model.parameters)  # the evaluator keeps few
-            self._diverged("validation loss", every_value, [evaluation.broken], watcher)
+            self._diverged("validation loss", [evaluation.broken], watcher, training=False)
         self._valid_loss = evaluation.metrics.get("valid/loss")
         return evaluation
 
@@ -233,37 +249,63 @@ class Trainer:
         return evaluation.metrics[name]
 
     def _save(self, watcher: Watcher, closing_best: bool = False) -> None:
+        if self.ranks.count > 1 and len(set(self.ranks.gather(self.model.parameters.checksum()))) > 1:
+            raise RunError(
+                f"the ranks' weights differ after step {self.progress.step}, so their processors don't round alike. "
+                f"Resume on machines of one kind. {self._last_good()}"
+            )
+        carried = self._carried()
+        if self.folder:
+            self._write(self.folder, carried, watcher, closing_best)
+
+    def _carried(self) -> dict[str, Array]:
+        if self.ranks.count == 1:
+            return self.network.state()
+        return self.network.whole_state(self.batcher.lane_owners(self.progress.epoch, self.ranks))
+
+    def _write(
+        self, folder: RunFolder, carried: dict[str, Array], watcher: Watcher, closing_best: bool = False
+    ) -> None:
         progress = self.progress
         is_best = progress.best_step == progress.step
         weights = self.best if is_best else self.model.parameters.arrays()
         if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
             raise RunError(f"the weight {broken[0]} is not finite after step {progress.step}. {self._advice()}")
         best = {} if is_best else self.best
-        state = TrainingState(
-            asdict(progress), self.optimizer.state(), self.network.state(), best, closing_best, watcher.tracker.run_id
-        )
+        state = TrainingState(asdict(progress), self.optimizer.state(), carried, best, closing_best, watcher.run_id)
         fingerprints = dict(self.dataset.fingerprints)
-        self.folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
+        folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
         began = _clock()
         watcher.saved()
         self._mark += _clock() - began  # uploading is not training
 
-    def _diverged(self, what: str, network: Network, batches: list[Batch], watcher: Watcher) -> NoReturn:
+    def _diverged(self, what: str, batches: list[Batch], watcher: Watcher, training: bool) -> NoReturn:
+        """Rank 0 looks for the cause alone, in whole `batches`."""
         from runner.isolation.blame import blame
 
-        step, training = self.progress.step, network is self.network
-        advice = self._advice()
+        step, folder, carried, advice = self.progress.step, self.folder, self._carried(), self._advice()
+        problem = f"the {what} stopped being finite, with {step} steps done."
+        if folder is None:
+            raise RunError(problem)
         # An earlier save is the safer one to keep as the newest, since these weights may have blown up already.
-        if step and not self.folder.latest:
+        if step and not folder.latest:
             with suppress(RunError):  # a weight is not finite, or the disk is full
-                self._save(watcher)
-                advice = f"The weights so far are finite, and saved in {self.folder.latest}. {REMEDIES}"
-        cause = blame(self.model.graph, self.model.parameters, network, batches, step, self.folder.path, training)
-        raise RunError(f"the {what} stopped being finite, with {step} steps done. {cause}\n{advice}")
+                self._write(folder, carried, watcher)
+                advice = f"The weights so far are finite, and saved in {folder.latest}. {REMEDIES}"
+        self.network.release()
+        model, nodes = self.model, self.network.nodes.values()
+        # The evaluator's network keeps few values, and training's would wait for the other ranks.
+        alone = Network(nodes, model.parameters, model.threads, self.config.seed, bfloat16=model.bfloat16)
+        alone.set_state(carried if training else {})
+        cause = blame(model.graph, model.parameters, alone, batches, step, folder.path, training)
+        raise RunError(f"{problem} {cause}\n{advice}")
 
     def _advice(self) -> str:
-        kept = f"The last good checkpoint is {self.folder.latest}." if self.folder.latest else "Nothing was saved yet."
-        return f"{kept} {REMEDIES}"
+        return f"{self._last_good()} {REMEDIES}"
+
+    def _last_good(self) -> str:
+        latest = self.folder and self.folder.latest
+        return f"The last good checkpoint is {latest}." if latest else "Nothing was saved yet."
 
     def _count_time(self) -> None:
         now = _clock()

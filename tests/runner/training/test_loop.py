@@ -76,8 +76,8 @@ def test_speed_counts_batching_and_steps_but_not_compiling_or_evaluation(run, mo
         clock.compiling += 500
         return accumulate(self, *arguments)
 
-    def slow_batches(self, *args):
-        for batch in epoch(self, *args):
+    def slow_batches(self, *args, **options):
+        for batch in epoch(self, *args, **options):
             clock.now += 1  # validation's batches too
             yield batch
 

@@ -1,0 +1,126 @@
+"""Ranks that talk through MPI, and how they all end when one does."""
+
+import json
+import os
+import signal
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError, RunError
+from ops.base.ranks import Ranks
+
+BUSY_SECONDS = 0.05  # a longer wait is for a rank that saves or compiles, which can use the core
+NAP_SECONDS = 2e-4
+SECONDS_TO_END = 20
+FAILED, ENDED = range(2)  # the tags of a notice to rank 0, and of one from it
+
+
+class Dismissed(BaseException):
+    """Rank 0 has ended the run, and has told the user why."""
+
+
+def launched_ranks() -> int:
+    """How many processes the launcher says that it started as one MPI job."""
+    names = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", *(["SLURM_STEP_NUM_TASKS"] if "PMIX_RANK" in os.environ else [])]
+    return next((int(size) for name in names if (size := os.environ.get(name, "")).isdecimal()), 1)
+
+
+class MpiRanks(Ranks):
+    """No call blocks inside MPI, where it would hear neither a signal nor that another rank has failed."""
+
+    def __init__(self, expected: int) -> None:
+        try:
+            import mpi4py
+
+            mpi4py.rc.finalize, mpi4py.rc.thread_level = False, "funneled"
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            raise InputError(
+                f"{expected} processes were started as one MPI job, but MPI can't be loaded "
+                f"({str(error).splitlines()[0]}). Install it with: pip install 'treadle[mpi]', or tools/setup mpi."
+            ) from None
+        self._mpi: Any = MPI
+        self.rank, self.count = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+        if self.count != expected:
+            raise InputError(
+                f"the launcher started {expected} processes, but MPI joined {self.count}, so they are from different "
+                "MPI libraries. Use the mpiexec that is beside Treadle's Python, or srun --mpi=pmi2."
+            )
+        self._now, self._started, self._notices = (MPI.COMM_WORLD.Dup() for _ in range(3))
+        self._pending: list[Any] = []
+        self._status: int | None = None
+        self._abandoned: list[Any] = []  # MPI may still write to their buffers
+        self.name = f"rank {self.rank} on {socket.gethostname()}"
+
+    def add_up(self, values: Array) -> None:
+        self._wait([self._now.Iallreduce(self._mpi.IN_PLACE, values)])
+
+    def start_adding(self, values: Array) -> None:
+        self._pending.append(self._started.Iallreduce(self._mpi.IN_PLACE, values))
+
+    def keep_adding(self) -> None:
+        if self._pending and self._mpi.Request.Testall(self._pending):
+            self._pending = []
+
+    def finish_adding(self) -> None:
+        self._wait(self._pending)
+        self._pending = []
+
+    def gather_bytes(self, own: bytes) -> Sequence[bytes]:
+        sizes = np.zeros(self.count, np.int64)
+        sizes[self.rank] = len(own)
+        self.add_up(sizes)
+        joined = np.empty(sizes.sum(), np.uint8)
+        self._wait([self._now.Iallgatherv(np.frombuffer(own, np.uint8), (joined, sizes.tolist()))])
+        return [part.tobytes() for part in np.split(joined, np.cumsum(sizes)[:-1])]
+
+    def tell_failure(self, message: str, bad_input: bool) -> None:
+        """Rank 0 raises it as its own when it next waits."""
+        self._send(0, FAILED, [f"{self.name}: {message}", bad_input])
+
+    def end(self, status: int) -> int:
+        """Every rank's last call. It gives rank 0's exit status, once that rank has written and said everything."""
+        if self.leads:
+            self._mpi.Request.Waitall([self._send(rank, ENDED, status) for rank in range(1, self.count)])
+            self._status = status
+        while self._status is None:
+            with suppress(Dismissed):
+                self._listen()
+                time.sleep(50 * NAP_SECONDS)
+        if self._status:  # sums may have been left half done, and MPI is free to wait for them for ever
+            signal.alarm(SECONDS_TO_END)
+        self._mpi.Finalize()
+        return self._status
+
+    def _send(self, rank: int, tag: int, content: Any) -> Any:
+        self._abandoned.append(request := self._notices.Isend(json.dumps(content).encode(), rank, tag))
+        return request
+
+    def _wait(self, requests: list[Any]) -> None:
+        tired = time.perf_counter() + BUSY_SECONDS
+        try:
+            while not self._mpi.Request.Testall(requests):
+                self._listen()
+                if time.perf_counter() < tired:
+                    os.sched_yield()
+                else:
+                    time.sleep(NAP_SECONDS)
+        except BaseException:
+            self._abandoned += requests
+            raise
+
+    def _listen(self) -> None:
+        if not self._notices.Iprobe(status=(envelope := self._mpi.Status())):
+            return
+        self._notices.Recv(notice := bytearray(envelope.Get_count()), envelope.source, envelope.tag)
+        if envelope.tag == ENDED:
+            self._status = json.loads(notice)
+            raise Dismissed
+        message, bad_input = json.loads(notice)
+        raise InputError(message) if bad_input else RunError(message)
