@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ops.base.arrays import Array
+from runner.base import spill
 from runner.batching.config import BatchingConfig
+from runner.fields.raw import pieces
 
 
 class Groups(Sequence[Array]):
@@ -25,7 +27,12 @@ class Groups(Sequence[Array]):
 
 
 def shuffled(config: BatchingConfig, count: int, rng: np.random.Generator | None) -> Groups:
-    return Groups(np.arange(count) if rng is None else rng.permutation(count), _even_bounds(count, config.size))
+    order = spill.zeros(count, np.int64)
+    for piece in pieces(order):
+        order[piece] = np.arange(*piece.indices(count))
+    if rng is not None:
+        rng.shuffle(order)
+    return Groups(order, _even_bounds(count, config.size))
 
 
 def bucketed(
@@ -33,9 +40,10 @@ def bucketed(
 ) -> Groups:
     """`targets` are the part of the lengths that a target of its own length has. Batches then match in both parts."""
     order = np.arange(len(lengths)) if rng is None else rng.permutation(len(lengths))
-    blur = 1 if rng is None else rng.uniform(1 - config.noise, 1 + config.noise, len(order))
+    blur: Array | int = 1 if rng is None else rng.uniform(1 - config.noise, 1 + config.noise, len(order))
     if targets is None:
-        order = order[np.argsort(-lengths[order] * blur, kind="stable")]
+        blur = -(blur * lengths[order])  # under its own name, so that one long array is freed before the sort
+        order = order[np.argsort(blur, kind="stable")]
     else:
         each = config.size if config.tokens is None else max(1, config.tokens * len(order) // max(lengths.sum(), 1))
         order = order[_in_bands((lengths - targets)[order] * blur, targets[order] * blur, each)]

@@ -9,6 +9,7 @@ from ops.plan.structure import ranges
 from runner.batching import groups
 from runner.batching.config import BatchingConfig
 from runner.batching.lanes import Pieces
+from runner.fields.raw import to_offsets
 
 
 class Windows(Sequence[Pieces]):
@@ -18,11 +19,9 @@ class Windows(Sequence[Pieces]):
         lengths, steps = np.diff(offsets), config.steps
         early = 0 * lengths if rng is None else rng.integers(0, steps, len(lengths)) * (lengths > steps)
         counts = -(-(lengths + early) // steps)
-        self._examples = owners = np.repeat(np.arange(len(lengths)), counts)
-        edges = ranges(0 * counts, counts) * steps - early[owners]
-        first, last = np.maximum(edges, 0), np.minimum(edges + steps, lengths[owners])
-        self._starts, self._lengths = offsets[owners] + first, last - first
-        self._groups = groups.shuffled(config, len(owners), rng)
+        # Windows are numbered through all the sequences, and worked out when wanted: a long text has many millions.
+        self._offsets, self._early, self._steps, self._firsts = offsets, early, steps, to_offsets(counts)
+        self._groups = groups.shuffled(config, int(self._firsts[-1]), rng)
 
     def __len__(self) -> int:
         return len(self._groups)
@@ -31,7 +30,13 @@ class Windows(Sequence[Pieces]):
         return self._pieces(self._groups[index])
 
     def largest(self, size: int) -> Pieces:
-        return self._pieces(np.argsort(-self._lengths, kind="stable")[:size])
+        # Only a sequence's first and last windows can be short, so its first `size + 1` include its largest.
+        candidates = ranges(self._firsts[:-1], np.minimum(np.diff(self._firsts), size + 1))
+        return self._pieces(candidates[np.argsort(-self._pieces(candidates).lengths, kind="stable")[:size]])
 
     def _pieces(self, chosen: Array) -> Pieces:
-        return Pieces(self._examples[chosen], self._starts[chosen], self._lengths[chosen])
+        owners = self._firsts.searchsorted(chosen, "right") - 1
+        starts = self._offsets[owners]
+        edges = starts + (chosen - self._firsts[owners]) * self._steps - self._early[owners]
+        first, last = np.maximum(edges, starts), np.minimum(edges + self._steps, self._offsets[owners + 1])
+        return Pieces(owners, first, last - first)
