@@ -65,7 +65,7 @@ def load_here(name: str, path: str) -> None:
 
 def measure(arguments: list[str], folder: Path) -> tuple[str, float]:
     """A Python process's output, and its peak memory in MB."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "TREADLE_CACHE_GB": "0"}  # or only the first run would read
     command = [sys.executable, *arguments]
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read() if process.stdout else ""

@@ -1,12 +1,14 @@
 """The one place that decodes users' text files."""
 
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
+import os
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, getincrementaldecoder
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from ops.base.errors import InputError
-from runner.base.files import CHUNK, read_bytes
+from runner.base.files import CHUNK, read_bytes, read_chunks
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or name a workbook .xlsx",
@@ -16,6 +18,32 @@ _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
     b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
 }
+_MARKS = (BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)
+LONG = 32 << 20  # bytes, from which a file is decoded a chunk at a time
+_PACKS_TO = 8  # about how many times smaller gzip makes a text
+
+
+class LongText:
+    """A text that may not fit in memory, and is read again each time that it is gone through."""
+
+    def __init__(self, pieces: Callable[[], Iterator[str]]) -> None:
+        self.pieces = pieces
+
+    def __contains__(self, character: str) -> bool:
+        return any(character in piece for piece in self.pieces())
+
+    def __str__(self) -> str:
+        return "".join(self.pieces())
+
+    def isspace(self) -> bool:
+        return all(map(str.isspace, self.pieces()))
+
+
+Text = str | LongText
+
+
+def pieces_of(text: Text) -> Iterator[str]:
+    return iter([text]) if isinstance(text, str) else text.pieces()
 
 
 def read_text(
@@ -26,30 +54,84 @@ def read_text(
     Without an `encoding`, it is Unicode, or else in `code_page`, or else in Windows-1252, which `notes` are told.
     """
     data = read_bytes(Path(path))
-    for start, description in _NOT_TEXT.items():
-        if data.startswith(start):
-            raise InputError(f"{path}: this is {description}.")
-    named = None if data.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)) else encoding
-    found = named or encoding_of(data, code_page) or "utf-8"
+    _check_is_text(path, data)
+    found = (None if data.startswith(_MARKS) else encoding) or encoding_of(data, code_page) or "utf-8"
     try:
         text = data.decode(found)
     except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{path}:{line}: this is not valid {found.upper()}. Save the file as UTF-8, or for a data file "
-            "name its encoding, such as data.encoding=cp1252 (or cp1250, cp1251, shift_jis, gbk)."
-        ) from None
+        raise _undecodable(path, data.count(b"\n", 0, getattr(error, "start", 0)) + 1, found) from None
     del data
-    if notes is not None and not (encoding or code_page) and not found.startswith("utf"):
-        name = found.replace("cp125", "Windows-125")
-        notes.append(f"{path} is not UTF-8, so it was read as {name}. If that is wrong, set data.encoding.")
+    if notes is not None and not (encoding or code_page):
+        notes.extend(_guessed(path, found))
+    return _tidied(text, path, 1)
+
+
+def open_text(path: Path, encoding: str | None, notes: list[str], code_page: str | None) -> Text:
+    """As `read_text`, but a large file stays where it is."""
+    if not os.path.isfile(path) or path.stat().st_size < LONG // (_PACKS_TO if path.suffix == ".gz" else 1):
+        return read_text(path, encoding, notes, code_page)
+    head = next(read_chunks(path), b"")
+    _check_is_text(path, head)
+    found = (None if head.startswith(_MARKS) else encoding) or _encoding_of_long(path, code_page) or "utf-8"
+    if not (encoding or code_page):
+        notes.extend(_guessed(path, found))
+    return LongText(lambda: _decoded(path, found))
+
+
+def _encoding_of_long(path: Path, code_page: str | None) -> str | None:
+    """The first chunk that is not UTF-8 decides."""
+    decoder = getincrementaldecoder("utf-8")()
+    for chunk in read_chunks(path):
+        with suppress(UnicodeError):
+            if "\0" not in decoder.decode(chunk):
+                continue
+        return encoding_of(chunk, code_page) or encoding_of(chunk[:-2], code_page)  # it may end in half a UTF-16 pair
+    return "utf-8"
+
+
+def _decoded(path: Path, encoding: str) -> Iterator[str]:
+    decoder, held, line = getincrementaldecoder(encoding)(), "", 1
+    is_first = True
+    for chunk in chain(read_chunks(path), [b""]):
+        try:
+            text = held + decoder.decode(chunk, not chunk)
+        except UnicodeError as error:
+            before = getattr(error, "object", chunk).count(b"\n", 0, getattr(error, "start", 0))
+            raise _undecodable(path, line + held.count("\n") + before, encoding) from None
+        # How a line ends may depend on what follows.
+        end = len(text.rstrip("\r\n\ufeff")) if chunk else len(text)
+        if piece := _tidied(text[:end], path, line, is_first):
+            yield piece
+        held, line, is_first = text[end:], line + piece.count("\n"), is_first and not end
+
+
+def _check_is_text(path: Path | str, data: bytes | bytearray) -> None:
+    for start, description in _NOT_TEXT.items():
+        if data.startswith(start):
+            raise InputError(f"{path}: this is {description}.")
+
+
+def _undecodable(path: Path | str, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{path}:{line}: this is not valid {encoding.upper()}. Save the file as UTF-8, or for a data file "
+        "name its encoding, such as data.encoding=cp1252 (or cp1250, cp1251, shift_jis, gbk)."
+    )
+
+
+def _guessed(path: Path | str, encoding: str) -> list[str]:
+    name = encoding.replace("cp125", "Windows-125")
+    note = f"{path} is not UTF-8, so it was read as {name}. If that is wrong, set data.encoding."
+    return [] if encoding.startswith("utf") else [note]
+
+
+def _tidied(text: str, path: Path | str, line: int, is_first: bool = True) -> str:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if (position := text.find("\0")) >= 0:
-        line = text.count("\n", 0, position) + 1
+        line += text.count("\n", 0, position)
         raise InputError(f"{path}:{line}: it holds a NUL byte, so it is damaged or not text. Save it as UTF-8 text.")
     # Files joined with `cat` have a mark at the start of each part.
-    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+    return (text.removeprefix("\ufeff") if is_first else text).replace("\n\ufeff", "\n")
 
 
 def encoding_of(data: bytes | bytearray, code_page: str | None = None) -> str | None:
@@ -69,11 +151,15 @@ def encoding_of(data: bytes | bytearray, code_page: str | None = None) -> str | 
     return match.encoding if match else None
 
 
-def lines(text: str) -> Iterator[str]:
+def lines(text: Text) -> Iterator[str]:
     """Splits at `\\n` alone, which `splitlines` does not, and holds few lines at a time."""
-    start = 0
-    while (end := text.find("\n", start + CHUNK)) >= 0:
-        yield from text[start:end].split("\n")
-        start = end + 1
-    if start < len(text):
-        yield from text[start:].removesuffix("\n").split("\n")
+    unfinished: list[str] = []
+    for piece in pieces_of(text):
+        for start in range(0, len(piece), CHUNK):
+            *whole, rest = piece[start : start + CHUNK].split("\n")
+            if whole:
+                whole[0], unfinished = "".join([*unfinished, whole[0]]), []
+                yield from whole
+            unfinished.append(rest)
+    if any(unfinished):
+        yield "".join(unfinished)

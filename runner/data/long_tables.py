@@ -12,6 +12,7 @@ from runner.fields.gather import gather
 from runner.fields.intake import Intake
 from runner.fields.raw import Raw
 from runner.formats.base import Content
+from runner.formats.report import line_name
 
 
 def gather_series(content: Content, intake: Intake, to_split: bool) -> tuple[Raw, Array]:
@@ -59,8 +60,9 @@ def _one_for_each(
     known, chosen = chosen >= 0, np.maximum(chosen, offsets[:-1])
     others = chosen.repeat(np.diff(offsets))
     if len(wrong := np.flatnonzero(filled & (values != values[others]).reshape(len(values), -1).any(1))):
+        one, other = (line_name(lines[row], raw.files) for row in (wrong[0], others[wrong[0]]))
         raise InputError(
-            f"{raw.source}: lines {lines[wrong[0]]} and {lines[others[wrong[0]]]} are of one series, but differ in "
+            f"{raw.source}: lines {one} and {other} are of one series, but differ in "
             f"{name!r}. Give a series one value, or for one at each step set data.fields.{name}.of={steps.name} "
             "and use a model that doesn't pool."
         )

@@ -1,19 +1,24 @@
 """Cuts validation and test splits off the training file."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE
+from runner.base import spill
 from runner.data.config import DataConfig
 from runner.fields.base import Specs
 from runner.fields.declared import type_of
-from runner.fields.raw import Raw
+from runner.fields.raw import Raw, pieces, translate
 from runner.formats import READERS
 
 DEFAULT_VALID_FRACTION = 0.1
+# A split as one byte, since there is one for each example.
+LEFT_OUT, TRAIN, VALID, TEST = np.arange(4, dtype=np.int8)
+_CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
 
 
 def cut(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int, notes: list[str]) -> dict[str, Raw]:
@@ -28,8 +33,7 @@ def cut(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int, no
         names = _groups(raw, config, fractions, seed)
     else:
         names = _draw(raw, config, fractions, seed)
-    held = {name: raw.take(names == name) for name in ("valid", "test") if name in names}
-    return {"train": raw.take(names == "train", consume=True), **held}
+    return {name: raw.take(names == code) for name, code in _CODES.items() if code == TRAIN or code in names}
 
 
 def _draw(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
@@ -38,38 +42,38 @@ def _draw(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) 
     labels = [
         name for name, spec in specs.items() if type_of(spec).stratifies and raw.field_levels[name] == EXAMPLE.name
     ]
-    classes = raw.values[labels[0]].astype(np.int64) + 1 if labels else np.zeros(raw.count, np.int64)
+    classes = raw.values[labels[0]] + 1 if labels else np.zeros(raw.count, np.int8)
     order = np.random.default_rng(seed).permutation(raw.count)
     order = order[np.argsort(classes[order], kind="stable")]
-    alone = np.bincount(classes)[classes] == 1
-    names = np.full(raw.count, "train")
+    alone = translate(np.bincount(classes) == 1, classes)
+    names = np.full(raw.count, TRAIN)
     for name, fraction in fractions.items():
         size = round(raw.count * fraction)
         if fraction and getattr(config, f"{name}_fraction") is not None:
             size = max(size, 1)
-        free = order[names[order] == "train"]
+        free = order[names[order] == TRAIN]
         if size >= len(free):
             raise _too_few(raw, f"data.{name}_fraction")
         if len(common := free[~alone[free]]) > size:  # the only example of a class is worth more in training
             free = common
-        names[free[(2 * np.arange(size) + 1) * len(free) // max(1, 2 * size)]] = name
+        names[free[(2 * np.arange(size) + 1) * len(free) // max(1, 2 * size)]] = _CODES[name]
     if config.folds is not None:
-        if len(free := order[names[order] == "train"]) < config.folds:
+        if len(free := order[names[order] == TRAIN]) < config.folds:
             raise _too_few(raw, "data.folds")
-        names[free[config.fold :: config.folds]] = "valid"
+        names[free[config.fold :: config.folds]] = VALID
     return names
 
 
 def _groups(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
     """Whole groups are drawn, until a split has about its share of the examples."""
-    _, groups, sizes = np.unique(raw.keys["group"], return_inverse=True, return_counts=True)
+    groups, sizes = _ranked(raw.keys["group"])
     order = np.random.default_rng(seed).permutation(len(sizes))
-    names = np.empty(len(sizes), "U5")
+    names = np.empty(len(sizes), np.int8)
     names[order] = _from_the_end(sizes[order], fractions, raw, "data.group", "group(s)")
     if config.folds is not None:
-        if len(free := order[names[order] == "train"]) < config.folds:
+        if len(free := order[names[order] == TRAIN]) < config.folds:
             raise InputError(f"{raw.source} has {len(free)} group(s), too few for the folds.", "data.folds")
-        names[free[config.fold :: config.folds]] = "valid"
+        names[free[config.fold :: config.folds]] = VALID
     return names[groups]
 
 
@@ -80,13 +84,13 @@ def _latest(raw: Raw, fractions: dict[str, float], notes: list[str]) -> Array:
         order = np.argsort(times, kind="stable")
         known, first = np.unique(raw.keys["group"][order], return_index=True)
         starts = times[order[first]][known.searchsorted(raw.keys["group"])]
-    _, moments, sizes = np.unique(starts, return_inverse=True, return_counts=True)
+    moments, sizes = _ranked(starts)
     names = _from_the_end(
         sizes, fractions, raw, "data.time", "time(s)" if starts is times else "time(s) at which a group starts"
     )[moments]
     for split in ("valid", "test"):
-        if (names == split).any():
-            start = times[names == split].min()
+        if (names == _CODES[split]).any():
+            start = times[names == _CODES[split]].min()
             shown = (
                 str(start.astype("datetime64[s]")).removesuffix("T00:00:00")
                 if start.dtype.kind == "M"
@@ -94,24 +98,33 @@ def _latest(raw: Raw, fractions: dict[str, float], notes: list[str]) -> Array:
             )
             notes.append(f"{raw.source}: the {split} split starts at {shown}.")
             if late := np.count_nonzero(
-                later := (times >= start) & np.isin(names, ["train", "valid"] if split == "test" else ["train"])
+                later := (times >= start) & np.isin(names, [TRAIN, VALID] if split == "test" else [TRAIN])
             ):
-                names[later] = ""
+                names[later] = LEFT_OUT
                 notes.append(
                     f"{raw.source}: {late:,} later rows of earlier groups are left out, so that neither leaks."
                 )
     return names
 
 
+def _ranked(values: Array) -> tuple[Array, Array]:
+    """Each value's place among the distinct ones, and how often each of those occurs. `return_inverse` is costlier."""
+    known, sizes = np.unique(values, return_counts=True)
+    places = spill.zeros(len(values), np.int64)
+    for piece in pieces(values):
+        places[piece] = known.searchsorted(values[piece])
+    return places, sizes
+
+
 def _from_the_end(sizes: Array, fractions: dict[str, float], raw: Raw, key: str, units: str) -> Array:
     """The split of each unit that can't be divided, given how many examples it has."""
-    names, stop = np.full(len(sizes), "train"), len(sizes)
+    names, stop = np.full(len(sizes), TRAIN), len(sizes)
     for name, fraction in fractions.items():
         if fraction:
             if stop < 2:
                 raise InputError(f"{raw.source} has {len(sizes)} {units}, too few to split by {key}.", key)
             count = 1 + int(np.abs(np.cumsum(sizes[:stop][:0:-1]) - raw.count * fraction).argmin())
-            names[stop - count : stop], stop = name, stop - count
+            names[stop - count : stop], stop = _CODES[name], stop - count
     return names
 
 
@@ -132,7 +145,7 @@ def _stretches(raw: Raw, config: DataConfig, fractions: dict[str, float]) -> tup
                 raise InputError(
                     f"{raw.source}: the text is too short to split. Give more text, or set data.valid_fraction=0."
                 )
-    names = np.array(["train", "valid", "train", "test"])[wanted]
+    names = np.array([TRAIN, VALID, TRAIN, TEST])[wanted]
     return replace(raw, count=len(names), offsets=offsets, lines=_first_lines(raw, offsets), positions=None), names
 
 
@@ -141,7 +154,9 @@ def _first_lines(raw: Raw, offsets: dict[str, Array]) -> Array | None:
     for name, entries in raw.entries.items():
         if "\n" in entries:
             starts = offsets[raw.field_levels[name]][:-1]
-            return np.array([1 + np.count_nonzero(raw.values[name][:start] == entries.index("\n")) for start in starts])
+            runs = (raw.values[name][start:stop] for start, stop in pairwise(starts))
+            end = entries.index("\n")
+            return np.cumsum([1, *(sum(np.count_nonzero(run[piece] == end) for piece in pieces(run)) for run in runs)])
     return None
 
 

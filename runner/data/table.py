@@ -55,6 +55,14 @@ class Table:
         """A column's name as the file spells it. `key` is the setting that asks for it."""
         return find_column(name, self.names, self._intake, key)
 
+    @property
+    def files(self) -> list[str]:
+        """Those that a pattern named."""
+        return self._intake.report.files
+
+    def place(self, row: int) -> str:
+        return self._intake.report.place(int(self.lines[row]))
+
     def cells(self, name: str) -> list[Any]:
         return self._stacks.cells(self.names.index(self.find(name)))
 
@@ -84,4 +92,4 @@ class Table:
             with in_column(name, ids):
                 yield ids, cells
         except CellError as error:
-            raise InputError(f"{self._intake.report.source}:{self.lines[error.index]}: {error.message}") from None
+            raise InputError(f"{self.place(error.index)}: {error.message}") from None

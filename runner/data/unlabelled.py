@@ -19,7 +19,7 @@ from runner.fields.config import FieldConfig
 from runner.fields.declared import is_derived, settle, type_of
 from runner.fields.encoding import encode
 from runner.fields.examples import Examples
-from runner.fields.gather import gather
+from runner.fields.gather import gather, in_memory
 from runner.fields.intake import Intake
 from runner.fields.raw import Raw
 from runner.fields.schema import Schema
@@ -108,7 +108,7 @@ class _Request:
     def from_content(self, content: Content, typed: bool = False) -> Unlabelled:
         intake, fields = self.intake, self.schema.fields
         intake.specs = {name: fields[name].to_predict(spec, typed) for name, spec in self.needed.items()}
-        content = content if isinstance(content, Mapping) else list(content)
+        content = content if isinstance(content, Mapping) else list(map(in_memory, content))
         raw, steps = (
             gather_series(content, intake, False) if self.config.series else (gather(content, intake, {}), None)
         )

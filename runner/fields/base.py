@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import unicodedata
-from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,6 +12,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.registry import Registry
 from ops.plan.structure import EXAMPLE, Level, Shape
+from runner.base.spill import Spool
 from runner.fields.config import FieldConfig
 from runner.fields.examples import Examples
 from runner.fields.intake import Intake
@@ -33,7 +33,7 @@ class Collector:
 
     def __init__(self, name: str, intake: Intake) -> None:
         self.name, self.spec, self.intake = name, intake.specs[name], intake
-        self.lengths = array("q")
+        self.lengths = Spool("q")
         self.missing = {"", *map(as_label, self.spec.missing or ())}
 
     def is_missing(self, label: str) -> bool:
@@ -48,6 +48,12 @@ class Collector:
 
     def add(self, value: Any) -> None:
         raise NotImplementedError
+
+    def put_away(self) -> None:
+        """Between rows, every so often: what has been gathered may leave memory."""
+        for each in vars(self).values():
+            if isinstance(each, Spool):
+                each.put_away()
 
     def finish(self, raw: Raw) -> None:
         if raw.field_levels[self.name] == self.name:
@@ -101,6 +107,7 @@ class Field:
     takes_columns: ClassVar[bool] = False  # a list of them, or a pattern
     takes_types: ClassVar[bool] = False  # `data.types` decides what its columns are
     spans_series: ClassVar[bool] = False  # in a long table, it has a row for each time
+    takes_long_text: ClassVar[bool] = False  # its collector can go through a `LongText`
     separator: ClassVar[str] = " "  # between its tokens
 
     def __init_subclass__(cls, name: str | None = None) -> None:

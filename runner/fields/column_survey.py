@@ -12,6 +12,7 @@ from runner.fields.raw import RawColumn
 from runner.formats.cells import as_text
 from runner.formats.dates import is_date, is_gap
 from runner.formats.numerals import is_numeral
+from runner.formats.stacks import blocks_of
 
 _SAMPLE = 2000  # distinct cells
 _FEWEST_NAMED = 20  # with fewer distinct values, a column names no row
@@ -28,8 +29,8 @@ def mostly(holds: Callable[[Any], Any], cells: Sequence[Any], weights: Sequence[
     return bool(cells and np.average([bool(holds(cell)) for cell in cells], weights=weights) >= 0.8)
 
 
-def detect_type(name: str, cells: list[Any], counts: Array, is_time: bool) -> type[Column]:
-    """From its distinct cells, and how many rows have each."""
+def detect_type(name: str, cells: list[Any], counts: Array, is_time: bool, rows: int) -> type[Column]:
+    """From its distinct cells, and how many rows have each. They may be of a sample of its `rows`."""
     step = len(cells) // _SAMPLE + 1
     filled = [at for at in range(0, len(cells), step) if not is_gap(cells[at])]
     sample, weights = [cells[at] for at in filled], counts[filled].tolist()
@@ -45,7 +46,7 @@ def detect_type(name: str, cells: list[Any], counts: Array, is_time: bool) -> ty
         if all(map(_DAY_NUMBER.fullmatch, texts)):
             return DateColumn
         numbers = list(map(int, texts))
-        counts_rows = share == 1 and max(numbers) - min(numbers) < 1.5 * different
+        counts_rows = share == 1 and max(numbers) - min(numbers) < 1.5 * different * rows / counts.sum()
         is_long = share > 0.98 and min(map(len, texts)) > 13
         is_named = share > (0.1 if _NAMES_CODES.search(name) and name.lower().endswith("id") else 0.9)
         if many and (counts_rows or is_long or (is_named and _NAMES_ROWS.search(name))):
@@ -81,7 +82,7 @@ def column_table(table: Sequence[RawColumn], values: Array) -> str:
         if not kind.is_input:
             remarks = ["left out, as it names a row and says nothing of it"]
         elif column.entries:
-            remarks = [f"{len(np.unique(cells[~np.isnan(cells)])):,} different", *remarks]
+            remarks = [f"{_count_different(cells):,} different", *remarks]
         if len(rows) <= _MOST_LISTED or gaps or column.remarks or kind is not NumberColumn:
             rows.append([column.name, column.type, f"{gaps:,}" if gaps else "", "; ".join(remarks)])
     widths = [max(len(row[at]) for row in rows) for at in range(3)]
@@ -91,6 +92,11 @@ def column_table(table: Sequence[RawColumn], values: Array) -> str:
     if unlisted := len(table) + 1 - len(rows):
         lines.append(f"  and {unlisted:,} more columns of numbers")
     return "\n".join([*lines, f"data.types.COLUMN= changes a type: {', '.join(COLUMN_TYPES)}."])
+
+
+def _count_different(cells: Array) -> int:
+    found = np.unique(np.concatenate([np.unique(cells[rows]) for rows in blocks_of(len(cells))]))
+    return int(np.count_nonzero(~np.isnan(found)))
 
 
 def giveaways(columns: Mapping[int, RawColumn], values: Array, labels: Array) -> list[str]:

@@ -19,11 +19,12 @@ from runner.fields.ranges import telling_edges
 from runner.fields.raw import to_offsets
 from runner.fields.tokens import tokenise
 from runner.formats.cells import GAPS, as_label, without_zero_fraction
-from runner.formats.stacks import distinct
+from runner.formats.stacks import blocks_of, distinct
 
 COLUMN_TYPES: dict[str, type[Column]] = {}
 FURTHEST = 8.0  # deviations from the mean that a model ever sees
 MOST_WORDS = 300  # of one cell
+MOST_FITTED = 1_000_000  # rows, from which quantiles and cycles are those of a sample
 _DAY = 86_400  # seconds
 
 
@@ -43,6 +44,7 @@ class Column:
 
     @classmethod
     def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
+        """`outcomes` are those of the rows that `sample_of` gives."""
         return cls()
 
     def dense(self, values: Array) -> list[Array]:
@@ -88,13 +90,14 @@ class NumberColumn(Column, name="number"):
 
     @classmethod
     def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
+        has_gaps, values = bool(np.isnan(values).any()), values[sample_of(len(values))]
         gaps = np.isnan(values)
         known = np.zeros(1) if gaps.all() else values[~gaps]
         centre, spread = _evening(known)
         evened = np.arcsinh((known - centre) / spread) if spread else known
         deviation = float(evened.std()) if np.ptp(evened) else 0.0
         edges = telling_edges(known, outcomes[~gaps])
-        return cls(float(np.median(known)), float(evened.mean()), deviation, centre, spread, bool(gaps.any()), edges)
+        return cls(float(np.median(known)), float(evened.mean()), deviation, centre, spread, has_gaps, edges)
 
     def dense(self, values: Array) -> list[Array]:
         gaps = np.isnan(values)
@@ -129,7 +132,8 @@ class ClassColumn(Column, name="class"):
     @classmethod
     def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
         counts: Counter[str] = Counter()
-        rows = np.bincount(_entry_ids(values, entries), minlength=len(entries) + 1).tolist()
+        blocks = (_entry_ids(values[rows], entries) for rows in blocks_of(len(values)))
+        rows = np.asarray(sum(np.bincount(ids, minlength=len(entries) + 1) for ids in blocks)).tolist()
         for entry, count in zip([*entries, ""], rows, strict=True):
             counts.update(dict.fromkeys(cls.parts(entry), count) if count else ())
         rare = min(max(2, len(values) // 1000), 10)
@@ -176,9 +180,11 @@ class DateColumn(Column, name="date"):
 
     @classmethod
     def fit(cls, values: Array, entries: list[str], most_codes: int, outcomes: Array) -> Self:
-        known = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
+        gaps = np.isnan(values)
+        ends = [0.0, 0.0] if gaps.all() else [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]
+        known = np.append(values[rows := sample_of(len(values))][~gaps[rows]], ends)
         cycles = [cycle for cycle in cls._PLACES if np.ptp(_place(known, cycle))]
-        return cls(float(known.min()), float(known.max()), cycles, bool(np.isnan(values).any()))
+        return cls(ends[0], ends[1], cycles, bool(gaps.any()))
 
     def dense(self, values: Array) -> list[Array]:
         gaps, middle = np.isnan(values), (self.first + self.last) / 2
@@ -209,6 +215,14 @@ class DateColumn(Column, name="date"):
 @dataclass(frozen=True)
 class Identifier(Column, name="identifier"):
     is_input = False
+
+
+def sample_of(count: int) -> Array | slice:
+    """Every row, or one from each of `MOST_FITTED` stretches."""
+    if count <= MOST_FITTED:
+        return slice(None)
+    bounds = np.arange(MOST_FITTED + 1) * count // MOST_FITTED
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
 def _evening(values: Array) -> tuple[float, float | None]:

@@ -41,6 +41,7 @@ def check_fits(schema: Schema, specs: Specs) -> None:
 def encode(raw: Raw, schema: Schema, notes: list[str]) -> Examples:
     examples = Examples(raw.count, raw.levels, {}, {}, dict(raw.offsets), raw.parents)
     examples.source, examples.lines, examples.has_lines = raw.source, raw.lines, raw.has_lines
+    examples.files = raw.files
     for name, field in schema.fields.items():
         if name in raw.field_levels:
             examples.field_levels[name] = raw.field_levels[name]

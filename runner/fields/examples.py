@@ -1,4 +1,4 @@
-"""A data set in memory: compact arrays, whatever format it came from."""
+"""A data set as compact arrays, in memory or mapped from a file, whatever format it came from."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ops.base.arrays import Array
 from ops.plan.structure import EXAMPLE, Level
+from runner.formats.report import place
 
 
 class Written(NamedTuple):
@@ -49,6 +50,7 @@ class Examples:
     has_lines: bool = True  # false where `lines` only numbers the source's examples
     # By field of targets that have their own length: what outputs are compared with.
     written: dict[str, Written] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)  # if `source` is a pattern, those that `lines` count in
 
     def only(self, fields: Collection[str]) -> Examples:
         return replace(self, values={name: self.values[name] for name in fields}, written={})
@@ -57,7 +59,7 @@ class Examples:
         """An example's file and line, for messages."""
         number = index + 1 if self.lines is None else self.lines[index]
         if self.source is not None and self.lines is not None and self.has_lines:
-            return f"{self.source}:{number}"
+            return place(self.source, int(number), self.files)
         return f"example {number}" + (f" of {self.source}" if self.source else "")
 
     def rows_of(self, level: Level, start: int, stop: int) -> slice:

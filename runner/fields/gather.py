@@ -1,6 +1,5 @@
 """Runs a reader's rows through the fields' collectors."""
 
-from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
@@ -10,9 +9,11 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE, Level
+from runner.base.spill import Spool
+from runner.base.text import LongText
 from runner.fields.base import Collector, EmptyCellError
 from runner.fields.choosing import choose_columns, find_column
-from runner.fields.declared import type_of
+from runner.fields.declared import is_derived, type_of
 from runner.fields.intake import Intake
 from runner.fields.keys import read_keys
 from runner.fields.raw import Raw, pieces
@@ -23,6 +24,7 @@ from runner.formats.numerals import LARGEST
 from runner.formats.stacks import ColumnStacks
 
 SAMPLE = 500  # the rows that detection looks at
+ROWS_HELD = 8192  # and those that are gathered before they may leave memory
 
 
 def gather(content: Content, intake: Intake, keys: Mapping[str, str]) -> Raw:
@@ -34,6 +36,8 @@ def gather(content: Content, intake: Intake, keys: Mapping[str, str]) -> Raw:
         sample = list(islice(rows, SAMPLE))
         if not sample:
             raise intake.report.no_examples()
+        if not all(type_of(spec).takes_long_text or is_derived(spec) for spec in intake.specs.values()):
+            sample = list(map(in_memory, sample))
         present = dict.fromkeys(name for _, row in sample for name in row)
         found = {option: find_column(column, present, intake, f"data.{option}") for option, column in keys.items()}
         raw = _gather_rows(chain(sample, rows), sample, choose_columns(present, intake), found, intake)
@@ -42,6 +46,12 @@ def gather(content: Content, intake: Intake, keys: Mapping[str, str]) -> Raw:
     for name, spec in {**intake.specs, **raw.settled}.items():
         type_of(spec).complete(name, raw, intake)
     return raw
+
+
+def in_memory(row: Row) -> Row:
+    if not any(isinstance(cell, LongText) for cell in row[1].values()):
+        return row
+    return row[0], {name: str(cell) if isinstance(cell, LongText) else cell for name, cell in row[1].items()}
 
 
 def _gather_rows(
@@ -57,12 +67,12 @@ def _gather_rows(
     collectors = {name: each for name, each in made.items() if each is not None}
     followers = [(name, each.spec.of) for name, each in collectors.items() if each.spec.of and name in chosen]
     followers = [(name, owner) for name, owner in followers if levels[name] != EXAMPLE]
-    lines, positions, key_cells, key_names = array("q"), array("q"), ColumnStacks(), list(keys.values())
+    lines, positions, key_cells, key_names = Spool("q"), Spool("q"), ColumnStacks(), list(keys.values())
     line, name = sample[0][0] if sample else 1, ""
 
     def located(error: InputError) -> InputError:
         column = f" (column {chosen[name][0]!r})" if len(chosen.get(name, ())) == 1 and len(chosen) > 1 else ""
-        return InputError(f"{report.source}:{line}: {error.message}{column}")
+        return InputError(f"{report.place(line)}: {error.message}{column}")
 
     try:
         for name in filter(chosen.__contains__, collectors):
@@ -70,6 +80,11 @@ def _gather_rows(
     except InputError as error:
         raise located(error) from None
     for position, (line, row) in enumerate(rows):
+        if position % ROWS_HELD == ROWS_HELD - 1:
+            lines.put_away()
+            positions.put_away()
+            for collector in collectors.values():
+                collector.put_away()
         parsed: dict[str, Any] = {}
         try:
             for name, collector in collectors.items():
@@ -78,7 +93,7 @@ def _gather_rows(
             for name, collector in collectors.items():
                 collector.add(parsed[name])
             for name, owner in followers:
-                if (own := collectors[name].lengths[-1]) != (wanted := collectors[owner].lengths[-1]):
+                if (own := collectors[name].lengths.recent[-1]) != (wanted := collectors[owner].lengths.recent[-1]):
                     raise InputError(f"it has {own} {name} for {wanted} {owner}. Give one for each.")
         except EmptyCellError:
             report.skip(line, f"no value for {name!r}")
@@ -95,12 +110,8 @@ def _gather_rows(
     }
     raw = Raw(len(lines), by_name, {name: level.name for name, level in levels.items()}, {}, source=report.source)
     raw.lines, raw.positions, raw.columns = np.asarray(lines), np.asarray(positions), chosen
-    return _finish(
-        raw,
-        collectors,
-        intake,
-        {option: (column, key_cells.cells(at)) for at, (option, column) in enumerate(keys.items())},
-    )
+    raw.files = report.files
+    return _finish(raw, collectors, intake, keys, key_cells)
 
 
 def _levels(intake: Intake) -> dict[str, Level]:
@@ -111,7 +122,7 @@ def _levels(intake: Intake) -> dict[str, Level]:
 
 
 def _finish(
-    raw: Raw, collectors: Mapping[str, Collector], intake: Intake, keys: Mapping[str, tuple[str, list[Any]]]
+    raw: Raw, collectors: Mapping[str, Collector], intake: Intake, keys: Mapping[str, str], key_cells: ColumnStacks
 ) -> Raw:
     assert raw.lines is not None
     keep, name = np.ones(raw.count, bool), ""
@@ -122,12 +133,12 @@ def _finish(
                 for line in raw.lines[lacking & keep].tolist():
                     intake.report.skip(line, f"no value for {name!r}")
                 keep &= ~lacking
-        raw.keys = read_keys(keys, intake)
+        raw.keys = read_keys(keys, key_cells, intake)
     except CellError as error:
-        raise InputError(f"{raw.source}:{raw.lines[error.index]}: {error.message}") from None
+        raise InputError(f"{intake.report.place(raw.lines[error.index])}: {error.message}") from None
     except InputError as error:
         raise InputError(f"{raw.source}: in the field {name!r}, {error.message}", error.key) from None
-    return raw.take(keep, consume=True)
+    return raw.take(keep)
 
 
 def _gather_arrays(arrays: Mapping[str, Array], intake: Intake, keys: Mapping[str, str]) -> Raw:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,11 +15,12 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import UNLABELLED, UNSEEN, Shape
-from runner.base.text import lines
+from runner.base.spill import Spool
+from runner.base.text import LongText, lines
 from runner.fields.base import FIELD_TYPES, Collector, Field, Fitting, Specs
 from runner.fields.examples import Examples
 from runner.fields.intake import Intake
-from runner.fields.raw import PIECE, Raw, count_ids, id_type, translate
+from runner.fields.raw import PIECE, Raw, count_ids, id_type, rows_with, translate
 from runner.fields.vocabulary import UNKNOWN, Vocabulary, normalise
 from runner.formats.cells import as_label, as_text, without_zero_fraction
 from runner.formats.columns import listing, natural_order
@@ -32,7 +33,7 @@ class IdCollector(Collector):
 
     def __init__(self, name: str, intake: Intake, kind: type[Ids]) -> None:
         super().__init__(name, intake)
-        self.kind, self.ids = kind, array("i")
+        self.kind, self.ids = kind, Spool("i")
         self.index: defaultdict[Any, int] = defaultdict()
         self.index.default_factory = self.index.__len__
         if self.spec.missing is None:
@@ -42,12 +43,18 @@ class IdCollector(Collector):
         return self.kind.tokens_in(cells[0], self)
 
     def add(self, value: Any) -> None:
-        before = len(self.ids)
-        try:
-            self.ids.extend(map(self.index.__getitem__, value))
-        except TypeError:
-            raise InputError("its list holds a list or a mapping. Give a flat list of tokens.") from None
-        self.lengths.append(len(self.ids) - before)
+        recent, tokens, count = self.ids.recent, iter(value), 0
+        while True:
+            before = len(recent)
+            try:
+                recent.extend(map(self.index.__getitem__, islice(tokens, PIECE)))
+            except TypeError:
+                raise InputError("its list holds a list or a mapping. Give a flat list of tokens.") from None
+            count += len(recent) - before
+            if len(recent) - before < PIECE:
+                break
+            self.ids.put_away()
+        self.lengths.append(count)
 
     def finish(self, raw: Raw) -> None:
         super().finish(raw)
@@ -101,7 +108,7 @@ class Ids(Field):
         return table.astype(id_type(len(self.vocabulary)))
 
     def _report_unseen(self, name: str, entries: list[str], ids: Array, examples: Examples, notes: list[str]) -> None:
-        if len(rows := np.flatnonzero(examples.values[name] == UNSEEN)):
+        if len(rows := rows_with(examples.values[name], UNSEEN)):
             examples.unseen[name] = unseen = [self.spelt(entries[index]) for index in ids[rows].tolist()]
             notes.append(
                 f"{examples.source}: {len(rows):,} held-out value(s) of {name!r} never occur in training, "
@@ -195,4 +202,4 @@ def _sharers(owner: str, specs: Specs) -> list[str]:
 def book_lines(cell: Any) -> Iterable[str] | None:
     """The lines of a very long text, which as one list of words would take ten times its size."""
     is_book = isinstance(cell, str) and len(cell) > PIECE and not cell.startswith("[") and not cell.isspace()
-    return lines(cell) if is_book else None
+    return lines(cell) if is_book or isinstance(cell, LongText) else None

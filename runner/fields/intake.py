@@ -11,6 +11,7 @@ from runner.fields.config import ColumnOptions, FieldConfig
 from runner.formats import open_reader
 from runner.formats.base import Content, Reader
 from runner.formats.dates import Dates
+from runner.formats.many import ManyFiles, is_file_pattern
 from runner.formats.numerals import Numerals
 from runner.formats.options import Dialect
 from runner.formats.report import Report
@@ -33,11 +34,15 @@ class Intake:
         self.reader: Reader | None = None
 
     def open(self, origin: Path | Content, columns: list[str], form: str | None = None) -> Content:
-        """The content of a file, in the format that is named or else in its own."""
+        """The content of a file or a pattern, in the format that is named or else in its own."""
         if not isinstance(origin, Path):
             return origin
-        self.reader = self.reader_for(origin, columns, form)
-        content = self.reader.read(origin)
+        if is_file_pattern(origin) and not self.predicting:
+            many = ManyFiles(origin, self.report, lambda path, own: self.reader_for(path, columns, form, own))
+            self.reader, content = many.first, many.read()
+        else:
+            self.reader = self.reader_for(origin, columns, form)
+            content = self.reader.read(origin)
         self.numerals.point_is_usual = self.reader.point_is_usual
         delimiters = {self.trained.delimiter, self.reader.dialect.delimiter} - {None}
         if len(delimiters) > 1:  # saved by another program, perhaps for another country
@@ -45,9 +50,11 @@ class Intake:
             self.numerals.trained = None
         return content
 
-    def reader_for(self, path: Path, columns: list[str], form: str | None = None) -> Reader:
+    def reader_for(
+        self, path: Path, columns: list[str], form: str | None = None, report: Report | None = None
+    ) -> Reader:
         config = self.config if form is None else replace(self.config, format=form)
-        return open_reader(path, config, columns, self.report, self.trained)
+        return open_reader(path, config, columns, report or self.report, self.trained)
 
     def dialect(self) -> Dialect:
         """How the file was read, once it has been."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,6 +13,8 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import Shape
+from runner.base import spill
+from runner.base.spill import Spool
 from runner.fields.base import Collector, EmptyCellError, Field, Fitting, Specs
 from runner.fields.config import FieldConfig
 from runner.fields.examples import Examples
@@ -28,7 +29,7 @@ class NumberCollector(Collector):
 
     def __init__(self, name: str, intake: Intake, kind: type[Numeric]) -> None:
         super().__init__(name, intake)
-        self.kind, self.values = kind, array("d")
+        self.kind, self.values = kind, Spool("d")
         self.dims: tuple[int, ...] | None = None
         self.remarks: dict[str, Any] = {}
 
@@ -76,7 +77,8 @@ class NumberCollector(Collector):
         super().finish(raw)
         values = np.asarray(self.values).reshape(-1, *(self.dims or (1,)))
         if self.spec.optional:
-            present, values = values, np.full((raw.count, *values.shape[1:]), np.nan)
+            present, values = values, spill.zeros((raw.count, *values.shape[1:]), np.float64)
+            values[:] = np.nan
             values[np.asarray(self.lengths) > 0] = present
         raw.values[self.name] = values
         self.intake.numerals.remarks = self.remarks
@@ -139,7 +141,7 @@ class Numeric(Field):
             if self.scale != 1:
                 examples.scaling[name] = (0.0, self.scale)
         else:
-            examples.values[name] = np.empty(values.shape, np.float32)
+            examples.values[name] = spill.zeros(values.shape, np.float32)
             for piece in pieces(values):
                 examples.values[name][piece] = self._checked(self._scaled(values[piece]), piece.start, name, raw)
         fill = self.fill or self.mean

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.plan.structure import EXAMPLE
+from ops.plan.structure import EXAMPLE, ranges
+from runner.base import spill
 from runner.fields.config import FieldConfig
 from runner.fields.examples import Examples
 
@@ -37,24 +38,27 @@ class Raw(Examples):
     keys: dict[str, Array] = field(default_factory=dict)  # by option, each example's group, series or time
     settled: dict[str, FieldConfig] = field(default_factory=dict)  # for each field whose type the file decided
 
-    def take(self, keep: Array, consume: bool = False) -> Raw:
-        """The examples where `keep` is true. To `consume` is to reuse this one's memory, which spoils it."""
+    def take(self, keep: Array) -> Raw:
+        """The examples where `keep` is true."""
         if keep.all():
             return self
-        masks, offsets = {EXAMPLE.name: keep}, {}
+        # By level, the starts and stops of the runs of rows to keep: a mask would be as long as a text is.
+        runs = {EXAMPLE.name: np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)}
+        offsets = {}
         for name, level in self.levels.items():
             if level.parent is not None and name in self.offsets:
-                lengths, owners = np.diff(self.offsets[name]), masks[level.parent.name]
-                masks[name], offsets[name] = np.repeat(owners, lengths), to_offsets(lengths[owners])
+                whole, above = self.offsets[name], runs[level.parent.name]
+                runs[name], offsets[name] = whole[above], to_offsets(_rows(np.diff(whole), above))
+        own = runs[EXAMPLE.name]
         return replace(
             self,
             count=int(keep.sum()),
-            values={name: _rows(rows, masks[self.field_levels[name]], consume) for name, rows in self.values.items()},
+            values={name: _rows(rows, runs[self.field_levels[name]]) for name, rows in self.values.items()},
             offsets=offsets,
-            parents={name: parents[masks[name]] for name, parents in self.parents.items()},
-            lines=None if self.lines is None else self.lines[keep],
-            positions=None if self.positions is None else self.positions[keep],
-            keys={option: values[keep] for option, values in self.keys.items()},
+            parents={name: _rows(parents, runs[name]) for name, parents in self.parents.items()},
+            lines=None if self.lines is None else _rows(self.lines, own),
+            positions=None if self.positions is None else _rows(self.positions, own),
+            keys={option: _rows(values, own) for option, values in self.keys.items()},
         )
 
     def words(self, name: str, start: int, stop: int) -> list[str]:
@@ -62,15 +66,17 @@ class Raw(Examples):
         return [entries[index] if index >= 0 else "_" for index in self.values[name][start:stop].tolist()]
 
 
-def _rows(values: Array, mask: Array, consume: bool) -> Array:
-    if not (consume and values.flags.writeable):
-        return np.asarray(values[mask])
-    end = 0
-    for piece in pieces(values):
-        kept = values[piece][mask[piece]]
-        values[end : end + len(kept)] = kept
-        end += len(kept)
-    return values[:end]
+def _rows(values: Array, runs: Array) -> Array:
+    if len(runs) == 1:
+        return values[runs[0, 0] : runs[0, 1]]
+    bounds = to_offsets(runs[:, 1] - runs[:, 0])
+    order = "F" if values.strides[0] < values.strides[-1] else "C"
+    kept = spill.zeros((bounds[-1], *values.shape[1:]), values.dtype, order)
+    for piece in pieces(kept):
+        first, last = bounds.searchsorted(piece.start, "right") - 1, bounds[:-1].searchsorted(piece.stop)
+        inside = bounds[first : last + 1].clip(piece.start, piece.stop)
+        kept[piece] = values[ranges(runs[first:last, 0] + inside[:-1] - bounds[first:last], np.diff(inside))]
+    return kept
 
 
 def pieces(values: Array) -> Iterator[slice]:
@@ -79,7 +85,7 @@ def pieces(values: Array) -> Iterator[slice]:
 
 
 def to_offsets(lengths: Array) -> Array:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
+    offsets = spill.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
@@ -91,10 +97,15 @@ def id_type(count: int) -> np.dtype[np.signedinteger]:
 
 def translate(table: Array, ids: Array) -> Array:
     """`table[ids]`."""
-    result = np.empty(len(ids), table.dtype)
+    result = spill.zeros(len(ids), table.dtype)
     for piece in pieces(ids):
         result[piece] = table[ids[piece]]
     return result
+
+
+def rows_with(ids: Array, wanted: int) -> Array:
+    found = (np.flatnonzero(ids[piece] == wanted) + piece.start for piece in pieces(ids))
+    return np.concatenate([np.zeros(0, np.int64), *found])
 
 
 def count_ids(ids: Array, count: int) -> Array:

@@ -9,7 +9,7 @@ from typing import IO, Any, ClassVar
 from ops.base.arrays import Array
 from ops.base.registry import Registry
 from runner.base.files import suffix
-from runner.base.text import read_text
+from runner.base.text import Text, open_text, read_text
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import Report
 from runner.formats.results import Results
@@ -58,6 +58,10 @@ class Reader:
         """
         raise NotImplementedError
 
+    def files(self, path: Path) -> list[Path]:
+        """Every file that `read` opens."""
+        return [path]
+
     def fits(self, path: Path, labels: Container[str]) -> bool:
         """Whether a file to predict on has the training file's layout. `labels` are those that the model knows."""
         return True
@@ -66,6 +70,11 @@ class Reader:
         """The file's text, whatever its compression, encoding and line ends."""
         encoding = None if self.code_page else self.config.encoding
         return read_text(path, encoding, self.report.notes, self.code_page)
+
+    def long_text(self, path: Path) -> Text:
+        """The same, for a reader that goes through it in order. A large file is then never in memory."""
+        encoding = None if self.code_page else self.config.encoding
+        return open_text(path, encoding, self.report.notes, self.code_page)
 
     def skip(self, line: int, reason: str) -> None:
         """Count a row that is left out, to be reported."""

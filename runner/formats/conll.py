@@ -21,7 +21,7 @@ class ConllColumns(Reader, name="conll"):
     token_column = "1"
 
     def fits(self, path: Path, labels: Container[str]) -> bool:
-        blocks = first_sentences(self.text(path))
+        blocks = first_sentences(self.long_text(path))
         filled = [line for block in blocks for line in block]
         rows = list(map(cells_of, filled))
         widths = Counter(map(len, rows))
@@ -38,7 +38,7 @@ class ConllColumns(Reader, name="conll"):
         return as_trained and (1 < len(blocks) < len(rows) or len({row[-1] for row in rows}) == 1 < len(rows))
 
     def read(self, path: Path) -> Iterator[Row]:
-        text = self.text(path)
+        text = self.long_text(path)
         example = next((block[0] for block in first_sentences(text)), "")
         width, tabs = len(cells_of(example)), "\t" in example
         self.dialect.delimiter, self.dialect.columns = "\t" if tabs else " ", [str(at + 1) for at in range(width)]

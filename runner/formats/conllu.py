@@ -23,11 +23,11 @@ class ConllU(Reader, name="conllu"):
     token_column = "form"
 
     def fits(self, path: Path, labels: Container[str]) -> bool:
-        return is_numbered(first_sentences(self.text(path)))
+        return is_numbered(first_sentences(self.long_text(path)))
 
     def read(self, path: Path) -> Iterator[Row]:
         width = 0
-        for first, block in sentences(self.text(path)):
+        for first, block in sentences(self.long_text(path)):
             rows: list[list[str]] = []
             start = first
             for number, line in enumerate(block, first):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any, ClassVar
 
 from ops.base.errors import InputError
-from runner.base.text import lines
+from runner.base.text import Text, lines
 from runner.formats.base import Row, Writer, utf8
 from runner.formats.columns import fold, is_pattern
 from runner.formats.grid import HEADER_WITHIN, GridReader, Records
@@ -31,7 +31,7 @@ class Delimited(GridReader, name="csv"):
     stand_ins = ("jsonl", "trees")
 
     def fits(self, path: Path, labels: Container[str]) -> bool:
-        top = self._top(self.text(path))[0]
+        top = self._top(self.long_text(path))[0]
         start, delimiter = self._layout(top, self.config.separator)
         rows = [_split(line, delimiter) for line in top[start:] if line.strip()]
         if not rows or top[start].lstrip().startswith('{"'):
@@ -50,7 +50,7 @@ class Delimited(GridReader, name="csv"):
         return bool(cells & names) and not "".join(top[:start]).strip() and len({len(row) > 1 for row in rows[:3]}) == 1
 
     def read(self, path: Path) -> Iterator[Row]:
-        text = self.text(path)
+        text = self.long_text(path)
         top, hint = self._top(text)
         start, delimiter = self._layout(top, self.config.separator or hint)
         for number, line in enumerate(top[:start], 1):
@@ -67,7 +67,7 @@ class Delimited(GridReader, name="csv"):
         self.dialect.delimiter, self.dialect.quoting = delimiter, quoting
         return self.rows(_records(text, start, delimiter, bool(quoting), path), path)
 
-    def _top(self, text: str) -> tuple[list[str], str | None]:
+    def _top(self, text: Text) -> tuple[list[str], str | None]:
         """The first lines, and the delimiter of Excel's `sep=` line."""
         top = list(islice(lines(text), HEADER_WITHIN))
         hint = re.match(r'"?sep=([^"])"?\s*$', top[0]) if top else None
@@ -134,7 +134,7 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _records(text: str, start: int, delimiter: str, quoting: bool, path: Path) -> Records:
+def _records(text: Text, start: int, delimiter: str, quoting: bool, path: Path) -> Records:
     reader = csv.reader(
         (line.rstrip(" ") + "\n" for line in islice(lines(text), start, None)),
         delimiter=delimiter,
@@ -154,22 +154,22 @@ def _records(text: str, start: int, delimiter: str, quoting: bool, path: Path) -
         ) from None
 
 
-def _is_quoted(text: str, start: int, delimiter: str, path: Path) -> bool:
+def _is_quoted(text: Text, start: int, delimiter: str, path: Path) -> bool:
     """Spreadsheets quote cells in TSV files, but most scripts write a quote as ordinary text."""
+    widths, joined = set(), None
     try:
-        rows = [
-            (line, len(cells), sum(cell.count("\n") for cell in cells))
-            for line, cells in _records(text, start, delimiter, True, path)
-            if any(cells)
-        ]
+        for line, cells in _records(text, start, delimiter, True, path):
+            if any(cells):
+                widths.add(len(cells))
+                joined = joined or (line if "\n" in "".join(cells) else None)
     except InputError:
         return False
     plain = {len(cells) for _, cells in _records(text, start, delimiter, False, path) if any(cells)}
-    if len(plain) == 1 and len({width for _, width, _ in rows}) > 1:
+    if len(plain) == 1 and len(widths) > 1:
         return False
-    if len(plain) == 1 and delimiter == "\t" and (joined := [line for line, _, breaks in rows if breaks]):
+    if len(plain) == 1 and delimiter == "\t" and joined:
         raise InputError(
-            f"{path}:{joined[0]}: a quote opens here and closes on a later line, but each line is also a whole row. "
+            f"{path}:{joined}: a quote opens here and closes on a later line, but each line is also a whole row. "
             "Set data.quoting=false if quotes are ordinary text, or true if the cell goes on."
         )
     return True

@@ -9,6 +9,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from runner.base import spill
 from runner.base.files import CHUNK, check_unpacked, open_binary, starts_with
 from runner.formats.base import Content, Reader
 
@@ -30,15 +31,18 @@ class Idx(Reader, name="idx"):
     def read(self, path: Path) -> Content:
         arrays = {"image": read_idx(path)}
         if "label" in self.columns:
-            name = path.name.replace("images", "labels").replace("idx3", "idx1").removesuffix(".gz")
-            beside = [each for each in (path.with_name(name), path.with_name(f"{name}.gz")) if each.is_file()]
-            if not beside or path in beside:
+            if len(files := self.files(path)) == 1:
                 raise InputError(
                     f"{path}: its labels are missing. Put them in the same folder, named alike with 'labels' for "
                     "'images' and 'idx1' for 'idx3', as in train-images-idx3-ubyte and train-labels-idx1-ubyte."
                 )
-            arrays["label"] = read_idx(beside[0])
+            arrays["label"] = read_idx(files[1])
         return arrays
+
+    def files(self, path: Path) -> list[Path]:
+        name = path.name.replace("images", "labels").replace("idx3", "idx1").removesuffix(".gz")
+        beside = [each for each in (path.with_name(name), path.with_name(f"{name}.gz")) if each.is_file()]
+        return [path, *beside[:1]] if "label" in self.columns and path not in beside else [path]
 
 
 def read_idx(path: Path) -> Array:
@@ -57,7 +61,7 @@ def read_idx(path: Path) -> Array:
             raise damaged
         if len(header) < 4 * magic[3] or size == 0:
             raise damaged
-        data = np.empty(size, np.uint8)
+        data = spill.zeros(size, np.uint8)
         # In pieces, because gzip would otherwise make a second copy of the whole.
         filled = sum(file.readinto(data[start : start + CHUNK].data) for start in range(0, size, CHUNK))
         if filled < size or file.read(1):

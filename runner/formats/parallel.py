@@ -24,6 +24,9 @@ class ParallelFiles(Reader, name="parallel"):
         rows = enumerate(zip(*texts.values(), strict=True), 1)
         return ((number, dict(zip(texts, row, strict=True))) for number, row in rows)
 
+    def files(self, path: Path) -> list[Path]:
+        return list(self._partners(path).values())
+
     def _partners(self, path: Path) -> dict[str, Path]:
         columns = list(dict.fromkeys(self.columns))
         if len(columns) == 1:

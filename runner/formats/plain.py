@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
-from runner.base.text import lines
+from runner.base.text import Text, lines
 from runner.formats.base import Content, Reader, Row, Writer, utf8
 from runner.formats.results import Results, one_line
 
@@ -14,17 +14,17 @@ class PlainText(Reader, name="text"):
     is_one_text = True
 
     def read(self, path: Path) -> Content:
-        return text_rows(self.text(path), self.config.unit)
+        return text_rows(self.long_text(path), self.config.unit)
 
 
 class TextLines(Reader, name="lines"):
     """One example a line. To predict on, the line is raw text for whatever the model reads."""
 
     def read(self, path: Path) -> Iterator[Row]:
-        return ((number, {"text": line}) for number, line in self.numbered(self.text(path)))
+        return ((number, {"text": line}) for number, line in self.numbered(self.long_text(path)))
 
     @staticmethod
-    def numbered(text: str) -> Iterator[tuple[int, str]]:
+    def numbered(text: Text) -> Iterator[tuple[int, str]]:
         return ((number, line) for number, line in enumerate(lines(text), 1) if line.strip())
 
 
@@ -39,7 +39,7 @@ class PlainWriter(Writer, suffixes=[".txt", ".conll", ".trees"]):
             file.write(utf8("".join("\t".join(map(one_line, row)) + "\n" for row in rows)))
 
 
-def text_rows(text: str, unit: str) -> Iterator[Row]:
+def text_rows(text: Text, unit: str) -> Iterator[Row]:
     """A line or a paragraph is put between line ends, so that a model learns how one starts and when it stops."""
     if unit == "file":
         if text and not text.isspace():

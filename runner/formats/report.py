@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from ops.base.errors import InputError
 
+FILE_STEP = 1 << 40  # where a split has many files, a line's number has this added for each file before its own
+
 
 @dataclass
 class Report:
@@ -12,6 +14,10 @@ class Report:
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, list[int]] = field(default_factory=dict)  # by reason, the lines
     remarks: dict[str, list[int]] = field(default_factory=dict)  # the same, for rows that are kept
+    files: list[str] = field(default_factory=list)  # if the source is a pattern, those that it names
+
+    def place(self, line: int) -> str:
+        return place(self.source, line, self.files)
 
     def skip(self, line: int, reason: str) -> None:
         self.skipped.setdefault(reason, []).append(line)
@@ -23,14 +29,26 @@ class Report:
         return InputError(" ".join([f"{self.source}: it holds no examples.", *self.summary()]))
 
     def summary(self) -> list[str]:
-        skips = [f"{self.source}: skipped {rows_at(lines)}: {reason}." for reason, lines in self.skipped.items()]
-        remarks = [f"{self.source}: in {rows_at(lines)}, {remark}" for remark, lines in self.remarks.items()]
+        skips = [
+            f"{self.source}: skipped {rows_at(lines, self.files)}: {reason}." for reason, lines in self.skipped.items()
+        ]
+        remarks = [
+            f"{self.source}: in {rows_at(lines, self.files)}, {remark}" for remark, lines in self.remarks.items()
+        ]
         return list(dict.fromkeys(self.notes)) + skips + remarks
 
 
-def rows_at(lines: Sequence[int]) -> str:
+def place(source: str | None, line: int, files: Sequence[str]) -> str:
+    return line_name(line, files) if files else f"{source}:{line}"
+
+
+def line_name(line: int, files: Sequence[str]) -> str:
+    return f"{files[line // FILE_STEP]}:{line % FILE_STEP}" if files else str(line)
+
+
+def rows_at(lines: Sequence[int], files: Sequence[str] = ()) -> str:
     plural = "s" if len(lines) > 1 else ""
-    where = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+    where = ", ".join(line_name(line, files) for line in lines[:5]) + (", ..." if len(lines) > 5 else "")
     return f"{len(lines):,} row{plural} (line{plural} {where})"
 
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from runner.base.text import lines
+from runner.base.text import Text, lines
 
 DOCUMENT_MARKER = "-DOCSTART-"
 _LOOKED_AT = 200  # sentences, and lines of each
 
 
-def sentences(text: str) -> Iterator[tuple[int, list[str]]]:
+def sentences(text: Text) -> Iterator[tuple[int, list[str]]]:
     """Each run of lines between blank ones, with the number of its first line."""
     block: list[str] = []
     number = 0
@@ -32,7 +32,7 @@ def cells_of(line: str) -> list[str]:
     return cells
 
 
-def first_sentences(text: str) -> list[list[str]]:
+def first_sentences(text: Text) -> list[list[str]]:
     """Their lines, less any that may be a comment or a marker."""
     blocks = (block[:_LOOKED_AT] for _, block in islice(sentences(text), _LOOKED_AT))
     return list(

@@ -5,7 +5,6 @@ Each is one file that needs no other, so that one rename commits it.
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,6 +16,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.base.console import warn
 from runner.fields.schema import Schema
+from runner.formats.many import matches
 from runner.store.records import DamagedError, read_arrays, read_record, write_arrays
 
 MODEL = "weights.safetensors"
@@ -145,7 +145,7 @@ def read_config(folder: Path | str) -> dict[str, Any]:
     with suppress(InputError):
         if read_run(home):  # one file of a run's folder finds its data where the folder does
             for split, path in read_config(home).get("data", {}).items():
-                if split in _FILES and data.get(split) and not os.path.exists(data[split]):
+                if split in _FILES and data.get(split) and not matches(data[split]):
                     data[split] = path if path and Path(path).name == Path(data[split]).name else data[split]
     return checkpoint.config
 
@@ -153,7 +153,7 @@ def read_config(folder: Path | str) -> dict[str, Any]:
 def _find_data(data: dict[str, Any], directory: Path) -> None:
     """A relative path means a file here, so that a project can move, or else one where the run was started."""
     for split in _FILES:
-        if (name := data.get(split)) and not os.path.exists(name) and os.path.exists(directory / name):
+        if (name := data.get(split)) and not matches(name) and matches(directory / name):
             data[split] = str(directory / name)
 
 

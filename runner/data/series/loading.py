@@ -24,6 +24,7 @@ from runner.data.table import read_table
 from runner.fields.schema import Schema
 from runner.fields.types.window import Window
 from runner.formats.base import Content
+from runner.formats.many import matches
 from runner.formats.options import Dialect
 from runner.formats.report import Report
 
@@ -119,7 +120,7 @@ def _origins(
 
 
 def _is_gone(origin: Path | Content) -> bool:
-    return isinstance(origin, Path) and not origin.exists()
+    return isinstance(origin, Path) and not matches(origin)
 
 
 def _split(history: History, ends: Mapping[str, Array], stride: int | None) -> dict[str, SeriesWindows]:

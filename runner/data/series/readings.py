@@ -16,6 +16,7 @@ from runner.data.table import Table
 from runner.formats.columns import UNNAMED, find, fold, is_pattern, listing
 from runner.formats.dates import Dates, is_date, is_gap
 from runner.formats.numerals import is_numeral
+from runner.formats.report import line_name, place
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Readings:
     sources: Sequence[str]
     files: Array  # each reading's index among the sources
     lines: Array
+    matched: Sequence[Sequence[str]]  # for each source, the files that it names if it is a pattern
     counted: bool = False  # the file has no times, so each series counts its own from 1
 
     @property
@@ -45,7 +47,7 @@ class Readings:
         return [name for name, cells in self.inputs.items() if cells.dtype == object]
 
     def place(self, reading: int) -> str:
-        return f"{self.sources[self.files[reading]]}:{self.lines[reading]}"
+        return place(self.sources[self.files[reading]], self.lines[reading], self.matched[self.files[reading]])
 
     def take(self, chosen: Array) -> Readings:
         arrays: dict[str, Any] = {name: getattr(self, name)[chosen] for name in _BY_READING}
@@ -69,7 +71,8 @@ class Readings:
             name: np.concatenate([getattr(early, name), getattr(later, name)]) for name in _BY_READING
         }
         inputs = {name: np.concatenate([cells, later.inputs[name]]) for name, cells in early.inputs.items()}
-        return replace(self, inputs=inputs, sources=[*self.sources, *later.sources], **arrays)
+        sources, matched = [*self.sources, *later.sources], [*self.matched, *later.matched]
+        return replace(self, inputs=inputs, sources=sources, matched=matched, **arrays)
 
 
 _BY_READING = ("series", "times", "targets", "files", "lines")
@@ -84,14 +87,17 @@ def readings_of(
     if columns.series is not None:
         ids, entries = table.labels(columns.series)
         series, names = ids.astype(np.int64), np.array(entries, object)
-        _require(names[series] != "", table, source, columns.series)
+        _require(names[series] != "", table, columns.series)
     elif config.layout == "series_per_row":
-        series, names = np.arange(count), np.array([f"line {line}" for line in table.lines], object)
+        series, names = (
+            np.arange(count),
+            np.array([f"line {line_name(line, table.files)}" for line in table.lines], object),
+        )
     inputs = {name: _input(table, name, texts) for name in (*config.past, *config.known, *config.static)}
     targets = np.column_stack([table.numbers(name) for name in columns.targets])
-    times = _places_in_runs(series) + 1 if columns.time is None else _times(table, source, columns.time)
+    times = _places_in_runs(series) + 1 if columns.time is None else _times(table, columns.time)
     readings = Readings(
-        columns, names, series, times, targets, inputs, [source], np.zeros(count, np.int8), np.asarray(table.lines)
+        columns, names, series, times, targets, inputs, [source], np.zeros(count, np.int8), table.lines, [table.files]
     )
     readings = replace(readings, counted=columns.time is None)
     return _transposed(readings, config) if config.layout == "series_per_row" else readings
@@ -131,13 +137,13 @@ def _choose_columns(table: Table, source: str, config: DataConfig, trained: Colu
     return Columns(series, time, targets)
 
 
-def _times(table: Table, source: str, name: str) -> Array:
+def _times(table: Table, name: str) -> Array:
     times = table.times(name)
-    _require(~np.isnan(times), table, source, name)
+    _require(~np.isnan(times), table, name)
     if times.dtype.kind == "M":
         return times
     if len(odd := np.flatnonzero((times != np.round(times)) | (np.abs(times) > 2**53))):
-        raise InputError(f"{source}:{table.lines[odd[0]]}: a time is a date or a whole number, not {times[odd[0]]}.")
+        raise InputError(f"{table.place(odd[0])}: a time is a date or a whole number, not {times[odd[0]]}.")
     whole = times.astype(np.int64)
     for days in (whole, 100 * whole + 1):  # 20240131, or 202401
         if days.min() >= 19000101 and days.max() <= 21001231:
@@ -157,11 +163,9 @@ def _input(table: Table, name: str, texts: Sequence[str] | None) -> Array:
     return labels[ids] if name in texts else table.numbers(name)
 
 
-def _require(present: Array, table: Table, source: str, column: str) -> None:
+def _require(present: Array, table: Table, column: str) -> None:
     if not present.all():
-        raise InputError(
-            f"{source}:{table.lines[present.argmin()]}: this row has no {column!r}. Fill it in, or delete it."
-        )
+        raise InputError(f"{table.place(int(present.argmin()))}: this row has no {column!r}. Fill it in, or delete it.")
 
 
 def _places_in_runs(series: Array) -> Array:

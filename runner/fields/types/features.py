@@ -10,9 +10,10 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.plan.structure import Shape
+from runner.base import spill
 from runner.fields.base import FIELD_TYPES, Collector, Field, Fitting
 from runner.fields.column_survey import column_table, detect_type, giveaways, mostly
-from runner.fields.columns import COLUMN_TYPES, Column
+from runner.fields.columns import COLUMN_TYPES, Column, sample_of
 from runner.fields.examples import Examples
 from runner.fields.intake import Intake
 from runner.fields.keys import in_column
@@ -21,7 +22,7 @@ from runner.fields.raw import Raw, RawColumn
 from runner.formats.columns import given_for, listing
 from runner.formats.dates import is_gap
 from runner.formats.numerals import is_numeral
-from runner.formats.stacks import ColumnStacks, distinct
+from runner.formats.stacks import ColumnStacks, Numbering, blocks_of, distinct
 
 MOST_ONE_HOT = 200  # entries of one column, where no `codes` field takes them
 MOST_CODES = 20_000
@@ -54,7 +55,8 @@ class Features(Field, name="features"):
             raise InputError(f"{train.source}: no column is left to learn from. See data.types and data.ignore.")
         most = MOST_ONE_HOT if one_hot else MOST_CODES
         labels = train.values["label"] if train.field_levels.get("label") == train.field_levels[name] else None
-        outcomes = outcomes_of(None if one_hot else labels, len(values))
+        rows = sample_of(len(values))
+        outcomes = outcomes_of(None if one_hot or labels is None else labels[rows], len(values[rows, 0]))
         parts = [COLUMN_TYPES[each.type].fit(values[:, at], each.entries, most, outcomes) for at, each in used.items()]
         fitting.notes.extend([] if labels is None else giveaways(used, values, labels))
         width = sum(part.width(one_hot) for part in parts)
@@ -73,11 +75,13 @@ class Features(Field, name="features"):
         ]
 
     def encode(self, name: str, raw: Raw, examples: Examples, fields: Mapping[str, Field], notes: list[str]) -> None:
-        examples.values[name] = vectors = np.zeros((len(raw.values[name]), self.shape.width), np.float32)
+        examples.values[name] = vectors = spill.zeros((len(raw.values[name]), self.shape.width), np.float32)
         start = 0
         for part, values, entries in self.inputs(name, raw):
-            part.fill_in(vectors[:, start : start + part.width(self.one_hot)], values, entries, self.one_hot)
-            start += part.width(self.one_hot)
+            own = vectors[:, start : start + part.width(self.one_hot)]
+            for rows in blocks_of(len(values)):
+                part.fill_in(own[rows], values[rows], entries, self.one_hot)
+            start += own.shape[1]
 
     def from_text(self, name: str, text: str, intake: Intake, levels_read: Collection[str]) -> Any:
         raise InputError(
@@ -115,24 +119,30 @@ class _Columns(Collector):
     def finish(self, raw: Raw) -> None:
         intake, names = self.intake, raw.columns[self.name]
         fitted: Features | None = intake.fitted.get(self.name)
-        raw.values[self.name] = table = np.zeros((raw.count, len(names)), order="F")
-        raw.tables[self.name] = []
-        for at, name in enumerate(names):
-            ids, cells = distinct(self.stacks.cells(at))
-            kind = self._type(name, cells, np.bincount(ids), fitted.parts[at] if fitted else None)
-            intake.numerals.remarks = {}
-            with in_column(name, ids):
-                values, entries = kind.read(cells, intake)
-            table[:, at] = values[ids]
-            remarks = intake.numerals.take_remarks()
-            raw.tables[self.name].append(RawColumn(name, kind.type, entries, remarks))
-            odd = [index for index in np.flatnonzero(np.isnan(values)).tolist() if not is_gap(cells[index])]
-            if odd and raw.lines is not None:
-                shown = listing([str(cells[index]) for index in odd[:4]])
-                remark = f"{name!r} holds what is no {kind.type}, such as {shown}. That counts as a gap."
-                intake.report.remarks[remark] = raw.lines[np.isin(ids, odd)].tolist()
+        raw.values[self.name] = spill.zeros((raw.count, len(names)), np.float64, "F")
+        raw.tables[self.name] = [self._read(at, raw, fitted.parts[at] if fitted else None) for at in range(len(names))]
         if intake.config.ignore and not fitted:
             intake.report.notes.append(f"Left out by data.ignore: {listing(intake.config.ignore)}.")
+
+    def _read(self, at: int, raw: Raw, fitted: Column | None) -> RawColumn:
+        assert raw.lines is not None
+        intake, name = self.intake, raw.columns[self.name][at]
+        ids, cells = distinct(self.stacks.sample(at))
+        kind, numbering, remark = self._type(name, cells, np.bincount(ids), fitted), Numbering(), ""
+        intake.numerals.remarks = {}
+        blocks = ((rows, distinct(block)) for rows, block in self.stacks.blocks(at))
+        for rows, (row_ids, own) in [(slice(0, None), (ids, cells))] if len(ids) == raw.count else blocks:
+            with in_column(name, row_ids, rows.start):
+                values, entries = kind.read(own, intake)
+            gaps = np.isnan(values)
+            if entries:
+                values[~gaps] = numbering.ids(entries)[values[~gaps].astype(np.int64)]
+            raw.values[self.name][rows, at] = values[row_ids]
+            if odd := [index for index in np.flatnonzero(gaps).tolist() if not is_gap(own[index])]:
+                shown = listing([str(own[index]) for index in odd[:4]])
+                remark = remark or f"{name!r} holds what is no {kind.type}, such as {shown}. That counts as a gap."
+                intake.report.remarks.setdefault(remark, []).extend(raw.lines[rows][np.isin(row_ids, odd)].tolist())
+        return RawColumn(name, kind.type, numbering.entries, intake.numerals.take_remarks())
 
     def _type(self, name: str, cells: list[Any], counts: Array, fitted: Column | None) -> type[Column]:
         given = given_for(name, self.intake.config.types)
@@ -143,4 +153,4 @@ class _Columns(Collector):
         if fitted is not None:
             return type(fitted)
         is_time = given_for(name, {self.intake.config.time or "": "time"}) is not None
-        return COLUMN_TYPES[given] if given else detect_type(name, cells, counts, is_time)
+        return COLUMN_TYPES[given] if given else detect_type(name, cells, counts, is_time, self.stacks.count)

@@ -61,7 +61,7 @@ class _Undecided(Collector):
         self.stack.add(value)
 
     def finish(self, raw: Raw) -> None:
-        cells, column = self.stack.cells(0), raw.columns[self.name][0]
+        cells, column = self.stack.sample(0), raw.columns[self.name][0]
         given = given_for(column, self.intake.config.types)
         if given is not None and given not in _KINDS:
             raise InputError(f"a target can't be of type {given!r}.{suggest(given, _KINDS)}", "data.types")
@@ -76,11 +76,13 @@ class _Undecided(Collector):
         collector = kind.collector(self.name, intake)
         assert collector is not None
         collector.prepare([[cell] for cell in cells[:10_000]])
-        for index, cell in enumerate(cells):
-            try:
-                collector.add(collector.parse([cell]))
-            except InputError as error:
-                raise CellError(f"{error.message} (column {column!r})", index) from None
+        for rows, block in self.stack.blocks(0):
+            for index, cell in enumerate(block, rows.start):
+                try:
+                    collector.add(collector.parse([cell]))
+                except InputError as error:
+                    raise CellError(f"{error.message} (column {column!r})", index) from None
+            collector.put_away()
         collector.finish(raw)
 
     def lacking(self, raw: Raw) -> Array | None:

@@ -14,7 +14,7 @@ from runner.formats.cells import as_text
 @dataclass(frozen=True)
 class Text(Words, name="text"):
     offers = ("steps", "tokens", "words")
-    is_sequence = True
+    is_sequence = takes_long_text = True
 
     @classmethod
     def tokens_in(cls, cell: Any, collector: Collector) -> Iterable[Any]:

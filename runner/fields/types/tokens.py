@@ -28,7 +28,7 @@ class Tokens(Words, name="tokens"):
     options: ClassVar[tuple[str, ...]] = (*Words.options, "heads", "split")
     follows: ClassVar[str | None] = "steps"
     offers = ("steps", "tokens", "words")
-    is_sequence = True
+    is_sequence = takes_long_text = True
 
     @classmethod
     def tokens_in(cls, cell: Any, collector: Collector) -> Iterable[Any]:

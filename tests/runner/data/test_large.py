@@ -1,0 +1,147 @@
+"""What very large files go through, on small ones with the thresholds lowered."""
+
+import gzip
+import random
+import tracemalloc
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from ops.base.errors import InputError, RunError
+from runner.base import files, spill, text
+from runner.fields import columns, gather, ids, raw
+from runner.fields.types import characters
+from runner.formats import stacks
+from tests.runner.data.samples import conllu, load_file, put
+
+
+def shrink(monkeypatch, chunk=14, block=200, piece=37, large=16):
+    monkeypatch.setenv("TREADLE_CACHE_GB", "0")
+    settings = [(text, "LONG", 0), (files, "CHUNK", chunk), (text, "CHUNK", chunk), (spill, "LARGE", large)]
+    settings += [(stacks, "BLOCK", block), (stacks, "_CELLS_AT_ONCE", block // 3), (gather, "ROWS_HELD", block // 4)]
+    for module, name, value in (*settings, *((module, "PIECE", piece) for module in (raw, ids, characters))):
+        monkeypatch.setattr(module, name, value)
+
+
+def table(rows):
+    rng = random.Random(0)
+    return "id,price,kind,day,shop,label\n" + "".join(
+        f"{at},{'n.k.' if at == 450 else round(rng.random() * 99, 3)},k{at // 90},"
+        f"2024-{at % 12 + 1:02}-{at % 27 + 1:02},s{rng.randrange(30)},{rng.choice(['yes', 'no', 'no', ''])}\n"
+        for at in range(rows)
+    )
+
+
+BOOK = "\ufeffCafe\u0301 한국 au lait\r\n\r\n\ufeff" * 30 + "".join(map(chr, range(0x4E00, 0x4F00))) + " x\ry" * 99
+WORDS = {"words": {"type": "text", "column": "text"}, "next": {"type": "next", "of": "words"}}
+CASES = {
+    "characters": ("a.txt", BOOK, "text", None, {"valid_fraction": None, "folds": 3, "fold": 1}),
+    "utf-16": ("a.txt", BOOK[1:].encode("utf-16"), "text", None, {}),
+    "gzip": ("a.txt.gz", gzip.compress(BOOK.encode()), "text", None, {"unit": "line"}),
+    "words": ("a.txt", BOOK, None, WORDS, {"format": "text"}),
+    "subwords": ("a.txt", BOOK, None, {"text": {"type": "subwords"}}, {"format": "text", "valid_fraction": 0}),
+    "conllu": ("a.conllu", conllu(*[[("a" * n, "X", 0), ("b", "Y", 1)] for n in range(1, 99)]), "ud_ewt", None, {}),
+    "table": ("a.csv", table(700), "tabular", None, {}),
+    "tsv": ("a.tsv", 'text\tlabel\n"a\tb"\tx\nc\ty\n' * 9, "table", None, {}),
+    "groups": ("a.csv", table(700), "tabular", None, {"group": "shop"}),
+    "times": ("a.csv", table(700), "tabular", None, {"time": "day"}),
+    "target": ("a.csv", table(440), "tabular", None, {"label": "price"}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_pieces_and_blocks_give_what_the_whole_does(case, tmp_path, monkeypatch):
+    file, content, name, fields, options = CASES[case]
+
+    def outcome():
+        dataset = load_file(tmp_path / file, content, name, fields, **{"valid_fraction": 0.2} | options)
+        lines = [np.array(each.lines).tolist() for each in dataset.splits.values()]
+        return dataset.fingerprints, dataset.notes, dataset.schema.to_json(), lines
+
+    whole = outcome()
+    shrink(monkeypatch, piece=raw.PIECE if case == "target" else 37)  # a mean is summed a piece at a time
+    assert outcome() == whole
+
+
+def test_a_long_text_is_the_same_wherever_its_chunks_end(tmp_path, monkeypatch):
+    rng, path = random.Random(0), tmp_path / "a.txt"
+    shrink(monkeypatch, chunk=3)
+    for _ in range(200):
+        put(path, "".join(rng.choices("a\r\r\n\n\ufeffé😀", k=rng.randrange(15))))
+        whole, long = text.read_text(path), text.open_text(path, None, [], None)
+        assert str(long) == whole
+        assert list(text.lines(long)) == (whole.removesuffix("\n").split("\n") if whole else [])
+
+
+@pytest.mark.parametrize(("fault", "words"), [(b"\xff", "not valid UTF-8"), (b"\0", "it holds a NUL")])
+def test_a_fault_late_in_a_long_text_has_its_line(fault, words, tmp_path, monkeypatch):
+    shrink(monkeypatch)
+    with pytest.raises(InputError, match=f"a.txt:41: .*{words}"):
+        load_file(tmp_path / "a.txt", b"abc\n" * 40 + b"d" + fault, "text", encoding="utf-8")
+
+
+def test_a_code_page_that_shows_only_late_is_found(tmp_path, monkeypatch):
+    shrink(monkeypatch, chunk=200)
+    content = "plain words\n" * 50 + "Le café est très chaud, déjà prêt.\n" * 9
+    dataset = load_file(tmp_path / "a.txt", content.encode("cp1252"), "text")
+    assert "é" in dataset.schema.entries["chars"] and any("Windows-1252" in note for note in dataset.notes)
+
+
+def test_a_fault_in_a_late_block_has_its_line(tmp_path, monkeypatch):
+    shrink(monkeypatch)
+    with pytest.raises(InputError, match="a.csv:702: .*data.group"):
+        load_file(tmp_path / "a.csv", table(700) + "1,1,k1,2024-01-01,,no\n", "tabular", group="shop")
+
+
+def test_a_sample_sets_the_scale_but_every_row_counts_for_gaps_and_dates(tmp_path, monkeypatch):
+    monkeypatch.setattr(columns, "MOST_FITTED", 100)
+    features = load_file(tmp_path / "a.csv", table(700) + "700,,k1,2030-01-01,s1,no\n", "tabular").schema.fields[
+        "features"
+    ]
+    parts = dict(zip(features.columns, features.parts))
+    assert parts["price"].has_gaps and parts["price"].mean == pytest.approx(49.5, abs=9)
+    assert np.datetime64(int(parts["day"].last), "s") == np.datetime64("2030-01-01")
+
+
+def test_cells_of_every_type_come_back_from_the_disk(monkeypatch):
+    shrink(monkeypatch)
+    row = [
+        "a",
+        "b\0",
+        1,
+        0.1,
+        True,
+        b"x",
+        date(2024, 1, 2),
+        datetime(2024, 1, 2, 3),
+        Decimal("1.10"),
+        [1],
+        np.float64(2),
+    ]
+    stack = stacks.ColumnStacks()
+    for cells in [row] * 20 + [[None] * len(row)]:
+        stack.add(cells)
+    assert [repr(stack.cells(at)) for at in range(len(row))] == [repr([cell] * 20 + [None]) for cell in row]
+
+
+def test_memory_does_not_grow_with_a_text(tmp_path, monkeypatch):
+    shrink(monkeypatch, chunk=1 << 14, piece=1 << 14, large=1 << 16)
+    put(tmp_path / "a.txt", "to be or not to be\n" * 1_000_000)
+    tracemalloc.start()
+    try:
+        dataset = load_file(tmp_path / "a.txt", None, "text", valid_fraction=0.1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(dataset.splits["train"].values["chars"]) == 17_100_000 > 2 * peak
+
+
+def test_a_full_disk_is_an_error_that_says_where(monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(spill.os, "posix_fallocate", full, raising=False)
+    with pytest.raises(RunError, match="No space left on device.*TREADLE_CACHE"):
+        spill.zeros(spill.LARGE, np.int8)
