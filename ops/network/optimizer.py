@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ops.plan.calls import make_call
 from ops.plan.weights import Weight
 from ops.runtime.buffers import matrix, padded
 from ops.runtime.cpu import LANES
-from ops.runtime.program import Program, span
+from ops.runtime.program import Call, Program, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
 
@@ -36,7 +37,7 @@ class Optimizer:
         rates = config.rates(nodes := list(nodes))
         kinds = trained_kinds(nodes)
         squares = np.zeros((threads, 16), np.float64)  # a cache line or two for each thread
-        measure, update, forget = [], [], []
+        merge, measure, update, forget = [], [], [], []
         for name in sorted(kinds):
             weight, touched = weights[name], weights[name].touched_span
             rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
@@ -47,9 +48,9 @@ class Optimizer:
                 rows, gradient, entries = touched, weight.row_grads, weight.touched
                 forget.append(make_call(updates.forget_touched, touched, *listing, False, cost=0))
             elif weight.table:
-                measure.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
-                measure.append(make_call(fill_zero, touched, weight.row_grads))
-                measure.append(make_call(updates.forget_touched, touched, *listing, True, cost=0))
+                merge.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
+                merge.append(make_call(fill_zero, touched, weight.row_grads))
+                merge.append(make_call(updates.forget_touched, touched, *listing, True, cost=0))
             # One cost for both calls, so that they split alike and each row stays with one core.
             cost = UPDATE_CYCLES * padded(weight.data.shape[1]) // LANES
             measure.append(make_call(updates.add_squares, rows, gradient, squares, cost=cost))
@@ -58,7 +59,7 @@ class Optimizer:
                 make_call(kernel, rows, weight.data, gradient, entries, self._factors, factor, *extra, cost=cost)
             )
         finish = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
-        self._program = Program([*measure, finish, *update, *forget], threads)
+        self._program = Program([*merge, *_wave(measure), finish, *_wave(update), *forget], threads)
 
     def _rule(self, name: str, weight: Weight, decay: float) -> tuple[updates.Kernel, tuple[object, ...]]:
         config = self.config
@@ -107,3 +108,7 @@ class Optimizer:
         self.steps = int(arrays["steps"][0])
         for key, (weight, stored) in self._moments.items():
             weight.shown(stored)[...] = arrays[key]
+
+
+def _wave(calls: list[Call]) -> list[Call]:
+    return [replace(call, wave="weights") for call in calls]

@@ -68,7 +68,7 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
         else:
             arguments = (panels, depth, weight.whole, columns, first)
             copy = Call(matmul.pack_transposed, span(padded(rows) // LANES), arguments, LANES * columns)
-        plan.add_packing(copy)
+        plan.add_packing(replace(copy, wave="packing"))
     return panels
 
 

@@ -48,6 +48,11 @@ def run_posted(mailboxes: Array, part: int) -> bool:
     return True
 
 
+@inline
+def count_parts(rows: int, cost: int, threads: int) -> int:
+    return max(1, min(threads, rows * cost // GRAIN))
+
+
 @outline
 def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, threads: int, mailboxes: Array) -> None:
     """Run one call on the span `offset` bytes on. Scratch rows count from the span `origin` bytes on."""
@@ -56,7 +61,7 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
     if stop <= start:
         return
     shift = peek(span + origin) - start
-    parts = max(1, min(threads, (stop - start) * calls[index, COST] // GRAIN))
+    parts = count_parts(stop - start, calls[index, COST], threads)
     began = ticks() if parts > 1 and mailboxes[0, TIMING] else 0
     for part in range(1, parts):
         box = mailboxes[part]
@@ -106,6 +111,23 @@ def run_chain(work: Work, calls: Array, block: int, mailboxes: Array) -> None:
         for index in range(len(calls)):
             if call_kernel(calls[index, ENTRY], calls[index, ARGUMENTS], start, stop, 0, 1, work.slot, 0):
                 mailboxes[0, FAULT] = calls[index, ENTRY]
+
+
+def run_wave(work: Work, calls: Array, mailboxes: Array) -> None:
+    """Each thread does its part of every call. Calls with fewer parts than there are threads go round in turn."""
+    turn = 0
+    for index in range(len(calls)):
+        start, stop = peek(calls[index, SPAN]), peek(calls[index, SPAN] + 8)
+        parts, part = count_parts(stop - start, calls[index, COST], work.parts), work.part
+        if 1 < parts < work.parts:  # the smallest stay with the first thread, whose cache has their operands
+            part, turn = (part + work.parts - turn) % work.parts, (turn + parts) % work.parts
+        entry = calls[index, ENTRY]
+        if (
+            stop > start
+            and part < parts
+            and call_kernel(entry, calls[index, ARGUMENTS], start, stop, part, parts, work.slot, 0)
+        ):
+            mailboxes[0, FAULT] = entry
 
 
 def run_loop(work: Work, calls: Array, steps: Array, bounds: Array, backwards: int, mailboxes: Array) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +23,9 @@ def span(stop: int = 0) -> Array:
     return np.array([0, stop], np.int64)
 
 
+ONCE = span(1)  # a table holds only a span's address, so it must outlive the table
+
+
 @dataclass(frozen=True, eq=False)
 class Call:
     kernel: Kernel
@@ -33,6 +36,7 @@ class Call:
     # `by_row`: each row of its results needs only that row of the values. `late`: only the optimiser needs them.
     # `joins`: it adds up the parts of the call before it, and has nothing to do if that ran as one part.
     order: Literal["strict", "by_row", "late", "joins"] = "strict"
+    wave: str = ""  # neighbours in one wave don't depend on each other, so no thread waits between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +99,19 @@ class Program:
 
         return run
 
+    def _waves(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Iterator[Call | Loop | Chain]:
+        for wave, group in itertools.groupby(entries, lambda entry: self._threads > 1 and getattr(entry, "wave", "")):
+            if not wave:
+                yield from group
+                continue
+            calls = [replace(call, wave="") for call in group if isinstance(call, Call)]
+            # A span that is empty for now is of the rows that a step will touch in a table.
+            cost = sum(call.cost * (call.span.item(1) or len(call.arguments[0])) for call in calls)
+            yield Call(dispatch.run_wave, ONCE, [self._table(calls, pool), pool.mailboxes], cost)
+
     def _table(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Array:
         rows: list[Sequence[int]] = []
-        for call in entries:
+        for call in self._waves(entries, pool):
             if isinstance(call, Chain):
                 plain, fused = self._table(call.calls, pool), [each.order == "by_row" for each in call.calls]
                 arguments = [plain[fused], call.block, pool.mailboxes]
@@ -140,7 +154,7 @@ def _every_call(entries: Sequence[Entry]) -> Iterator[Call]:
     yield from (Call(dispatch.run_program, column, [table, table], 0), Call(dispatch.serve, column, [table], 0))
     for entry in entries:
         if isinstance(entry, Call):
-            yield entry
+            yield from (entry, Call(dispatch.run_wave, column, [table, table], 0)) if entry.wave else (entry,)
         elif isinstance(entry, Chain):
             yield from (*entry.calls, Call(dispatch.run_chain, column, [table, 0, table], 0))
         elif isinstance(entry, Loop):

@@ -7,11 +7,13 @@ import signal
 import sys
 from pathlib import Path
 
+from runner.base.imports import lasting_imports
 from runner.base.interrupts import handling, interrupt
 from runner.base.paths import SHIPPED
 
 
 def main(words: list[str] | None = None) -> int:
+    owns_process = words is None
     words = sys.argv[1:] if words is None else words
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -35,7 +37,8 @@ def main(words: list[str] | None = None) -> int:
         os.environ.setdefault(name, "1")
     try:
         with handling(interrupt, signal.SIGTERM):
-            from runner.cli.command import run_command
+            with lasting_imports() if owns_process else contextlib.nullcontext():
+                from runner.cli.command import run_command
 
             return run_command(words)
     except KeyboardInterrupt:

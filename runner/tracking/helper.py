@@ -6,7 +6,6 @@ change as a JSON line.
 """
 
 import contextlib
-import gc
 import importlib
 import json
 import os
@@ -17,6 +16,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
+from runner.base.imports import lasting_imports
 from runner.tracking import journal, store
 from runner.tracking.delivery import Delivery
 
@@ -41,13 +41,10 @@ def main() -> None:
 
 def _load(address: str) -> None:
     """While the run reads its data. The store isn't touched, since the run may yet be refused."""
-    gc.disable()  # collecting during the imports costs a fifth of their time and frees nothing
-    with contextlib.suppress(Exception):  # the first delivery will report it
+    with lasting_imports(), contextlib.suppress(Exception):  # the first delivery will report it
         store.import_mlflow()
         if not store.is_server(address):
             importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
-    gc.freeze()
-    gc.enable()
 
 
 def _serve(folder: Path, address: str, orders: BinaryIO, reports: int) -> None:
