@@ -3,15 +3,19 @@
 import json
 import re
 from collections.abc import Container, Iterator
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ops.base.errors import InputError
+from runner.base.text import pieces_of
 from runner.formats.base import Reader, Row, Writer, utf8
 from runner.formats.results import Results, to_json
 
 _BETWEEN = re.compile(r"(?:[\s,]+|//.*)*+")
 _OPENING = re.compile(r'(\[\s*)?\{\s*"')
+_OPENS, _CLOSES = object(), object()
+_BRACKETS = {"[": _OPENS, "]": _CLOSES}
 
 
 class JsonLines(Reader, name="jsonl"):
@@ -24,25 +28,18 @@ class JsonLines(Reader, name="jsonl"):
         return bool(_OPENING.match(text, _skip(text, 0)))
 
     def read(self, path: Path) -> Iterator[Row]:
-        text = self.text(path)
-        decode = json.JSONDecoder().raw_decode
-        position = _skip(text, 0)
-        in_array = text.startswith("[", position)
-        line, counted = 1, 0
-        position += in_array
-        while (position := _skip(text, position)) < len(text):
-            line, counted = line + text.count("\n", counted, position), position
-            if in_array and text[position] == "]":
-                in_array, position = False, position + 1
-                continue
-            try:
-                row, position = decode(text, position)
-            except (ValueError, RecursionError) as error:
-                reason = getattr(error, "msg", "it nests too deep, or a number is too long")
-                raise InputError(f"{path}:{line}: this is not valid JSON ({reason}). Mend or remove it.") from None
-            if not isinstance(row, dict):
+        in_array = False
+        for index, (line, item) in enumerate(_items(pieces_of(self.long_text(path)), path)):
+            if item is _OPENS and not index:
+                in_array = True
+            elif item is _CLOSES and in_array:
+                in_array = False
+            elif item is _CLOSES:
+                raise InputError(f"{path}:{line}: this is not valid JSON (Expecting value). Mend or remove it.")
+            elif isinstance(item, dict):
+                yield line, item
+            else:
                 raise InputError(f'{path}:{line}: each example must be a JSON object, such as {{"text": "..."}}.')
-            yield line, row
         if in_array:
             raise InputError(f"{path}:{line}: the JSON array never closes, so the file may be cut short. Add the ']'.")
 
@@ -57,6 +54,27 @@ class JsonArrayWriter(Writer, suffixes=[".json"]):
         file.write(b"[\n")
         file.writelines(utf8(",\n" * (index > 0) + to_json(record)) for index, record in enumerate(results.records))
         file.write(b"\n]\n")
+
+
+def _items(pieces: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:
+    """Each value or outer bracket, with its line. One that a piece ends in is tried again with the next piece."""
+    decode, text, line = json.JSONDecoder().raw_decode, "", 1
+    counted = end = 0
+    for piece, following in pairwise(chain(pieces, [None])):
+        line += text.count("\n", counted, end)
+        text, counted, end = text[end:] + (piece or ""), 0, 0
+        while (start := _skip(text, end)) < len(text):
+            try:
+                item, after = (_BRACKETS[text[start]], start + 1) if text[start] in _BRACKETS else decode(text, start)
+            except (ValueError, RecursionError) as error:
+                # No token spans lines, so a fault before the last line is not for want of more text.
+                if following is not None and isinstance(error, json.JSONDecodeError) and "\n" not in text[error.pos :]:
+                    break
+                reason = getattr(error, "msg", "it nests too deep, or a number is too long")
+                line += text.count("\n", counted, start)
+                raise InputError(f"{path}:{line}: this is not valid JSON ({reason}). Mend or remove it.") from None
+            line, counted, end = line + text.count("\n", counted, start), start, after
+            yield line, item
 
 
 def _skip(text: str, position: int) -> int:

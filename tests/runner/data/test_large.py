@@ -35,6 +35,7 @@ def table(rows):
 
 
 BOOK = "\ufeffCafe\u0301 한국 au lait\r\n\r\n\ufeff" * 30 + "".join(map(chr, range(0x4E00, 0x4F00))) + " x\ry" * 99
+OBJECT = '{"text": "a \\u00e9 \\"b\\"",\n "other": [-1.5e3, null, true],\n"label": 125},\n\n'
 WORDS = {"words": {"type": "text", "column": "text"}, "next": {"type": "next", "of": "words"}}
 CASES = {
     "characters": ("a.txt", BOOK, "text", None, {"valid_fraction": None, "folds": 3, "fold": 1}),
@@ -45,6 +46,7 @@ CASES = {
     "conllu": ("a.conllu", conllu(*[[("a" * n, "X", 0), ("b", "Y", 1)] for n in range(1, 99)]), "ud_ewt", None, {}),
     "table": ("a.csv", table(700), "tabular", None, {}),
     "tsv": ("a.tsv", 'text\tlabel\n"a\tb"\tx\nc\ty\n' * 9, "table", None, {}),
+    "json": ("a.json", f"[// a remark that is long\n{OBJECT * 30}]", "table", None, {}),
     "groups": ("a.csv", table(700), "tabular", None, {"group": "shop"}),
     "times": ("a.csv", table(700), "tabular", None, {"time": "day"}),
     "target": ("a.csv", table(440), "tabular", None, {"label": "price"}),
@@ -93,6 +95,12 @@ def test_a_fault_in_a_late_block_has_its_line(tmp_path, monkeypatch):
     shrink(monkeypatch)
     with pytest.raises(InputError, match="a.csv:702: .*data.group"):
         load_file(tmp_path / "a.csv", table(700) + "1,1,k1,2024-01-01,,no\n", "tabular", group="shop")
+
+
+def test_broken_json_in_a_long_file_has_its_line(tmp_path, monkeypatch):
+    shrink(monkeypatch)
+    with pytest.raises(InputError, match="a.json:37: this is not valid JSON"):
+        load_file(tmp_path / "a.json", OBJECT * 9 + '{"text": "a}\n' + OBJECT, "table")
 
 
 def test_a_sample_sets_the_scale_but_every_row_counts_for_gaps_and_dates(tmp_path, monkeypatch):
