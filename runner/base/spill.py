@@ -1,13 +1,13 @@
 """Arrays that live in nameless files once they are large, so that the system can page them out."""
 
+import functools
 import math
 import mmap
 import os
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from ops.base.arrays import Array
-from ops.base.errors import RunError
+from runner.base.console import warn
 
 LARGE = 16 << 20  # bytes
 
@@ -28,13 +28,16 @@ def zeros(shape: int | tuple[int, ...], dtype: Any, order: Any = "C") -> Array:
     """As `numpy.zeros`."""
     shape = shape if isinstance(shape, tuple) else (shape,)
     size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
-    if size < LARGE or np.dtype(dtype).hasobject:
-        return np.zeros(shape, dtype, order)
-    with _disk_errors(), _nameless_file() as file:
-        file.truncate(size)
-        if hasattr(os, "posix_fallocate"):  # else a full disk kills the process when it first writes to a page
-            os.posix_fallocate(file.fileno(), 0, size)
-        return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size), order=order)
+    if size >= LARGE and not np.dtype(dtype).hasobject:
+        try:
+            with _nameless_file() as file:
+                file.truncate(size)
+                if hasattr(os, "posix_fallocate"):  # else a full disk kills the process when it first writes to a page
+                    os.posix_fallocate(file.fileno(), 0, size)
+                return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size), order=order)
+        except OSError as error:
+            _stays_in_memory(error.strerror)
+    return np.zeros(shape, dtype, order)
 
 
 def joined(parts: Sequence[Array]) -> Array:
@@ -49,32 +52,37 @@ class Shelf:
     def __init__(self) -> None:
         self.size = 0
         self._held = bytearray()
+        self._most_held: float = LARGE
         self._file: IO[bytes] | None = None
 
     def add(self, data: Any) -> slice:
         start = self.size
         self._held += memoryview(data).cast("B")
         self.size += memoryview(data).nbytes
-        if len(self._held) >= (LARGE if self._file is None else LARGE // 16):
+        if len(self._held) >= self._most_held:
             self._write()
         return slice(start, self.size)
 
     def view(self) -> memoryview:
         """Of all of it. Nothing may be added afterwards."""
-        if self._file is None:
-            return memoryview(self._held)
-        self._write()
-        with _disk_errors():
-            return memoryview(mmap.mmap(self._file.fileno(), self.size))
+        if self._file is not None:
+            self._write()
+        return memoryview(self._held if self._file is None else mmap.mmap(self._file.fileno(), self.size))
 
     def _write(self) -> None:
-        with _disk_errors():
+        written = self.size - len(self._held)
+        try:
             if self._file is None:
                 self._file = _nameless_file()
                 weakref.finalize(self, self._file.close)
-            self._file.write(self._held)
-            self._file.flush()
-        self._held = bytearray()
+            rest = memoryview(self._held)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            self._held, self._most_held = bytearray(), LARGE // 16
+        except OSError as error:
+            _stays_in_memory(error.strerror)
+            earlier = mmap.mmap(self._file.fileno(), written) if self._file and written else b""
+            self._held, self._most_held, self._file = bytearray(earlier) + self._held, math.inf, None
 
 
 class Spool:
@@ -103,17 +111,14 @@ def _nameless_file() -> IO[bytes]:
     """In the cache's folder, since that for temporary files is often in memory. It goes when the process does."""
     try:
         cache_root().mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryFile(dir=cache_root())
+        return tempfile.TemporaryFile(buffering=0, dir=cache_root())
     except OSError:
-        return tempfile.TemporaryFile()
+        return tempfile.TemporaryFile(buffering=0)
 
 
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"large data is worked on in files under {cache_root()}, and that failed: {error.strerror or error}. "
-            "Free some space, or set TREADLE_CACHE to a folder on a larger disk."
-        ) from None
+@functools.cache
+def _stays_in_memory(reason: str | None) -> None:
+    warn(
+        f"large data stays in memory, as it can't be written under {cache_root()} ({reason}). "
+        "Free some space, or set TREADLE_CACHE to a folder on a larger disk."
+    )

@@ -75,16 +75,20 @@ def open_text(path: Path, encoding: str | None, notes: list[str], code_page: str
     found = (None if head.startswith(_MARKS) else encoding) or _encoding_of_long(path, code_page) or "utf-8"
     if not (encoding or code_page):
         notes.extend(_guessed(path, found))
+    for _ in _decoded(path, found):  # so that a fault in the file is not taken for one in a row or a field
+        pass
     return LongText(lambda: _decoded(path, found))
 
 
 def _encoding_of_long(path: Path, code_page: str | None) -> str | None:
-    """The first chunk that is not UTF-8 decides."""
+    """The first chunk that is not ASCII decides."""
     decoder = getincrementaldecoder("utf-8")()
     for chunk in read_chunks(path):
         with suppress(UnicodeError):
-            if "\0" not in decoder.decode(chunk):
-                continue
+            if "\0" not in (text := decoder.decode(chunk)):
+                if text.isascii():
+                    continue
+                break
         return encoding_of(chunk, code_page) or encoding_of(chunk[:-2], code_page)  # it may end in half a UTF-16 pair
     return "utf-8"
 

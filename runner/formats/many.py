@@ -109,8 +109,8 @@ class ManyFiles:
                 self.report.notes.extend(reader.report.notes)
 
         self.report.files = []  # lines are counted through all the files
-        if not (text := LongText(pieces)).isspace():
-            yield 1, {"text": text}
+        if sum(not piece.isspace() for piece in pieces()):  # through them all, which finds any fault now
+            yield 1, {"text": LongText(pieces)}
 
     def _check_columns(
         self, path: Path, own: list[str] | None, model: Path, wanted: list[str] | None, key: Callable[[str], str] = fold

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import resource
 import tracemalloc
 from datetime import date, datetime
 from decimal import Decimal
@@ -9,7 +10,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from ops.base.errors import InputError, RunError
+from ops.base.errors import InputError
 from runner.base import files, spill, text
 from runner.fields import columns, gather, ids, raw
 from runner.fields.types import characters
@@ -80,7 +81,7 @@ def test_a_long_text_is_the_same_wherever_its_chunks_end(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("fault", "words"), [(b"\xff", "not valid UTF-8"), (b"\0", "it holds a NUL")])
 def test_a_fault_late_in_a_long_text_has_its_line(fault, words, tmp_path, monkeypatch):
     shrink(monkeypatch)
-    with pytest.raises(InputError, match=f"a.txt:41: .*{words}"):
+    with pytest.raises(InputError, match=f"^[^:]*a.txt:41: .*{words}"):
         load_file(tmp_path / "a.txt", b"abc\n" * 40 + b"d" + fault, "text", encoding="utf-8")
 
 
@@ -89,6 +90,12 @@ def test_a_code_page_that_shows_only_late_is_found(tmp_path, monkeypatch):
     content = "plain words\n" * 50 + "Le café est très chaud, déjà prêt.\n" * 9
     dataset = load_file(tmp_path / "a.txt", content.encode("cp1252"), "text")
     assert "é" in dataset.schema.entries["chars"] and any("Windows-1252" in note for note in dataset.notes)
+
+
+def test_one_bad_byte_does_not_turn_utf8_into_a_code_page(tmp_path, monkeypatch):
+    shrink(monkeypatch, chunk=200)
+    with pytest.raises(InputError, match="a.txt:52: this is not valid UTF-8"):
+        load_file(tmp_path / "a.txt", "é\n".encode() + b"plain words\n" * 50 + b"caf\xe9 au lait", "text")
 
 
 def test_a_fault_in_a_late_block_has_its_line(tmp_path, monkeypatch):
@@ -146,10 +153,17 @@ def test_memory_does_not_grow_with_a_text(tmp_path, monkeypatch):
     assert len(dataset.splits["train"].values["chars"]) == 17_100_000 > 2 * peak
 
 
-def test_a_full_disk_is_an_error_that_says_where(monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
+def test_with_a_full_disk_data_stays_in_memory_and_the_user_is_told(tmp_path, monkeypatch, capsys):
+    def fingerprint():
+        return load_file(tmp_path / "a.csv", None, "tabular", valid_fraction=0.2).fingerprint
 
-    monkeypatch.setattr(spill.os, "posix_fallocate", full, raising=False)
-    with pytest.raises(RunError, match="No space left on device.*TREADLE_CACHE"):
-        spill.zeros(spill.LARGE, np.int8)
+    put(tmp_path / "a.csv", table(700))
+    expected, limits = fingerprint(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    shrink(monkeypatch)
+    spill._stays_in_memory.cache_clear()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        found = fingerprint()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert found == expected and capsys.readouterr().err.count("set TREADLE_CACHE") == 1
