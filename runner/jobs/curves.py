@@ -43,10 +43,13 @@ class Curves(Watcher):
         self.sampler = model.sampler(threads=1) if model.can_sample else None
         self._total = self._gap = 1
         self._next_display = self._rate = self._loss = 0.0
+        # The first steps share the cores with the loading of MLflow, which is part of starting and not of their speed.
+        self._crowded_from = (self.progress.items, self.progress.seconds) if tracker.loading else None
         self._open_window()
 
     @property
     def run_id(self) -> str | None:
+        self.tracker.ready()
         return self.tracker.run_id
 
     def begin_epoch(self, total_steps: int) -> None:
@@ -63,6 +66,9 @@ class Curves(Watcher):
 
     def report(self) -> None:
         progress = self.progress
+        if self._crowded_from and not self.tracker.loading:
+            progress.leave_untimed(*self._crowded_from)
+            self._crowded_from = None
         if progress.step % self._gap == 0:
             self.log()
         if (now := perf_counter()) >= self._next_display:

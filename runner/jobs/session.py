@@ -47,7 +47,6 @@ class Session:
 
     def run(self) -> None:
         self._log_setup()
-        self.tracker.ready()
         try:
             self._train()
         except Stopped:

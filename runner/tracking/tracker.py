@@ -27,7 +27,7 @@ from runner.tracking.figures import Draw, figure_svg
 from runner.tracking.links import RunsView
 from runner.tracking.provenance import provenance_tags
 
-READY_SECONDS = 3.5  # how long after its helper starts the first step may be held back
+READY_SECONDS = 3.5  # how long after its helper starts a save may wait for the run's id
 FINISH_SECONDS = 180
 
 
@@ -102,9 +102,14 @@ class Tracker:
         """Whether it is worth making something to log."""
         return self._journal is not None
 
+    @property
+    def loading(self) -> bool:
+        """Whether the helper is still busy with loading MLflow and opening the store."""
+        return bool(self._courier and self._journal and not self._courier.warm and not self._answered.is_set())
+
     def ready(self) -> None:
-        """Give the helper a moment to load MLflow, so that it takes no CPU from the steps that follow."""
-        if self._courier and self._journal and not self._courier.warm:
+        """Give the helper a moment to answer."""
+        if self.loading:
             self._answered.wait(self._started + READY_SECONDS - time.monotonic())
 
     def link(self, view: RunsView | None = None) -> str | None:

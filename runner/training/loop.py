@@ -266,13 +266,15 @@ class Trainer:
     def _write(
         self, folder: RunFolder, carried: dict[str, Array], watcher: Watcher, closing_best: bool = False
     ) -> None:
-        progress = self.progress
+        progress, began = self.progress, _clock()
+        run_id = watcher.run_id
+        self._mark += _clock() - began  # waiting for MLflow is not training
         is_best = progress.best_step == progress.step
         weights = self.best if is_best else self.model.parameters.arrays()
         if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
             raise RunError(f"the weight {broken[0]} is not finite after step {progress.step}. {self._advice()}")
         best = {} if is_best else self.best
-        state = TrainingState(asdict(progress), self.optimizer.state(), carried, best, closing_best, watcher.run_id)
+        state = TrainingState(asdict(progress), self.optimizer.state(), carried, best, closing_best, run_id)
         fingerprints = dict(self.dataset.fingerprints)
         folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
         began = _clock()

@@ -14,6 +14,8 @@ class Progress:
     batch: int = 0  # batches taken from the next
     items: int = 0
     seconds: float = 0.0  # spent training
+    untimed_items: int = 0  # the part of those two that says nothing of the speed
+    untimed_seconds: float = 0.0
     losses: dict[str, list[float]] = field(default_factory=dict)  # by node, the sum and count over the latest epoch
     validated_step: int | None = None
     validation_due: bool = False
@@ -41,6 +43,15 @@ class Progress:
                 self.plateau, self.drops = 0, self.drops + 1
         return False
 
+    def leave_untimed(self, items: int, seconds: float) -> None:
+        """All the steps since the counters stood at these."""
+        self.untimed_items += self.items - items
+        self.untimed_seconds += self.seconds - seconds
+
     @property
     def items_per_s(self) -> float:
-        return self.items / self.seconds if self.seconds > 0 else 0.0
+        """Over all the steps, where too few are left to time."""
+        items, seconds = self.items - self.untimed_items, self.seconds - self.untimed_seconds
+        if items < self.items / 10:
+            items, seconds = self.items, self.seconds
+        return items / seconds if seconds > 0 else 0.0
