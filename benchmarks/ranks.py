@@ -42,6 +42,7 @@ def train(ranks: int, windows: int, data_root: Path) -> tuple[float, dict[str, f
     """The seconds of a whole batch's step, and the run's traffic."""
     launcher = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks)] if ranks > 1 else []
     words = ["+experiment=bench_transformer_long", "threads=1", f"batching.size={windows}", f"data_root={data_root}"]
+    words.append("data.valid_fraction=0.002")  # the closing validation is not timed
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             [*launcher, sys.executable, "-m", "runner", *words, "hydra.run.dir=out"],

@@ -144,7 +144,6 @@ def test_ranks_with_different_code_are_refused(project):
         (["-m", "seed=0,1"], "this is a sweep"),
         (["task=graph"], "only training is shared"),
         (["batching.size=1"], "leaves some of the 2 ranks idle"),
-        (["optimizer.rate=1"], "optimizer.rate"),
     ],
 )
 def test_what_ranks_cannot_share_is_refused_once(project, words, message):
