@@ -26,7 +26,7 @@ class Lowering:
     inputs: Sequence[str]
     kind: Kind = field(default_factory=Kind)
     drawn: Sequence[Mask] = ()  # any other mask is its mean
-    absent: frozenset[str] = frozenset()  # parameters that the node doesn't have
+    absent: frozenset[str] = frozenset()  # parameters and inputs that the node doesn't have
     # Given a term on an input's rows, and that input if it is attended, the place from which a step reads it.
     hoist: Callable[[Term, str], Place] | None = None
     hoistable: frozenset[str] = frozenset(["input"])  # what a hoisted term may read
@@ -81,7 +81,7 @@ class Lowering:
     def _constant(self, expression: Expression) -> float | None:
         op = expression.op
         lacks: Mapping[str, bool] = {
-            "input": not self.kind.has_input,
+            "input": not self.kind.has_input or expression.name in self.absent,
             **dict.fromkeys((*LINKS, *OVER_ROWS), not self.kind.has_links),
             **dict.fromkeys(("product", "vector"), expression.name in self.absent),
         }

@@ -8,20 +8,29 @@ from ops.cells.compile import Stepwise
 from ops.cells.edges import link_attended
 from ops.cells.emit import BoundRoutine
 from ops.cells.engine import CellRun, Pass
-from ops.cells.routine import Barrier
+from ops.cells.routine import Barrier, Routine
 from ops.cells.schedule import Schedule
 from ops.cells.terms import Name, edge_rows
 from ops.kernels import rows as row_kernels
 from ops.kernels.partials import scatter_add_apart
 from ops.plan.calls import make_call
+from ops.plan.weights import Weight
 
 CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache beside the data
 
 
 def least_rows(job: Pass, compiled: Stepwise) -> int:
+    return rows_to_pay_for(multiplied(compiled.kinds[-1], job.weights))
+
+
+def multiplied(routine: Routine, weights: Mapping[str, Weight]) -> int:
+    """The floats of its matrices."""
+    names = [name for stage in routine.forward if isinstance(stage, Barrier) for name in stage.matrices]
+    return sum(weights[name].data.size for name in names)
+
+
+def rows_to_pay_for(floats: int) -> int:
     """How many rows a thread needs in each step to pay for reading all the weights by itself."""
-    names = [name for stage in compiled.kinds[-1].forward if isinstance(stage, Barrier) for name in stage.matrices]
-    floats = sum(job.weights[name].data.size for name in names)
     return 1 if floats <= CACHED_WEIGHTS else 8 if floats <= 2 * CACHED_WEIGHTS else 32
 
 

@@ -120,6 +120,21 @@ class Op:
         """The limit, where it reads a tree."""
         return None
 
+    def fewest_children(self) -> int:
+        """Of a node that has any, where it reads a tree."""
+        return 1
+
+    def follows_transitions(self) -> bool:
+        """Whether it must take a tree's nodes one at a time, in the order that SHIFT and REDUCE make them."""
+        return False
+
+    def parser(self) -> Op | None:
+        """If it gives the scores of transitions: the op that takes its own, and gives the one that it took at each row.
+
+        That op has the same inputs and weights. Of each tree it reads only the size, which must be a binary tree's.
+        """
+        return None
+
     def equations(self) -> Cell | None:
         """The cell that it runs."""
         return None
@@ -199,7 +214,7 @@ class Loss(Op):
         """Whether its mean is the mean negative log-probability of the targets, with nothing weighted or added."""
         return False
 
-    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers", "sequences"]:
+    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers", "sequences", "trees"]:
         """What a prediction is, which decides the metrics that it gets. Flags are columns of 0 or 1."""
         return "numbers" if inputs[-1].classes is None else "classes"
 

@@ -32,11 +32,11 @@ class CellOp(Op):
         for name in self.axes or {}:
             if name not in (known := dict(self.cell.axes)):
                 raise InputError(f"cell {self.cell.name!r} has no axis {name!r} to set.{suggest(name, known)}", "axes")
-        if self.output is not None and self.output not in self.cell.outputs:
+        if self.output is not None and self.output not in self.output_names():
             problem = (
                 "has no equation" if self.output not in self.cell.equations else "keeps no one value at each row for"
             )
-            hint = suggest(self.output, set(self.cell.outputs))
+            hint = suggest(self.output, set(self.output_names()))
             raise InputError(f"cell {self.cell.name!r} {problem} {self.output!r}.{hint}", "output")
 
     @property
@@ -52,8 +52,11 @@ class CellOp(Op):
     def input_names(self, count: int) -> Sequence[str]:
         return (*self.cell.inputs, *[""] * count)[:count] if len(self.cell.inputs) > 1 else ()
 
+    def output_names(self) -> tuple[str, ...]:
+        return self.cell.outputs
+
     def named_outputs(self) -> Mapping[str, Op]:
-        return {name: replace(self, output=name) for name in self.cell.outputs}
+        return {name: replace(self, output=name) for name in self.output_names()}
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return self.build_with(plan, inputs, weights, ())[0]
@@ -82,14 +85,13 @@ class CellOp(Op):
         return Use(cell, sizes, kinds, outputs, (True,) * len(widths))
 
     def cell_parameters(self, use: Use) -> dict[str, Parameter]:
-        parameters = {}
-        for name in parameter_names(self.cell, use.sizes, use.kinds):
-            width = use.sizes.width(use.axes.of_name(name))
-            if name in self.cell.vectors:
-                parameters[name] = Parameter((width,), Init("constant", value=self.cell.vectors[name]))
-            else:
-                parameters[name] = Parameter((width, use.sizes.width(use.axes.of_operand(name))), by_fan_in(self.size))
-        return parameters
+        return {name: self.parameter(use, name) for name in parameter_names(self.cell, use.sizes, use.kinds)}
+
+    def parameter(self, use: Use, name: str) -> Parameter:
+        width = use.sizes.width(use.axes.of_name(name))
+        if name in self.cell.vectors:
+            return Parameter((width,), Init("constant", value=self.cell.vectors[name]))
+        return Parameter((width, use.sizes.width(use.axes.of_operand(name))), by_fan_in(self.size))
 
     def interpreter(self, use: Use, weights: Named) -> Interpreter:
         """It gives the states, then the outputs, and then the shares of attention if there are any."""

@@ -6,12 +6,14 @@ one for each position in a schedule; `edge_parent` one for each edge; and the ot
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.cells.cell import Cell
 from ops.cells.compile import Use, compile_stepwise
 from ops.cells.engine import Pass
 from ops.cells.lowering import Kind
@@ -20,15 +22,18 @@ from ops.cells.schedule import Schedule
 from ops.cells.step_engine import StepRun, least_rows
 from ops.cells.terms import edge_rows
 from ops.kernels import rows as row_kernels
-from ops.layers.base import Arrays, Context, FinalRow, Named, Parameter, vectors
+from ops.layers.base import Arrays, Context, FinalRow, Named, Op, Parameter, at_least, option, vectors
 from ops.layers.cell_op import CellOp
 from ops.layers.combining import build_repeated, common_level, repeated
+from ops.layers.tracking import TRACKER, TRANSITIONS, Parse, Tracking
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, columns, splat, store
 from ops.runtime.program import span
+
+TRACKER_SIZE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,20 +42,53 @@ class Recursion(CellOp, name="recursion"):
 
     Inputs at every node need nothing more. Inputs at the leaves need one more that names the tree: any
     field on its nodes. A binary cell takes an only child as its left.
+
+    With a `tracker` it is SPINN: see [parsing](parsing.md). `NODE.tracker` is then the tracker's output, and
+    `NODE.transitions` its scores for SHIFT and REDUCE, each at the node that the transition makes.
     """
+
+    tracker: Cell | None = option(
+        "A recurrent cell that runs at each transition, and feeds the branches.", default=None
+    )
+    tracker_size: int | None = option(f"The tracker's `size`; by default {TRACKER_SIZE}.", default=None)
+    tracker_axes: dict[str, int | str] | None = option("The tracker's `axes`.", default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        at_least(self, 1, "tracker_size")
+        for name in ("tracker_size", "tracker_axes"):
+            if self.tracker is None and getattr(self, name) is not None:
+                raise InputError(f"{name} needs a tracker, as in tracker: lstm.", name)
         if self.cell.attends:
             raise InputError(f"cell {self.cell.name!r} attends, which only a recurrence can.", "cell")
         if self.cell.links == ("prev",):
             raise InputError(f"cell {self.cell.name!r} is for sequences, as it reads prev. Use op: recurrence.", "cell")
 
+    @cached_property
+    def tracking(self) -> Tracking | None:
+        if self.tracker is None:
+            return None
+        composition = CellOp(cell=self.cell, size=self.size, axes=self.axes)
+        return Tracking.of(composition, self.tracker, self.tracker_size or TRACKER_SIZE, self.tracker_axes)
+
+    @property
+    def mixes_examples(self) -> bool:  # type: ignore[override]
+        return bool(self.cell.masks or (self.tracker and self.tracker.masks))
+
+    def output_names(self) -> tuple[str, ...]:
+        return (*self.cell.outputs, *((TRACKER, TRANSITIONS) if self.tracking else ()))
+
+    def follows_transitions(self) -> bool:
+        return self.tracker is not None
+
+    def parser(self) -> Op | None:
+        return Parse(tracking=self.tracking) if self.tracking and self.output == TRANSITIONS else None
+
     def reads_tree(self) -> bool:
         return True
 
     def most_children(self) -> int | None:
-        return 2 if "left" in self.cell.links else None
+        return 2 if "left" in self.cell.links or self.tracker else None
 
     def looks_ahead(self) -> bool:
         return True
@@ -68,16 +106,25 @@ class Recursion(CellOp, name="recursion"):
             raise InputError(
                 f"its input {inputs[0]} is neither on the nodes nor on the leaves of {tree.name!r}.", "input"
             )
+        if self.tracking:
+            if level == tree:
+                problem = f"a tracker shifts words, so its input must be at the leaves, not at every node {inputs[0]}."
+                raise InputError(f"{problem} Embed a field of type leaves, as in input: [embed, tree].", "input")
+            return Shape(tree, (self.tracking.width(inputs, self.outputs()[0]),))
         return Shape(tree, (self._use(inputs).output_width(self.outputs()[0]),))
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        return self.cell_parameters(self._use(inputs))
+        return self.tracking.parameters(inputs) if self.tracking else self.cell_parameters(self._use(inputs))
 
     def stages(self, inputs: Sequence[Shape]) -> str:
+        if self.tracking:
+            return printed(self.tracking.routines(inputs))
         return printed(compile_stepwise(self._use(inputs)._replace(training=True)).routines())
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
+        if self.tracking:
+            return self.tracking.reference(inputs, weights, context, self.outputs()[0])
         tree, level, use = context.shapes[-1].level, self._input_level(context.shapes), self._use(context.shapes)
         count = len(self.cell.inputs)
         layout, xs = (
@@ -112,6 +159,8 @@ class Recursion(CellOp, name="recursion"):
     def build_with(
         self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
     ) -> list[Value]:
+        if self.tracking:
+            return self.tracking.build(plan, inputs, weights, self.outputs(others))
         count, level = len(self.cell.inputs), plan.level(plan.shape.level)
         xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
         level.read_tree(self.most_children())

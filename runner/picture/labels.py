@@ -27,8 +27,9 @@ def op_text(node: Node) -> str:
     defaults = {option.name: option.default for option in dataclasses.fields(node.op)}
     parts: list[str] = []
     for name, value in options_of(node).items():
+        value = value.name if isinstance(value, Cell) else value
         if name in node.op.headline():
-            parts.insert(0, one_line(value.name if isinstance(value, Cell) else value, LONGEST_VALUE))
+            parts.insert(0, one_line(value, LONGEST_VALUE))
         elif value != defaults[name]:
             parts.append(f"{name}={one_line(str(value).lower() if isinstance(value, bool) else value, LONGEST_VALUE)}")
     return f"{node.op.name}({', '.join(parts)})" if parts else node.op.name

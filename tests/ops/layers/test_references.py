@@ -21,6 +21,7 @@ FIELDS = {
     "one": vectors(WORDS, 1),
     "image": Shape(EXAMPLE, (3, 9, 8)),
     "deep": Shape(EXAMPLE, (17, 5, 5)),
+    "moves": vectors(NODES, 2),
 }
 CASES = [
     ("embedding", "tag", {"size": 21}),
@@ -62,6 +63,7 @@ CASES = [
     ("crf", "x tag", {}),
     ("cross_entropy", "x tag", {"label_smoothing": 0.1, "class_weights": list(np.linspace(0, 2, 19))}),
     *((name, "x y", {}) for name in ("mse", "mae", "huber", "smape")),
+    ("transition_loss", "moves tree", {}),
     ("quantile", "x one", {"quantiles": [at / 20 for at in range(1, 20)]}),
     ("dense_steps", "sentence y", {"steps": 7}),
     ("rescale", "x units", {}),
