@@ -10,6 +10,7 @@ import numpy as np
 CHARACTERS, CHAR_EMBEDDING = 65, 64
 TAGS, TAGGER_SIZE = 17, 128
 SENTIMENTS, TREE_EMBEDDING, TREE_SIZE = 5, 300, 150
+TRACKER_SIZE = 64
 BLOCKS, HEADS = 4, 4
 SCAN_EMBEDDING, SCAN_STATE = 128, 16
 SEQ_EMBEDDING = 64
@@ -33,6 +34,9 @@ class Workload:
             "char": self.size * ((3 if self.cell == "gru" else 4) * self.size + CHARACTERS),
             "tagger": 2 * TAGGER_SIZE * (8 * TAGGER_SIZE + TAGS),
             "tree": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE + 18.14 * 10 * TREE_SIZE**2,  # mean leaves and branches
+            "spinn": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE
+            + 18.14 * 5 * TREE_SIZE * (2 * TREE_SIZE + TRACKER_SIZE)
+            + 37.28 * 4 * TRACKER_SIZE * (3 * TREE_SIZE + TRACKER_SIZE),
             "mlp": 784 * 400 * 2 / 3 + 400 * 30 + 30 * 10,  # the images need no gradient
             "scan": self.size * (SCAN_EMBEDDING + self.size + 2 * SCAN_STATE + CHARACTERS),
             # With about one letter for each sound: the decoder's gates and output, the encoder, and the logits.
@@ -51,6 +55,7 @@ WORKLOADS = {
     "char_peephole": Workload("char", 32, ("torch", "jax", "torch_tuned"), "peephole"),
     "tagger": Workload("tagger", 32, ("torch", "dynet", "torch_tuned")),
     "tree": Workload("tree", 25, ("torch", "dynet", "torch_tuned")),
+    "spinn": Workload("spinn", 25, ("torch", "torch_tuned")),
     "mlp": Workload("mlp", 64, ("torch", "jax", "torch_tuned")),
     "transformer": Workload("transformer", 12, ("torch", "jax", "torch_tuned"), size=128),
     "transformer_long": Workload("transformer", 4, ("torch", "jax", "torch_tuned"), steps=512),
@@ -80,6 +85,7 @@ def load(workload: Workload, root: Path) -> Data:
     readers = {
         "tagger": _sentences,
         "tree": _trees,
+        "spinn": _trees,
         "mlp": _images,
         "cnn": _images,
         "finetune": _word_pieces,

@@ -6,6 +6,9 @@ from safetensors.numpy import load_file
 
 from benchmarks.peer import find
 from benchmarks.workloads import WORKLOADS, load
+from ops.network.network import Network
+from ops.plan.structure import Batch, Layout
+from tests.ops.harness import NODES, WORDS, assert_close, cell, forest, graph, ids, random_weights, vectors
 
 torch = pytest.importorskip("torch")
 from benchmarks.peers import with_torch, with_torch_tuned  # noqa: E402
@@ -29,8 +32,57 @@ def test_each_experiment_has_the_matrices_of_its_peer(name, data_root, run_cli, 
     peer = find("torch", workload.kind)
     monkeypatch.setitem(peer.__globals__, "stepper", lambda _, optimizers, *rest: trained.extend(optimizers))
     peer(workload, load(workload, data_root))
-    theirs = sum(p.numel() for p in trained[0].param_groups[0]["params"] if p.ndim > 1)
+    theirs = sum(p.numel() for each in trained for p in each.param_groups[0]["params"] if p.ndim > 1)
     quick = ("trainer.max_steps=1", "tracking.enabled=false", f"data_root={data_root}", "batching.size=25")
     ours = load_file(run_cli(f"+experiment=bench_{name}", *quick).folder / "weights.safetensors")
     # Treadle's vocabularies have one more entry, and the peer's peephole vectors are one matrix.
     assert sum(array.size for array in ours.values() if array.ndim > 1) == pytest.approx(theirs, abs=500)
+
+
+def test_the_thin_stack_peer_has_treadles_loss_and_gradients(data_root):
+    from benchmarks.peers import spinn_torch
+
+    rng, data = np.random.default_rng(0), load(WORKLOADS["spinn"], data_root)
+    orders = sorted(map(spinn_torch.post_order, data.batches[0][:6]), key=len, reverse=True)
+    fields = {"x": vectors(WORDS, 300), "tree": ids(NODES, 1), "label": ids(NODES, 5)}
+    [rnn] = graph(fields, rnn=("recursion", "x tree", {"cell": cell("treelstm"), "size": 150, "tracker": cell("lstm")}))
+    nodes = [rnn, rnn.part("transitions")]
+    nodes += graph(
+        fields | {each.path: each.shape for each in nodes},
+        logits=("dense", "rnn", {"size": 5}),
+        loss=("cross_entropy", "logits label", {}),
+        parse=("transition_loss", "rnn.transitions tree", {}),
+    )
+    weights, table = random_weights(nodes, rng), rng.normal(size=(data.vocabulary, 300)).astype(np.float32)
+    parents = [{child: row for row, node in enumerate(order) for child in node.children} for order in orders]
+    layouts = {"example": Layout.flat(6), "words": Layout.packed([(len(order) + 1) // 2 for order in orders])}
+    layouts["nodes"] = forest([np.array([up.get(node, -1) for node in order]) for up, order in zip(parents, orders)])
+    labels = np.array([node.label for order in orders for node in order])
+    x = table[[node.word for order in orders for node in order if not node.children]]
+    sums = Network(nodes, weights).accumulate([Batch({"x": x, "tree": 0 * labels, "label": labels}, layouts)], 0)
+
+    def as_theirs(named):
+        def stacked(pattern, gates):
+            return np.concatenate([named["rnn." + pattern.format(gate)] for gate in gates])
+
+        branch = [stacked("L_{}", "iolru"), stacked("R_{}", "iolru"), stacked("W_{}_branch", "ioffu")]
+        tracker = {"weight_ih": "W", "weight_hh": "U", "bias_ih": "b"}
+        return {f"tracker.{theirs}": stacked(f"tracker_{ours}_{{}}", "ifuo") for theirs, ours in tracker.items()} | {
+            "leaf.weight": stacked("W_{}", "iou"),
+            "leaf.bias": stacked("b_{}", "iou"),
+            "branch.weight": np.hstack(branch),
+            "branch.bias": stacked("b_{}", "ioffu"),
+            "labels.weight": named["logits.weight"],
+            "labels.bias": named["logits.bias"],
+            "moves.weight": named["rnn.W_transitions"],
+            "moves.bias": named["rnn.b_transitions"],
+        }
+
+    model, arrays = spinn_torch.Model(), as_theirs(weights.arrays()) | {"tracker.bias_hh": np.zeros(256)}
+    model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    distinct, *batch = spinn_torch.prepared([order[-1] for order in orders])
+    (loss := model(torch.tensor(table)[distinct], *batch)).backward()
+    assert loss.item() == pytest.approx(sum(total / count for total, count in sums.values()), rel=1e-5)
+    ours = as_theirs({name: weight.gradient() for name, weight in weights.items()})
+    for name in ("leaf.weight", "tracker.weight_ih", "tracker.weight_hh"):  # the others are tied in only one of the two
+        assert_close(ours[name], model.get_parameter(name).grad, 1e-4, name)

@@ -29,7 +29,7 @@ class RowAdagrad:
 
     def __init__(self, embed):
         self.table = embed.weight.detach()
-        self.squares = torch.zeros_like(self.table)
+        self.squares, self.param_groups = torch.zeros_like(self.table), [{"params": [self.table]}]
 
     def rows(self, distinct):
         self.distinct, self.vectors = distinct, self.table.index_select(0, distinct).requires_grad_()
