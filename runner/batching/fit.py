@@ -24,7 +24,8 @@ def tree_readers(nodes: Sequence[Node]) -> list[tuple[Node, Level]]:
 def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], tops: Sequence[Level]) -> Strategy:
     """The strategy to use; `tops` are the levels directly under the example."""
     strategy, trees = config.strategy, tree_readers(nodes)
-    best: Strategy = "levels" if trees else "bucketed" if tops else "rows"
+    tracked = next((node for node in nodes if node.op.follows_transitions()), None)
+    best: Strategy = "shift_reduce" if tracked else "levels" if trees else "bucketed" if tops else "rows"
     if config.tokens is not None:  # no other strategy takes a budget
         return "bucketed"
     if strategy == "auto":
@@ -44,6 +45,12 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
         )
     if strategy in ("shift_reduce", "levels") and not trees:
         raise InputError(f"batching={strategy} is for trees, and no node reads one. Use batching={best}.", KEY)
+    if strategy == "levels" and tracked:
+        raise InputError(
+            f"batching=levels takes all nodes of one height at once, but the tracker of node {tracked.path!r} needs "
+            f"one transition at a time. Use batching={best}.",
+            KEY,
+        )
     if strategy in ("stateful", "windows") and (reason := _against_cutting(strategy, nodes, tops)):
         best = "windows" if _remembering_all(nodes, tops) and not _against_cutting("windows", nodes, tops) else best
         raise InputError(f"batching={strategy} cuts sequences into windows, but {reason}. Use batching={best}.", KEY)
@@ -92,13 +99,22 @@ def forest_of(examples: Examples, node: Node, level: Level) -> Array:
         raise InputError(f"node {node.path!r} needs trees, and {examples.source or 'the input'} has none (no heads).")
     offsets, local = examples.offsets[level.name], examples.parents[level.name]
     parents = np.where(local >= 0, local + np.repeat(offsets[:-1], np.diff(offsets)), -1)
-    if (most := node.op.most_children()) and (cell := node.op.equations()):
+    if most := node.op.most_children():
         children = np.bincount(parents[parents >= 0])
-        if len(wide := np.flatnonzero(children > most)):
-            place = examples.place(int(np.searchsorted(offsets, wide[0], "right")) - 1)
-            binarise = "Set data.binarize=true, or use" if level.leaves else "Use"
-            raise InputError(
-                f"{place}: a node has {children[wide[0]]} children, but cell {cell.name!r} of node "
-                f"{node.path!r} takes two. {binarise} a cell for any number: model.nodes.{node.path}.cell=childsum."
-            )
+        if len(wrong := np.flatnonzero((children > most) | ((children > 0) & (children < node.op.fewest_children())))):
+            place = examples.place(int(np.searchsorted(offsets, wrong[0], "right")) - 1)
+            raise InputError(f"{place}: {_against_children(node, level, children[wrong[0]])}")
     return parents
+
+
+def _against_children(node: Node, level: Level, count: int) -> str:
+    if count == 1:
+        problem = f"a node has one child, but node {node.path!r} needs two, as SHIFT and REDUCE make no other."
+        return f"{problem} Set data.collapse=true to merge such nodes with their child."
+    if node.op.follows_transitions() or not (cell := node.op.equations()):
+        return f"a node has {count} children, but a REDUCE of node {node.path!r} takes two. Set data.binarize=true."
+    binarise = "Set data.binarize=true, or use" if level.leaves else "Use"
+    return (
+        f"a node has {count} children, but cell {cell.name!r} of node {node.path!r} takes two. "
+        f"{binarise} a cell for any number: model.nodes.{node.path}.cell=childsum."
+    )

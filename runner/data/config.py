@@ -66,7 +66,7 @@ class DataConfig(ColumnOptions, SeriesOptions):
         """The options that the other settings leave with nothing to do."""
         kinds = [type_of(spec) for spec in self.fields.values()]
         idle = {
-            ("binarize", "labelled"): not any(kind.is_structure for kind in kinds),
+            ("binarize", "collapse", "labelled"): not any(kind.is_structure for kind in kinds),
             ("types",): not any(kind.takes_types for kind in kinds),
             ("ignore",): not (self.horizon or any(kind.takes_columns for kind in kinds)),
             ("unit",): self.format != "text",

@@ -49,6 +49,13 @@ class Dataset:
                 return self.schema.fields[name].join(filter(None, parts))
         return ""
 
+    def words(self, split: str, level: str, example: int) -> list[str]:
+        """An example's tokens on a level."""
+        raw = self.spellings.get(split) or self._decoded(split)
+        rows = raw.rows_of(raw.levels[level], example, example + 1)
+        name = next(name for name in raw.entries if raw.field_levels.get(name) == level)
+        return raw.words(name, rows.start, rows.stop)
+
     def place(self, split: str, level: str, row: int) -> str:
         """The file and line of the example that a row belongs to."""
         examples = self.splits[split]

@@ -51,6 +51,10 @@ class Predicted:
             self.types[f"{key}_probability"] = float if own[0:1].size <= 1 else str
         for name, bound in (prediction.intervals or {}).items():
             self.lists[f"{key}_{name}"], self.types[f"{key}_{name}"] = field.write_back(bound), self.types[key]
+        # A parse with no labels has nothing but its brackets.
+        self.tree_key = key if field.is_structure else f"{key}_tree"
+        if field.is_structure:
+            self.lists, self.types = {}, {}
         if prediction.columns:
             self.lists = {key + ending: column for ending, column in prediction.columns.items()}
             self.types = {name: type_of(column) for name, column in self.lists.items()}
@@ -82,7 +86,7 @@ class Predicted:
         entries: Record = {key: values[rows] for key, values in self.lists.items()}
         if self.on_nodes and self.target is not None:
             entries |= self._of_row(f"{self.key}_root", last)
-            entries[f"{self.key}_tree"] = None if example is None else self._tree(example, whole, entries[self.key])
+            entries[self.tree_key] = None if example is None else self._tree(example, whole, entries.get(self.key))
         return entries
 
     def _of_row(self, key: str, row: int | None) -> Record:
@@ -100,14 +104,14 @@ class Predicted:
         top = top[np.argsort(-chances[top], kind="stable")]
         return dict(zip((self.classes[at] for at in top), plain_numbers(chances[top]), strict=True))
 
-    def _tree(self, example: int, rows: slice, labels: list[Any]) -> str:
+    def _tree(self, example: int, rows: slice, labels: list[Any] | None) -> str:
         parents = self.unlabelled.raw.parents[self.level.name][rows].tolist()
         inner, tokens = set(parents), tokens_of(self.unlabelled, (self.level.leaves or self.level).name, example)
         if self.level.leaves is not None:
             leaves = iter(tokens)
             tokens = ["" if node in inner else next(leaves) for node in range(len(parents))]
         words = [None if node in inner else word for node, word in enumerate(tokens)]
-        return brackets.write(parents, list(map(str, labels)), words)
+        return brackets.write(parents, [None] * len(parents) if labels is None else list(map(str, labels)), words)
 
 
 def token_field(unlabelled: Unlabelled, level: str) -> str | None:

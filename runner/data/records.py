@@ -73,7 +73,7 @@ class _Layout:
             for each in on_tokens
         }
         self.summary_keys = [
-            key for each in outputs for key in ([f"{each.key}_tree"] if each.on_nodes and each.target else each.lists)
+            key for each in outputs for key in ([each.tree_key] if each.on_nodes and each.target else each.lists)
         ]
         self.class_columns = {key: columns for each in outputs for key, columns in each.class_columns.items()}
         self.added = self._added(outputs, None)

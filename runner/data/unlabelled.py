@@ -25,6 +25,7 @@ from runner.fields.raw import Raw
 from runner.fields.schema import Schema
 from runner.formats import format_of, reader_named
 from runner.formats.base import Content, Row
+from runner.formats.bracketed import holds_only_trees
 from runner.formats.columns import cells_in
 from runner.formats.plain import TextLines
 from runner.formats.report import Report, rows_at
@@ -49,12 +50,16 @@ def read_input(
     source: Path | str | Content,
     targets: Collection[str],
     inputs: Collection[str] | None = None,
+    unparsed: Collection[str] = (),
 ) -> Unlabelled:
-    """`targets` are the fields to predict, and `inputs` those that the model reads: by default, all but labels."""
+    """`targets` are the fields to predict, and `inputs` those that the model reads: by default, all but labels.
+
+    Of the trees in `unparsed`, only the words are read.
+    """
     if not isinstance(source, Path | str):
-        return _Request(config, schema, targets, inputs, "input").from_content(source)
+        return _Request(config, schema, targets, inputs, unparsed, "input").from_content(source)
     path = Path(source).expanduser()
-    unlabelled = _Request(config, schema, targets, inputs, str(path)).from_file(path)
+    unlabelled = _Request(config, schema, targets, inputs, unparsed, str(path)).from_file(path)
     if not unlabelled.examples.count:
         raise InputError(" ".join([f"{path}: it holds nothing to predict on.", *unlabelled.notes]))
     return replace(unlabelled, path=path)
@@ -66,14 +71,21 @@ def read_texts(
     texts: list[str],
     targets: Collection[str],
     inputs: Collection[str] | None = None,
+    unparsed: Collection[str] = (),
 ) -> Unlabelled:
     """One example for each text. The parts of a pair are separated by a tab."""
-    return _Request(config, schema, targets, inputs, "input").from_texts(enumerate(texts, 1))
+    return _Request(config, schema, targets, inputs, unparsed, "input").from_texts(enumerate(texts, 1))
 
 
 class _Request:
     def __init__(
-        self, config: DataConfig, schema: Schema, targets: Collection[str], inputs: Collection[str] | None, source: str
+        self,
+        config: DataConfig,
+        schema: Schema,
+        targets: Collection[str],
+        inputs: Collection[str] | None,
+        unparsed: Collection[str],
+        source: str,
     ) -> None:
         self.config, self.schema = config, schema
         specs = settle(config.resolved_fields(), schema.fields)
@@ -92,6 +104,7 @@ class _Request:
         self.needed = {name: replace(spec, optional=False) for name, spec in specs.items() if name in needed}
         self.from_columns = [name for name, spec in self.needed.items() if not is_derived(spec)]
         self.intake = Intake(config, Report(source), dialect_of(schema, config), {}, specs, schema.fields, True)
+        self.intake.unparsed = unparsed
 
     def from_file(self, path: Path) -> Unlabelled:
         form = self._format(path)
@@ -169,6 +182,8 @@ class _Request:
         takes_trees = sum(self.schema.fields[name].is_structure for name in self.from_columns) == 1
         for form in (trained, *reader.stand_ins):
             candidate = self.intake.reader_for(path, named_columns(self._specs_for(form), self.config), form)
+            if self.intake.unparsed and candidate.holds_trees and not holds_only_trees(candidate.text(path)):
+                continue  # a sentence may well start with a bracket
             if (takes_trees or not candidate.holds_trees) and candidate.fits(path, labels):
                 return form
         return named or TextLines.name

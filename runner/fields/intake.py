@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ class Intake:
     declared: Mapping[str, FieldConfig] = field(default_factory=dict)  # all of them, read or not
     fitted: Mapping[str, Any] = field(default_factory=dict)  # the fields of the schema, once there is one
     predicting: bool = False
+    unparsed: Collection[str] = ()  # the trees that the model will parse for itself
 
     def __post_init__(self) -> None:
         self.numerals = Numerals(self.config.decimal, trained=self.trained.decimal)

@@ -9,6 +9,8 @@ _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Chinese and Japanese: one token a character
 # A handle, a hashtag, or a web or mail address, with the punctuation around it.
 _ADDRESS = re.compile(r"""([(\["']*+)([@#][^\W\d]\w*+|(?:\w++://|www\.)\S*[\w/]|[\w.+-]++@[\w.-]*\w)(\W.*|)""")
+_COMPOUND = re.compile(r"""([(\["']*+)(\w++(?:(?:[-&]|\\?/)\w++)++)(\W.*|)""")
+_BRACKETS = {"(": "-LRB-", ")": "-RRB-"}
 
 
 @cache
@@ -31,14 +33,19 @@ def tokenise(text: str) -> list[str]:
     return _word_pattern(text.isascii()).findall(text)
 
 
-def tokenise_like(text: str, known: Container[str]) -> list[str]:
+def tokenise_like(text: str, known: Container[str], compounds: bool = False) -> list[str]:
     """For a model trained on ready-made tokens: addresses and what it knows stay whole, such as `U.S.` or `e-mail`."""
     tokens = []
     for chunk in text.split():
         if chunk in known:
             tokens.append(chunk)
-        elif len(chunk) < 2000 and (match := _ADDRESS.fullmatch(chunk)):
+        elif len(chunk) < 2000 and (match := _ADDRESS.fullmatch(chunk) or compounds and _COMPOUND.fullmatch(chunk)):
             tokens += [*match[1], match[2], *tokenise("x" + match[3])[1:]]  # the letter lets a clitic be seen
         else:
             tokens += tokenise(chunk)
     return tokens
+
+
+def tokenise_as_treebank(text: str, known: Container[str]) -> list[str]:
+    """There a compound is one word, known or not, and a bracket has a name."""
+    return [_BRACKETS.get(token, token) for token in tokenise_like(text, known, compounds=True)]

@@ -12,6 +12,7 @@ from runner.formats.report import quote
 
 # The Penn Treebank's copyright header is lines that start with `*x*`. Lisp's comments occur too.
 _COMMENT = re.compile(r"^(#[ #]|\*x\*|\*{3}|;;|// |%[ %]|(Copyright|COPYRIGHT|©) ).*", re.MULTILINE)
+_NESTED = re.compile(r"\s*\([^()\s]*\s*\(")
 _OPENING = re.compile(r"^[ \t]*\(", re.MULTILINE)
 
 
@@ -45,6 +46,16 @@ class BracketedTrees(Reader, name="trees"):
             if start < end:
                 yield line, {column: data[start:end].decode()}
             line, position = line + data.count(b"\n", start, end), end
+
+
+def holds_only_trees(text: str) -> bool:
+    """Or, where it is not all in brackets, whether it starts as only a tree does, so that its fault is reported."""
+    text, depth = _COMMENT.sub("", text), 0
+    for token in re.finditer(r"[()]|[^()\s]+", text):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if depth <= 0 and token[0] != ")" or depth < 0:
+            return _NESTED.match(text) is not None
+    return depth == 0 or _NESTED.match(text) is not None
 
 
 def _spans(data: bytes, path: Path) -> Iterator[tuple[int, int]]:

@@ -58,6 +58,12 @@ def parse(text: str, labelled: bool, tagged_words: bool = True) -> Tree:
     return _without_traces(tree) if labelled and _TRACE in labels else tree
 
 
+def is_one_tree(text: str) -> bool:
+    """Whether its first bracket opens it, and closes at its end."""
+    shape = "".join(token if token in "()" else "w" for token in _tokens(text))
+    return shape[:1] + shape[-1:] == "()" and "()" not in shape and _is_wrapped(f"({shape})")
+
+
 def _without_traces(tree: Tree) -> Tree:
     """The Penn Treebank's empty elements are not words. Nodes that hold nothing else go with them."""
     result = Tree([], [], [])

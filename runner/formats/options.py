@@ -16,6 +16,7 @@ class ReadOptions:
     format: str = "auto"
     unit: Literal["file", "line", "paragraph"] = "file"
     binarize: bool = False
+    collapse: bool = False  # each node with one child, into that child
     header: bool = True
     sheet: str | None = None
     # These settle what is otherwise detected.

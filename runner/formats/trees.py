@@ -51,6 +51,38 @@ def binarise(tree: Tree) -> Tree:
     return result
 
 
+def collapse(tree: Tree) -> Tree:
+    """A node with one child becomes that child, which takes its label if it has one."""
+    result, moved = Tree([], [], []), list[int]()
+    for children, label, word in zip(children_of(tree.parents), tree.labels, tree.words, strict=True):
+        below = [moved[child] for child in children]
+        moved.append(below[0] if len(below) == 1 else result.add(label, word, below))
+        if label is not None:
+            result.labels[moved[-1]] = label
+    return result
+
+
+def left_branching(words: Sequence[str]) -> Tree:
+    tree = Tree([], [], [])
+    for word in words:
+        if leaf := tree.add(None, word):
+            tree.add(None, None, [leaf - 1, leaf])
+    return tree
+
+
+def spans(parents: Sequence[int]) -> list[tuple[int, int]]:
+    """For each node of a tree in post-order, its first word and the one after its last."""
+    found: list[tuple[int, int]] = []
+    firsts: dict[int, int] = {}
+    words = 0
+    for node, parent in enumerate(parents):
+        first = firsts.get(node, words)
+        words += node not in firsts
+        found.append((first, words))
+        firsts.setdefault(parent, first)
+    return found
+
+
 _TRANSITION = re.compile(r"(shift|s)\b|(reduce|r)(?:[ _(-]*([0-9]{1,9})\)?)?(?!\w)|([^\s,;]+)", re.IGNORECASE)
 
 

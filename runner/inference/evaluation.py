@@ -1,6 +1,7 @@
 """Scores a model on one split."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ops.base.errors import InputError, RunError, suggest
@@ -20,10 +21,14 @@ from runner.inference.findings import Finding, joined
 from runner.inference.heads import heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
+from runner.inference.metrics.loss import MeanLoss
+from runner.inference.parsing import Parser, parsing_nodes, trees_read
 from runner.inference.review import Review
 from runner.inference.scorecard import Scorecard
 from runner.inference.search.config import SearchConfig
 from runner.inference.transcribing import Transcriber, transcribed
+
+GOLD = "gold_parses/"  # starts the name of a score on gold trees, where the model could have used its own
 
 
 @dataclass
@@ -65,6 +70,13 @@ class Evaluator:
             head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
             for head in transcribed(self.heads, graph, schema)
         }
+        self._parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16)
+        parsable = parsing_nodes(graph).keys()
+        self._on_parses = {
+            head.node.path
+            for head in self.heads
+            if parsable & trees_read(graph, head.scores) and not head.predicts_trees
+        }
         self._baselines: dict[str, dict[str, float]] = {}
         for split, examples in splits.items():
             require_known_labels(self.heads, schema, examples, split)
@@ -75,12 +87,11 @@ class Evaluator:
 
     def monitorable(self, monitor: str, split: str) -> str:
         """`monitor` if the split has that metric, or else its stand-in."""
-        cards = self._scorecards(split)
-        names = [name for card in cards.values() for name in card.names]
-        if len(cards) > 1:
-            names += [f"{path}/{name}" for path, card in cards.items() for name in card.names]
+        cards = self._scorecards(self.splits[split])
+        names = [name for name, *_ in self._reported(cards)]
         if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
-            monitor = stand_in(monitor, names)
+            on_gold = GOLD + monitor if GOLD + monitor in names else stand_in(GOLD + monitor, names)
+            monitor = on_gold if on_gold in names else stand_in(monitor, names)
         if monitor not in names and self._transcribers and (extra := metric_named(monitor).extra):
             raise InputError(f"{monitor} needs more packages: pip install 'treadle[{extra}]'.", "trainer.monitor")
         if monitor not in names:
@@ -90,7 +101,39 @@ class Evaluator:
 
     def evaluate(self, split: str, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Evaluation:
         """Each rank runs its share of each batch, and all get the same scores."""
-        cards, network, batcher = self._scorecards(split), self.network, self.batchers[split]
+        cards = own = self._scorecards(self.splits[split])
+        if broken := self._score(self.batchers[split], cards, stop, ranks):
+            return Evaluation(split, {}, {}, broken)
+        reviews = {path: card.review for path, card in cards.items()}
+        if parsed_levels := self._parser.levels:
+            parsed = self._parser.parse(self.splits[split], stop)
+            self._parser.release()
+            own = self._scorecards(parsed)
+            batcher = Batcher(self.batchers[split].config, parsed, self.network.nodes.values(), training=False)
+            if self._on_parses and (broken := self._score(batcher, own, stop, ranks)):
+                return Evaluation(split, {}, {}, broken)
+            for head in self.heads:
+                if head.level not in parsed_levels and head.node.path in self._on_parses:
+                    reviews[head.node.path] = own[head.node.path].review
+                elif head.level in parsed_levels and head.predicts_trees:
+                    cards[head.node.path].add_parses(parsed, own.values())
+        metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)
+        scores = {card: card.scores() for card in {*cards.values(), *own.values()}}
+        for name, path, metric, on_own in self._reported(cards):
+            if (score := scores[(own if on_own else cards)[path]].get(metric)) is not None:
+                metrics.setdefault(f"{split}/{name}", score)
+        if isinstance(windows := self.splits[split], SeriesWindows):
+            if split not in self._baselines:
+                self._baselines[split] = baseline_scores(self.heads[0], self.graph, self.schema, windows)
+            metrics |= {f"{split}/{name}": score for name, score in self._baselines[split].items()}
+        metrics = ranks.gather(metrics)[0]  # what follows from them must not hang on a machine's rounding
+        return Evaluation(split, metrics, reviews, None)
+
+    def _score(
+        self, batcher: Batcher, cards: dict[str, Scorecard], stop: StopRequest | None, ranks: Ranks
+    ) -> Batch | None:
+        """Fills the cards, unless it returns a batch whose loss is not finite."""
+        network = self.network
         network.prepare(batcher.largest(ranks))
         network.reset_state()
         for index, batch in enumerate(batcher.epoch(0, ranks=ranks)):
@@ -98,7 +141,7 @@ class Evaluator:
                 stop.check()
             found = joined(self._findings(batch, cards), ranks)
             if not all(math.isfinite(each.loss[0]) for each in found.values()):
-                return Evaluation(split, {}, {}, next(batcher.epoch(0, index)))
+                return next(batcher.epoch(0, index))
             for path, (loss, answers, target) in found.items():
                 if answers is None or target is None:
                     cards[path].add_loss(loss)
@@ -106,20 +149,9 @@ class Evaluator:
                     cards[path].add(answers, target, loss)
         network.release()
         for path, transcriber in self._transcribers.items():
-            cards[path].add_outputs([best.text for best, *_ in transcriber.transcribe(self.splits[split], stop, ranks)])
+            cards[path].add_outputs([best.text for best, *_ in transcriber.transcribe(batcher.examples, stop, ranks)])
             transcriber.release()
-        metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)
-        for path, card in cards.items():
-            for name, score in card.scores().items():
-                metrics.setdefault(f"{split}/{name}", score)
-                if len(cards) > 1:
-                    metrics[f"{split}/{path}/{name}"] = score
-        if isinstance(windows := self.splits[split], SeriesWindows):
-            if split not in self._baselines:
-                self._baselines[split] = baseline_scores(self.heads[0], self.graph, self.schema, windows)
-            metrics |= {f"{split}/{name}": score for name, score in self._baselines[split].items()}
-        metrics = ranks.gather(metrics)[0]  # what follows from them must not hang on a machine's rounding
-        return Evaluation(split, metrics, {path: card.review for path, card in cards.items()}, None)
+        return None
 
     def _findings(self, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, Finding]:
         if not batch.layouts[EXAMPLE.name].rows:  # a batch may have fewer examples than there are ranks
@@ -128,13 +160,30 @@ class Evaluator:
         losses = network.losses()
         found = {path: Finding(losses[path]) for path in cards}
         for head in self.heads if all(math.isfinite(total) for total, _ in losses.values()) else ():
-            if (kind := cards[path := head.node.path].target.kind) != "sequences":
+            if (kind := cards[path := head.node.path].target.kind) not in ("sequences", "trees"):
                 answers = head.answer(network, batch, kind != "tokens" or not head.op.is_likelihood())
                 found[path] = Finding(losses[path], answers, network.value(head.target)[batch.layouts[head.level].real])
         return found
 
-    def _scorecards(self, split: str) -> dict[str, Scorecard]:
-        return {head.node.path: Scorecard(head, self.graph, self.schema, self.splits[split]) for head in self.heads}
+    def _reported(self, cards: dict[str, Scorecard]) -> Iterator[tuple[str, str, str, bool]]:
+        """Each score's name, its loss node and metric, and whether it is on own parses. The first of a name counts."""
+        for head in self.heads:
+            path, parsed = head.node.path, head.level in self._parser.levels
+            alike = sum(other.predicts_trees == head.predicts_trees for other in self.heads)
+            for metric in cards[path].names:
+                is_loss = metric_named(metric) is MeanLoss  # which is the objective, so it is on gold trees
+                names = [metric, *([f"{path}/{metric}"] if (len(cards) if is_loss else alike) > 1 else [])]
+                if is_loss or path not in self._on_parses:
+                    if is_loss or parsed or not head.predicts_trees:
+                        yield from ((name, path, metric, False) for name in names)
+                    continue
+                # Only the root of an own parse is sure to be a node of the gold tree, and so to have a label.
+                if self._parser.levels and (not parsed or metric_named(metric).at_roots):
+                    yield from ((name, path, metric, True) for name in names)
+                yield from ((GOLD + name, path, metric, False) for name in names)
+
+    def _scorecards(self, examples: Examples) -> dict[str, Scorecard]:
+        return {head.node.path: Scorecard(head, self.graph, self.schema, examples) for head in self.heads}
 
 
 def stand_in(monitor: str, names: list[str]) -> str:

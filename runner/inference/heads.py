@@ -45,6 +45,10 @@ class Head:
     def level(self) -> str:
         return self.node.input_shapes[-1].level.name
 
+    @property
+    def predicts_trees(self) -> bool:
+        return self.op.predicts(self.node.input_shapes) == "trees"
+
     def answer(self, network: Network, batch: Batch, probabilities: bool = True) -> Answers:
         """After `network.forward(batch)`. For a large vocabulary, `probabilities` cost far more than the classes."""
         scores, real, places = network.value(self.scores), batch.layouts[self.level].real, batch.origins[self.level]

@@ -1,6 +1,7 @@
 """Reads a model's input, runs the model on it, and puts its outputs back in the input's order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeGuard
 
@@ -25,6 +26,7 @@ from runner.formats.results import Results
 from runner.graph.graph import Graph
 from runner.inference.heads import Answers, Head
 from runner.inference.likelihood import sequence_log_probabilities
+from runner.inference.parsing import Parser, trees_read
 from runner.inference.search.config import SearchConfig
 from runner.inference.transcribing import Transcriber, has_own_length, transcribed
 from runner.inference.turns import in_turn
@@ -54,16 +56,24 @@ class Predictor:
         self.shown = {name: graph.resolve(name, "node") for name in names}
         if node and self.shown[node] in graph.fields:
             raise InputError(f"{node!r} is a data field. Name a node.", "node")
+        wanted = [*(head.scores for head in self.heads), *self.shown.values()]
+        parses = search.parses if search.parses == "own" or any(trees_read(graph, path) for path in wanted) else "gold"
+        self.parser = Parser(graph, weights, schema, batching, parses, threads, bfloat16)
+        self.heads = _with_trees_once(self.heads, self.parser.levels)
+        if not self.heads and not self.shown:
+            raise InputError("this model predicts only its parses, so it needs parses=own.", "parses")
         self.transcribers = {
             head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
             for head in transcribed(self.heads, graph, schema)
         }
-        self._direct = [head for head in self.heads if head.node.path not in self.transcribers]
+        self._direct = [
+            each for each in self.heads if each.node.path not in self.transcribers and not each.predicts_trees
+        ]
         self.kept = [*(head.scores for head in self._direct), *self.shown.values()]
         self.nodes = graph.needed_for(self.kept)
         self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
-        read.update(*(each.inputs for each in self.transcribers.values()))
+        read.update(self.parser.inputs(), *(each.inputs for each in self.transcribers.values()))
         self.inputs = [name for name in schema.fields if name in read]
         self.scored = list(dict.fromkeys([*(head.scores for head in self.heads), *self.shown.values()]))  # by no search
 
@@ -72,9 +82,17 @@ class Predictor:
         if self.data.horizon:
             raise InputError("a forecast continues the series of a table. Give it a table: input=FILE, or a DataFrame.")
         targets = [head.target for head in self.heads]
+        fields = {"inputs": self.inputs, "unparsed": self.parser.levels}
         if _is_texts(source):
-            return predictions.read_texts(self.data, self.schema, source, targets, inputs=self.inputs)
-        return predictions.read_input(self.data, self.schema, source, targets, inputs=self.inputs)  # type: ignore[arg-type]
+            unlabelled = predictions.read_texts(self.data, self.schema, source, targets, **fields)
+        else:
+            unlabelled = predictions.read_input(self.data, self.schema, source, targets, **fields)  # type: ignore[arg-type]
+        return self._parsed(unlabelled) if self.parser.levels else unlabelled
+
+    @in_turn
+    def _parsed(self, unlabelled: Unlabelled) -> Unlabelled:
+        examples = self.parser.parse(unlabelled.examples)
+        return replace(unlabelled, examples=examples, raw=replace(unlabelled.raw, parents=examples.parents))
 
     def write(self, source: Path | list[str], output: Path | None) -> int:
         """Returns the number of examples, or of series."""
@@ -138,6 +156,8 @@ class Predictor:
     def _whole(self, head: Head, examples: Examples, found: dict[str, list[Answers]]) -> Prediction:
         if transcriber := self.transcribers.get(head.node.path):
             return Prediction(head.target, np.zeros(0), columns=transcriber.columns(examples))
+        if head.predicts_trees:  # `read` has put them in the examples
+            return Prediction(head.target, np.zeros(0, np.int64))
         parts = found.pop(head.node.path)
         if not has_own_length(head, self.schema):
             return _prediction(head, parts)
@@ -148,6 +168,13 @@ class Predictor:
     def _values(self, path: str, batch: Batch) -> Answers:
         level = self.network.shapes[path].level.name
         return Answers(batch.origins[level], self.network.value(path)[batch.layouts[level].real])
+
+
+def _with_trees_once(heads: list[Head], parsed: Sequence[str]) -> list[Head]:
+    """A parse is an output of its own only where the model made it, and no labels are written on it."""
+    labelled = {head.level for head in heads if not head.predicts_trees}
+    trees = {head.level: head for head in heads if head.predicts_trees and head.level in set(parsed) - labelled}
+    return [head for head in heads if not head.predicts_trees or head in trees.values()]
 
 
 def _is_texts(source: object) -> TypeGuard[list[str]]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CONFUSED_CLASSES = 1000  # the matrix is their square
+WordsOf = Callable[[str, int], list[str]]  # from a level and an example
 
 
 class Review:
@@ -71,6 +72,10 @@ class Review:
             yield "precision_recall", partial(figures.draw_precision_recall, rankings)
         if self.target.kind == "numbers" and (columns := self._columns("target", "predicted")):
             yield "residuals", partial(figures.draw_residuals, *columns)
+
+    def pictures(self, words_of: WordsOf) -> Iterator[tuple[str, Callable[[Figure], None]]]:
+        """The same, for those that show an example."""
+        return iter(())
 
     def _rankings(self) -> dict[str, tuple[Array, Array]]:
         """For each class that some rows have and others don't, every row's probability of it and whether it is so."""

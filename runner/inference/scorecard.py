@@ -1,6 +1,6 @@
 """One head's metrics on one split, added up a batch at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from runner.inference.metrics.base import Kind, Metric, Scored, Target
 from runner.inference.output_review import OutputReview
 from runner.inference.review import Review
 from runner.inference.transcribing import transcribed
+from runner.inference.tree_review import Forest, TreeReview
 
 
 class Scorecard:
@@ -41,7 +42,10 @@ class Scorecard:
         self.review = (
             ForecastReview(self.target, examples) if isinstance(examples, SeriesWindows) else Review(self.target)
         )
+        self.review = TreeReview(self.target) if kind == "trees" else self.review
         self.loss = [0.0, 0.0]
+        # Of the nodes of trees, every prediction is kept for the pictures.
+        self.said = np.full_like(self.ids, UNLABELLED) if self.ids is not None and shape.level.leaves else None
         if transcribed([head], graph, schema):
             assert isinstance(self.field, TargetSequence)
             whole = replace(self.target, kind="sequences", units=self.field.units)
@@ -59,6 +63,8 @@ class Scorecard:
     def add(self, answers: Answers, target: Array, loss: tuple[float, float] = (0.0, 0.0)) -> None:
         """`target` has a row for each answer."""
         self.add_loss(loss)
+        if self.said is not None:
+            self.said[answers.places] = answers.values
         target = target if self.ids is None else self.ids[answers.places]
         keep = target != UNLABELLED if target.ndim == 1 else ~np.isnan(target).any(1)
         if not keep.any():
@@ -85,6 +91,17 @@ class Scorecard:
             if tally.metric.target.kind == "sequences":
                 tally.add(scored)
         self.review.add(scored)
+
+    def add_parses(self, parsed: Examples, others: Iterable["Scorecard"]) -> None:
+        """Of the whole split. `others` were scored on those parses, and one of them may have labelled their nodes."""
+        level = self.target.shape.level
+        gold, own = (each.parents[level.name] for each in (self.target.examples, parsed))
+        trees = [np.fromiter(np.split(each, parsed.offsets[level.name][1:-1]), "O") for each in (gold, own)]
+        for tally in self.tallies:
+            tally.add(Scored(np.arange(parsed.count), trees[0], trees[1], loss=(self.loss[0], self.loss[1])))
+        labeller = next((card for card in others if card.said is not None and card.target.shape.level == level), self)
+        assert isinstance(self.review, TreeReview)
+        self.review.compare(Forest(own, labeller.said), Forest(gold, labeller.ids), labeller.target.labels)
 
     def scores(self) -> dict[str, float]:
         """Leaves out a metric that has no labelled row to go on."""

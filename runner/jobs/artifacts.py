@@ -67,6 +67,10 @@ def log_insides(tracker: Tracker, model: Model, batch: Batch) -> None:
 
 def log_review(tracker: Tracker, model: Model, dataset: Dataset, evaluation: Evaluation, brief: bool) -> None:
     """The worst predictions and the confusion matrix. Unless `brief`, the other plots, which outlast a short job."""
+
+    def words_of(level: str, example: int) -> list[str]:
+        return list(scrub(dataset.words(evaluation.split, level, example)))
+
     for head in model.heads if tracker.active else ():
         review = evaluation.reviews[head.node.path]
         prefix = f"{evaluation.split}/{head.node.path}" if len(model.heads) > 1 else evaluation.split
@@ -74,7 +78,7 @@ def log_review(tracker: Tracker, model: Model, dataset: Dataset, evaluation: Eva
             _log_worst(tracker, f"{prefix}/worst_predictions", review, dataset, evaluation.split, review.level)
             if (matrix := review.confusion()) is not None:
                 tracker.figure(f"{prefix}/confusion", partial(draw_confusion, labels=review.labels, matrix=matrix))
-            for name, draw in () if brief else review.figures():
+            for name, draw in () if brief else (*review.figures(), *review.pictures(words_of)):
                 tracker.figure(f"{prefix}/{name}", draw)
 
 

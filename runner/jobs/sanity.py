@@ -82,6 +82,8 @@ def _check_alignments(head: Head, examples: Examples, split: str) -> None:
 def _sees_answer(head: Head, model: Model) -> str | None:
     nodes = model.graph.needed_for([head.scores])
     for node in nodes:
+        if head.predicts_trees and node.op.follows_transitions():  # it scores each before it takes it
+            continue
         if head.target in node.inputs:
             return f"node {node.path!r} reads the target {head.target!r}"
     if not model.schema.fields[head.target].next_of:

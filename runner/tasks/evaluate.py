@@ -3,6 +3,7 @@
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 split=NAME          train, valid or test; by default the last two
 input=FILE          a labelled file, in place of a split
+parses=gold         for a model that parses: score it on the gold trees alone
 """
 
 from dataclasses import dataclass, replace

@@ -4,6 +4,7 @@ checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 input=FILE          the examples; or prompt=TEXT for one
 output=FILE         by default, the terminal
 beam=N              for output sequences; also n_best=, length_penalty= and max_length=
+parses=gold         for a model that parses: use the input's trees
 node=PATH           write that node's values, also as .npy or .npz
 """
 

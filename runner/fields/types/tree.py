@@ -13,7 +13,7 @@ from runner.fields.base import Collector, EmptyCellError, Field, Fitting, Specs
 from runner.fields.config import FieldConfig
 from runner.fields.intake import Intake
 from runner.fields.raw import Raw
-from runner.fields.tokens import tokenise_like
+from runner.fields.tokens import tokenise_as_treebank, tokenise_like
 from runner.fields.types.tree_parts import Leaves, NodeTokens, parts_of
 from runner.formats import brackets, trees
 from runner.formats.cells import as_text, as_tokens
@@ -44,12 +44,19 @@ class Structure(Field, name="tree"):
 
     def from_text(self, name: str, text: str, intake: Intake, levels_read: Collection[str]) -> Any:
         """A model that reads only the leaves doesn't need a parse."""
+        if name in intake.unparsed and text.strip():  # in one pair of brackets, it is an aside
+            return text if text.count("(") > 1 else _sentence(name, text, intake)
         if name in levels_read or "(" in text or not text.strip():
             return text
         leaves, tree = self.shape.level.leaves, Tree([], [], [])
         words = tokenise_like(text, intake.fitted[leaves.name].vocabulary if leaves else ())
         tree.add(None, None, [tree.add(None, word) for word in words])
         return tree
+
+
+def _sentence(name: str, text: str, intake: Intake) -> Tree:
+    known = intake.fitted[intake.fitted[name].shape.level.leaves.name].vocabulary
+    return trees.left_branching(tokenise_as_treebank(text, known))
 
 
 class _Parents(Collector):
@@ -65,6 +72,8 @@ class _Parents(Collector):
         if self.spec.transitions is not None:
             return
         texts = [cells[0] for cells in sample if isinstance(cells[0], str)]
+        if self.name in self.intake.unparsed:
+            texts = list(filter(brackets.is_one_tree, texts))
         intake, named = self.intake, self.label_readers
         trained = (intake.trained.labelled or {}).get(self.name)
         if intake.config.labelled is None and trained is not None and self.labels_are_input:
@@ -90,7 +99,12 @@ class _Parents(Collector):
         elif not isinstance(tree, Tree):
             if not (text := as_text(tree).strip()):
                 raise EmptyCellError
+            if self.name in self.intake.unparsed and not brackets.is_one_tree(text):
+                return _sentence(self.name, text, self.intake)
             tree = brackets.parse(text, self.labelled, tagged_words=not self.labels_are_input)
+        if self.name in self.intake.unparsed:  # any binary tree will hold the place of the model's own
+            return trees.left_branching([word for word in tree.words if word is not None])
+        tree = trees.collapse(tree) if self.intake.config.collapse else tree
         return trees.binarise(tree) if self.intake.config.binarize else tree
 
     def add(self, value: Tree) -> None:

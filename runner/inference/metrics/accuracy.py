@@ -16,6 +16,7 @@ class Accuracy(Metric, name="accuracy"):
 
 class RootAccuracy(Metric, name="root_accuracy"):
     kinds = ("classes",)
+    at_roots = True
     stand_in = ("accuracy", "the model labels no tree whose root has a label")
 
     def fits(self) -> bool:

@@ -15,7 +15,8 @@ from runner.fields.examples import Examples
 
 METRICS: Registry[Metric] = Registry()
 # Flags are columns of 0 or 1, tokens are next in a text, and sequences are whole outputs, each as one text.
-Kind = Literal["classes", "tokens", "flags", "numbers", "sequences"]
+# Trees are whole parses, each as the parents of its nodes.
+Kind = Literal["classes", "tokens", "flags", "numbers", "sequences", "trees"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Metric:
     # What `measure` gives for each batch is summed, or else joined row by row in the order of the split.
     adds_up: ClassVar[Literal["sum", "join"]] = "sum"
     kinds: ClassVar[tuple[Kind, ...]] = ()
+    at_roots: ClassVar[bool] = False  # of a tree it scores only the root, which any parse has
     extra: ClassVar[str | None] = None  # of Treadle's optional dependencies, the one that it needs
     # For `trainer.monitor`: the metric that takes its place where the data doesn't allow it, and why that happens.
     stand_in: ClassVar[tuple[str, str] | None] = None

@@ -12,7 +12,7 @@ from runner.inference.metrics.base import Metric, Scored
 class MeanLoss(Metric, name="loss"):
     higher_is_better = False
     units = "model"
-    kinds = ("classes", "tokens", "flags", "numbers", "sequences")
+    kinds = ("classes", "tokens", "flags", "numbers", "sequences", "trees")
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         return batch.loss

@@ -1,12 +1,14 @@
-"""The top-level keys that say how an output sequence is found."""
+"""The top-level keys that say how an output sequence or a parse is found."""
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from ops.base.errors import InputError
 
 WIDEST, LONGEST = 10_000, 1_000_000
-SEARCH_KEYS = ("beam", "length_penalty", "n_best", "max_length")
+SEARCH_KEYS = ("beam", "length_penalty", "n_best", "max_length", "parses")
+Parses = Literal["auto", "own", "gold"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class SearchConfig:
     length_penalty: float = 0.0  # a score is the log-probability over the length to this power
     n_best: int = 1
     max_length: int | None = None  # in tokens
+    parses: Parses = "auto"  # the trees to evaluate and predict on; by default its own, where the model learns to parse
 
     def __post_init__(self) -> None:
         for name, most in {"beam": WIDEST, "n_best": WIDEST, "max_length": LONGEST}.items():
