@@ -100,11 +100,7 @@ class Network:
             self.gradient_sum.traffic = Traffic()
 
     def forward(self, batch: Batch, training: bool = False, step: int = 0) -> None:
-        self._deepen(batch)
-        current = self._steps.get(training)
-        if current is None or not current.holds_layouts(batch):
-            current = self._step_for(batch, training)
-        self._last = None
+        current = self._begin(batch, training)
         current.forward(batch, step)
         self._last = current
 
@@ -114,7 +110,7 @@ class Network:
 
     def accumulate(self, batches: Sequence[Batch], step: int, share: float = 1.0) -> dict[str, tuple[float, float]]:
         """Add `share` of the gradient of the weighted losses, each a mean over the batches; give sums and counts."""
-        counts = {node.path: sum(_count(node, loss, batch) for batch in batches) for node, loss in self._losses}
+        counts = {node.path: sum(map(node.count_targets, batches)) for node, _ in self._losses}
         counts = self.ranks.totals(counts)
         scales = {node.path: share * loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
         sums = dict.fromkeys(counts, 0.0)
@@ -124,17 +120,17 @@ class Network:
             if self.gradient_sum and not batch.layouts[EXAMPLE.name].rows:
                 self._step_for(batch, True).stand_by(batch, tuple(scales))
                 continue
-            self.forward(batch, True, step * len(batches) + index)
-            for path in sums:
-                sums[path] += self._ran().total(path)
-            self._ran().backward(scales)
+            current = self._begin(batch, True)
+            for path, total in zip(sums, current.train(batch, step * len(batches) + index, scales), strict=True):
+                sums[path] += total
+            self._last = current
         if self.gradient_sum:
             self.gradient_sum.finish()
         return {path: (total, counts[path]) for path, total in self.ranks.totals(sums).items()}
 
     def losses(self) -> dict[str, tuple[float, float]]:
         step = self._ran()
-        return {node.path: (step.total(node.path), _count(node, op, step.batch)) for node, op in self._losses}
+        return {node.path: (step.total(node.path), node.count_targets(step.batch)) for node, _ in self._losses}
 
     def value(self, path: str) -> Array:
         return self._read(path, gradient=False)
@@ -209,6 +205,14 @@ class Network:
             raise RuntimeError("run a forward pass first")
         return self._last
 
+    def _begin(self, batch: Batch, training: bool) -> Step:
+        self._deepen(batch)
+        current = self._steps.get(training)
+        if current is None or not current.holds_layouts(batch):
+            current = self._step_for(batch, training)
+        self._last = None
+        return current
+
     def _step_for(self, batch: Batch, training: bool) -> Step:
         before, carry = dict(self._capacities), self._carry
         if missing := [name for name in self._levels if name not in batch.layouts]:
@@ -258,13 +262,6 @@ class Network:
 
 def _lineage(level: Level | None) -> list[str]:
     return [] if level is None else [*_lineage(level.parent), level.name]
-
-
-def _count(node: Node, loss: Loss, batch: Batch) -> float:
-    if node.inputs[-1] not in batch.values:  # a target that another node computes has no gaps
-        return float(batch.layouts[node.input_shapes[-1].level.name].count)
-    target, layout = batch.values[node.inputs[-1]], batch.layouts[node.input_shapes[-1].level.name]
-    return loss.count(target if layout.count == len(target) else target[layout.real])
 
 
 def _seconds(program: Program) -> float:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ops.base.errors import InputError
-from ops.layers.base import Op, Parameter
+from ops.layers.base import Loss, Op, Parameter
 from ops.plan.initialisers import Init
-from ops.plan.structure import Level, Shape
+from ops.plan.structure import Batch, Level, Shape
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,16 @@ class Node:
         if (cell := self.op.equations()) is None:
             return []
         return [self.input_shapes[cell.inputs.index(name)].level for name in cell.attends]
+
+    def count_targets(self, batch: Batch) -> float:
+        """What a loss node's sum over the batch is divided by."""
+        if self.path in batch.counts:
+            return batch.counts[self.path]
+        assert isinstance(self.op, Loss)
+        layout = batch.layouts[self.input_shapes[-1].level.name]
+        if (target := batch.values.get(self.inputs[-1])) is None:  # one that another node computes has no gaps
+            return float(layout.count)
+        return self.op.count(target if layout.count == len(target) else target[layout.real])
 
     def weight_name(self, parameter: str) -> str:
         return f"{self.share if self.share and parameter not in self.own else self.part_of or self.path}.{parameter}"

@@ -22,7 +22,8 @@ from ops.plan.structure import Batch, Layout, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.buffers import require_memory
-from ops.runtime.program import Entry, Program
+from ops.runtime.lanes import Work
+from ops.runtime.program import ONCE, Call, Entry, Program
 
 
 class Step:
@@ -67,6 +68,7 @@ class Step:
         self._shared: dict[str, Layout] = {}  # by level, what the last batch's layouts shared
         self._packing, self._packed_at = self._program(plan.packing), -1
         self._backward: Program | None = None
+        self._whole: tuple[Program, Array, Array] | None = None  # both passes, their scales and their totals
         self._seeded: tuple[str, ...] = ()
         self._forward_packing = {path: list(entries) for path, entries in plan.packing.items()}
         self._spent = True
@@ -90,6 +92,33 @@ class Step:
         return True
 
     def forward(self, batch: Batch, step: int) -> None:
+        (self._without_shared_rows() if self._load(batch, step) else self._forward).run()
+        self._spent = False
+
+    def train(self, batch: Batch, step: int, scales: Mapping[str, float]) -> list[float]:
+        """Both passes with no Python between them. Each loss has its scale as its gradient. Gives the losses' sums."""
+        backward = self.prepare_backward(tuple(scales))
+        if self._whole is None:
+            given, totals = np.zeros((2, len(scales)))
+            closing = [
+                Call(close_loss, ONCE, (loss.rows.span, loss.data, loss.gradient, given, totals, index), 0)
+                for index, loss in enumerate(self.values[path] for path in scales)
+            ]
+            self._whole = (
+                Program([*self._forward.entries, *closing, *backward.entries], self.plan.threads),
+                given,
+                totals,
+            )
+        program, given, totals = self._whole
+        for index, scale in enumerate(scales.values()):
+            given[index] = scale
+        self._load(batch, step)
+        self._spent = True
+        program.run()
+        return list(totals.tolist())
+
+    def _load(self, batch: Batch, step: int) -> bool:
+        """Says whether what was computed from shared rows is still there."""
         plan, again = self.plan, bool(self._shared)
         if not self.holds_layouts(batch):
             for level in self._levels:
@@ -99,14 +128,15 @@ class Step:
             shared = {name: layout.shares for name, layout in batch.layouts.items() if layout.shares}
             again, self._shared = bool(shared) and shared == self._shared, shared
         for field in self._inputs:
-            if field.name not in batch.values:
+            if field.name in batch.picked:
+                field.pick(batch.picked[field.name])
+            elif field.name not in batch.values:
                 raise InputError(f"the model reads {field.name!r}, which the input lacks.")
-            if not (again and field.shape.level.name in self._shared):
+            elif not (again and field.shape.level.name in self._shared):
                 field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
         self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
         self._pack()
-        (self._without_shared_rows() if again else self._forward).run()
-        self._spent = False
+        return again
 
     def _without_shared_rows(self) -> Program:
         """A search's later steps. What was computed from a source's rows, such as its keys, is still there."""
@@ -125,7 +155,7 @@ class Step:
             plan.packing.update({path: list(entries) for path, entries in self._forward_packing.items()})
             plan.build_backward([self.values[path] for path in seeded])
             self._require_memory()
-            self._backward, self._seeded = self._program(plan.backward), seeded
+            self._backward, self._seeded, self._whole = self._program(plan.backward), seeded, None
             if self._gradient_sum:
                 self._backward = Program(self._gradient_sum.woven_into(self._backward.entries), plan.threads)
             self._packing, self._packed_at = self._program(plan.packing), -1
@@ -171,6 +201,14 @@ class Step:
         advice = "Lower batching.size or batching.steps (trainer.accumulate keeps the same update)"
         advice += f", or the size of node {largest!r}." if largest else "."
         require_memory(sum(sizes.values()) + self._weight_bytes, "one batch", advice, "batching.size")
+
+
+def close_loss(work: Work, rows: Array, loss: Array, gradient: Array, scales: Array, totals: Array, index: int) -> None:
+    """`rows` is a span, `loss` and `gradient` are [R, 1], and `scales` and `totals` have an entry for each loss."""
+    totals[index] = 0.0
+    for row in range(rows[1]):
+        totals[index] += loss[row, 0]
+        gradient[row, 0] = scales[index]
 
 
 def _mask(plan: NodePlan, value: Value, computed: bool) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,6 +118,14 @@ class Layout:
         return [slice(start, start + length) for start, length in pairs]
 
 
+class Picked(NamedTuple):
+    """`source[rows] * scale` in float32, left for a step's threads to copy straight into its buffer."""
+
+    source: Array  # [all rows, *dims], contiguous
+    rows: Array
+    scale: float
+
+
 @dataclass(eq=False)
 class Batch:
     """Field values, `[rows]` ids or `[rows, *dims]` numbers, with the layout of each level by its name.
@@ -131,6 +139,8 @@ class Batch:
     origins: dict[str, Array] = field(default_factory=dict)
     items: int = 0  # real characters, words, trees or rows; of the whole batch, where this is one rank's share
     padding: float = 0.0  # the share of rows that is padding
+    picked: dict[str, Picked] = field(default_factory=dict)  # fields in place of `values`, for a training step alone
+    counts: dict[str, float] = field(default_factory=dict)  # of targets, by loss node, where they are known already
 
 
 def previous_of(field: str) -> str:

@@ -7,12 +7,13 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import UNLABELLED, UNSEEN, Shape
+from ops.plan.structure import UNLABELLED, UNSEEN, Picked, Shape
 from ops.plan.value import Value
 from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, inline, share, splat, store
+from ops.runtime.program import Call, Program
 
-FEW = 32  # ids, which Python compares sooner than NumPy starts
+FEW = 32  # ids, which Python compares sooner than a kernel starts
 
 
 class FieldInput:
@@ -25,9 +26,25 @@ class FieldInput:
             self.value = Value(rows, 1, False, plan.integers(rows.capacity))
         else:
             self.value = plan.value(rows, math.prod(shape.dims))
-        self._buffer = self.value.data
+        self._buffer, self._range = self.value.data, np.zeros(2, np.int64)
+        ids = [Call(find_range, rows.span, (self._range, self._buffer), 0)] if shape.classes is not None else []
+        self._find_range = Program(ids, threads=1)
+        self._threads = plan.threads
+        self._picking: tuple[Picked, Program] | None = None
         if len(shape.dims) > 1:
             self.value = _as_image(plan, self.value, shape)
+
+    def pick(self, picked: Picked) -> None:
+        """For a level with no padding."""
+        source, rows, buffer = picked.source, self.level.rows, self._buffer
+        if self._picking is None or self._picking[0].source is not source or self._picking[0].scale != picked.scale:
+            assert source.shape[1:] == self.shape.dims and source.flags.c_contiguous
+            own = picked._replace(rows=np.zeros(rows.capacity, np.int64))
+            arguments = (buffer, source.reshape(len(source), -1), own.rows, float(own.scale))
+            self._picking = own, Program([Call(pick_rows, rows.span, arguments, 2 * buffer.shape[1])], self._threads)
+        own, program = self._picking
+        own.rows[: rows.span[1]] = picked.rows
+        program.run()
 
     def load(self, values: Array, rows: int) -> None:
         classes, buffer = self.shape.classes, self._buffer[:rows]
@@ -39,10 +56,26 @@ class FieldInput:
         if self.level.padding_span[1]:
             buffer[self.level.padding_rows] = UNLABELLED if ids else 0
         if classes is not None and rows:
-            low, high = (min(few := buffer.tolist()), max(few)) if rows <= FEW else (buffer.min(), buffer.max())
+            if rows > FEW:  # after a step, NumPy's reductions would have to be fetched from memory
+                self._find_range.run()
+            low, high = min(ends := (self._range if rows > FEW else buffer).tolist()), max(ends)
             if low < UNSEEN or high >= classes:
                 bad = low if low < UNSEEN else high
                 raise InputError(f"{self.name!r} holds the id {bad}, but its ids are 0 to {classes - 1}.")
+
+
+def pick_rows(work: Work, out: Array, source: Array, rows: Array, scale: float) -> None:
+    """out[R, N] = source[rows[R], N] * scale."""
+    for row in share(work):
+        into, given = out[row], source[rows[row]]
+        for column in range(len(into)):
+            into[column] = np.float32(given[column]) * np.float32(scale)
+
+
+def find_range(work: Work, ends: Array, ids: Array) -> None:
+    ends[0] = ends[1] = ids[0]
+    for row in range(work.stop):
+        ends[0], ends[1] = min(ends[0], ids[row]), max(ends[1], ids[row])
 
 
 def shown(stored: Array, shape: Shape, rows: int) -> Array:

@@ -100,8 +100,8 @@ class Program:
         return run
 
     def _waves(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Iterator[Call | Loop | Chain]:
-        for wave, group in itertools.groupby(entries, lambda entry: self._threads > 1 and getattr(entry, "wave", "")):
-            if not wave:
+        for wave, group in itertools.groupby(entries, lambda entry: getattr(entry, "wave", "")):
+            if not wave or self._threads == 1:
                 yield from group
                 continue
             calls = [replace(call, wave="") for call in group if isinstance(call, Call)]

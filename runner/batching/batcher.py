@@ -13,7 +13,7 @@ from ops.base.ranks import ALONE, Ranks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan import trees
-from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, ranges
+from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, Picked, ranges
 from runner.batching import fit, groups, shares
 from runner.batching.config import BatchingConfig
 from runner.batching.lanes import Lanes, Pieces
@@ -23,6 +23,7 @@ from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
 BURST_BATCHES, BURST_BYTES = 16, 150_000
+LEAST_PICKED = 64  # numbers in a row
 LONGEST_EVALUATED = 64  # with no gradient to pass back, a longer stateful window gives the same scores for more memory
 
 
@@ -36,10 +37,17 @@ class Batcher:
         self.config, self.examples, self.seed, self.training = config, examples, seed % 2**64, training
         read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
         self.fields = [name for name in examples.values if name in read]
-        targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
+        losses = [node for node in nodes if isinstance(node.op, Loss)]
+        targets, self._counted = {node.inputs[-1] for node in losses}, losses if training else []
         inputs = {name for node in nodes for name in (node.inputs[:-1] if isinstance(node.op, Loss) else node.inputs)}
         self._filled = examples.fills.keys() & inputs
         self._dropped = [name for name in self.fields if training and name in examples.word_dropout.keys() - targets]
+        self._pickable = {
+            name: scale
+            for name in set(self.fields) - targets - self._filled
+            for shift, scale in [examples.scaling.get(name, (0.0, 1.0))]
+            if not shift and _is_plain_and_wide(examples.values[name])
+        }
         used = {level.name for name in self.fields for level in _lineage(examples.levels[examples.field_levels[name]])}
         self.levels = [level for name, level in examples.levels.items() if name in used and level.parent]
         self._tops = [level for level in self.levels if level.parent == EXAMPLE]
@@ -60,16 +68,17 @@ class Batcher:
             return -(-self.examples.count // self.config.size)
         return len(self._plan(epoch))
 
-    def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE) -> Iterator[Batch]:
-        """This rank's share of each batch."""
+    def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE, picking: bool = False) -> Iterator[Batch]:
+        """This rank's share of each batch. With `picking`, wide fields are left for the network to copy."""
         plan = self._plan(epoch)
         ready: list[Batch] = []
         size = 0
         for index in range(skip, len(plan)):
             whole = self._outline(plan[index])
-            ready.append(batch := self._fill(self._share(whole, plan, index, ranks)))
+            ready.append(batch := self._fill(self._share(whole, plan, index, ranks), picking))
             if self._dropped:
                 self._drop_words(batch, whole, np.random.default_rng([self.seed, epoch, index]))
+            batch.counts = {node.path: node.count_targets(batch) for node in self._counted}
             size += sum(values.nbytes for values in (*batch.values.values(), *batch.origins.values()))
             if len(ready) == BURST_BATCHES or size > BURST_BYTES:
                 yield from ready
@@ -145,9 +154,12 @@ class Batcher:
             return shares.cut(whole, self.levels, shares.of_owners(plan.owners(ranks.count)[plan[index].lanes], ranks))
         return shares.cut(whole, self.levels, shares.balanced(whole, self._tops, ranks))
 
-    def _fill(self, batch: Batch) -> Batch:
+    def _fill(self, batch: Batch, picking: bool = False) -> Batch:
         for name in self.fields:
             level_name = self.examples.field_levels[name]
+            if picking and name in self._pickable and len(batch.origins[level_name]) == batch.layouts[level_name].rows:
+                batch.picked[name] = Picked(self.examples.values[name], batch.origins[level_name], self._pickable[name])
+                continue
             values = self.examples.values[name].take(batch.origins[level_name], axis=0)
             if values.ndim > 1:
                 values = _scaled(values, *self.examples.scaling.get(name, (0.0, 1.0)))
@@ -187,6 +199,11 @@ def _lineage(level: Level | None) -> list[Level]:
 def _flat(rows: int) -> Layout:
     """The same object each time, which spares the network its checks."""
     return Layout.flat(rows)
+
+
+def _is_plain_and_wide(values: Array) -> bool:
+    is_plain = isinstance(values, np.ndarray) and values.flags.c_contiguous and values.dtype in (np.uint8, np.float32)
+    return is_plain and values[:1].size >= LEAST_PICKED
 
 
 def _scaled(values: Array, shift: float, scale: float) -> Array:

@@ -76,7 +76,7 @@ def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:
     """As training takes them, with batching and updates, but at a rate of zero."""
     nodes = model.graph.needed_for(node.path for node in model.graph.losses)
     batcher = Batcher(config.batching, dataset.splits["train"], nodes, config.seed)
-    batches = itertools.chain.from_iterable(map(batcher.epoch, itertools.count()))
+    batches = itertools.chain.from_iterable(batcher.epoch(epoch, picking=True) for epoch in itertools.count())
     network = Network(nodes, model.parameters, config.threads, config.seed, bfloat16=config.precision == "bfloat16")
     optimizer = Optimizer(config.optimizer, model.parameters, nodes, config.threads, config.trainer.clip_norm)
     network.prepare(batcher.largest(), True)

@@ -92,7 +92,7 @@ class Trainer:
 
     def prepare(self) -> None:
         self.network.prepare(self.batcher.largest(self.ranks), True)
-        if first := next(self.batcher.epoch(self.progress.epoch, ranks=self.ranks), None):
+        if first := next(self.batcher.epoch(self.progress.epoch, ranks=self.ranks, picking=True), None):
             self.network.warm_up(first)
         return_freed_memory()
 
@@ -146,7 +146,8 @@ class Trainer:
             self.network.reset_state()
             progress.losses = {node.path: [0.0, 0.0] for node in self.model.graph.losses}
         watcher.begin_epoch(total)
-        for batches in _groups(self.batcher.epoch(progress.epoch, progress.batch, self.ranks), options.accumulate):
+        epoch = self.batcher.epoch(progress.epoch, progress.batch, self.ranks, picking=True)
+        for batches in _groups(epoch, options.accumulate):
             if stop.anywhere(stop.made):
                 self._count_time()
                 raise Stopped

@@ -239,3 +239,22 @@ def test_a_budget_of_tokens_is_never_ignored(strategy):
 
     assert sizes([1] * 10, "label") == sizes([0] * 10, "word") == [2, 4, 4]
     assert sizes([3000, 3000], "word") == [1, 1]
+
+
+@pytest.mark.parametrize("strategy", ["bucketed", "padded"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_wide_rows_that_the_network_copies_itself_give_the_same_bits(dtype, strategy):
+    rng = np.random.default_rng(0)
+    examples = make_examples(rng, [3] * 9 + [200, 5, 4])
+    examples.values["x"] = rng.integers(0, 256, (236, 70)).astype(dtype)
+    examples.scaling["x"] = 0.0, 1 / 255
+    fields = FIELDS | {"x": vectors(WORDS, 70)}
+    nodes = graph(fields, scores=("dense", "x", {"size": 4}), loss=("cross_entropy", "scores tag", {}))
+    batcher, results = Batcher(BatchingConfig(strategy, 2), examples, nodes), []
+    for picking in (False, True):
+        weights, batches = random_weights(nodes, np.random.default_rng(1)), list(batcher.epoch(0, picking=picking))
+        assert any(batch.picked for batch in batches) == picking
+        results.append(
+            (Network(nodes, weights, 2).accumulate(batches, 0), weights["scores.weight"].gradient().tolist())
+        )
+    assert results[0] == results[1]
