@@ -1,13 +1,13 @@
 """Ranks that talk through MPI, and how they all end when one does."""
 
 import json
+import math
 import os
 import signal
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ops.base.ranks import Ranks
 BUSY_SECONDS = 0.05  # a longer wait is for a rank that saves or compiles, which can use the core
 NAP_SECONDS = 2e-4
 SECONDS_TO_END = 20
-FAILED, ENDED = range(2)  # the tags of a notice to rank 0, and of one from it
+GRACE_SECONDS = 1  # a notice can overtake its sender's part of a sum, which then still ends
 
 
 class Dismissed(BaseException):
@@ -52,9 +52,9 @@ class MpiRanks(Ranks):
                 f"the launcher started {expected} processes, but MPI joined {self.count}, so they are from different "
                 "MPI libraries. Use the mpiexec that is beside Treadle's Python, or srun --mpi=pmi2."
             )
+        # A notice to rank 0 is of a failure, and one from it is the exit status.
         self._now, self._started, self._notices = (MPI.COMM_WORLD.Dup() for _ in range(3))
         self._pending: list[Any] = []
-        self._status: int | None = None
         self._abandoned: list[Any] = []  # MPI may still write to their buffers
         self.name = f"rank {self.rank} on {socket.gethostname()}"
 
@@ -82,32 +82,33 @@ class MpiRanks(Ranks):
 
     def tell_failure(self, message: str, bad_input: bool) -> None:
         """Rank 0 raises it as its own when it next waits."""
-        self._send(0, FAILED, [f"{self.name}: {message}", bad_input])
+        self._send(0, [f"{self.name}: {message}", bad_input])
 
     def end(self, status: int) -> int:
         """Every rank's last call. It gives rank 0's exit status, once that rank has written and said everything."""
         if self.leads:
-            self._mpi.Request.Waitall([self._send(rank, ENDED, status) for rank in range(1, self.count)])
-            self._status = status
-        while self._status is None:
-            with suppress(Dismissed):
-                self._listen()
-                time.sleep(50 * NAP_SECONDS)
-        if self._status:  # sums may have been left half done, and MPI is free to wait for them for ever
+            self._mpi.Request.Waitall([self._send(rank, status) for rank in range(1, self.count)])
+        else:
+            status = self._receive()
+        if status:  # sums may have been left half done, and MPI is free to wait for them for ever
             signal.alarm(SECONDS_TO_END)
         self._mpi.Finalize()
-        return self._status
+        return status
 
-    def _send(self, rank: int, tag: int, content: Any) -> Any:
-        self._abandoned.append(request := self._notices.Isend(json.dumps(content).encode(), rank, tag))
+    def _send(self, rank: int, content: Any) -> Any:
+        self._abandoned.append(request := self._notices.Isend(json.dumps(content).encode(), rank))
         return request
 
     def _wait(self, requests: list[Any]) -> None:
-        tired = time.perf_counter() + BUSY_SECONDS
+        began, heard = time.perf_counter(), math.inf
         try:
             while not self._mpi.Request.Testall(requests):
-                self._listen()
-                if time.perf_counter() < tired:
+                now = time.perf_counter()
+                if heard == math.inf and self._notices.Iprobe():
+                    heard = now
+                if now > heard + GRACE_SECONDS:
+                    self._give_up()
+                if now < began + BUSY_SECONDS:
                     os.sched_yield()
                 else:
                     time.sleep(NAP_SECONDS)
@@ -115,12 +116,14 @@ class MpiRanks(Ranks):
             self._abandoned += requests
             raise
 
-    def _listen(self) -> None:
-        if not self._notices.Iprobe(status=(envelope := self._mpi.Status())):
-            return
-        self._notices.Recv(notice := bytearray(envelope.Get_count()), envelope.source, envelope.tag)
-        if envelope.tag == ENDED:
-            self._status = json.loads(notice)
+    def _give_up(self) -> NoReturn:
+        if not self.leads:
             raise Dismissed
-        message, bad_input = json.loads(notice)
+        message, bad_input = self._receive()
         raise InputError(message) if bad_input else RunError(message)
+
+    def _receive(self) -> Any:
+        while not self._notices.Iprobe(status=(envelope := self._mpi.Status())):
+            time.sleep(50 * NAP_SECONDS)
+        self._notices.Recv(notice := bytearray(envelope.Get_count()), envelope.source)
+        return json.loads(notice)

@@ -106,7 +106,7 @@ class Evaluator:
             return Evaluation(split, {}, {}, broken)
         reviews = {path: card.review for path, card in cards.items()}
         if parsed_levels := self._parser.levels:
-            parsed = self._parser.parse(self.splits[split], stop)
+            parsed = self._parser.parse(self.splits[split], stop, ranks)
             self._parser.release()
             own = self._scorecards(parsed)
             batcher = Batcher(self.batchers[split].config, parsed, self.network.nodes.values(), training=False)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.base.ranks import ALONE, Ranks
 from ops.cells.stacks import REDUCE
 from ops.network.network import Network
 from ops.network.node import Node
@@ -73,15 +74,19 @@ class Parser:
         nodes = (node for _, network in self._networks.values() for node in network.nodes.values())
         return {name for node in nodes for name in node.inputs}
 
-    def parse(self, examples: Examples, stop: StopRequest | None = None) -> Examples:
+    def parse(self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Examples:
         """The examples need binary trees, of any shape. Values on their nodes stay in their rows, the root's last."""
         for level, (path, network) in self._networks.items() if examples.count else ():
-            reduces = np.zeros(examples.offsets[level][-1], bool)
-            for batch in Batcher(self._batching, examples, network.nodes.values(), training=False).epoch(0):
+            reduces = np.zeros(examples.offsets[level][-1], np.int8)  # each rank marks those of its share
+            for batch in Batcher(self._batching, examples, network.nodes.values(), training=False).epoch(
+                0, ranks=ranks
+            ):
                 if stop:
                     stop.check()
-                network.forward(batch)
-                reduces[batch.origins[level]] = network.value(path)[:, 0] == REDUCE
+                if len(rows := batch.origins[level]):
+                    network.forward(batch)
+                    reduces[rows] = network.value(path)[:, 0] == REDUCE
+            ranks.add_up(reduces)
             examples = replace(examples, parents=examples.parents | {level: _parents(reduces, examples.offsets[level])})
         return examples
 

@@ -78,6 +78,11 @@ SLOW = {
     "nested padding": ["+experiment=tags", *SGD, *SPELLING, "batching=padded", "trainer.accumulate=3"],
     "tokens": ["+experiment=tags", *SGD, "batching.tokens=12", "trainer.epochs=1"],
     "levels": ["+experiment=trees", "batching=levels", "optimizer=adagrad", "optimizer.eps=1e-3"],
+    "own parses": [
+        *("+experiment=trees", *SGD, "batching.size=19", "model.nodes.compose.tracker=noisy", NOISY),
+        "model.nodes.compose.tracker_size=8",
+        "model.nodes.parse={op:transition_loss,input:compose.transitions,target:tree}",
+    ],
     "search": [
         *("+experiment=g2p_lstm", *SGD, "data.train=pairs.tsv", "data.valid=pairs.tsv", "data.test=pairs.tsv"),
         *("trainer.max_steps=12", "batching.size=10", "model.nodes.encoder.size=8", "model.nodes.decoder.size=16"),
