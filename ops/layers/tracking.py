@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,10 +55,11 @@ class Part:
     def own(self, weights: Mapping[str, T]) -> dict[str, T]:
         return {name: weights[whole] for name, whole in self.names.items()}
 
-    def step(self, weights: Named, given: Mapping[Any, Array]) -> dict[str, Array]:
-        """The float64 states and outputs, by name."""
+    def interpreted(self, weights: Named) -> Callable[[Mapping[Any, Array]], dict[str, Array]]:
+        """One step, which gives the float64 states and outputs by name."""
         use = self.use._replace(outputs=(self.use.cell.output, *self.use.outputs))
-        return dict(zip((*use.cell.state, *use.outputs), self.op.interpreter(use, self.own(weights))(given)))
+        step = self.op.interpreter(use, self.own(weights))
+        return lambda given: dict(zip((*use.cell.state, *use.outputs), step(given), strict=False))
 
 
 @dataclass(frozen=True)
@@ -101,16 +102,16 @@ class Tracking:
 
     def reference(self, inputs: Arrays, weights: Named, context: Context, output: str) -> Array:
         cell, count = self.composition.cell, len(self.composition.cell.inputs)
-        leaves, branches, tracker = self._parts(context.shapes, [output])
+        leaf, branch, track = (part.interpreted(weights) for part in self._parts(context.shapes, [output]))
         xs = repeated(inputs[:count], replace(context, shapes=context.shapes[:count]))
         words = iter(context.layouts[common_level(context.shapes[:count]).name].real)
         layout = context.layouts[context.shapes[-1].level.name]
         out = np.zeros((layout.rows, self.width(context.shapes, output)))
-        nothing = {cell.output: np.zeros((1, leaves.use.output_width(cell.output)))}
+        nothing = {cell.output: np.zeros((1, self.width(context.shapes, cell.output)))}
         for run in layout.runs():
             order, children = _transitions(run, layout.parents)
             nodes = {
-                row: leaves.step(weights, {name: x[word] for name, x in zip(cell.inputs, xs, strict=True)})
+                row: leaf({name: x[word] for name, x in zip(cell.inputs, xs, strict=True)})
                 for row, word in zip([row for row in sorted(order) if not children[row]], words, strict=False)
             }
             buffer, stack = [nothing, *(nodes[row] for row in reversed(order) if row in nodes)], [nothing, nothing]
@@ -119,13 +120,13 @@ class Tracking:
                 seen = [each[cell.output] for each in (buffer[-1], stack[-1], stack[-2])]
                 names = self.tracker.cell.inputs
                 given: dict[Any, Array] = dict(zip(names, seen if len(names) > 1 else [np.hstack(seen)], strict=True))
-                state = tracker.step(weights, given | {("prev", name): value for name, value in state.items()})
+                state = track(given | {("prev", name): value for name, value in state.items()})
                 tracked = state[self.tracker.cell.output]
                 if below := [stack.pop() for _ in children[row]][::-1]:
                     given = {("child", name): np.vstack([each[name] for each in below]) for name in cell.state}
                     for link, each in zip(("left", "right"), below, strict=False):
                         given |= {(link, name): each[name] for name in cell.state}
-                    stack.append(branches.step(weights, given | {cell.inputs[0]: tracked}))
+                    stack.append(branch(given | {cell.inputs[0]: tracked}))
                 else:
                     stack.append(buffer.pop())
                 scores = tracked @ weights[SCORER[0]].T + weights[SCORER[1]]
