@@ -35,7 +35,7 @@ class Workload:
             "tagger": 2 * TAGGER_SIZE * (8 * TAGGER_SIZE + TAGS),
             "tree": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE + 18.14 * 10 * TREE_SIZE**2,  # mean leaves and branches
             "spinn": 19.14 * 3 * TREE_EMBEDDING * TREE_SIZE
-            + 18.14 * 5 * TREE_SIZE * (2 * TREE_SIZE + TRACKER_SIZE)
+            + 18.14 * TREE_SIZE * (10 * TREE_SIZE + 4 * TRACKER_SIZE)
             + 37.28 * 4 * TRACKER_SIZE * (3 * TREE_SIZE + TRACKER_SIZE),
             "mlp": 784 * 400 * 2 / 3 + 400 * 30 + 30 * 10,  # the images need no gradient
             "scan": self.size * (SCAN_EMBEDDING + self.size + 2 * SCAN_STATE + CHARACTERS),

@@ -39,7 +39,8 @@ def test_each_experiment_has_the_matrices_of_its_peer(name, data_root, run_cli, 
     assert sum(array.size for array in ours.values() if array.ndim > 1) == pytest.approx(theirs, abs=500)
 
 
-def test_the_thin_stack_peer_has_treadles_loss_and_gradients(data_root):
+@pytest.mark.parametrize("linear", ["plain_linear", "held_linear"])
+def test_the_thin_stack_peer_has_treadles_loss_and_gradients(linear, data_root):
     from benchmarks.peers import spinn_torch
 
     rng, data = np.random.default_rng(0), load(WORKLOADS["spinn"], data_root)
@@ -65,12 +66,14 @@ def test_the_thin_stack_peer_has_treadles_loss_and_gradients(data_root):
         def stacked(pattern, gates):
             return np.concatenate([named["rnn." + pattern.format(gate)] for gate in gates])
 
-        branch = [stacked("L_{}", "iolru"), stacked("R_{}", "iolru"), stacked("W_{}_branch", "ioffu")]
-        tracker = {"weight_ih": "W", "weight_hh": "U", "bias_ih": "b"}
-        return {f"tracker.{theirs}": stacked(f"tracker_{ours}_{{}}", "ifuo") for theirs, ours in tracker.items()} | {
+        branch = [stacked("L_{}", "iolru"), stacked("R_{}", "iolru")]
+        return {
+            "tracker.weight": np.hstack([stacked(f"tracker_{kind}_{{}}", "ifuo") for kind in "WU"]),
+            "tracker.bias": stacked("tracker_b_{}", "ifuo"),
             "leaf.weight": stacked("W_{}", "iou"),
             "leaf.bias": stacked("b_{}", "iou"),
             "branch.weight": np.hstack(branch),
+            "fed.weight": stacked("W_{}_branch", "iofu"),
             "branch.bias": stacked("b_{}", "ioffu"),
             "labels.weight": named["logits.weight"],
             "labels.bias": named["logits.bias"],
@@ -78,11 +81,11 @@ def test_the_thin_stack_peer_has_treadles_loss_and_gradients(data_root):
             "moves.bias": named["rnn.b_transitions"],
         }
 
-    model, arrays = spinn_torch.Model(), as_theirs(weights.arrays()) | {"tracker.bias_hh": np.zeros(256)}
+    model, arrays = spinn_torch.Model(getattr(spinn_torch, linear)), as_theirs(weights.arrays())
     model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     distinct, *batch = spinn_torch.prepared([order[-1] for order in orders])
     (loss := model(torch.tensor(table)[distinct], *batch)).backward()
     assert loss.item() == pytest.approx(sum(total / count for total, count in sums.values()), rel=1e-5)
     ours = as_theirs({name: weight.gradient() for name, weight in weights.items()})
-    for name in ("leaf.weight", "tracker.weight_ih", "tracker.weight_hh"):  # the others are tied in only one of the two
+    for name in ours.keys() - {"leaf.bias", "branch.bias"}:  # Treadle ties these
         assert_close(ours[name], model.get_parameter(name).grad, 1e-4, name)
