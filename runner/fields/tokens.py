@@ -9,7 +9,8 @@ _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Chinese and Japanese: one token a character
 # A handle, a hashtag, or a web or mail address, with the punctuation around it.
 _ADDRESS = re.compile(r"""([(\["']*+)([@#][^\W\d]\w*+|(?:\w++://|www\.)\S*[\w/]|[\w.+-]++@[\w.-]*\w)(\W.*|)""")
-_COMPOUND = re.compile(r"""([(\["']*+)(\w++(?:(?:[-&]|\\?/)\w++)++)(\W.*|)""")
+_COMPOUND = re.compile(r"""([(\["']*+)(\w++(?:(?:[-&]|\\?/|'(?=\w{3}))\w++)++)(\W.*|)""")
+_INITIALS = re.compile(r"(?:[A-Z][A-Za-z]?\.)+")
 _BRACKETS = {"(": "-LRB-", ")": "-RRB-"}
 
 
@@ -47,5 +48,9 @@ def tokenise_like(text: str, known: Container[str], compounds: bool = False) -> 
 
 
 def tokenise_as_treebank(text: str, known: Container[str]) -> list[str]:
-    """There a compound is one word, known or not, and a bracket has a name."""
-    return [_BRACKETS.get(token, token) for token in tokenise_like(text, known, compounds=True)]
+    """There a compound is one word, known or not, as are initials within a sentence. A bracket has a name."""
+    chunks, tokens = text.split(), []
+    for count, chunk in enumerate(chunks, 1):
+        whole = count < len(chunks) and _INITIALS.fullmatch(chunk)
+        tokens += [chunk] if whole else tokenise_like(chunk, known, compounds=True)
+    return [_BRACKETS.get(token, token) for token in tokens]

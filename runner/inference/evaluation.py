@@ -70,7 +70,8 @@ class Evaluator:
             head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
             for head in transcribed(self.heads, graph, schema)
         }
-        self._parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16)
+        scores = [head.scores for head in self.heads]
+        self._parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16, scores)
         parsable = parsing_nodes(graph).keys()
         self._on_parses = {
             head.node.path

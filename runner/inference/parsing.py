@@ -1,5 +1,6 @@
 """A model's own parses. They take the place of the examples' trees, and the model then runs as on any others."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +38,7 @@ def trees_read(graph: Graph, path: str) -> set[str]:
 
 
 class Parser:
-    """`levels` are the trees that it parses: with gold parses, none."""
+    """`levels` are the trees that it parses: those that the values at `paths` depend on, or with gold parses, none."""
 
     def __init__(
         self,
@@ -48,6 +49,7 @@ class Parser:
         parses: Parses,
         threads: int,
         bfloat16: bool,
+        paths: Iterable[str],
     ) -> None:
         able = parsing_nodes(graph)
         if parses == "own" and not able:
@@ -56,7 +58,8 @@ class Parser:
                 "`transition_loss` on its NODE.transitions.",
                 "parses",
             )
-        self.levels = [] if parses == "gold" else list(able)
+        read = {level for path in paths for level in trees_read(graph, path)} if able and parses != "gold" else ()
+        self.levels = [level for level in able if level in read]
         # Sentences of one length finish together, and no parse depends on its batch.
         self._batching = BatchingConfig("bucketed", batching.size, tokens=batching.tokens)
         self._networks: dict[str, tuple[str, Network]] = {}

@@ -12,7 +12,7 @@ from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Batch, previous_of
 from runner.base.console import note
-from runner.batching import Batcher, BatchingConfig
+from runner.batching import Batcher, BatchingConfig, fit
 from runner.data import node_arrays, predictions
 from runner.data.config import DataConfig
 from runner.data.predictions import Prediction, Unlabelled
@@ -26,7 +26,7 @@ from runner.formats.results import Results
 from runner.graph.graph import Graph
 from runner.inference.heads import Answers, Head
 from runner.inference.likelihood import sequence_log_probabilities
-from runner.inference.parsing import Parser, trees_read
+from runner.inference.parsing import Parser
 from runner.inference.search.config import SearchConfig
 from runner.inference.transcribing import Transcriber, has_own_length, transcribed
 from runner.inference.turns import in_turn
@@ -57,8 +57,7 @@ class Predictor:
         if node and self.shown[node] in graph.fields:
             raise InputError(f"{node!r} is a data field. Name a node.", "node")
         wanted = [*(head.scores for head in self.heads), *self.shown.values()]
-        parses = search.parses if search.parses == "own" or any(trees_read(graph, path) for path in wanted) else "gold"
-        self.parser = Parser(graph, weights, schema, batching, parses, threads, bfloat16)
+        self.parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16, wanted)
         self.heads = _with_trees_once(self.heads, self.parser.levels)
         if not self.heads and not self.shown:
             raise InputError("this model predicts only its parses, so it needs parses=own.", "parses")
@@ -71,6 +70,8 @@ class Predictor:
         ]
         self.kept = [*(head.scores for head in self._direct), *self.shown.values()]
         self.nodes = graph.needed_for(self.kept)
+        if node and batching.strategy in ("levels", "shift_reduce") and not fit.tree_readers(self.nodes):
+            self.batching = replace(batching, strategy="auto")  # the node comes before the trees
         self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
         read.update(self.parser.inputs(), *(each.inputs for each in self.transcribers.values()))

@@ -93,10 +93,17 @@ def test_the_names_of_metrics_say_whose_parses_they_are_on(trained, run_cli):
 
 
 def test_any_sentence_gives_one_whole_tree(trained, run_cli):
-    lines = ["(Sadly) the well-fed cat isn't red.", "cat", "", "(an aside)", "a ) b", "the old cat near dog " * 1000]
+    lines = [
+        "(Sadly) St. O'Toole's well-fed cat isn't in LA.",
+        "cat",
+        "",
+        "(an aside)",
+        "a ) b",
+        "the old cat near dog " * 1000,
+    ]
     found = predicted(run_cli, trained, lines)
     expected = [
-        "-LRB- Sadly -RRB- the well-fed cat is n't red .",
+        "-LRB- Sadly -RRB- St. O'Toole 's well-fed cat is n't in LA .",
         "cat",
         "-LRB- an aside -RRB-",
         "a -RRB- b",
@@ -104,6 +111,14 @@ def test_any_sentence_gives_one_whole_tree(trained, run_cli):
     ]
     for text, words in zip(found, map(str.split, expected), strict=True):
         assert words_of(text) == words and len(brackets_of(text)) == len(words) - 1
+
+
+@pytest.mark.parametrize(("node", "rows"), [("embed", 3), ("rnn.transitions", 5)])
+def test_a_nodes_values_come_from_a_raw_sentence(node, rows, trained, run_cli):
+    run_cli(
+        "task=predict", f"checkpoint={trained.folder}", "prompt=the old cat", f"node={node}", "output=o.jsonl", *QUIET
+    )
+    assert len(json.loads(Path("o.jsonl").read_text())[node]) == rows
 
 
 def test_python_takes_raw_sentences(trained):
