@@ -25,6 +25,11 @@ def test_the_tuned_peer_trains_as_the_plain_one_does(name, data_root):
     np.testing.assert_allclose(losses(with_torch_tuned), losses(with_torch), rtol=2e-3)
 
 
+def is_matrix(shape):
+    """Treadle stores the scan's rates flat, and BERT's two token types as the one vector that is used."""
+    return np.prod(shape) >= 4096 or (len(shape) > 1 and shape[0] > 2)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_each_experiment_has_the_matrices_of_its_peer(name, data_root, run_cli, monkeypatch):
@@ -32,11 +37,12 @@ def test_each_experiment_has_the_matrices_of_its_peer(name, data_root, run_cli, 
     peer = find("torch", workload.kind)
     monkeypatch.setitem(peer.__globals__, "stepper", lambda _, optimizers, *rest: trained.extend(optimizers))
     peer(workload, load(workload, data_root))
-    theirs = sum(p.numel() for each in trained for p in each.param_groups[0]["params"] if p.ndim > 1)
-    quick = ("trainer.max_steps=1", "tracking.enabled=false", f"data_root={data_root}", "batching.size=25")
+    theirs = sum(p.numel() for each in trained for p in each.param_groups[0]["params"] if is_matrix(p.shape))
+    quick = ("trainer.max_steps=1", "tracking.enabled=false", f"data_root={data_root}", "batching.size=2")
+    quick += ("data.valid_fraction=0.001",) if workload.kind in ("char", "transformer", "scan") else ()
     ours = load_file(run_cli(f"+experiment=bench_{name}", *quick).folder / "weights.safetensors")
     # Treadle's vocabularies have one more entry, and the peer's peephole vectors are one matrix.
-    assert sum(array.size for array in ours.values() if array.ndim > 1) == pytest.approx(theirs, abs=500)
+    assert sum(array.size for array in ours.values() if is_matrix(array.shape)) == pytest.approx(theirs, abs=500)
 
 
 @pytest.mark.parametrize("linear", ["plain_linear", "held_linear"])

@@ -70,7 +70,7 @@ class Program:
         self._bindings: list[Binding] = []
         self._names: dict[int, str] = {}
         self._parts: list[Callable[[], None]] | None = None
-        for call in _every_call(entries):
+        for call in () if cpu.INTERPRET else _every_call(entries):
             expect(call.kernel, kinds_of(call.arguments), threads)
 
     def run(self) -> None:

@@ -78,7 +78,7 @@ class Request:
                     readers = [f"task={name}" for name, task in tasks.items() if _reads(task, key)]
                     hint = f"It is for {', '.join(readers)}." if readers else f"No ${{{key}}} in this config reads it."
                     raise InputError(f"{argument.origin}: task={config.task} doesn't read {key}. {hint}")
-                if argument.text is not None and (problem := _idle(config, key)):
+                if argument.text is not None and self.draft.get(key) is not None and (problem := _idle(config, key)):
                     raise InputError(f"{argument.origin}: {problem} Drop it.")
 
 

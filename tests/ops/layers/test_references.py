@@ -22,6 +22,8 @@ FIELDS = {
     "image": Shape(EXAMPLE, (3, 9, 8)),
     "deep": Shape(EXAMPLE, (17, 5, 5)),
     "moves": vectors(NODES, 2),
+    "spelling": ids(NODES, 19),
+    "place": ids(CHARS, 6),
 }
 CASES = [
     ("embedding", "tag", {"size": 21}),
@@ -58,6 +60,8 @@ CASES = [
     ("pool2d", "deep", {"kernel": 3, "stride": 1}),
     ("pool2d", "image", {"mode": "mean", "kernel": 3, "stride": 2}),
     ("flatten", "image", {}),
+    ("select", "x place", {}),
+    ("ctc", "x spelling", {}),
     ("cross_entropy", "x tag", {}),
     ("cross_entropy", "x tag", {"class_weights": list(np.linspace(0, 2, 19))}),
     ("crf", "x tag", {}),

@@ -16,6 +16,7 @@ from tests.conftest import ROOT
 from tests.tiny import EXPERIMENT, TINY, write_tiny
 
 KEYS = [key for key, _ in leaves(to_plain(Config()) | every_option({}, TASKS)) if key != "options"]
+CHOSEN = {"isolation"}  # it is set by choosing a file, as in test_refusals
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_a_task_reads_each_key_or_refuses_it(checked, task):
     with open_command([f"task={task}"], TASKS) as command:
         request = compose(command)
         config = request.config(request.resolved(Path()))
-        for key in (key for key in KEYS if not any(overlap(key, other) for other in read)):
+        for key in (key for key in KEYS if key not in CHOSEN and not any(overlap(key, other) for other in read)):
             request.typed = command.with_arguments([]).with_words([f"{key}=1"]).arguments
             with pytest.raises(InputError, match=rf"task={task} doesn't read {key}\. It is for task="):
                 request.refuse_unread(config)
@@ -66,13 +67,17 @@ def test_what_a_task_says_that_it_reads_is_what_its_file_reads(task):
         (["optimizer={name:sgd,eps:0.1}"], "no use for optimizer.eps"),
         (["schedule=cosine", "schedule.every=2"], "no use for schedule.every"),
         (["+isolation=lstm"], "It is for task=isolate"),
-        (["task=graph", "optimizer=sgd"], "It is for task=train"),
+        (["task=graph", "optimizer=sgd"], "It is for task=profile, task=train"),
         (["data=table", "data.text=a", "data.fields.text.column=b"], "short for"),
     ],
 )
 def test_refusals(checked, words, message):
     with pytest.raises(InputError, match=message):
         checked(*words)
+
+
+def test_an_idle_option_may_be_unset(checked):
+    assert checked(*TINY, "data.folds=3", "data.valid_fraction=null").data.folds == 3
 
 
 def test_a_file_may_hold_keys_for_other_tasks(checked, tmp_path):

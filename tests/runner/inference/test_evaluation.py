@@ -24,7 +24,8 @@ def test_metrics_fit_the_target_and_ignore_the_batching(run, experiment, strateg
     assert trained.keys() == {f"valid/{name}" for name in names}
     for strategy in strategies:
         for size in (1, 7, 100):
-            batching = (f"batching={strategy}", f"batching.size={size}", f"batching.steps={size}")
+            batching = (f"batching={strategy}", f"batching.size={size}")
+            batching += (f"batching.steps={size}",) if strategy == "stateful" else ()
             assert scores(run, *batching) == pytest.approx(trained, rel=1e-5)
 
 

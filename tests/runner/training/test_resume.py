@@ -10,10 +10,12 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from ops.base.errors import InputError
 from runner.config.locate import find_run
 from runner.inference.evaluation import Evaluator
 from runner.store.checkpoint import MODEL, list_saves, load_checkpoint
 from runner.tracking.config import TrackingConfig
+from runner.training.loop import Trainer
 
 ENDLESS = "trainer.max_steps=1000000"
 
@@ -199,10 +201,13 @@ def test_a_refused_command_is_no_run_and_leaves_last_alone(run, typo):
     assert run("resume=last").folder == newer
 
 
-def test_bad_input_found_late_keeps_last_only_if_the_run_has_saved(run, project):
-    (project / "unseen.txt").write_text("to B-new\n")
+def test_bad_input_found_late_keeps_last_only_if_the_run_has_saved(run, monkeypatch):
+    def refuse(*arguments):
+        raise InputError("the validation split is no good.")
+
     first = run("+experiment=tags", "trainer.max_steps=1").folder
-    run("+experiment=tags", "data.valid=unseen.txt", status=2)
+    monkeypatch.setattr(Trainer, "_evaluate", refuse)
+    run("+experiment=tags", status=2)
     assert find_run("last", TrackingConfig()) == first
-    saved = run("+experiment=tags", "data.valid=unseen.txt", "trainer.checkpoint_every=2", status=2).folder
+    saved = run("+experiment=tags", "trainer.checkpoint_every=2", status=2).folder
     assert find_run("last", TrackingConfig()) == saved
