@@ -21,11 +21,13 @@ class Measurement:
     peak_mib: float  # the process's peak, plus what its children hold and don't share
     seconds: float  # from the command to its end
     first_step_s: float | None = None
+    metrics: dict[str, float] | None = None
 
 
 class Bench:
-    def __init__(self, data_root: Path, threads: int, repeats: int) -> None:
+    def __init__(self, data_root: Path, threads: int, repeats: int, baseline: Path | None = None) -> None:
         self.data_root, self.threads, self.repeats = data_root.resolve(), threads, repeats
+        self.checkouts = {"this": ROOT} | ({"baseline": baseline.resolve()} if baseline else {})
         self._scratch = tempfile.TemporaryDirectory()
         self.folder = Path(self._scratch.name)
 
@@ -37,7 +39,8 @@ class Bench:
         given = {argument.partition("=")[0] for argument in arguments}
         fixed = [argument for argument in fixed if argument.partition("=")[0] not in given]
         _, *figures = self._watch(["runner", *arguments, *fixed], env or {})
-        return Measurement(json.loads((output / "result.json").read_text())["items_per_s"], *figures)
+        result = json.loads((output / "result.json").read_text())
+        return Measurement(result["items_per_s"], *figures, result["metrics"])
 
     def peer(self, name: str, workload: Workload) -> Measurement:
         command = ["benchmarks.peer", name, json.dumps(asdict(workload)), str(self.data_root)]
@@ -47,6 +50,7 @@ class Bench:
 
     def _watch(self, command: list[str], env: dict[str, str]) -> tuple[str, float, float, float | None]:
         env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", "MLFLOW_TRACKING_URI": "", **env}
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         log, began, peak, first_step = self.folder / "output.txt", time.perf_counter(), 0.0, None
         with open(log, "w") as file:
             process = subprocess.Popen(
@@ -59,7 +63,7 @@ class Bench:
                 peak = max(peak, _kib(process.pid, "status", "VmHWM") + sum(helpers))
                 if first_step is None and "step 1/" in log.read_text(errors="replace"):
                     first_step = time.perf_counter() - began
-                time.sleep(0.1 if first_step is None and command[0] == "runner" else 0.25)
+                time.sleep(0.05 if first_step is None and command[0] == "runner" else 0.25)
         if process.returncode:
             raise SystemExit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
         return log.read_text(), peak / 1024, time.perf_counter() - began, first_step

@@ -14,6 +14,10 @@ from benchmarks.workloads import Workload, load
 
 def find(peer: str, kind: str) -> Callable:
     """`torch_tuned` for the kind `scan` is `tuned` in scan_torch.py, or else `scan` in with_torch_tuned.py."""
+    if peer == "torch_autocast":
+        import torch
+
+        return lambda *arguments: torch.autocast("cpu", torch.bfloat16)(find("torch", kind)(*arguments))
     framework, _, variant = peer.partition("_")
     if importlib.util.find_spec(own_file := f"benchmarks.peers.{kind}_{framework}"):
         return getattr(importlib.import_module(own_file), variant or "plain")

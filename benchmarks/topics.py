@@ -16,6 +16,7 @@ from benchmarks.workloads import WORKLOADS, Workload
 
 Table = Iterator[Sequence[str]]
 CHAR = "+experiment=bench_char_lstm"
+CLASSIC = ["char_lstm", "tagger", "tree", "mlp"]
 QUIET = ("tracking.enabled=false", "data.valid_fraction=0")  # for grids of many short runs
 
 
@@ -94,7 +95,18 @@ def strategies(bench: Bench, names: Sequence[str]) -> Table:
 
 
 def threads(bench: Bench, names: Sequence[str]) -> Table:
-    """`char_lstm` on one thread, on all, and on all beside a busy process."""
+    """On one thread and on all, and how much of a step is then serial."""
+    yield ["Workload", "One thread", f"{bench.threads} threads", "Ratio", "Serial", "Waiting"]
+    for name in names or CLASSIC:
+        run = partial(bench.treadle, f"+experiment=bench_{name}")
+        one, every = in_turn(bench, {"one": partial(run, "threads=1"), "all": run}).values()
+        shares = run("task=profile", "profile.repeats=40", "tracking.enabled=false").metrics
+        use = [f"{shares[f'profile/{part}']:.1%}" for part in ("serial", "waiting")]
+        yield [name, shown(one), shown(every), f"{speed(every) / speed(one):.2f}", *use]
+
+
+def crowded(bench: Bench, names: Sequence[str]) -> Table:
+    """`char_lstm` alone, and beside a busy process."""
 
     def beside_a_busy_process() -> Measurement:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
@@ -103,13 +115,29 @@ def threads(bench: Bench, names: Sequence[str]) -> Table:
             finally:
                 busy.kill()
 
-    yield ["Setting", "Items/s", "× one thread"]
-    rivals = {
-        "one thread": partial(bench.treadle, CHAR, "threads=1"),
-        f"{bench.threads} threads": partial(bench.treadle, CHAR),
-    }
-    runs = in_turn(bench, {**rivals, "the same, beside a busy process": beside_a_busy_process})
-    yield from ([name, shown(each), f"{speed(each) / speed(runs['one thread']):.2f}"] for name, each in runs.items())
+    yield ["Setting", "Items/s"]
+    runs = in_turn(bench, {"alone": partial(bench.treadle, CHAR), "beside a busy process": beside_a_busy_process})
+    yield from ([name, shown(each)] for name, each in runs.items())
+
+
+def bfloat16(bench: Bench, names: Sequence[str]) -> Table:
+    yield ["Workload", "float32", "bfloat16", "torch under autocast", "× float32", "× autocast"]
+    for name in names or ["transformer_long", "finetune"]:
+        run = partial(bench.treadle, f"+experiment=bench_{name}")
+        peer = partial(bench.peer, "torch_autocast", WORKLOADS[name])
+        runs = in_turn(bench, {"full": run, "half": partial(run, "precision=bfloat16"), "peer": peer})
+        ratios = [f"{speed(runs['half']) / speed(runs[other]):.2f}" for other in ("full", "peer")]
+        yield [name, *map(shown, runs.values()), *ratios]
+
+
+def versus(bench: Bench, names: Sequence[str]) -> Table:
+    """This checkout against the one given as --baseline."""
+    yield ["Workload", *bench.checkouts, "Ratio"]
+    for name in names or CLASSIC:
+        run = partial(bench.treadle, f"+experiment=bench_{name}")
+        rivals = {key: partial(run, env={"PYTHONPATH": str(root)}) for key, root in bench.checkouts.items()}
+        runs = list(in_turn(bench, rivals).values())
+        yield [name, *map(shown, runs), f"{speed(runs[0]) / speed(runs[-1]):.2f}"]
 
 
 def sizes(bench: Bench, names: Sequence[str]) -> Table:
@@ -141,18 +169,17 @@ def sizes(bench: Bench, names: Sequence[str]) -> Table:
 
 
 def startup(bench: Bench, names: Sequence[str]) -> Table:
-    """Seconds to the first step, and memory in a short and a long run."""
-    yield ["Workload", "Empty cache, s", "Warm, s", "Peak MiB, 100 steps", "Peak MiB, 1,000 steps"]
-    for name in names or ["char_lstm", "tagger", "tree", "mlp"]:
-        run = partial(bench.treadle, f"+experiment=bench_{name}", env={"TREADLE_CACHE": str(bench.folder / name)})
-        cold, short, long = (run(f"trainer.max_steps={steps}") for steps in (100, 100, 1000))
-        yield [
-            name,
-            f"{cold.first_step_s:.1f}",
-            f"{short.first_step_s:.1f}",
-            f"{short.peak_mib:.0f}",
-            f"{long.peak_mib:.0f}",
-        ]
+    """Seconds to the first step, with empty caches and then with full ones."""
+    yield ["Workload", "Checkout", "Cold, s", "Warm, s"]
+    for name in names or CLASSIC:
+        for key, root in bench.checkouts.items():
+            env = {"PYTHONPATH": str(root), "TREADLE_CACHE": str(bench.folder / f"{name}-{key}")}
+            run = partial(bench.treadle, f"+experiment=bench_{name}", "trainer.max_steps=20", env=env)
+            cold, *warm = (run().first_step_s for _ in range(1 + bench.repeats))
+            yield [name, key, f"{cold:.1f}", f"{median(warm):.1f}"]
 
 
-TOPICS = {topic.__name__: topic for topic in (training, others, strategies, threads, sizes, startup, multiply)}
+TOPICS = {
+    topic.__name__: topic
+    for topic in (training, others, strategies, threads, crowded, sizes, startup, multiply, bfloat16, versus)
+}

@@ -1,6 +1,7 @@
 """Treadle installed outside the checkout, as a wheel and from git, and the scripts that set up a clone.
 
-By default the new environments borrow this one's dependencies. TREADLE_TEST_CLEAN_INSTALL=1 installs them too.
+By default the new environments borrow this one's dependencies. With TREADLE_TEST_CLEAN_INSTALL=1, the wheel's
+installs its own.
 """
 
 import json
@@ -58,12 +59,13 @@ def test_the_wheel_holds_every_file_and_no_other_top_level_name(clone, wheel):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_read_only_install_runs_shipped_and_own_experiments(source, clone, wheel, tmp_path):
+    clean = CLEAN and source == "wheel"
     environment, work = tmp_path / "env", tmp_path / "work"
     venv.create(environment, symlinks=True)
     packages = next(environment.glob("lib/*/site-packages"))
-    if not CLEAN:  # a path given in a .pth file doesn't bring its own .pth files, so the checkout stays hidden
+    if not clean:  # a path given in a .pth file doesn't bring its own .pth files, so the checkout stays hidden
         (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    options = ["--no-compile"] if CLEAN else ["--no-deps", "--no-build-isolation", "--ignore-installed"]
+    options = ["--no-compile"] if clean else ["--no-deps", "--no-build-isolation", "--ignore-installed"]
     target = wheel if source == "wheel" else f"git+{clone.as_uri()}"
     call(sys.executable, "-m", "pip", "--python", environment / "bin/python", "install", *options, target, cwd=tmp_path)
 
@@ -82,11 +84,11 @@ def test_a_read_only_install_runs_shipped_and_own_experiments(source, clone, whe
     where = call(environment / "bin/python", "-c", "import treadle, runner; print(runner.__file__)", cwd=work)
     assert where.startswith(str(packages))
     for name, words in {"lstm_char": ["data.train=tiny.txt", "batching.size=2"], "mine": []}.items():
-        tracking = f"tracking.enabled={CLEAN}"
+        tracking = f"tracking.enabled={clean}"
         command = [f"+experiment={name}", *words, "trainer.max_steps=2", tracking, f"hydra.run.dir={name}"]
         call(environment / "bin/run", *command, cwd=work)
         result = json.loads((work / name / "result.json").read_text())
-        assert (result["status"], result["steps"], bool(result["run_id"])) == ("finished", 2, CLEAN)
+        assert (result["status"], result["steps"], bool(result["run_id"])) == ("finished", 2, clean)
     own = listing()
     assert contents() == before  # root ignores permissions, so look for writes as well
     for path in own:

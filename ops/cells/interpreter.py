@@ -1,6 +1,8 @@
 """Equations in plain float64 NumPy: the reference that the compiler is tested against."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,8 @@ class Interpreter:
         self.order = list(walk([expression for expression, _ in results]))
         self._dimension = {axis.name: index for index, axis in enumerate(sizes, 1)}
         self._zero = np.zeros([1] * (len(sizes) + 1))
-        self._shapes = {expression: self._shape(axes.of_result(expression)) for expression in self.order}
+        self._shape = cache(lambda names: (-1, *(axis.width if axis.name in names else 1 for axis in sizes)))
+        self._shapes = {expression: self._shape(tuple(axes.of_result(expression))) for expression in self.order}
 
     def __call__(self, given: Mapping[Any, Array]) -> list[Array]:
         """From flat inputs by name, states by (link, state), and masks. Each result is [rows, flat width].
@@ -53,19 +56,19 @@ class Interpreter:
         [value] = arguments
         if op == "product":
             operand = self._flat(value, self.axes.of_operand(name))
-            return (operand @ self.weights.get(name, np.zeros((np.prod(shape[1:]), operand.shape[1]))).T).reshape(shape)
+            if name not in self.weights:
+                return np.zeros((len(operand), *shape[1:]))
+            return (operand @ self.weights[name].T).reshape(shape)
         if op == "layer_norm":
             within = tuple(range(1, value.ndim))
             centred = value - value.mean(within, keepdims=True)
             return centred / np.sqrt(value.var(within, keepdims=True) + NORM_EPSILON)
         along = self._dimension[name] if name else 0
-        value = value + np.zeros((1, *self._shape([name])[1:]))
+        value = value + np.zeros((1, *self._shape((name,))[1:]))
         if op in ("sum", "reduce"):
             return value.sum(along, keepdims=True)
         return value.max(along, keepdims=True, initial=-np.inf)
 
-    def _shape(self, axes: Sequence[str]) -> tuple[int, ...]:
-        return (-1, *(axis.width if axis.name in axes else 1 for axis in self.sizes))
-
     def _flat(self, value: Array, axes: Sequence[str]) -> Array:
-        return np.broadcast_to(value, (len(value), *self._shape(axes)[1:])).reshape(len(value), self.sizes.width(axes))
+        shape = (len(value), *self._shape(tuple(axes))[1:])
+        return (value if value.shape == shape else np.broadcast_to(value, shape)).reshape(len(value), prod(shape[1:]))

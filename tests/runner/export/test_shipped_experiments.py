@@ -4,11 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import treadle
-from runner.base.paths import SHIPPED
 from runner.config.command import open_command
 from runner.config.compose import compose
 from runner.export.example import example_rows
@@ -17,43 +15,25 @@ from runner.export.request_columns import request_columns
 from runner.jobs.models import model_and_data
 from runner.tasks import TASKS
 from tests.runner.export.test_exports import server_of
-
-# Variants of others, and those that need a pretrained model.
-LEFT_OUT = ("bench_", "search_", "sweep_", "finetune_", "embed_", "transformer_char_large")
-NAMES = [path.stem for path in sorted((SHIPPED / "experiments").glob("*.yaml")) if not path.stem.startswith(LEFT_OUT)]
-SERIES = ["data.train=own.csv", "data.series=shop", "data.time=day"]
-OWN_DATA = {
-    "tabular": ["data.train=own.csv"],
-    "classify_text": ["data.train=own.csv"],
-    "lstm_sentences": ["data.train=own.txt"],
-    "long_table": [*SERIES, "data.ignore=[text]"],
-    **dict.fromkeys(["forecast", "forecast_intervals"], [*SERIES, "data.target=sold", "data.horizon=3"]),
-    **dict.fromkeys(
-        ["lstm_listops", "treelstm_listops", "childsum_listops"], ["data.listops={train:200,valid:9,test:9}"]
-    ),
-}
+from tests.shipped import NAMES, words_for
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_python_the_task_the_server_and_onnx_agree(name, data_root, run_cli):
+def test_python_the_task_the_server_and_onnx_agree(name, request, run_cli):
     pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    rows = np.arange(400)
-    own = {"shop": rows // 40, "day": rows % 40, "sold": rows % 7 * 1.5, "label": np.where(rows % 80 < 40, "a", "b")}
-    pd.DataFrame(own | {"text": np.where(rows % 3, "a fine day", "dull")}).to_csv("own.csv", index=False)
-    Path("own.txt").write_text("a fine day\na dull day\n" * 20)
-    words = [f"+experiment={name}", f"data_root={data_root}", "threads=1", *OWN_DATA.get(name, ())]
+    words = [*words_for(name, request), "threads=1"]
     with open_command(words, TASKS) as command:
-        request = compose(command)
-        model_and_data(request.config(request.resolved(Path())), None)[0].save("fresh")
+        composed = compose(command)
+        model_and_data(composed.config(composed.resolved(Path())), None)[0].save("fresh")
     model = treadle.load("fresh")
-    request = example_rows(model)
+    rows = example_rows(model)
     by_column = request_columns(model.usual_predictor) or model.usual_predictor.data.horizon
-    data = request if by_column else request[0]["text"]
+    data = rows if by_column else rows[0]["text"]
     expected = model.predict_records(data)
-    assert expected and server_of(model)[0](dataframe_records=request) == expected
+    assert expected and server_of(model)[0](dataframe_records=rows) == expected
 
-    Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in request))
+    Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     source = ["input=in.jsonl", "data.format=jsonl"] if by_column else [f"prompt={data}"]
     done = run_cli("task=predict", "checkpoint=fresh", "threads=1", "output=out.jsonl", *source)
     assert done.status == 0, done.output

@@ -1,7 +1,5 @@
 """The configs in conf/isolation, and every node of every shipped experiment."""
 
-import re
-
 import pytest
 
 from ops.layers import OPS
@@ -11,6 +9,7 @@ from runner.base.plugins import plugin_of
 from runner.base.yaml_files import load_yaml
 from runner.isolation.checks import check
 from runner.isolation.reading import load_case
+from tests.shipped import NAMES, words_for
 
 CONFIGS = sorted((SHIPPED / "conf/isolation").glob("*.yaml"))
 
@@ -31,24 +30,13 @@ def test_every_op_and_cell_has_a_config():
     assert {path.stem for path in (SHIPPED / "conf/cell").glob("*.yaml")} <= cells
 
 
-# Those with a pretrained node need the network. tests/runner/graph/pretrained isolates tiny models in their place.
-EXPERIMENTS = [
-    path.stem
-    for path in sorted((SHIPPED / "experiments").glob("*.yaml"))
-    if not re.search("hydra|pretrained:", path.read_text())
-]
 QUIET = ["threads=1", "tracking.enabled=false"]
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_every_node_of_an_experiment_passes(name, run_cli, request, tmp_path):
-    arguments = [f"+experiment={name}", "task=isolate", *QUIET]
-    if name == "classify_text":
-        (tmp_path / "reviews.csv").write_text("text,label\n" + "so good,yes\nbad,no\n" * 10)
-        arguments += ["data.train=reviews.csv", "data.text=text", "data.label=label"]
-    elif name not in ("lstm_char", "mlp_digits") and "listops" not in name:
-        arguments.append(f"data_root={request.getfixturevalue('data_root')}")
-    outcome = run_cli(*arguments)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_every_node_of_an_experiment_passes(name, run_cli, request):
+    outcome = run_cli(*words_for(name, request), "task=isolate", *QUIET)
     assert outcome.status == 0, outcome.output
     assert outcome.result["metrics"]["isolate/nodes"] >= 3
 
