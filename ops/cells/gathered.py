@@ -42,7 +42,7 @@ class Source(NamedTuple):
     rows: Array
 
 
-class Positions(NamedTuple):
+class Sites(NamedTuple):
     """Where a cell runs. The mappings are by kind of row, as `BoundRoutine` takes them."""
 
     rows: Mapping[str, Rows]
@@ -99,7 +99,7 @@ class GatheredRun:
         use: Use,
         compiled: Gathered,
         weights: Mapping[str, Weight],
-        positions: Positions,
+        positions: Sites,
         sources: Mapping[Name, Sequence[Source]],  # side by side
         tables: Mapping[Name, Value],
         title: str,  # sets its masks apart from those of the node's other cells

@@ -7,7 +7,7 @@ and `parents` one for each row; and `stack` and `queue` use each tree's own rows
 """
 
 from ops.base.arrays import Array
-from ops.cells.gathered import Positions
+from ops.cells.gathered import Sites
 from ops.cells.schedule import Schedule
 from ops.cells.terms import edge_rows
 from ops.plan.levels import LevelBuffers, Rows
@@ -49,20 +49,20 @@ class Stacks:
         plan.call(start_steps, span(1), *counts, level.runs.span, *runs, self._arity, *tables, cost=0)
 
     @property
-    def leaves(self) -> Positions:
-        return Positions({"node": self._leaves}, {"node": self._leaves.span}, {"node": {"rows": self._leaf}})
+    def leaves(self) -> Sites:
+        return Sites({"node": self._leaves}, {"node": self._leaves.span}, {"node": {"rows": self._leaf}})
 
     @property
-    def transitions(self) -> Positions:
+    def transitions(self) -> Sites:
         schedule = self.schedule
-        return Positions({"node": schedule.nodes}, {"node": schedule.steps[:, :2]}, {"node": {"rows": schedule.row}})
+        return Sites({"node": schedule.nodes}, {"node": schedule.steps[:, :2]}, {"node": {"rows": schedule.row}})
 
     @property
-    def reduces(self) -> Positions:
+    def reduces(self) -> Sites:
         reduces, children = self._reduces, self._children
         indexes = {"node": {"rows": self._made}, CHILD: {"parents": children.parent, "firsts": children.first}}
         rows = {"node": reduces.rows, CHILD: children.rows}
-        return Positions(rows, {"node": reduces.steps, CHILD: children.steps}, indexes)
+        return Sites(rows, {"node": reduces.steps, CHILD: children.steps}, indexes)
 
     def look(self) -> Call:
         reads = (self.buffer, self.top, self.second, self.previous)

@@ -16,7 +16,7 @@ ABSOLUTE, SYMMETRIC = 0.0, -1.0  # in place of Huber's delta
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeanAbsoluteError(Pointwise, name="mae"):
+class AbsoluteLoss(Pointwise, name="mae"):
     """The mean absolute difference from a target of numbers. Rows with no target add nothing."""
 
     def loss(self, scores: Array, target: Array) -> Array:
@@ -46,7 +46,7 @@ class Huber(Pointwise, name="huber"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SymmetricError(Pointwise, name="smape"):
+class SymmetricLoss(Pointwise, name="smape"):
     """`2 * abs(score - target) / (abs(score) + abs(target))`, from 0 to 2, and 0 where both are 0."""
 
     plain_target = True  # it depends on where zero is

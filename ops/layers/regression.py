@@ -75,7 +75,7 @@ class Pointwise(Loss):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeanSquaredError(Pointwise, name="mse"):
+class SquaredLoss(Pointwise, name="mse"):
     """The mean squared difference from a target of numbers. Rows with no target add nothing."""
 
     def loss(self, scores: Array, target: Array) -> Array:

@@ -15,7 +15,7 @@ from ops.base.errors import InputError
 from ops.cells.axes import SIZE, input_axis
 from ops.cells.cell import Cell
 from ops.cells.compile import Use
-from ops.cells.gathered import Gathered, GatheredRun, Positions, Source, compile_gathered, new_tables, surviving
+from ops.cells.gathered import Gathered, GatheredRun, Sites, Source, compile_gathered, new_tables, surviving
 from ops.cells.lowering import Kind
 from ops.cells.routine import Routine
 from ops.cells.stacks import Stacks
@@ -152,7 +152,7 @@ class Tracking:
         nodes, tracks = new_tables(plan, level, leaves.use), new_tables(plan, level, tracker.use)
         seen, tracked = nodes[Name("slots", cell.output)], tracks[Name("slots", self.tracker.cell.output)]
 
-        def bind(part: Part, at: Positions, given: Sequence[Sequence[Source]], **links: Array) -> GatheredRun:
+        def bind(part: Part, at: Sites, given: Sequence[Sequence[Source]], **links: Array) -> GatheredRun:
             tables = tracks if part is tracker else nodes
             sources = {Name("input", index): each for index, each in enumerate(given)}
             for link, index in links.items():

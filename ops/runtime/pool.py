@@ -14,7 +14,7 @@ from ops.runtime.binding import Binding
 from ops.runtime.buffers import aligned
 
 
-class Pool:
+class ThreadPool:
     def __init__(self, threads: int) -> None:
         self.mailboxes = aligned(threads * dispatch.MAILBOX_WORDS, np.int64).reshape(threads, -1)
         if threads > 1:
@@ -66,8 +66,8 @@ class Pool:
 
 
 @functools.cache
-def pool_of(threads: int) -> Pool:
-    return Pool(threads)
+def pool_of(threads: int) -> ThreadPool:
+    return ThreadPool(threads)
 
 
 def _yield_address() -> int:

@@ -15,7 +15,7 @@ from ops.runtime import cpu, dispatch
 from ops.runtime.binding import Binding, kinds_of
 from ops.runtime.cache import Kernel, expect
 from ops.runtime.lanes import Work
-from ops.runtime.pool import Pool, pool_of
+from ops.runtime.pool import ThreadPool, pool_of
 
 
 def span(stop: int = 0) -> Array:
@@ -89,7 +89,7 @@ class Program:
             else:
                 yield self._compile(group, pool_of(self._threads))
 
-    def _compile(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Callable[[], None]:
+    def _compile(self, entries: Sequence[Call | Loop | Chain], pool: ThreadPool) -> Callable[[], None]:
         walker = Binding(dispatch.run_program, [self._table(entries, pool), pool.mailboxes])
         bindings, names = self._bindings, self._names  # not `self`: a cycle would keep the buffers alive
 
@@ -99,7 +99,7 @@ class Program:
 
         return run
 
-    def _waves(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Iterator[Call | Loop | Chain]:
+    def _waves(self, entries: Sequence[Call | Loop | Chain], pool: ThreadPool) -> Iterator[Call | Loop | Chain]:
         for wave, group in itertools.groupby(entries, lambda entry: getattr(entry, "wave", "")):
             if not wave or self._threads == 1:
                 yield from group
@@ -109,7 +109,7 @@ class Program:
             cost = sum(call.cost * (call.span.item(1) or len(call.arguments[0])) for call in calls)
             yield Call(dispatch.run_wave, ONCE, [self._table(calls, pool), pool.mailboxes], cost)
 
-    def _table(self, entries: Sequence[Call | Loop | Chain], pool: Pool) -> Array:
+    def _table(self, entries: Sequence[Call | Loop | Chain], pool: ThreadPool) -> Array:
         rows: list[Sequence[int]] = []
         for call in self._waves(entries, pool):
             if isinstance(call, Chain):

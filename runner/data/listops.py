@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from ops.base.errors import InputError
 from runner.data.config import ListOpsConfig
 from runner.formats.base import Row
-from runner.formats.trees import Tree
+from runner.formats.trees import ParsedTree
 
 NESTING = 0.25  # the chance that an argument is itself an expression
 CLOSE = "]"
@@ -74,9 +74,9 @@ def _expression(config: ListOpsConfig, draw: Callable[[], float]) -> tuple[str, 
     return "", 0
 
 
-def binary_tree(text: str) -> Tree:
+def binary_tree(text: str) -> ParsedTree:
     """Every token is a leaf, and each list branches to the left: `( ( ( [MAX 2 ) 9 ) ] )`."""
-    tree = Tree([], [], [])
+    tree = ParsedTree([], [], [])
     open_lists: list[int] = []
     for token in text.split():
         node = tree.add(None, token)
@@ -90,9 +90,9 @@ def binary_tree(text: str) -> Tree:
     return tree
 
 
-def nary_tree(text: str) -> Tree:
+def nary_tree(text: str) -> ParsedTree:
     """Operators are inner nodes: `(MAX 2 9)`."""
-    tree = Tree([], [], [])
+    tree = ParsedTree([], [], [])
     stack: list[tuple[str, list[int]]] = [("", [])]
     for token in text.split():
         if token in OPERATORS:
@@ -105,6 +105,6 @@ def nary_tree(text: str) -> Tree:
     return tree
 
 
-def rows(items: list[tuple[str, int]], build: Callable[[str], Tree]) -> Iterator[Row]:
+def rows(items: list[tuple[str, int]], build: Callable[[str], ParsedTree]) -> Iterator[Row]:
     for number, (text, value) in enumerate(items, 1):
         yield number, {"tree": build(text), "label": _DIGITS[value]}

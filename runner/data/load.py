@@ -23,7 +23,7 @@ from runner.formats import READERS, format_of
 from runner.formats.base import Content
 from runner.formats.many import matches
 from runner.formats.options import Dialect
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 
 __all__ = ["SPLITS", "Dataset", "load"]
 
@@ -120,7 +120,7 @@ class _Order:
     ) -> tuple[Raw, Dialect]:
         config, (origin, found), own = self.config, self.origins[split], getattr(self.config, split)
         notes.extend(found)
-        report = Report(str(origin) if isinstance(origin, Path) else own or f"{config.source} ({split})")
+        report = ReadingNotes(str(origin) if isinstance(origin, Path) else own or f"{config.source} ({split})")
         raw, dialect = read_split(origin, config, report, schema, ready, to_split=split == "train")
         raw.has_lines &= isinstance(origin, Path)
         if schema is None and own is not None and dialect.format:

@@ -18,7 +18,7 @@ from runner.formats import format_of, open_reader
 from runner.formats.base import Content
 from runner.formats.many import is_file_pattern, matches
 from runner.formats.options import Dialect
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 
 
 def dialect_of(schema: Schema, config: DataConfig) -> Dialect:
@@ -33,7 +33,7 @@ def dialect_of(schema: Schema, config: DataConfig) -> Dialect:
 def files_of(origin: Path, config: DataConfig, specs: Specs, trained: Dialect) -> list[Path]:
     """Every file that reading a name or a pattern opens."""
     columns, paths = named_columns(specs, config), matches(origin) or [origin]
-    readers = (open_reader(path, config, columns, Report(str(path)), trained) for path in paths)
+    readers = (open_reader(path, config, columns, ReadingNotes(str(path)), trained) for path in paths)
     return list(dict.fromkeys(file for path, reader in zip(paths, readers, strict=True) for file in reader.files(path)))
 
 
@@ -51,7 +51,7 @@ def check_patterns(names: Mapping[str, str]) -> None:
 def read_split(
     origin: Path | Content,
     config: DataConfig,
-    report: Report,
+    report: ReadingNotes,
     schema: Schema | None,
     ready: Mapping[str, Field],
     to_split: bool,

@@ -19,12 +19,16 @@ from runner.formats.base import Content
 from runner.formats.cells import CellError
 from runner.formats.columns import cells_in
 from runner.formats.options import Dialect
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 from runner.formats.stacks import ColumnStacks, distinct
 
 
 def read_table(
-    origin: Path | Content, config: ColumnOptions, columns: list[str], report: Report, dialect: Dialect | None = None
+    origin: Path | Content,
+    config: ColumnOptions,
+    columns: list[str],
+    report: ReadingNotes,
+    dialect: Dialect | None = None,
 ) -> "Table":
     """`columns` help to find the header, and `*` among them keeps all the others. `dialect` is the training file's."""
     intake = Intake(config, report, dialect or Dialect())

@@ -28,7 +28,7 @@ from runner.formats.base import Content, Row
 from runner.formats.bracketed import holds_only_trees
 from runner.formats.columns import cells_in
 from runner.formats.plain import TextLines
-from runner.formats.report import Report, rows_at
+from runner.formats.report import ReadingNotes, rows_at
 
 
 @dataclass(eq=False)
@@ -103,7 +103,7 @@ class _Request:
         needed |= {name for name, spec in specs.items() if type_of(spec).shapes_owner and spec.of in needed}
         self.needed = {name: replace(spec, optional=False) for name, spec in specs.items() if name in needed}
         self.from_columns = [name for name, spec in self.needed.items() if not is_derived(spec)]
-        self.intake = Intake(config, Report(source), dialect_of(schema, config), {}, specs, schema.fields, True)
+        self.intake = Intake(config, ReadingNotes(source), dialect_of(schema, config), {}, specs, schema.fields, True)
         self.intake.unparsed = unparsed
 
     def from_file(self, path: Path) -> Unlabelled:

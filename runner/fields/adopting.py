@@ -5,7 +5,7 @@ from ops.plan.structure import Level, Shape
 from runner.fields.base import Field, Specs
 from runner.fields.declared import type_of, types_that
 from runner.fields.tokenizer import Tokenizer
-from runner.fields.types.pieces import Pieces
+from runner.fields.types.pieces import WordPieces
 from runner.fields.types.subwords import Subwords
 
 
@@ -41,4 +41,7 @@ def adopt(name: str, specs: Specs, tokenizer: Tokenizer) -> dict[str, Field]:
     for each, spec in specs.items():
         levels[each] = type_of(spec).level_of(each, specs, levels)
     shape = Shape(Level(pieces, levels[name]), (), tokenizer.most_tokens or 2**31 - 1)
-    return {tokens: Subwords.of_tokenizer(tokens, tokenizer, name), pieces: Pieces(shape, words=name, tokens=tokens)}
+    return {
+        tokens: Subwords.of_tokenizer(tokens, tokenizer, name),
+        pieces: WordPieces(shape, words=name, tokens=tokens),
+    }

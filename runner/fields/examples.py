@@ -11,7 +11,7 @@ from ops.plan.structure import EXAMPLE, Level
 from runner.formats.report import place
 
 
-class Written(NamedTuple):
+class Spelt(NamedTuple):
     """Sequences as their file spells them, whatever the vocabulary lacks."""
 
     entries: list[str]
@@ -49,7 +49,7 @@ class Examples:
     lines: Array | None = None
     has_lines: bool = True  # false where `lines` only numbers the source's examples
     # By field of targets that have their own length: what outputs are compared with.
-    written: dict[str, Written] = field(default_factory=dict)
+    written: dict[str, Spelt] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)  # if `source` is a pattern, those that `lines` count in
 
     def only(self, fields: Collection[str]) -> Examples:

@@ -14,13 +14,13 @@ from runner.formats.dates import Dates
 from runner.formats.many import ManyFiles, is_file_pattern
 from runner.formats.numerals import Numerals
 from runner.formats.options import Dialect
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 
 
 @dataclass
 class Intake:
     config: ColumnOptions
-    report: Report
+    report: ReadingNotes
     trained: Dialect = field(default_factory=Dialect)  # of the training file, if this is another
     specs: Mapping[str, FieldConfig] = field(default_factory=dict)  # the fields to read
     declared: Mapping[str, FieldConfig] = field(default_factory=dict)  # all of them, read or not
@@ -52,7 +52,7 @@ class Intake:
         return content
 
     def reader_for(
-        self, path: Path, columns: list[str], form: str | None = None, report: Report | None = None
+        self, path: Path, columns: list[str], form: str | None = None, report: ReadingNotes | None = None
     ) -> Reader:
         config = self.config if form is None else replace(self.config, format=form)
         return open_reader(path, config, columns, report or self.report, self.trained)

@@ -21,7 +21,7 @@ from runner.formats import (  # noqa: F401
 )
 from runner.formats.base import READERS, WRITERS, Reader
 from runner.formats.options import Dialect, ReadOptions
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 
 __all__ = ["READERS", "WRITERS", "Reader", "format_of", "open_reader", "reader_named"]
 
@@ -39,7 +39,7 @@ def reader_named(name: str) -> type[Reader]:
 
 
 def open_reader(
-    path: Path, config: ReadOptions, columns: Sequence[str], report: Report, trained: Dialect | None = None
+    path: Path, config: ReadOptions, columns: Sequence[str], report: ReadingNotes, trained: Dialect | None = None
 ) -> Reader:
     """A setting decides the format, or else the suffix, or else the training file."""
     trained = trained or Dialect()

@@ -11,7 +11,7 @@ from ops.base.registry import Registry
 from runner.base.files import suffix
 from runner.base.text import Text, open_text, read_text
 from runner.formats.options import Dialect, ReadOptions
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 from runner.formats.results import Results
 
 Row = tuple[int, Mapping[str, Any]]  # an example's line, and its cells by column
@@ -39,7 +39,7 @@ class Reader:
             cls.name = name
             READERS.add(name, cls)
 
-    def __init__(self, config: ReadOptions, columns: Sequence[str], report: Report) -> None:
+    def __init__(self, config: ReadOptions, columns: Sequence[str], report: ReadingNotes) -> None:
         self.config = config
         self.columns = columns  # those that the fields name
         self.report = report

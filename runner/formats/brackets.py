@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 
 from ops.base.errors import InputError
 from runner.formats.report import quote
-from runner.formats.trees import Tree, children_of
+from runner.formats.trees import ParsedTree, children_of
 
 _WRAPPERS = (None, "ROOT", "TOP")
 # Only ASCII spaces separate: the Stanford Sentiment Treebank has no-break spaces inside words.
@@ -16,11 +16,11 @@ _ID = re.compile(rf"\(ID{_GAP}+{_ATOM}{_GAP}*\){_GAP}*\){_GAP}*$")
 _TRACE = "-NONE-"
 
 
-def parse(text: str, labelled: bool, tagged_words: bool = True) -> Tree:
+def parse(text: str, labelled: bool, tagged_words: bool = True) -> ParsedTree:
     """With `tagged_words`, `(NN cat)` is one labelled leaf; without, it is a node above a leaf."""
     if labelled and "(ID" in text and _tokens(text)[:2] == ["(", "("]:
         text = _ID.sub(")", text)
-    tree = Tree([], [], [])
+    tree = ParsedTree([], [], [])
     parents, labels, words = tree
     stack: list[tuple[str | None, list[int]]] = []
     label: str | None = None
@@ -64,9 +64,9 @@ def is_one_tree(text: str) -> bool:
     return shape[:1] + shape[-1:] == "()" and "()" not in shape and _is_wrapped(f"({shape})")
 
 
-def _without_traces(tree: Tree) -> Tree:
+def _without_traces(tree: ParsedTree) -> ParsedTree:
     """The Penn Treebank's empty elements are not words. Nodes that hold nothing else go with them."""
-    result = Tree([], [], [])
+    result = ParsedTree([], [], [])
     kept: dict[int, list[int]] = {}
     for node, (parent, label, word) in enumerate(zip(*tree, strict=True)):
         children = kept.pop(node, [])

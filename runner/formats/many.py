@@ -12,7 +12,7 @@ from runner.base import spill
 from runner.base.text import LongText, pieces_of
 from runner.formats.base import Content, Reader, Row
 from runner.formats.columns import fold, listing, natural_order
-from runner.formats.report import FILE_STEP, Report
+from runner.formats.report import FILE_STEP, ReadingNotes
 
 
 def is_file_pattern(path: Path | str) -> bool:
@@ -31,13 +31,13 @@ def matches(path: Path | str) -> list[Path]:
 class ManyFiles:
     """Each file has a reader of its own, and so its own header, encoding and compression."""
 
-    def __init__(self, pattern: Path, report: Report, reader_for: Callable[[Path, Report], Reader]) -> None:
+    def __init__(self, pattern: Path, report: ReadingNotes, reader_for: Callable[[Path, ReadingNotes], Reader]) -> None:
         self.report = report
         self.readers: dict[Path, Reader] = {}
         partners: set[Path] = set()
         for path in matches(pattern):
             if path not in partners:
-                self.readers[path] = reader = reader_for(path, Report(str(path)))
+                self.readers[path] = reader = reader_for(path, ReadingNotes(str(path)))
                 partners.update(reader.files(path))
         if not self.readers:
             where = "" if pattern.is_absolute() else f" A relative path starts from {Path.cwd()}."

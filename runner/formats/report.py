@@ -9,7 +9,7 @@ FILE_STEP = 1 << 40  # where a split has many files, a line's number has this ad
 
 
 @dataclass
-class Report:
+class ReadingNotes:
     source: str
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, list[int]] = field(default_factory=dict)  # by reason, the lines

@@ -8,7 +8,7 @@ from ops.base.errors import InputError
 from runner.formats.report import quote
 
 
-class Tree(NamedTuple):
+class ParsedTree(NamedTuple):
     """Nodes in post-order, so the root is last."""
 
     parents: list[int]  # -1 for the root
@@ -33,12 +33,12 @@ def children_of(parents: Sequence[int]) -> list[list[int]]:
     return children
 
 
-def binarise(tree: Tree) -> Tree:
+def binarise(tree: ParsedTree) -> ParsedTree:
     """`(a b c d)` becomes `(((a b) c) d)`. The new nodes have no label, and nodes with one child stay."""
     waiting = [len(children) for children in children_of(tree.parents)]
     if max(waiting) <= 2:
         return tree
-    result = Tree([], [], [])
+    result = ParsedTree([], [], [])
     done: dict[int, list[int]] = {}
     for node, parent in enumerate(tree.parents):
         new = result.add(tree.labels[node], tree.words[node], done.pop(node, ()))
@@ -51,9 +51,9 @@ def binarise(tree: Tree) -> Tree:
     return result
 
 
-def collapse(tree: Tree) -> Tree:
+def collapse(tree: ParsedTree) -> ParsedTree:
     """A node with one child becomes that child, which takes its label if it has one."""
-    result, moved = Tree([], [], []), list[int]()
+    result, moved = ParsedTree([], [], []), list[int]()
     for children, label, word in zip(children_of(tree.parents), tree.labels, tree.words, strict=True):
         below = [moved[child] for child in children]
         moved.append(below[0] if len(below) == 1 else result.add(label, word, below))
@@ -62,8 +62,8 @@ def collapse(tree: Tree) -> Tree:
     return result
 
 
-def left_branching(words: Sequence[str]) -> Tree:
-    tree = Tree([], [], [])
+def left_branching(words: Sequence[str]) -> ParsedTree:
+    tree = ParsedTree([], [], [])
     for word in words:
         if leaf := tree.add(None, word):
             tree.add(None, None, [leaf - 1, leaf])
@@ -86,11 +86,11 @@ def spans(parents: Sequence[int]) -> list[tuple[int, int]]:
 _TRANSITION = re.compile(r"(shift|s)\b|(reduce|r)(?:[ _(-]*([0-9]{1,9})\)?)?(?!\w)|([^\s,;]+)", re.IGNORECASE)
 
 
-def from_transitions(tokens: Sequence[str], transitions: Sequence[str]) -> Tree:
+def from_transitions(tokens: Sequence[str], transitions: Sequence[str]) -> ParsedTree:
     """SHIFT, REDUCE and REDUCE k; or S and R; or SPINN's 0 and 1."""
     if set(transitions) <= {"0", "1"}:
         transitions = ["SR"[int(code)] for code in transitions]
-    tree, shifted = Tree([], [], []), 0
+    tree, shifted = ParsedTree([], [], []), 0
     stack: list[int] = []
     for step, (shift, _, count, other) in enumerate(_TRANSITION.findall(" ".join(transitions)), 1):
         if other:

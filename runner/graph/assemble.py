@@ -11,7 +11,7 @@ from ops.plan.structure import Shape, previous_of
 from runner.base.options import parse
 from runner.graph.expand import Entry, Expansion, OpenCut
 from runner.graph.graph import BlockUse, Graph, WeightSource, part_at, parts_near
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.options import Counts, Labels, OpMaker, nodes_in_options
 from runner.graph.sharing import with_weights
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys, check_size, given
@@ -27,7 +27,7 @@ def assemble(
     open_cut: OpenCut,
     counts: Counts | None = None,
 ) -> Graph:
-    with (library := Library()).citing():
+    with (library := Definitions()).citing():
         expansion, parts = expand(model, open_cut, library), _parts(model)
         requires = {op: plugin.name("a plug-in") for op, plugin in _section(parts, "requires").items()}
         paths = [*expansion.nodes, *expansion.blocks]
@@ -35,7 +35,7 @@ def assemble(
         return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
 
 
-def expand(model: Mapping[str, Any], open_cut: OpenCut, library: Library) -> Expansion:
+def expand(model: Mapping[str, Any], open_cut: OpenCut, library: Definitions) -> Expansion:
     """The first half, which needs no data."""
     check_size(model, MAX_MODEL_SIZE, "model")
     parts = _parts(model)

@@ -8,7 +8,7 @@ from runner.graph.assemble import assemble, expand
 from runner.graph.blocks import Definition
 from runner.graph.expand import Expansion, OpenCut
 from runner.graph.graph import Graph
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.options import Counts, Labels
 from runner.graph.pretrained.block import pretrained_block
 from runner.graph.reuse import Reuse
@@ -19,17 +19,17 @@ def build_graph(
     model: Mapping[str, Any], fields: Mapping[str, Shape], labels: Labels | None = None, counts: Counts | None = None
 ) -> Graph:
     """`labels` are the fields' vocabularies, and `counts` how often training has each class."""
-    with (library := Library()).citing():
+    with (library := Definitions()).citing():
         return assemble(model, fields, labels or {}, _opener(library, fields), counts)
 
 
 def expand_model(model: Mapping[str, Any]) -> Expansion:
     """Its nodes and uses of blocks, as far as they are known before the data loads."""
-    with (library := Library()).citing():
+    with (library := Definitions()).citing():
         return expand(model, _opener(library, ()), library)
 
 
-def _opener(library: Library, fields: Collection[str]) -> OpenCut:
+def _opener(library: Definitions, fields: Collection[str]) -> OpenCut:
     reuse = Reuse()
 
     def definition(path: str, key: str, settings: Mapping[str, Written], owns: bool) -> Definition:

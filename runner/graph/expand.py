@@ -14,7 +14,7 @@ from runner.graph.blocks import Definition, read_definition
 from runner.graph.depth import spread_by_depth
 from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.specs import (
     BLOCK_USE_KEYS,
     CUT_KEYS,
@@ -43,7 +43,7 @@ class Expansion:
         blocks: Mapping[str, Written],
         stored: Mapping[str, BlockUse],
         open_cut: OpenCut,
-        library: Library,
+        library: Definitions,
     ) -> None:
         self.nodes: dict[str, Entry] = {}
         self.uses: dict[str, Entry] = {}

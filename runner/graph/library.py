@@ -10,7 +10,7 @@ from runner.base.yaml_files import line_of, load_yaml
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, check_size
 
 
-class Library:
+class Definitions:
     def __init__(self) -> None:
         self._opened: dict[str, Path] = {}  # by the key that stands for the whole file
 

@@ -11,11 +11,11 @@ from ops.cells.cell import Cell
 from ops.layers import OPS
 from ops.layers.base import FinalRow, Op
 from ops.layers.cross_entropy import CrossEntropy
-from ops.layers.regression import BinaryCrossEntropy, MeanSquaredError
+from ops.layers.regression import BinaryCrossEntropy, SquaredLoss
 from ops.plan.structure import Shape
 from runner.base.options import field_types, parse
 from runner.graph.expand import Entry
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.specs import NODE_KEYS, Written, about, given, option_names
 
 Labels = Mapping[str, Sequence[str]]
@@ -32,7 +32,7 @@ class OpMaker:
         cells: Mapping[str, Written],
         requires: Mapping[str, str],
         paths: list[str],
-        library: Library,
+        library: Definitions,
     ) -> None:
         self._fields, self._labels, self._requires, self._paths = fields, labels, requires, paths
         self._counts, self._library = counts, library
@@ -110,7 +110,7 @@ class OpMaker:
             )
         if self._fields[target].classes is not None:
             return CrossEntropy
-        return BinaryCrossEntropy if target in self._labels else MeanSquaredError
+        return BinaryCrossEntropy if target in self._labels else SquaredLoss
 
     def _balanced(self, weights: Written, field: str) -> Written:
         """Every class weighs as much in all as any other."""

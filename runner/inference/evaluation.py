@@ -17,7 +17,7 @@ from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
-from runner.inference.findings import Finding, joined
+from runner.inference.findings import BatchOutcome, joined
 from runner.inference.heads import heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
@@ -154,16 +154,18 @@ class Evaluator:
             transcriber.release()
         return None
 
-    def _findings(self, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, Finding]:
+    def _findings(self, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, BatchOutcome]:
         if not batch.layouts[EXAMPLE.name].rows:  # a batch may have fewer examples than there are ranks
-            return dict.fromkeys(cards, Finding((0.0, 0.0)))
+            return dict.fromkeys(cards, BatchOutcome((0.0, 0.0)))
         (network := self.network).forward(batch)
         losses = network.losses()
-        found = {path: Finding(losses[path]) for path in cards}
+        found = {path: BatchOutcome(losses[path]) for path in cards}
         for head in self.heads if all(math.isfinite(total) for total, _ in losses.values()) else ():
             if (kind := cards[path := head.node.path].target.kind) not in ("sequences", "trees"):
                 answers = head.answer(network, batch, kind != "tokens" or not head.op.is_likelihood())
-                found[path] = Finding(losses[path], answers, network.value(head.target)[batch.layouts[head.level].real])
+                found[path] = BatchOutcome(
+                    losses[path], answers, network.value(head.target)[batch.layouts[head.level].real]
+                )
         return found
 
     def _reported(self, cards: dict[str, Scorecard]) -> Iterator[tuple[str, str, str, bool]]:

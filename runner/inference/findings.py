@@ -9,27 +9,27 @@ from ops.base.ranks import Ranks
 from runner.inference.heads import Answers
 
 
-class Finding(NamedTuple):
+class BatchOutcome(NamedTuple):
     loss: tuple[float, float]  # its sum, and what that is divided by
     answers: Answers | None = None
     target: Array | None = None  # a row for each answer
 
 
-def joined(own: dict[str, Finding], ranks: Ranks) -> dict[str, Finding]:
+def joined(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
     """As one process would have found them, so that no metric needs to know about ranks."""
     if ranks.count == 1:
         return own
     return {path: _join(ranks.gather_arrays(_arrays(finding))) for path, finding in own.items()}
 
 
-def _arrays(finding: Finding) -> dict[str, Array]:
+def _arrays(finding: BatchOutcome) -> dict[str, Array]:
     parts = {"loss": np.array([finding.loss]), "target": finding.target}
     parts |= vars(finding.answers) if finding.answers else {}
     return {name: values for name, values in parts.items() if values is not None}
 
 
-def _join(shares: list[dict[str, Array]]) -> Finding:
+def _join(shares: list[dict[str, Array]]) -> BatchOutcome:
     names = {name for share in shares for name in share}
     whole = {name: np.concatenate([share[name] for share in shares if name in share]) for name in names}
     (total, count), target = whole.pop("loss").sum(0).tolist(), whole.pop("target", None)
-    return Finding((total, count), Answers(**whole) if whole else None, target)
+    return BatchOutcome((total, count), Answers(**whole) if whole else None, target)

@@ -20,7 +20,7 @@ from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import SearchConfig
 from runner.inference.search.decoder import Decoder
 from runner.inference.search.draws import Chance, Draws
-from runner.inference.search.loop import Tokens, search
+from runner.inference.search.loop import SpecialTokens, search
 
 PROMPTS_AT_ONCE = 32
 
@@ -51,7 +51,9 @@ class Sampler:
         self.field = target if isinstance(target, TargetSequence) else schema.fields[str(target.next_of)]
         assert self.field.vocabulary is not None
         self.vocabulary = self.field.vocabulary
-        self._tokens = Tokens(target.end if isinstance(target, TargetSequence) else None, self.vocabulary.unknown)
+        self._tokens = SpecialTokens(
+            target.end if isinstance(target, TargetSequence) else None, self.vocabulary.unknown
+        )
         context = None if pretrained_uses(graph.blocks) else context  # it has seen longer texts than those windows
         self._decoder = Decoder(graph, weights, head.scores, str(target.next_of), threads, context=context)
         self.written = 0  # tokens so far

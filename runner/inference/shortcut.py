@@ -20,7 +20,7 @@ from runner.fields.types.codes import Codes
 from runner.fields.types.features import Features
 from runner.fields.types.text import Text
 from runner.fields.types.tokens import Tokens
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 from runner.formats.results import Record, Results
 from runner.inference.arrays import layout_of
 from runner.inference.predicting import Predictor
@@ -85,7 +85,7 @@ class Shortcut:
     def _intake(self) -> Intake:
         data = self.predictor.data
         return Intake(
-            data, Report("input"), dialect_of(self.predictor.schema, data), {}, self._specs, self._fields, True
+            data, ReadingNotes("input"), dialect_of(self.predictor.schema, data), {}, self._specs, self._fields, True
         )
 
     def _row_encoder(self, name: str, codes: str | None) -> Callable[[Mapping[str, Any]], Encoding]:

@@ -27,7 +27,7 @@ from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import LONGEST, SearchConfig
 from runner.inference.search.decoder import Decoder
 from runner.inference.search.draws import Chance, Draws
-from runner.inference.search.loop import Hypothesis, Tokens, search
+from runner.inference.search.loop import Hypothesis, SpecialTokens, search
 
 BATCHES_AT_ONCE = 4  # a step has one row for each example, and keeps nothing for a gradient
 SPARE_TOKENS = 10  # an output's limit, beyond what the training targets and its input suggest
@@ -62,7 +62,7 @@ class Transcriber:
         self._batching = BatchingConfig(
             "bucketed", _more(batching.size), tokens=batching.tokens and _more(batching.tokens)
         )
-        self._tokens = Tokens(field.end, field.vocabulary.unknown)
+        self._tokens = SpecialTokens(field.end, field.vocabulary.unknown)
         self.most_tokens = LONGEST  # in an output, whatever its own limit
         self.written = 0  # tokens so far
         self._runs: Decoder | Network

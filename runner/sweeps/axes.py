@@ -31,7 +31,7 @@ def parameter_words(params: dict[str, Any], prefix: str = "") -> list[str]:
     return words
 
 
-class Axes:
+class SweptKeys:
     def __init__(self, command: Command) -> None:
         self._command = command
         self.arguments = [argument for argument in command.arguments if argument.sweep()]

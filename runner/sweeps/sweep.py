@@ -25,7 +25,7 @@ from runner.store import results
 from runner.store.claims import Backup
 from runner.store.results import Result
 from runner.sweeps import plan, sweeper
-from runner.sweeps.axes import Axes, label, parameter_words, swept
+from runner.sweeps.axes import SweptKeys, label, parameter_words, swept
 from runner.sweeps.launchers import Launching
 from runner.sweeps.plan import Ticket
 from runner.sweeps.ranking import Outcome, score
@@ -64,7 +64,7 @@ class Sweep:
         if sweeper.is_grid(section) or sweeper.is_optuna(section):  # another sweeper's params may mean anything
             given = parameter_words(self.settings.params)
             self.command = typed.with_arguments([]).with_words(given + [a.word for a in typed.arguments])
-        self.axes = Axes(self.command)
+        self.axes = SweptKeys(self.command)
         sweeper.check_sweeper(section, self.axes)
         if section.launcher.get("n_jobs") == 0:
             raise InputError("hydra.launcher.n_jobs can't be 0. Give the number of workers, or -1 for one a core.")

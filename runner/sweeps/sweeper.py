@@ -21,7 +21,7 @@ from runner.config.hydra_settings import HydraSettings
 from runner.config.hydra_state import hydra_errors
 from runner.config.schema import Config
 from runner.inference.metrics import metric_named
-from runner.sweeps.axes import Axes
+from runner.sweeps.axes import SweptKeys
 from runner.sweeps.plugins import set_up
 
 RELAY = "hydra_plugins.treadle.Relay"  # Hydra makes a launcher only by a name in that package
@@ -36,7 +36,7 @@ def is_optuna(section: DictConfig) -> bool:
     return _class_name(section) == "OptunaSweeper"
 
 
-def check_sweeper(section: DictConfig, axes: Axes) -> None:
+def check_sweeper(section: DictConfig, axes: SweptKeys) -> None:
     if is_grid(section):
         axes.check_grid()
     elif is_optuna(section):
@@ -56,7 +56,12 @@ def higher_is_better(config: Config) -> bool:
 
 
 def run_sweeper(
-    master: DictConfig, context: HydraContext, settings: HydraSettings, axes: Axes, config: Config, evaluate: Evaluate
+    master: DictConfig,
+    context: HydraContext,
+    settings: HydraSettings,
+    axes: SweptKeys,
+    config: Config,
+    evaluate: Evaluate,
 ) -> None:
     master, maximise, inclusive = copy.deepcopy(master), higher_is_better(config), False
     with warnings.catch_warnings(), hydra_errors("hydra.sweeper"), open_dict(master.hydra):

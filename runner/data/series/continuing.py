@@ -17,7 +17,7 @@ from runner.data.series.clock import spelt
 from runner.data.series.covariates import is_present
 from runner.data.series.loading import framing_of, read_readings
 from runner.data.series.panel import Panel
-from runner.data.series.windows import History, SeriesWindows
+from runner.data.series.windows import ScaledPanel, SeriesWindows
 from runner.fields.schema import Schema
 from runner.formats.base import Content
 
@@ -36,7 +36,7 @@ class Continuation:
             self._find_known_future()
         if len(empty := np.setdiff1d(np.arange(len(readings.names)), panel.series)):
             self.notes.append(f"{len(empty):,} series, such as {readings.names[empty[0]]!r}, have no value to go on.")
-        history = History(panel, framing, panel.offsets[1:])
+        history = ScaledPanel(panel, framing, panel.offsets[1:])
         self.examples = SeriesWindows(history, np.arange(len(panel.series)), self.origins[panel.series], panel.end)
 
     def table(self, predicted: Mapping[str, Prediction]) -> dict[str, list[Any]]:

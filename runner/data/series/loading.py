@@ -18,7 +18,7 @@ from runner.data.series.framing import Framing
 from runner.data.series.panel import Panel
 from runner.data.series.periods import split_ends
 from runner.data.series.readings import Readings, readings_of
-from runner.data.series.windows import History, SeriesWindows
+from runner.data.series.windows import ScaledPanel, SeriesWindows
 from runner.data.sources import open_source
 from runner.data.table import read_table
 from runner.fields.schema import Schema
@@ -26,7 +26,7 @@ from runner.fields.types.window import Window
 from runner.formats.base import Content
 from runner.formats.many import matches
 from runner.formats.options import Dialect
-from runner.formats.report import Report
+from runner.formats.report import ReadingNotes
 
 MOST_SCORED = 300_000  # values in a held-out split, unless data.stride is set
 
@@ -61,7 +61,7 @@ def load_series(
         panel = Panel(joined, framing.clock if framing else None, notes)
         ends = split_ends(panel, config, files, origins)
         framing = framing or Framing.fit(panel, ends["train"], config)
-        windows = _split(History(panel, framing, ends["train"]), ends, config.stride)
+        windows = _split(ScaledPanel(panel, framing, ends["train"]), ends, config.stride)
         notes.append(_describe(windows["train"], ends))
     assert framing is not None
     for split, readings in apart.items():
@@ -96,7 +96,7 @@ def read_readings(
     notes: list[str],
 ) -> tuple[Readings, Dialect]:
     """`earlier` has settled which columns there are, and which of them hold classes."""
-    report = Report(str(origin) if isinstance(origin, Path) else title)
+    report = ReadingNotes(str(origin) if isinstance(origin, Path) else title)
     targets = [config.target] if isinstance(config.target, str) else config.target or []
     named = [name for name in (config.series, config.time, *targets, *config.past, *config.known) if name]
     table = read_table(origin, config, [*named, *config.static, "*"], report, dialect)
@@ -123,7 +123,7 @@ def _is_gone(origin: Path | Content) -> bool:
     return isinstance(origin, Path) and not matches(origin)
 
 
-def _split(history: History, ends: Mapping[str, Array], stride: int | None) -> dict[str, SeriesWindows]:
+def _split(history: ScaledPanel, ends: Mapping[str, Array], stride: int | None) -> dict[str, SeriesWindows]:
     panel, windows = history.panel, {}
     stops = np.minimum(ends["train"][panel.series], panel.end)
     # A short series gives up half its rows as context, at most. The last windows have only part of their future.
@@ -143,10 +143,10 @@ def _on_its_own(panel: Panel, framing: Framing, stride: int | None) -> SeriesWin
     starts = panel.first + np.clip(panel.end - panel.first - framing.horizon, 1, framing.context)
     ends = np.zeros(len(panel.offsets) - 1, np.int64)
     np.maximum.at(ends, panel.series, starts)
-    return _held_out(History(panel, framing, ends), starts, panel.end, stride)
+    return _held_out(ScaledPanel(panel, framing, ends), starts, panel.end, stride)
 
 
-def _held_out(history: History, starts: Array, stops: Array, stride: int | None) -> SeriesWindows:
+def _held_out(history: ScaledPanel, starts: Array, stops: Array, stride: int | None) -> SeriesWindows:
     """Origins whose whole horizon fits, or else the first alone."""
     horizon = history.framing.horizon
     fitting = np.where(stops > starts, np.maximum(stops - starts - horizon + 1, 1), 0)

@@ -19,7 +19,7 @@ FURTHEST = 1000  # deviations from zero at which float32 still resolves a series
 COVARIATE_SHARE = 0.25  # in `past`, where their many columns would drown the target's
 
 
-class History:
+class ScaledPanel:
     """What the splits of one panel share: its series with their gaps filled, and their scales."""
 
     def __init__(self, panel: Panel, framing: Framing, train_ends: Array) -> None:
@@ -70,7 +70,7 @@ class View:
 
 
 class SeriesWindows(Examples):
-    def __init__(self, history: History, channels: Array, origins: Array, ends: Array) -> None:
+    def __init__(self, history: ScaledPanel, channels: Array, origins: Array, ends: Array) -> None:
         """An origin is the first row to forecast. `ends` gives the row of each channel where targets stop."""
         self.history, self.panel, self.framing = history, history.panel, history.framing
         self.channels, self.origins, self.ends = channels, origins, ends

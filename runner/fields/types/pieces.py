@@ -16,7 +16,7 @@ from runner.fields.types.subwords import Subwords
 
 
 @dataclass(frozen=True)
-class Pieces(Field, name="pieces"):
+class WordPieces(Field, name="pieces"):
     words: str = ""
     tokens: str = ""  # the field of the sentence's subwords
 

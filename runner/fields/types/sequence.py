@@ -15,7 +15,7 @@ from ops.base.errors import InputError
 from ops.plan.structure import UNSEEN, Shape, previous_of, ranges
 from runner.fields.base import Collector, EmptyCellError, Field, Fitting, Specs
 from runner.fields.config import FieldConfig
-from runner.fields.examples import Examples, Written
+from runner.fields.examples import Examples, Spelt
 from runner.fields.ids import Ids
 from runner.fields.raw import Raw, count_ids, id_type, to_offsets
 from runner.fields.tokenizer import Tokenizer, train_tokenizer
@@ -82,7 +82,7 @@ class TargetSequence(Ids, name="sequence"):
         assert self.vocabulary is not None
         ids, examples.offsets[name] = self._ids(name, raw)
         examples.values[previous_of(name)], examples.values[name] = np.roll(ids, 1), ids
-        examples.written[name] = Written(raw.entries[name], raw.values[name], raw.offsets[name])
+        examples.written[name] = Spelt(raw.entries[name], raw.values[name], raw.offsets[name])
         if self.min_count == 1 and UNKNOWN not in raw.entries[name]:  # then no target is unknown in training
             ids[unseen := ids == self.vocabulary.unknown] = UNSEEN
             if count := unseen.sum():

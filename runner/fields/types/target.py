@@ -27,7 +27,7 @@ _NO_CLASS: list[str | int] = sorted({spelling for gap in GAPS for spelling in (g
 
 
 @dataclass(frozen=True)
-class Target(Field, name="target"):
+class TableTarget(Field, name="target"):
     options = ("lower", "missing", "standardize")
     follows = "table"
     is_label = takes_types = True
@@ -66,7 +66,7 @@ class _Undecided(Collector):
         if given is not None and given not in _KINDS:
             raise InputError(f"a target can't be of type {given!r}.{suggest(given, _KINDS)}", "data.types")
         kind = _KINDS[given] if given else self._kind_of(cells)
-        for option in Target.options:
+        for option in TableTarget.options:
             if option not in kind.options and getattr(self.spec, option) is not None:
                 raise InputError(f"{option} has no meaning for its {kind.type}.", f"data.fields.{self.name}.{option}")
         raw.settled[self.name] = spec = _as_kind(self.spec, kind)

@@ -17,7 +17,7 @@ from runner.fields.tokens import tokenise_as_treebank, tokenise_like
 from runner.fields.types.tree_parts import Leaves, NodeTokens, parts_of
 from runner.formats import brackets, trees
 from runner.formats.cells import as_text, as_tokens
-from runner.formats.trees import Tree
+from runner.formats.trees import ParsedTree
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Structure(Field, name="tree"):
             return text if text.count("(") > 1 else _sentence(name, text, intake)
         if name in levels_read or "(" in text or not text.strip():
             return text
-        leaves, tree = self.shape.level.leaves, Tree([], [], [])
+        leaves, tree = self.shape.level.leaves, ParsedTree([], [], [])
         words = tokenise_like(text, intake.fitted[leaves.name].vocabulary if leaves else ())
         tree.add(None, None, [tree.add(None, word) for word in words])
         return tree
 
 
-def _sentence(name: str, text: str, intake: Intake) -> Tree:
+def _sentence(name: str, text: str, intake: Intake) -> ParsedTree:
     known = intake.fitted[intake.fitted[name].shape.level.leaves.name].vocabulary
     return trees.left_branching(tokenise_as_treebank(text, known))
 
@@ -89,14 +89,14 @@ class _Parents(Collector):
                 )
         intake.labelled[self.name] = self.labelled
 
-    def parse(self, cells: Sequence[Any]) -> Tree:
+    def parse(self, cells: Sequence[Any]) -> ParsedTree:
         tree = cells[0]
         if self.spec.transitions is not None:
             words, steps = ([as_text(item) for item in as_tokens(cell)] for cell in cells)
             if not words and not steps:
                 raise EmptyCellError
             tree = trees.from_transitions(words, steps)
-        elif not isinstance(tree, Tree):
+        elif not isinstance(tree, ParsedTree):
             if not (text := as_text(tree).strip()):
                 raise EmptyCellError
             if self.name in self.intake.unparsed and not brackets.is_one_tree(text):
@@ -107,7 +107,7 @@ class _Parents(Collector):
         tree = trees.collapse(tree) if self.intake.config.collapse else tree
         return trees.binarise(tree) if self.intake.config.binarize else tree
 
-    def add(self, value: Tree) -> None:
+    def add(self, value: ParsedTree) -> None:
         self.parents.extend(value.parents)
         self.lengths.append(len(value.parents))
 

@@ -9,7 +9,7 @@ from runner.fields.base import FIELD_TYPES, Collector, Field, Specs
 from runner.fields.ids import Labels, Words
 from runner.fields.types.classes import Class
 from runner.formats.cells import split
-from runner.formats.trees import Tree
+from runner.formats.trees import ParsedTree
 
 
 def parts_of(tree: str, specs: Specs) -> dict[str, type[Field]]:
@@ -27,7 +27,7 @@ class Leaves(Words, name="leaves"):
         return earlier[str(specs[name].of)].leaves or EXAMPLE
 
     @classmethod
-    def tokens_in(cls, tree: Tree, collector: Collector) -> Iterable[Any]:
+    def tokens_in(cls, tree: ParsedTree, collector: Collector) -> Iterable[Any]:
         return [word for word in tree.words if word is not None]
 
     def split(self, text: str) -> list[str]:
@@ -40,7 +40,7 @@ class NodeTokens(Words, name="node_tokens"):
     needs_of = made_from_of = is_sequence = True
 
     @classmethod
-    def tokens_in(cls, tree: Tree, collector: Collector) -> Iterable[Any]:
+    def tokens_in(cls, tree: ParsedTree, collector: Collector) -> Iterable[Any]:
         return [label if word is None else word for label, word in zip(tree.labels, tree.words, strict=True)]
 
 
@@ -51,7 +51,7 @@ class NodeLabels(Labels, name="node_labels"):
     unlabelled = ("_",)
 
     @classmethod
-    def tokens_in(cls, tree: Tree, collector: Collector) -> Iterable[Any]:
+    def tokens_in(cls, tree: ParsedTree, collector: Collector) -> Iterable[Any]:
         return tree.labels
 
 
@@ -62,5 +62,5 @@ class RootLabel(Labels, name="root_label"):
     needs_of = made_from_of = stratifies = True
 
     @classmethod
-    def tokens_in(cls, tree: Tree, collector: Collector) -> Iterable[Any]:
+    def tokens_in(cls, tree: ParsedTree, collector: Collector) -> Iterable[Any]:
         return Class.tokens_in(tree.labels[-1], collector)

@@ -8,7 +8,7 @@ from runner.base.options import parse
 from runner.data.hub import CONFIG, ModelFiles
 from runner.fields.adopting import piece_fields
 from runner.graph.blocks import Definition, read_definition
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 from runner.graph.specs import Scope, Written, given
 
@@ -16,7 +16,7 @@ PIECES = "pieces"  # the node that puts a sentence's tokens under its words
 
 
 def pretrained_block(
-    path: str, settings: Mapping[str, Written], library: Library, fields: Collection[str]
+    path: str, settings: Mapping[str, Written], library: Definitions, fields: Collection[str]
 ) -> Definition:
     """The node's own keys become arguments, so that the graph records where its weights come from."""
     setting, revision, forced = settings["pretrained"], given(settings, "revision"), given(settings, "family")

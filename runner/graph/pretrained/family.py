@@ -12,7 +12,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.base.options import parse
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.specs import MAX_BLOCK_DEPTH, brief
 
 # Whatever the family, these mean that the weights are not for the standard layers.
@@ -20,7 +20,7 @@ REFUSED = {"auto_map": "asks for the model's own code, which is never run", "qua
 
 
 @dataclass(frozen=True)
-class Argument:
+class ConfigKey:
     """Where an argument of the block comes from: a `key` of the model's config, or a fixed `value`."""
 
     key: str | None = None
@@ -54,7 +54,7 @@ class Destination:
 class Family:
     block: str
     weights: dict[str, Destination | str]
-    args: dict[str, list[Argument | str] | Argument | str] = field(default_factory=dict)
+    args: dict[str, list[ConfigKey | str] | ConfigKey | str] = field(default_factory=dict)
     requires: dict[str, Any] = field(default_factory=dict)
     rename: dict[str, str] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Family:
         found = {}
         for name, sources in self.args.items():
             for source in reversed(sources) if isinstance(sources, list) else [sources]:
-                if (value := (Argument(source) if isinstance(source, str) else source).read(config)) is not None:
+                if (value := (ConfigKey(source) if isinstance(source, str) else source).read(config)) is not None:
                     found[name] = value
         return found
 
@@ -104,7 +104,7 @@ class Family:
         return "not in its family's table"
 
 
-def read_family(name: str, library: Library) -> Family:
+def read_family(name: str, library: Definitions) -> Family:
     merged: dict[str, Any] = {}
     following = name
     for _ in range(MAX_BLOCK_DEPTH):

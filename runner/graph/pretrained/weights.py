@@ -10,7 +10,7 @@ from ops.layers.adapters import adapter_names
 from ops.plan.weights import Weight
 from runner.data.hub import ModelFiles
 from runner.graph.graph import BlockUse, Graph
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 
 
@@ -48,7 +48,7 @@ def _load(graph: Graph, path: str, args: Mapping[str, Any]) -> dict[str, Weight]
     for name, (node, _) in wanted.items():
         if name.rpartition(".")[2] in node.init:
             raise InputError(f"{name} starts from the model's weights, so it takes no `init`.")
-    family, loaded = read_family(args["family"], Library()), {}
+    family, loaded = read_family(args["family"], Definitions()), {}
     for stored, whole in files_of(args).arrays():
         for local, array in family.convert(stored, whole):
             if (name := f"{path}.{local}") not in wanted:

@@ -34,7 +34,7 @@ def positives_above(chances: Array, truths: Array) -> tuple[Array, Array]:
     return np.append(0, true), np.append(0, ends + 1 - true)
 
 
-class Ranking(Metric):
+class RankMetric(Metric):
     """The mean over the classes that some rows have and others don't."""
 
     adds_up = "join"
@@ -55,14 +55,14 @@ class Ranking(Metric):
         raise NotImplementedError
 
 
-class AreaUnderRoc(Ranking, name="auc"):
+class AreaUnderRoc(RankMetric, name="auc"):
     stand_in = ("accuracy", "it needs one label for each example, and from 2 to 100 classes among them")
 
     def area(self, true: Array, false: Array) -> float:
         return float(np.sum(np.diff(false) * (true[1:] + true[:-1]) / 2) / true[-1] / false[-1])
 
 
-class AveragePrecision(Ranking, name="average_precision"):
+class AveragePrecision(RankMetric, name="average_precision"):
     stand_in = AreaUnderRoc.stand_in
 
     def area(self, true: Array, false: Array) -> float:

@@ -8,11 +8,11 @@ from ops.base.arrays import Array
 from ops.layers.base import log_softmax
 from runner.inference.search.config import SearchConfig
 from runner.inference.search.decoder import Decoder
-from runner.inference.search.loop import Hypothesis, Tokens, broken_scores, search
+from runner.inference.search.loop import Hypothesis, SpecialTokens, broken_scores, search
 
 
 def best_outputs(
-    decoder: Decoder, prompts: Sequence[Sequence[int]], limits: Array, config: SearchConfig, vocabulary: Tokens
+    decoder: Decoder, prompts: Sequence[Sequence[int]], limits: Array, config: SearchConfig, vocabulary: SpecialTokens
 ) -> list[list[Hypothesis]]:
     """For each example, its `n_best` with the best first.
 
@@ -40,7 +40,9 @@ class Beam:
     score to beat, which is that of the last of the `count` best.
     """
 
-    def __init__(self, width: int, count: int, penalty: float, limits: Array, bars: Array, vocabulary: Tokens) -> None:
+    def __init__(
+        self, width: int, count: int, penalty: float, limits: Array, bars: Array, vocabulary: SpecialTokens
+    ) -> None:
         self.width, self._count, self._penalty, self._limits, self.bars = width, count, penalty, limits, bars
         self._end, self._unknown = vocabulary
         self._longest = (limits + (self._end is not None)) ** penalty

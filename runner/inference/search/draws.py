@@ -7,7 +7,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.layers.base import log_softmax
-from runner.inference.search.loop import Tokens, broken_scores
+from runner.inference.search.loop import SpecialTokens, broken_scores
 
 NOISE_BLOCK = 1 << 14  # random numbers drawn at once
 
@@ -26,7 +26,9 @@ class Draws:
 
     width = 1
 
-    def __init__(self, numbers: Sequence[int], limits: Array, chance: Chance, vocabulary: Tokens, classes: int) -> None:
+    def __init__(
+        self, numbers: Sequence[int], limits: Array, chance: Chance, vocabulary: SpecialTokens, classes: int
+    ) -> None:
         self._limits, self._chance, (self._end, self._unknown) = limits, chance, vocabulary
         self._cut = classes - chance.top_k if chance.top_k and chance.top_k < classes else 0
         self._narrows = bool(self._cut or chance.top_p)

@@ -8,7 +8,7 @@ from ops.base.errors import RunError
 from runner.inference.search.decoder import Decoder
 
 
-class Tokens(NamedTuple):
+class SpecialTokens(NamedTuple):
     """What a search must know of a vocabulary."""
 
     end: int | None  # without one, an output runs to its limit

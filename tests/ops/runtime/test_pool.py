@@ -1,10 +1,10 @@
 import queue
 
-from ops.runtime.pool import Pool
+from ops.runtime.pool import ThreadPool
 
 
 def test_a_call_that_comes_as_a_worker_gives_up_wakes_it_again():
-    pool, serving, leave = Pool(2), queue.Queue(), queue.Queue()
+    pool, serving, leave = ThreadPool(2), queue.Queue(), queue.Queue()
     pool._serve = lambda part: (serving.put(part), leave.get(timeout=30))
     pool.run(lambda: None)
     assert serving.get(timeout=30) == 1

@@ -12,11 +12,11 @@ from runner.inference.search.beam import Beam, best_outputs
 from runner.inference.search.config import SearchConfig
 from runner.inference.search.decoder import Decoder
 from runner.inference.search.draws import Chance, Draws
-from runner.inference.search.loop import Tokens, search
+from runner.inference.search.loop import SpecialTokens, search
 from tests.ops.harness import random_weights
 
 END, LIMIT, PREVIOUS = 3, 3, "target.previous"
-TOKENS = Tokens(END, None)
+TOKENS = SpecialTokens(END, None)
 TARGET = Shape(Level("target", EXAMPLE), (), END + 1)
 FIELDS = {"source": Shape(Level("source", EXAMPLE), (), 5), "target": TARGET, PREVIOUS: TARGET}
 SOURCES = [[0, 1, 2, 3], [4], [2, 2, 1], [3, 0]]
@@ -130,7 +130,7 @@ def test_a_source_is_encoded_and_projected_once(monkeypatch):
 
 def test_top_p_keeps_the_fewest_tokens_that_reach_it():
     count, scores = 3000, np.log(np.array([[0.1, 0.5, 0.15, 0.25]], np.float32))
-    draws = Draws(range(count), np.ones(count, int), Chance(top_p=0.7), Tokens(None, None), 4)
+    draws = Draws(range(count), np.ones(count, int), Chance(top_p=0.7), SpecialTokens(None, None), 4)
     draws.choose(scores.repeat(count, 0))
     seen = np.bincount(np.ravel(draws.found), minlength=4) / count
     assert seen[0] == seen[2] == 0 and seen[1] == pytest.approx(2 / 3, abs=0.03)

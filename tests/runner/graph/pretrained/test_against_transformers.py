@@ -3,7 +3,7 @@ import pytest
 
 from ops.base.errors import InputError
 from runner.data.hub import ModelFiles
-from runner.graph.library import Library
+from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 from tests.runner.graph.pretrained import tiny_models as tiny
 
@@ -65,7 +65,7 @@ def test_ids_hidden_states_and_gradients_agree(family, tmp_path):
 
     expected.backward(above := torch.randn_like(expected))
     network.backward({path: above.numpy()})
-    table, compared = read_family(family, Library()), set()
+    table, compared = read_family(family, Definitions()), set()
     for name, parameter in model.base_model.named_parameters():
         for local, gradient in table.convert(name, parameter.grad.numpy()) if parameter.grad is not None else ():
             compared.add(own := f"encoder.{local}")
