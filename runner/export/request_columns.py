@@ -11,11 +11,7 @@ from runner.data.series.clock import spelt
 from runner.data.series.covariates import Covariate
 from runner.data.series.loading import framing_of
 from runner.fields.base import Field
-from runner.fields.columns import ClassColumn, Column, DateColumn, NumberColumn
 from runner.fields.declared import is_derived
-from runner.fields.numeric import Numeric
-from runner.fields.types.features import Features
-from runner.fields.types.tokens import Tokens
 from runner.formats import reader_named
 from runner.formats.columns import listing
 from runner.formats.frames import frame_rows
@@ -59,7 +55,7 @@ def takes_text(predictor: Predictor) -> bool:
     """Whether one text can hold a whole example."""
     fields = predictor.schema.fields.values()
     has_rows = predictor.data.horizon or predictor.data.series or _heads(predictor)
-    return not (has_rows or any(isinstance(each, Features) for each in fields))
+    return not (has_rows or any(each.takes_types and each.takes_columns for each in fields))
 
 
 def answer(predictor: Predictor, frame: Any) -> list[Record]:
@@ -131,20 +127,9 @@ def _of_covariate(covariate: Covariate) -> RequestColumn:
 
 
 def _of_field(field: Field, names: list[str]) -> list[RequestColumn]:
-    if isinstance(field, Features):
-        return [_of_table(name, part) for name, part in zip(names, field.parts, strict=True)]
-    if isinstance(field, Numeric) and len(names) == np.prod(field.shape.dims) and not field.is_sequence:
-        return [RequestColumn(name, "double", 0.0) for name in names]
-    if isinstance(field, Numeric):
-        shape = [2] * field.is_sequence + list(field.shape.dims)
-        return [RequestColumn(name, "any", np.zeros(shape).tolist()) for name in names]
-    example = "(an example)" if field.is_structure else "example"
-    return [RequestColumn(name, "any" if isinstance(field, Tokens) else "string", example) for name in names]
+    def kind(example: Any) -> Literal["string", "double", "any"]:
+        if field.takes_lists or isinstance(example, list):
+            return "any"
+        return "string" if isinstance(example, str) else "double"
 
-
-def _of_table(name: str, part: Column) -> RequestColumn:
-    if isinstance(part, NumberColumn):
-        return RequestColumn(name, "double", part.median)
-    if isinstance(part, DateColumn):
-        return RequestColumn(name, "string", part.show(part.last, []))
-    return RequestColumn(name, "string", part.kept[-1] if isinstance(part, ClassColumn) and part.kept else "example")
+    return [RequestColumn(name, kind(cell), cell) for name, cell in zip(names, field.example(len(names)), strict=True)]

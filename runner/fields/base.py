@@ -105,6 +105,7 @@ class Field:
     is_structure: ClassVar[bool] = False  # its rows are the nodes of a bracketed tree
     stratifies: ClassVar[bool] = False  # splits keep the share of each of its ids
     takes_columns: ClassVar[bool] = False  # a list of them, or a pattern
+    takes_lists: ClassVar[bool] = False  # a cell may be a list as well as a text
     takes_types: ClassVar[bool] = False  # `data.types` decides what its columns are
     spans_series: ClassVar[bool] = False  # in a long table, it has a row for each time
     takes_long_text: ClassVar[bool] = False  # its collector can go through a `LongText`
@@ -209,6 +210,10 @@ class Field:
     def show(self, name: str, raw: Raw, rows: slice) -> str | None:
         """Rows of an input, for a person to read."""
         return None
+
+    def example(self, columns: int) -> list[Any]:
+        """A made-up cell for each of its columns, of the type that a request would give."""
+        return ["(an example)" if self.is_structure else "example"] * columns
 
     def picture(self, values: Array) -> Array | None:
         """One row as channels x height x width."""

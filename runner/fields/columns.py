@@ -60,6 +60,9 @@ class Column:
     def show(self, value: float, entries: list[str]) -> str:
         return "" if np.isnan(value) else entries[int(value)] if entries else f"{value:.10g}"
 
+    def example(self) -> str | float:
+        return "example"
+
     def width(self, one_hot: bool) -> int:
         return len(self.dense(np.zeros(0))) + (len(self.code_names()) if one_hot and not self.is_ordered else 0)
 
@@ -114,6 +117,9 @@ class NumberColumn(Column, name="number"):
         ids = np.searchsorted(self.edges, np.where(gaps, self.median, values))
         return np.ones(len(ids), np.int64), np.where(gaps & self.has_gaps, len(self.edges) + 1, ids)
 
+    def example(self) -> float:
+        return float(self.median)
+
 
 @dataclass(frozen=True)
 class ClassColumn(Column, name="class"):
@@ -150,6 +156,9 @@ class ClassColumn(Column, name="class"):
         lengths = np.array(list(map(len, codes)), np.int64)
         flat = np.array([code for each in codes for code in each], np.int64)
         return lengths[rows], flat[ranges(to_offsets(lengths)[rows], lengths[rows])]
+
+    def example(self) -> str:
+        return self.kept[-1] if self.kept else "example"
 
 
 @dataclass(frozen=True)
@@ -210,6 +219,9 @@ class DateColumn(Column, name="date"):
 
     def show(self, value: float, entries: list[str]) -> str:
         return "" if np.isnan(value) else str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
+
+    def example(self) -> str:
+        return self.show(self.last, [])
 
 
 @dataclass(frozen=True)

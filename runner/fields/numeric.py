@@ -148,6 +148,11 @@ class Numeric(Field):
         if fill and values.dtype.kind == "f" and any(np.isnan(values[piece]).any() for piece in pieces(values)):
             examples.fills[name] = self._scaled(np.array(fill)).astype(np.float32)
 
+    def example(self, columns: int) -> list[Any]:
+        if columns == np.prod(self.shape.dims) and not self.is_sequence:
+            return [0.0] * columns
+        return [np.zeros([2] * self.is_sequence + list(self.shape.dims)).tolist()] * columns
+
     def _scaled(self, values: Array) -> Array:
         with np.errstate(over="ignore"):
             return (values - np.array(self.mean or 0.0)) / np.array(self.deviation or 1.0) * self.scale

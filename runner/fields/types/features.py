@@ -89,6 +89,9 @@ class Features(Field, name="features"):
             "Give it a file with those in its header."
         )
 
+    def example(self, columns: int) -> list[Any]:
+        return [part.example() for part in self.parts]
+
     def show(self, name: str, raw: Raw, rows: slice) -> str:
         inputs = list(zip(self.columns or (), self.inputs(name, raw), strict=True))
         return "\n".join(

@@ -23,6 +23,7 @@ _PUNCTUATION = re.compile(r"[,.!?;]+")
 
 @dataclass(frozen=True)
 class Tokens(Words, name="tokens"):
+    takes_lists = True
     splits_at_spaces: bool = False  # whether training keeps punctuation on its words
 
     options: ClassVar[tuple[str, ...]] = (*Words.options, "heads", "split")
