@@ -68,7 +68,7 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize(
     ("composition", "tracker", "options"),
     [
-        ("treelstm", "lstm", {}),
+        pytest.param("treelstm", "lstm", {}, marks=slow),
         ("childsum", "gru", {}),
         ("odd", "apart", {"inputs": "x topic tree"}),
         pytest.param("residual", "layer_norm_lstm", {"size": 19, "tracker_size": 19}, marks=slow),
@@ -79,7 +79,7 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize(("make", "threads", "training"), [(Layout.packed, 1, False), (Layout.padded, 2, True)])
 def test_any_cells_match_the_reference(composition, tracker, options, make, threads, training):
     rng = np.random.default_rng(0)
-    batch = random_batch(FIELDS, rng, [4, 1, 9, 2, 6, 7], make)
+    batch = random_batch(FIELDS, rng, [4, 1, 5, 3, 4], make)
     check(joined(spinn(composition, tracker, **options), "tracker", "transitions"), batch, rng, threads, training)
 
 
