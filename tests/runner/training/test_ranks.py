@@ -136,16 +136,9 @@ def test_a_run_repeats_bit_for_bit_and_resumes_on_any_number_of_ranks(project, r
         assert_alike(project / "whole", project / name, tolerance)
 
 
-CHAOTIC = pytest.mark.xfail(
-    reason="Adagrad with eps=1e-10 blows rounding up to 2.1e-3 here, and to 3.4e-3 on 2 threads"
-)
-
-
+# With its own eps of 1e-10, Adagrad blows the rounding of treelstm_sst up to 2e-3 or more, between thread counts too.
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "command",
-    ["tagger_ud", "lstm_char", pytest.param("treelstm_sst", marks=CHAOTIC), "treelstm_sst optimizer.eps=1e-6"],
-)
+@pytest.mark.parametrize("command", ["tagger_ud", "lstm_char", "treelstm_sst optimizer.eps=1e-6"])
 def test_two_ranks_match_on_real_data(command, data_root, run_cli, tmp_path):
     words = [*f"+experiment={command}".split(), *COMMON, "trainer.max_steps=40", f"data_root={data_root}"]
     alone = run_cli(*words).result["metrics"]["valid/loss"]
