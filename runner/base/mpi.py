@@ -43,7 +43,7 @@ class MpiRanks(Ranks):
         except (ImportError, RuntimeError) as error:
             raise InputError(
                 f"{expected} processes were started as one MPI job, but MPI can't be loaded "
-                f"({str(error).splitlines()[0]}). Install it with: pip install 'treadle[mpi]', or tools/setup mpi."
+                f"({str(error).splitlines()[0]}). In the clone, run tools/setup mpi, or pip install '.[mpi]'."
             ) from None
         self._mpi: Any = MPI
         self.rank, self.count = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size

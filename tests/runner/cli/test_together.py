@@ -153,7 +153,7 @@ def test_what_ranks_cannot_share_is_refused_once(project, words, message):
 def test_a_launch_without_mpi4py_is_refused(run, monkeypatch):
     monkeypatch.setenv("PMI_SIZE", "2")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    assert "treadle[mpi]" in run(*TABLE, status=2).output
+    assert "tools/setup mpi" in run(*TABLE, status=2).output
 
 
 @pytest.mark.parametrize(
