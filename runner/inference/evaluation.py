@@ -94,7 +94,8 @@ class Evaluator:
             on_gold = GOLD + monitor if GOLD + monitor in names else stand_in(GOLD + monitor, names)
             monitor = on_gold if on_gold in names else stand_in(monitor, names)
         if monitor not in names and self._transcribers and (extra := metric_named(monitor).extra):
-            raise InputError(f"{monitor} needs more packages. In the clone: pip install '.[{extra}]'.", "trainer.monitor")
+            problem = f"{monitor} needs more packages. In the clone: pip install '.[{extra}]'."
+            raise InputError(problem, "trainer.monitor")
         if monitor not in names:
             problem = f"this model has no metric {monitor!r} for trainer.monitor."
             raise InputError(problem + suggest(monitor, set(names)), "trainer.monitor")
