@@ -102,9 +102,12 @@ def compare(op, inputs, options, seed=0):
 
 
 @pytest.mark.parametrize(("op", "inputs", "options"), [*CASES, *MORE, *STREAMED], ids=lambda each: str(each)[:20])
-def test_an_op_gives_its_reference_or_is_refused_for_its_tree(op, inputs, options):
-    if op == "recursion" or options.get("mode") == "root":
+def test_an_op_gives_its_reference_or_is_refused_by_name(op, inputs, options):
+    if op in ("recursion", "transition_loss") or options.get("mode") == "root":
         with pytest.raises(InputError, match="node 'node' .* trees"):
+            exported(op, inputs, options)
+    elif op == "ctc":  # its prediction is a search, so an export ends at the scores before it
+        with pytest.raises(InputError, match="node 'node' .* no ONNX form"):
             exported(op, inputs, options)
     else:
         compare(op, inputs, options)
