@@ -25,7 +25,7 @@ def stepper(scores_of, weights, optimizer, carried=()):
     @functools.partial(jax.jit, donate_argnums=(0, 1))
     def advance(weights, moments, *rest):
         (loss, carried), gradients = jax.value_and_grad(loss_of, has_aux=True)(weights, *rest)
-        changes, moments = optimizer.update(gradients, moments)
+        changes, moments = optimizer.update(gradients, moments, weights)
         return optax.apply_updates(weights, changes), moments, carried, loss
 
     state = [weights, optimizer.init(weights), carried]
