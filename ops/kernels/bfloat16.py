@@ -17,14 +17,26 @@ def paired_depth(depth: int) -> int:
 
 
 def pair_panels(work: Work, paired: Array, words: int, panels: Array, depth: int) -> None:
-    """From panels of `depth` rows to panels of `words` rows. The span counts the rows of `paired`."""
+    """From panels of `depth` rows to panels of `words` rows and any width. The span counts `words` for each source."""
+    width = paired.shape[1]
     for row in share(work):
         panel, word = row // words, row % words
         k = word // LANES * 2 * LANES + word % LANES
+        top, left = panel * panels.shape[1] // width * words + word, panel * panels.shape[1] % width
         for column in columns(panels):
             low = load(panels, panel * depth + k, column) if k < depth else splat(0.0)
             high = load(panels, panel * depth + k + LANES, column) if k + LANES < depth else splat(0.0)
-            store(paired, row, column, pair(low, high))
+            if top < len(paired):  # the last source may have vectors to spare
+                store(paired, top, left, pair(low, high))
+            top, left = (top + words, 0) if left + LANES == width else (top, left + LANES)
+
+
+@inline
+def pair_features(words: Array, own: int, x: Array, top: int, rows: int) -> None:
+    for row in range(rows):
+        for word in columns(words):
+            high = load(x, top + row, 2 * word + LANES) if 2 * word + LANES < x.shape[1] else splat(0.0)
+            store(words, own + row, word, pair(load(x, top + row, 2 * word), high))
 
 
 def multiply_paired(
@@ -36,10 +48,7 @@ def multiply_paired(
     part, parts = (0, 1) if by_rows else (work.part, work.parts)
     for top in range(mine.start, mine.stop, ROW_BLOCK):
         rows = min(ROW_BLOCK, mine.stop - top)
-        for row in range(rows):
-            for word in columns(words):
-                high = load(x, top + row, 2 * word + LANES) if 2 * word + LANES < x.shape[1] else splat(0.0)
-                store(words, own + row, word, pair(load(x, top + row, 2 * word), high))
+        pair_features(words, own, x, top, rows)
         block, shift = Work(own, own + rows, part, parts, work.slot, 0), top - own + work.shift * scratch
         multiply_slice(block, out, shift, words, paired, 0, words.shape[1], bias, mode)
 

@@ -21,6 +21,7 @@ class Memory:
         self._lent: dict[int, tuple[Array, Hashable]] = {}  # by the buffer's id, with its kind
         self._returned: list[tuple[Array, Hashable]] = []
         self._free: dict[Hashable, list[Array]] = defaultdict(list)
+        self._scratch: dict[Hashable, Array] = {}
 
     def borrow(self, path: str, rows: Rows, width: int) -> Array:
         """A matrix that may have served another value of this shape, and so is likely to be in the cache."""
@@ -45,6 +46,12 @@ class Memory:
         for buffer, kind in self._returned:
             self._free[kind].append(buffer)
         self._returned.clear()
+
+    def scratch(self, path: str, role: str, rows: int, width: int) -> Array:
+        """A matrix that holds nothing between calls, so all that want one like it share it, and it stays cached."""
+        if (role, rows, width) not in self._scratch:
+            self._scratch[role, rows, width] = self.matrix(path, rows, width)
+        return self._scratch[role, rows, width]
 
     def matrix(self, path: str, rows: int, width: int) -> Array:
         if self._fits(path, 4 * rows * buffers.row_stride(width)):

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ops.base.arrays import Array
-from ops.kernels import bfloat16, matmul
+from ops.kernels import matmul
 from ops.kernels import rows as row_kernels
+from ops.plan import half_products
 from ops.plan.calls import make_call
 from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan
@@ -41,21 +40,9 @@ def product(
     # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
     flops = 2 * sum(weight.data.size for weight in weights)
     if plan.whole.bfloat16:
-        words = _words(plan, plan.threads * matmul.ROW_BLOCK, bfloat16.paired_depth(depth))
-        paired = (out, x, _paired(plan, panels, depth), *arguments[3:], words)
-        return Call(bfloat16.multiply_paired, rows, paired, depth * vectors // 2, flops, "by_row")
+        kernel, paired = half_products.multiply(plan, out, x, panels, arguments[3:])
+        return Call(kernel, rows, paired, depth * vectors // 2, flops, "by_row")
     return Call(matmul.multiply, rows, arguments, depth * vectors, flops, "by_row")
-
-
-def _words(plan: NodePlan, rows: int, width: int) -> Array:
-    return plan.matrix(rows, width).view(np.uint32)
-
-
-def _paired(plan: NodePlan, panels: Array, depth: int) -> Array:
-    words = bfloat16.paired_depth(depth)
-    paired = _words(plan, len(panels) // depth * words, panels.shape[1])
-    plan.add_packing(Call(bfloat16.pair_panels, span(len(paired)), (paired, words, panels, depth), panels.shape[1]))
-    return paired
 
 
 def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
@@ -85,9 +72,8 @@ def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_
         "late" if late else "strict",
     )
     if plan.whole.bfloat16:
-        x_words, d_words = (_words(plan, plan.threads * matmul.GRADIENT_BLOCK, each.shape[1]) for each in (left, right))
-        arguments = (weight.grad, left, right, x_words, x_words.T, d_words)
-        call = replace(call, kernel=bfloat16.weight_gradient_paired, arguments=arguments)
+        kernel, arguments = half_products.weight_gradient(plan, weight.grad, left, right)
+        call = replace(call, kernel=kernel, arguments=arguments)
     plan.add_apart(call, len(weight.grad), rows.capacity)
 
 

@@ -8,7 +8,7 @@ import numba
 from numba import types
 from numba.extending import register_jitable
 
-from ops.runtime import cpu, tile  # noqa: F401  (importing `tile` registers all the primitives)
+from ops.runtime import amx, cpu, tile  # noqa: F401  (importing them registers the primitives)
 from ops.runtime.lanes import Work
 
 # With no reference counts and no Python errors, the code needs nothing from numba once it is compiled.

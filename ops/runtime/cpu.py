@@ -1,6 +1,9 @@
 """The processor that kernels are compiled for, and the sizes that follow from it."""
 
+import ctypes
+import functools
 import os
+import sys
 
 import llvmlite.binding as llvm
 
@@ -44,3 +47,12 @@ def target_machine() -> llvm.TargetMachine:
     return llvm.Target.from_triple(TRIPLE).create_target_machine(
         cpu=NAME, features=FEATURES, opt=3, reloc=relocation, codemodel="jitdefault", jit=True
     )
+
+
+@functools.cache
+def has_matrix_unit() -> bool:
+    """Whether this process may use Intel's AMX. Linux wants to be asked first, since its state is large."""
+    if not (BFLOAT16 and "+amx-bf16" in _features and sys.platform == "linux"):
+        return False
+    arch_prctl, request_permission, tile_data = 158, 0x1023, 18
+    return bool(ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0)

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from ops.base.arrays import Array
 from ops.runtime.cpu import LANES
 
+SIDE = 2 * LANES  # of a `square`
 Vector = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -175,6 +176,20 @@ def tile(
     if addend_row >= 0:
         product += block(addend, addend_row, rows if addend_step else 1, column, width)
     block(c, row, rows, column, width)[:] = product
+
+
+def square(c: Array, row: int, a: Array, a_row: int, b: Array, b_row: int, depth: int) -> None:
+    """`SIDE` rows of `c` become `a @ b`, for matrices of pairs, as in `tile`. `depth` is a whole number of vectors."""
+    left, right = a[a_row : a_row + SIDE, :depth], b[b_row : b_row + depth]
+    c[row : row + SIDE] = sum(map(np.matmul, _halves(left), _halves(right)))
+
+
+def begin_squares() -> None:
+    """A kernel calls this before its first `square`, and only if `cpu.has_matrix_unit()`."""
+
+
+def end_squares() -> None:
+    """And this after its last."""
 
 
 def address(matrix: Array, row: int, column: int) -> int:

@@ -13,6 +13,15 @@ from ops.runtime import cpu
 from tests.ops.harness import WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 
 
+@pytest.fixture(params=["vectors", "matrix unit"])
+def unit(request, monkeypatch):
+    """Without a matrix unit, its kernels run as plain Python."""
+    wanted = request.param == "matrix unit"
+    if wanted and not cpu.has_matrix_unit():
+        monkeypatch.setattr(cpu, "INTERPRET", True)
+    monkeypatch.setattr(cpu, "has_matrix_unit", lambda: wanted)
+
+
 def rounded(x):
     """To 8 significant bits, with ties to even."""
     fraction, exponent = np.frexp(x.astype(float))
@@ -20,9 +29,10 @@ def rounded(x):
 
 
 @pytest.mark.parametrize(
-    ("rows", "inputs", "outputs", "threads"), [(1, 1, 1, 1), (7, 150, 70, 2), (601, 19, 33, 3), (300, 1100, 130, 2)]
+    ("rows", "inputs", "outputs", "threads"),
+    [(1, 1, 1, 1), (7, 150, 70, 2), (601, 19, 33, 3), (300, 1100, 130, 2), (40, 70, 1100, 3), (530, 64, 32, 1)],
 )
-def test_operands_are_rounded_and_sums_are_not(rows, inputs, outputs, threads):
+def test_operands_are_rounded_and_sums_are_not(rows, inputs, outputs, threads, unit):
     rng = np.random.default_rng(0)
     nodes = graph({"x": vectors(EXAMPLE, inputs)}, y=("dense", "x", {"size": outputs}))
     weights, (x, d_y) = random_weights(nodes, rng), (rng.normal(size=(rows, n)).astype("f") for n in (inputs, outputs))
@@ -34,7 +44,7 @@ def test_operands_are_rounded_and_sums_are_not(rows, inputs, outputs, threads):
     assert_close(weight.gradient(), rounded(d_y).T @ rounded(x))
 
 
-def test_a_whole_model_stays_near_float32():
+def test_a_whole_model_stays_near_float32(unit):
     fields = {"tag": ids(WORDS, 19)}
     nodes = graph(
         fields,
@@ -49,6 +59,20 @@ def test_a_whole_model_stays_near_float32():
         Network(nodes, weights, 2, bfloat16=bfloat16).accumulate([batch], 0)
         gradients.append(np.concatenate([weight.gradient().ravel() for weight in weights.values()]))
     assert 1e-4 < np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0]) < 2e-2
+
+
+def test_a_batch_is_not_spoilt_by_what_a_larger_one_left_behind(unit):
+    rng = np.random.default_rng(0)
+    nodes = graph({"x": vectors(EXAMPLE, 37)}, y=("dense", "x", {"size": 37}))
+    weights = random_weights(nodes, rng)
+    network, weight = Network(nodes, weights, 2, bfloat16=True), weights["y.weight"]
+    for x in (np.full((90, 37), np.nan, "f"), rng.normal(size=(5, 37)).astype("f")):
+        weight.zero_gradient()
+        network.forward(Batch({"x": x}, {"example": Layout.flat(len(x))}), True)
+        found = network.value("y")
+        network.backward({"y": x})
+    assert_close(found, rounded(x) @ rounded(weight.get()).T + weights["y.bias"].get())
+    assert_close(weight.gradient(), rounded(x).T @ rounded(x))
 
 
 @pytest.mark.slow
