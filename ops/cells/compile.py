@@ -171,4 +171,5 @@ def compile_formula(
     terms, axes = Terms(), formula_axes(expression, inputs + vectors)
     result = Lowering(terms, axes, Sizes([Axis(SIZE, width)]), inputs).lower(expression, "input", [SIZE])
     gradients = _input_gradients(terms, {index: result.space for index, needed in enumerate(wanted) if needed})
-    return economise(Stager(terms).build([Write(result, Place(Name("output")))], gradients))
+    # By the backward pass its rows have left the cache, and fetching a vector costs more than an exponential.
+    return economise(Stager(terms, saves=False).build([Write(result, Place(Name("output")))], gradients))

@@ -11,10 +11,10 @@ from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry
 
 
 class Stager:
-    """Builds one routine."""
+    """Builds one routine. Unless it `saves`, the backward pass computes again all that has no home anyway."""
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms, self.routine = terms, Routine()
+    def __init__(self, terms: Terms, saves: bool = True) -> None:
+        self.terms, self.routine, self._saves = terms, Routine(), saves
         self._homes = self.routine.homes
         self._ready: dict[Term, int] = {}  # the stage after which a term can be read from its home
         self._copies: dict[Term, Place] = {}  # plain, for terms whose home is not
@@ -48,7 +48,8 @@ class Stager:
         shared = [term for term in live if term.op == "read" and term.detail.link == "source"]
         roots = [*(write.term for write in writes), *(gradients[term] for term in [*products, *shared])]
         backward = ancestry(roots, known=set(forward))
-        self._save([term for term in backward if term in self._stage])
+        if self._saves:
+            self._save([term for term in backward if term in self._stage])
         uses = Counter([*roots, *(argument for term in backward for argument in term.arguments)])
         self._final = {write.term for write in writes if write.mode != "add" and uses[write.term] == 1}
         routine.forward = self._flush()

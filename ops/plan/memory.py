@@ -48,7 +48,7 @@ class Memory:
         self._returned.clear()
 
     def scratch(self, path: str, role: str, rows: int, width: int) -> Array:
-        """A matrix that holds nothing between calls, so all that want one like it share it, and it stays cached."""
+        """A matrix that is spent by the next call, so all that want one like it share it, and it stays cached."""
         if (role, rows, width) not in self._scratch:
             self._scratch[role, rows, width] = self.matrix(path, rows, width)
         return self._scratch[role, rows, width]

@@ -74,7 +74,8 @@ class NodePlan:
     def add_apart(self, call: Call, most_rows: int, most_terms: int) -> None:
         """Add a call whose threads may each take part of a sum into its first argument. See `ops.kernels.partials`."""
         out, pending = call.arguments[0], self.integers(3)
-        partials = self.matrix(min((self.threads - 1) * most_rows, most_terms // 2), out.shape[1])
+        rows = min((self.threads - 1) * most_rows, most_terms // 2)
+        partials = self.whole.memory.scratch(self.path, "partials", rows, out.shape[1])
         self.add(replace(call, arguments=(*call.arguments, partials, pending)))
         if self.threads > 1:
             self.add(replace(make_call(add_partials, pending[:2], out, partials, pending), order="joins"))
