@@ -238,6 +238,7 @@ class Network:
                 self.input_gradients,
                 self.bfloat16,
                 self.ranks,
+                sum(weight.data.size for weight in self.weights.values() if not weight.table),
             )
             plan.feed.random[0] = self.seed % 2**63
             try:

@@ -38,6 +38,7 @@ class Plan:
     exact_gradients: bool = False  # keep the gradient of every node, even where a shortcut could skip it
     bfloat16: bool = False  # multiplies by weights take their operands at that precision
     ranks: Ranks = ALONE  # each has a share of the batch
+    weight_floats: int = 0  # in all but the tables
 
     def __post_init__(self) -> None:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()

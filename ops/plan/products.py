@@ -16,6 +16,9 @@ from ops.runtime.buffers import padded
 from ops.runtime.cpu import LANES
 from ops.runtime.program import Call, span
 
+ONE_CACHE = 500_000  # floats, in the largest second-level caches
+CYCLES_TO_FETCH = 12  # a vector from beyond it
+
 
 def product(
     plan: NodePlan,
@@ -38,11 +41,13 @@ def product(
     mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
     arguments = (out, x, panels, out if bias is None else bias, mode, scratch)
     # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
-    flops = 2 * sum(weight.data.size for weight in weights)
+    cost, flops = depth * vectors, 2 * sum(weight.data.size for weight in weights)
+    if not plan.training and plan.whole.weight_floats > ONE_CACHE:
+        cost *= CYCLES_TO_FETCH  # so that even one row is shared out, and each core keeps a part of the weights
     if plan.whole.bfloat16:
         kernel, paired = half_products.multiply(plan, out, x, panels, arguments[3:])
-        return Call(kernel, rows, paired, depth * vectors // 2, flops, "by_row")
-    return Call(matmul.multiply, rows, arguments, depth * vectors, flops, "by_row")
+        return Call(kernel, rows, paired, cost // 2, flops, "by_row")
+    return Call(matmul.multiply, rows, arguments, cost, flops, "by_row")
 
 
 def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
