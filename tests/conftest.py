@@ -31,6 +31,18 @@ def own_tracking_store(monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def no_plugin_outlives_a_file():
+    """Else a test would depend on which files its worker ran before."""
+    yield
+    from ops.base.registry import Registry
+
+    for registry in Registry.every:
+        for name, entry in list(registry.items()):
+            if entry.__module__.partition(".")[0] not in ("ops", "runner", "tests"):
+                del registry[name]
+
+
 @pytest.fixture(scope="session")
 def data_root():
     if not (folder := os.environ.get("TREADLE_TEST_DATA")):

@@ -28,7 +28,8 @@ def mpiexec(folder, *arguments, timeout=300):
 
 
 def train_all(folder, ranks, commands):
-    status, output = mpiexec(folder, "-n", ranks, sys.executable, __file__, json.dumps(commands))
+    # Without -P, the folder tests/runner would stand in for the package.
+    status, output = mpiexec(folder, "-n", ranks, sys.executable, "-P", __file__, json.dumps(commands))
     assert status == 0, output
 
 

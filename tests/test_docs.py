@@ -12,12 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from ops.layers import OPS
 from runner.cli.flags import parse_flags
 from runner.config.command import open_command
 from runner.config.compose import compose
 from runner.data.catalogue import CATALOGUE
-from runner.formats import READERS
 from runner.tasks import TASKS
 from tests.conftest import ROOT
 
@@ -26,15 +24,6 @@ BLOCK = re.compile(r"(<!-- not run -->\n+)?^( *)```(\w*)([^\n]*)\n(.*?)^\2```", 
 STEPS = 3
 # Setting up has tests of its own, and these would otherwise install things or run this test again.
 SETTING_UP = re.compile(r"(\./check|git clone|cd treadle|pip install|\S*python3? (-m venv|benchmarks/|-m benchmarks))")
-
-
-@pytest.fixture(autouse=True)
-def no_plugin_outlives_a_page():
-    before = [(registry, dict(registry)) for registry in (OPS, READERS)]
-    yield
-    for registry, entries in before:
-        registry.clear()
-        registry.update(entries)
 
 
 def cut_short(words, tracking, request):

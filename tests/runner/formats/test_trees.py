@@ -122,7 +122,7 @@ def test_impossible_transitions(tmp_path, steps, message):
 def test_random_trees_survive_writing_and_binarising():
     rng = random.Random(0)
     for _ in range(200):
-        tree, stack = trees.Tree([], [], []), []
+        tree, stack = trees.ParsedTree([], [], []), []
         while len(tree.parents) < 12 or len(stack) > 1:
             size = rng.randint(0 if len(tree.parents) < 12 else 1, len(stack))
             stack[len(stack) - size :] = [
