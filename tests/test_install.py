@@ -83,7 +83,14 @@ def test_a_read_only_install_runs_shipped_and_own_experiments(source, clone, whe
     write_tiny(work, "mine")
     where = call(environment / "bin/python", "-c", "import treadle, runner; print(runner.__file__)", cwd=work)
     assert where.startswith(str(packages))
-    for name, words in {"lstm_char": ["data.train=tiny.txt", "batching.size=2"], "mine": []}.items():
+    (work / "pairs.csv").write_text("source,target\n" + "".join(f"cat {i} sat,sat {i} cat\n" for i in range(80)))
+    # Without the tests' own packages, pip may choose newer libraries, so the runs use the tokenizer and the tables too.
+    runs = {
+        "lstm_char": ["data.train=tiny.txt", "batching.size=2"],
+        "g2p_lstm": ["data=pairs", "data.train=pairs.csv"],
+        "mine": [],
+    }
+    for name, words in runs.items():
         tracking = f"tracking.enabled={clean}"
         command = [f"+experiment={name}", *words, "trainer.max_steps=2", tracking, f"hydra.run.dir={name}"]
         call(environment / "bin/run", *command, cwd=work)

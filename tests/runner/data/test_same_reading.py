@@ -90,6 +90,8 @@ def test_binary_formats_under_any_name(tmp_path, form):
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
 def test_every_shipped_experiment(tmp_path, experiment):
+    if experiment == "search_char":
+        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     with open_command([f"+experiment={experiment}"], TASKS) as command:
         request = compose(command)
         config = request.config(request.resolved(tmp_path / "out")).data
