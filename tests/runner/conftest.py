@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import yaml
 
+from runner.base.paths import list_configs
+
 
 def node(op, input, **options):
     return {"op": op, "input": input, **options}
@@ -132,3 +134,10 @@ def logged(monkeypatch):
 
     monkeypatch.setattr("runner.tracking.tracker.Tracker.metrics", metrics)
     return curves
+
+
+@pytest.fixture(params=list_configs("experiment"))
+def shipped_experiment(request):
+    if request.param == "search_char":
+        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    return request.param

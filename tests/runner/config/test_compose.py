@@ -27,10 +27,8 @@ def test_the_shipped_experiments_are_listed():
     assert "lstm_char" in list_configs("experiment")
 
 
-@pytest.mark.parametrize("name", list_configs("experiment"))
-def test_every_shipped_experiment_composes(config, name):
-    if name == "search_char":
-        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+def test_every_shipped_experiment_composes(config, shipped_experiment):
+    name = shipped_experiment
     built = config(f"+experiment={name}", *(["data.train=a.csv"] if name == "classify_text" else []))
     assert built.name == name and built.model["nodes"]
 

@@ -13,9 +13,8 @@ from runner.data.load import load
 from runner.data.predictions import read_input
 from runner.fields.schema import Schema
 from runner.tasks import TASKS
-from tests.runner.data.samples import CONF, config_of, conllu, decoded, load_file, put
+from tests.runner.data.samples import config_of, conllu, decoded, load_file, put
 
-EXPERIMENTS = sorted(path.stem for path in (CONF.parents[1] / "experiments").glob("*.yaml"))
 HEADLESS = {"header": False, "text": 1, "label": 2}
 WIDE = "a,b,when,label\n" + "".join(f"{i % 3}.5,k{i % 2},2024-01-0{i + 1},c{i % 2}\n" for i in range(6))
 # By data config: a file, and the options that it needs.
@@ -88,11 +87,8 @@ def test_binary_formats_under_any_name(tmp_path, form):
     check_same(config_of("table"), path, put(tmp_path / "copy.txt", path.read_bytes()))
 
 
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_every_shipped_experiment(tmp_path, experiment):
-    if experiment == "search_char":
-        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    with open_command([f"+experiment={experiment}"], TASKS) as command:
+def test_every_shipped_experiment(tmp_path, shipped_experiment):
+    with open_command([f"+experiment={shipped_experiment}"], TASKS) as command:
         request = compose(command)
         config = request.config(request.resolved(tmp_path / "out")).data
     if config.name not in FILES:
