@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from runner.base.paths import SHIPPED
+from runner.base.paths import list_configs
 
 # Variants of others, and those that need a pretrained model, for which tests/runner/graph/pretrained has tiny ones.
 LEFT_OUT = ("bench_", "search_", "sweep_", "finetune_", "embed_", "transformer_char_large")
-NAMES = [path.stem for path in sorted((SHIPPED / "experiments").glob("*.yaml")) if not path.stem.startswith(LEFT_OUT)]
+NAMES = [name for name in list_configs("experiment") if not name.startswith(LEFT_OUT)]
 SERIES = ["data.train=own.csv", "data.series=shop", "data.time=day"]
 OWN_DATA = {
     "lstm_char": [],
