@@ -1,3 +1,4 @@
+import glob
 import json
 import os
 import subprocess
@@ -54,7 +55,10 @@ def observe(folder, start):
     """Calls `start() -> (status, output)` and finds the result that it wrote under `folder`."""
 
     def results():
-        return {path: path.stat().st_mtime_ns for name in ("result.json", "sweep.json") for path in folder.rglob(name)}
+        # Another process may be saving here, and rglob fails on a scratch folder that goes as it looks.
+        found = glob.glob("**/result.json", root_dir=folder, recursive=True)
+        found += glob.glob("**/sweep.json", root_dir=folder, recursive=True)
+        return {folder / name: (folder / name).stat().st_mtime_ns for name in found}
 
     before = results()
     status, output = start()

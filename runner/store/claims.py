@@ -51,9 +51,10 @@ def forget_start(folder: Path) -> None:
 
 
 def wait_for_jobs(sweep_folder: Path) -> None:
-    for mark in sweep_folder.rglob(STARTED):
-        with locked(mark.with_name(CLAIM), FOREVER):
-            pass
+    for folder, _, names in os.walk(sweep_folder):  # rglob fails if a save's scratch folder goes as it looks
+        if STARTED in names:
+            with locked(Path(folder, CLAIM), FOREVER):
+                pass
 
 
 def open_log(folder: Path) -> TextIO:
