@@ -1,6 +1,8 @@
 """From a kernel's Python function to an object file, through numba."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,6 +15,7 @@ from ops.runtime.lanes import Work
 
 # With no reference counts and no Python errors, the code needs nothing from numba once it is compiled.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+OBJECTS_PER_COLLECTION = 100_000
 WORK_WORDS = len(Work._fields)
 _registered: set[Callable[..., Any]] = set()
 
@@ -23,7 +26,9 @@ def compile_object(kernel: Callable[..., Any], helpers: Sequence[Any], kinds: Se
         register_jitable(forceinline=helper.inline, **OPTIONS)(helper)
         _registered.add(helper)
     signature = (types.NamedUniTuple(types.int64, WORK_WORDS, Work), *map(_numba_type, kinds))
-    dispatcher = numba.njit(signature, no_cpython_wrapper=True, **OPTIONS)(kernel)
+    # numba compiles a helper again for each set of its callers' options, so a kernel has those of an inline helper.
+    with _seldom_collecting():
+        dispatcher = numba.njit(signature, no_cpython_wrapper=True, forceinline=True, **OPTIONS)(kernel)
     module = llvm.parse_assembly(dispatcher.inspect_llvm(signature))
     function = module.get_function(dispatcher.overloads[signature].fndesc.llvm_func_name)
     wrapper = llvm.parse_assembly(_entry_source(entry, function.name, [str(a.type) for a in function.arguments]))
@@ -37,6 +42,17 @@ def compile_object(kernel: Callable[..., Any], helpers: Sequence[Any], kinds: Se
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return bytes(machine.emit_object(module))
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """numba makes many objects and keeps most of them, so looking for garbage at the usual rate only costs time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(OBJECTS_PER_COLLECTION, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _numba_type(kind: str) -> Any:

@@ -52,6 +52,23 @@ print(out.sum(), cache._compile.cache_info().misses < 14)
     assert python("-c", script, TREADLE_CACHE=str(tmp_path)).stdout.split() == ["506", "True"]
 
 
+def test_a_helper_is_compiled_once_for_kernels_and_other_helpers(tmp_path):
+    script = """
+import numpy as np
+from numba.core.event import install_recorder
+from ops.runtime.lanes import inline, outline
+from ops.runtime.program import run_once
+large = outline(lambda x: x + 1)
+small = inline(lambda x: large(x))
+def kernel(work, out):
+    out[0] = large(out[0]) + small(out[0])
+with install_recorder("numba:compile") as recorder:
+    run_once(kernel, 1, out := np.ones(1, np.int64))
+print(out[0], sum(event.is_start and event.data["dispatcher"].py_func is large for _, event in recorder.buffer))
+"""
+    assert python("-c", script, TREADLE_CACHE=str(tmp_path)).stdout.split() == ["4", "1"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
