@@ -26,8 +26,8 @@ def compile_object(kernel: Callable[..., Any], helpers: Sequence[Any], kinds: Se
         register_jitable(forceinline=helper.inline, **OPTIONS)(helper)
         _registered.add(helper)
     signature = (types.NamedUniTuple(types.int64, WORK_WORDS, Work), *map(_numba_type, kinds))
-    # numba compiles a helper again for each set of its callers' options, so a kernel has those of an inline helper.
     with _seldom_collecting():
+        # With `forceinline`, its options match an inline helper's. numba compiles a callee anew for each set of them.
         dispatcher = numba.njit(signature, no_cpython_wrapper=True, forceinline=True, **OPTIONS)(kernel)
     module = llvm.parse_assembly(dispatcher.inspect_llvm(signature))
     function = module.get_function(dispatcher.overloads[signature].fndesc.llvm_func_name)
