@@ -6,7 +6,7 @@ Dimensions: R rows of data, K the depth that is summed over, N output columns.
 from ops.base.arrays import Array
 from ops.kernels.partials import split_sum
 from ops.runtime.cpu import LANES, TILE_ROWS, TILE_VECTORS
-from ops.runtime.lanes import Work, address, columns, inline, load, outline, share, store, tile, transpose
+from ops.runtime.lanes import Work, address, columns, inline, load, share, shared, store, tile, transpose
 
 ROW_BLOCK = 16 * TILE_ROWS  # with one block of a panel, these rows stay in the second-level cache
 DEPTH_BLOCK = 512
@@ -29,7 +29,7 @@ def panel_share(work: Work, vectors: int, first: int, span: int, rows: int) -> t
     return rows * min(max(low, 0), whole) // whole, rows * min(max(low + vectors, 0), whole) // whole
 
 
-@outline
+@shared
 def sweep(
     c: Array, row: int, column: int, rows: int, vectors: int,
     a: Array, a_row: int, a_column: int,

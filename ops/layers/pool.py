@@ -146,7 +146,7 @@ def pick(
     """Each feature comes from one row; `chosen` is that row's place in its run."""
     for run in share(work):
         start, length = starts[run], lengths[run]
-        place = length - 1 if mode in (LAST, ENDS) else 0
+        place = length - 1 if LAST <= mode <= ENDS else 0
         while mode == ROOT and length and parents[start + place] >= 0:
             place += 1
         for column in columns(x):

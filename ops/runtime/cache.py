@@ -27,7 +27,7 @@ from ops.runtime import cpu, workshop
 
 Kernel = Callable[..., None]
 Wanted = tuple[Kernel, tuple[str, ...]]
-BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "amx.py", "compiler.py")
+BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "amx.py", "frontend.py", "compiler.py")
 DIGEST_BYTES = 32
 
 _lock = threading.RLock()
@@ -53,7 +53,7 @@ def cache_folder() -> Path:
 
 def expect(kernel: Kernel, kinds: tuple[str, ...], threads: int) -> None:
     """Say that a kernel will soon be wanted, so that it is compiled along with the next one that is missing."""
-    _expected[kernel, kinds] = threads
+    _expected.update(dict.fromkeys([(kernel, kinds), *_shared_helpers(kernel)], threads))
 
 
 @functools.cache
@@ -61,18 +61,20 @@ def entry_address(kernel: Kernel, kinds: tuple[str, ...]) -> int:
     """Where the kernel's code for these argument types is, after loading or compiling it."""
     global _seconds
     with _lock:
-        began = time.perf_counter()
+        began = time.perf_counter() - _seconds
         entry, path = _names(kernel, kinds)
         if not (address := _engine().get_function_address(entry)):
             if (code := _read(path)) is None:
                 expect(kernel, kinds, _expected.get((kernel, kinds), 1))
                 _compile_expected()
                 code = _read(path) or _compile(kernel, kinds)
+            for helper in _shared_helpers(kernel):
+                entry_address(*helper)
             _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
             _engine().finalize_object()
             address = _engine().get_function_address(entry)
         _expected.pop((kernel, kinds), None)
-        _seconds += time.perf_counter() - began
+        _seconds = time.perf_counter() - began
     return int(address)
 
 
@@ -87,7 +89,7 @@ def _compile_expected() -> None:
     expected = dict(_expected)
     _expected.clear()
     missing = [each for each in expected if _read(_names(*each)[1]) is None]
-    missing.sort(key=lambda each: -len(repr(_dependencies(each[0])[1])))  # the long ones first
+    missing.sort(key=lambda each: (not hasattr(each[0], "kinds"), -len(each[0].__code__.co_code)))  # slow ones first
     if _listener is not None:
         _listener(
             ", ".join(kernel.__name__ for kernel, _ in missing) if len(missing) < 4 else f"{len(missing)} kernels"
@@ -105,7 +107,7 @@ def _compile(kernel: Kernel, kinds: tuple[str, ...]) -> bytes:
     from ops.runtime.compiler import compile_object
 
     entry, path = _names(kernel, kinds)
-    code = compile_object(kernel, _dependencies(kernel)[0], kinds, entry)
+    code = compile_object(kernel, kinds, entry)
     _write(path, hashlib.sha256(code).digest() + code)
     return code
 
@@ -113,7 +115,7 @@ def _compile(kernel: Kernel, kinds: tuple[str, ...]) -> bytes:
 def _names(kernel: Kernel, kinds: tuple[str, ...]) -> tuple[str, Path]:
     """Its symbol, and its file."""
     key = hashlib.sha256(repr((_backend(), _dependencies(kernel)[1], kinds)).encode()).hexdigest()[:32]
-    return f"kernel_{key}", cache_folder() / f"{kernel.__name__}-{key}.bin"
+    return getattr(kernel, "symbol", f"kernel_{key}"), cache_folder() / f"{kernel.__name__}-{key}.bin"
 
 
 @functools.cache
@@ -129,6 +131,11 @@ def generated_kernel(name: str, source: str) -> Kernel:
     kernel: Kernel = namespace[name]
     kernel.source = source  # type: ignore[attr-defined]
     return kernel
+
+
+@functools.cache
+def _shared_helpers(kernel: Kernel) -> list[Wanted]:
+    return [(helper, helper.kinds) for helper in _dependencies(kernel)[0] if hasattr(helper, "kinds")]
 
 
 def _dependencies(kernel: Kernel) -> tuple[list[Any], list[Any]]:

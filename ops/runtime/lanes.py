@@ -41,6 +41,13 @@ def outline(function: Function) -> Function:
     return function
 
 
+def shared(function: Function) -> Function:
+    """Mark one that is slow to compile, and gives nothing back. On integers and float matrices it is compiled once."""
+    kinds = ["int64" if kind is int else "float32:2" for kind in function.__annotations__.values()][:-1]
+    vars(function).update(kinds=tuple(kinds), symbol=f"{function.__module__}.{function.__name__}")
+    return outline(function)
+
+
 @inline
 def share(work: Work) -> range:
     """This part's rows."""

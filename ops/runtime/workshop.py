@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 KERNELS_PER_PROCESS = 5  # fewer don't pay for its start
 ROOT = str(Path(__file__).parents[2])
+# Such a process frees nothing that is worth the time to find it, while it works or when it ends.
 START = (
-    f"import sys; sys.path.insert(0, {ROOT!r}); from ops.runtime.cache import help_compile; help_compile(sys.argv[1])"
+    f"import gc, os, sys; gc.disable(); sys.path.insert(0, {ROOT!r}); "
+    "from ops.runtime.cache import help_compile; help_compile(sys.argv[1]); os._exit(0)"
 )
 
 

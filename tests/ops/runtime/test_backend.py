@@ -52,21 +52,30 @@ print(out.sum(), cache._compile.cache_info().misses < 14)
     assert python("-c", script, TREADLE_CACHE=str(tmp_path)).stdout.split() == ["506", "True"]
 
 
-def test_a_helper_is_compiled_once_for_kernels_and_other_helpers(tmp_path):
-    script = """
-import numpy as np
-from numba.core.event import install_recorder
-from ops.runtime.lanes import inline, outline
-from ops.runtime.program import run_once
-large = outline(lambda x: x + 1)
-small = inline(lambda x: large(x))
-def kernel(work, out):
-    out[0] = large(out[0]) + small(out[0])
-with install_recorder("numba:compile") as recorder:
-    run_once(kernel, 1, out := np.ones(1, np.int64))
-print(out[0], sum(event.is_start and event.data["dispatcher"].py_func is large for _, event in recorder.buffer))
+SHARING = """
+import sys, numpy as np
+from numba import njit
+from ops.runtime import buffers, program
+from ops.runtime.lanes import inline, shared
+@shared
+def count(out: np.ndarray, by: int) -> None:
+    out[0, 0] += by
+twice = inline(lambda out: count(out, 2))
+def first(work, out):
+    count(out, 1)
+def second(work, out):
+    twice(out)
+floats, integers = buffers.matrix(1, 1), np.zeros((1, 1), np.int64)
+for kernel, out in [(first, floats), (second, floats), (second, integers)]:
+    program.run_once(kernel, 1, out)
+print(floats.item(), integers.item(), "numba.np.linalg" in sys.modules, njit(lambda x: min(np.sum(x), 9))(np.ones(4)))
 """
-    assert python("-c", script, TREADLE_CACHE=str(tmp_path)).stdout.split() == ["4", "1"]
+
+
+def test_a_shared_helper_is_compiled_once_and_numbas_own_compiler_is_left_alone(tmp_path):
+    for cache in (tmp_path, tmp_path, os.devnull):
+        assert python("-c", SHARING, TREADLE_CACHE=str(cache)).stdout.split() == ["3.0", "2", "False", "4.0"]
+    assert len(list(tmp_path.glob("kernels/count-*.bin"))) == 1
 
 
 @pytest.mark.slow
