@@ -87,20 +87,20 @@ def multiply(work: Work, out: Array, x: Array, panels: Array, bias: Array, mode:
     multiply_slice(work, out, work.shift * scratch, x, panels, 0, x.shape[1], bias, mode)
 
 
+@inline
 def multiply_apart(
     work: Work, out: Array, x: Array, weight: Array, bias: Array, mode: int, partials: Array, pending: Array
 ) -> None:
     """`multiply`. With few rows, each thread reads only the part of the weight that it updates."""
     depth, part = x.shape[1], work.part
-    if not split_sum(work, work.stop, depth, pending):
-        multiply_slice(work, out, 0, x, weight, 0, depth, bias, mode)
-        return
-    alone = Work(0, work.stop, 0, 1, work.slot, 0)
-    low, high = depth * part // work.parts, depth * (part + 1) // work.parts
-    sums, top, how = (partials, (part - 1) * work.stop, OVERWRITE) if part else (out, 0, mode)
-    multiply_slice(alone, sums, top, x, weight, low, high, bias, how)
+    mine, sums, top, terms, how = work, out, 0, range(0, depth), mode
+    if split_sum(work, work.stop, depth, pending):
+        mine, terms = Work(0, work.stop, 0, 1, work.slot, 0), share(Work(0, depth, part, work.parts, 0, 0))
+        sums, top, how = (partials, (part - 1) * work.stop, OVERWRITE) if part else (out, 0, mode)
+    multiply_slice(mine, sums, top, x, weight, terms.start, terms.stop, bias, how)
 
 
+@inline
 def weight_gradient(
     work: Work, gradient: Array, x_transposed: Array, d_out: Array, partials: Array, pending: Array
 ) -> None:
@@ -140,9 +140,9 @@ def pack(work: Work, panels: Array, depth: int, weight: Array, first_column: int
 
 
 def pack_transposed(work: Work, panels: Array, depth: int, weight: Array, outputs: int, first_row: int) -> None:
-    """Copy weight[K, N] transposed, K padded, to the rows from `first_row` on. The span counts vectors of K."""
+    """Copy weight[K, N] transposed, K padded, to the rows from `first_row` on. A span starts at a whole vector."""
     width = panels.shape[1]
-    for vector in share(work):
+    for vector in share(Work(work.start // LANES, (work.stop + LANES - 1) // LANES, work.part, work.parts, 0, 0)):
         top, left = vector * LANES // width * depth + first_row, vector * LANES % width
         for n in range(0, outputs, LANES):
             transpose(panels, top + n, left, weight, vector * LANES, n, min(LANES, outputs - n))

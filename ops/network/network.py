@@ -16,12 +16,13 @@ from ops.layers.base import Loss
 from ops.network.carry import Carry, join_lanes
 from ops.network.gradient_sum import GradientSum, Traffic
 from ops.network.node import Node
+from ops.network.packing import Packing
 from ops.network.step import Step
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.plan import Plan
 from ops.plan.structure import EXAMPLE, Batch, Level, Shape
-from ops.runtime.program import Entry, Program, calls_of
+from ops.runtime.program import Entry, Program, calls_of, finish
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
 
@@ -114,6 +115,8 @@ class Network:
         counts = self.ranks.totals(counts)
         scales = {node.path: share * loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
         sums = dict.fromkeys(counts, 0.0)
+        if self.gradient_sum:  # it may send gradients that no program of this step has written
+            finish(self.threads)
         for index, batch in enumerate(batches):
             if self.gradient_sum and index == len(batches) - 1:
                 self.gradient_sum.begin()
@@ -127,6 +130,11 @@ class Network:
         if self.gradient_sum:
             self.gradient_sum.finish()
         return {path: (total, counts[path]) for path, total in self.ranks.totals(sums).items()}
+
+    @property
+    def packing(self) -> Packing | None:
+        """That of the last pass, for the optimiser."""
+        return self._last.packing if self._last else None
 
     def losses(self) -> dict[str, tuple[float, float]]:
         step = self._ran()

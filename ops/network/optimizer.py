@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,14 +13,16 @@ from ops.kernels import updates
 from ops.kernels.rows import add_to_rows, fill_zero
 from ops.network.node import Node, trained_kinds
 from ops.network.optimizer_config import OptimizerConfig
+from ops.network.packing import Packing
 from ops.network.weights import Weights
 from ops.plan.calls import make_call
 from ops.plan.weights import Weight
 from ops.runtime.buffers import matrix, padded
 from ops.runtime.cpu import LANES
-from ops.runtime.program import Call, Program, span
+from ops.runtime.program import Call, Chain, Chores, Program, finish, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
+BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines
 
 
 class Optimizer:
@@ -37,7 +40,8 @@ class Optimizer:
         rates = config.rates(nodes := list(nodes))
         kinds = trained_kinds(nodes)
         squares = np.zeros((threads, 16), np.float64)  # a cache line or two for each thread
-        merge, measure, update, forget = [], [], [], []
+        merge, measure, forget = [], [], []
+        self._updates: dict[Weight, Call] = {}
         for name in sorted(kinds):
             weight, touched = weights[name], weights[name].touched_span
             rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
@@ -55,11 +59,24 @@ class Optimizer:
             cost = UPDATE_CYCLES * padded(weight.data.shape[1]) // LANES
             measure.append(make_call(updates.add_squares, rows, gradient, squares, cost=cost))
             kernel, extra = self._rule(name, weight, decay)
-            update.append(
-                make_call(kernel, rows, weight.data, gradient, entries, self._factors, factor, *extra, cost=cost)
-            )
-        finish = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
-        self._program = Program([*merge, *_wave(measure), finish, *_wave(update), *forget], threads)
+            arguments = (weight.data, gradient, entries, self._factors, factor, *extra)
+            self._updates[weight] = make_call(kernel, rows, *arguments, cost=cost)
+        clip = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
+        self._before = [*merge, *(replace(call, wave="weights") for call in measure), clip]
+        self._after, self._threads = forget, threads
+        self._plain = self._program(None)
+        self._packing: WeakKeyDictionary[Packing, Program] = WeakKeyDictionary()  # a plan's buffers go with it
+
+    def _program(self, packing: Packing | None) -> Program:
+        """A block of a weight is packed straight after its update, while it is in the cache."""
+        in_part = [weight for weight, update in self._updates.items() if update.span is weight.touched_span]
+        chains = []
+        for weight, update in self._updates.items():
+            copies = packing.copies_of(weight) if packing and weight not in in_part else []
+            chains.append(Chain([update, *copies], BLOCK_ROWS * max(1, BLOCK // BLOCK_ROWS // weight.data.shape[1])))
+        if packing:
+            packing.leave_to_optimizer(but=in_part)
+        return Program([*self._before, Chores(chains), *self._after], self._threads)
 
     def _rule(self, name: str, weight: Weight, decay: float) -> tuple[updates.Kernel, tuple[object, ...]]:
         config = self.config
@@ -85,16 +102,37 @@ class Optimizer:
 
     def step(self, lr: float) -> float:
         """Update, clear the gradients, and give their norm before clipping. If it isn't finite, change nothing."""
+        norm = self.begin_step(lr)
+        self.finish()
+        return norm
+
+    def begin_step(self, lr: float, packing: Packing | None = None) -> float:
+        """The same, but the workers go on with it while the caller makes the next batch.
+
+        A pass on as many threads waits for them by itself. Call `finish` before any other use of the weights.
+        """
+        self.finish()
         factors, count = self._factors, self.steps + 1
+        program = self._packing.get(packing) if packing else self._plain
+        if program is None:
+            assert packing
+            program = self._packing[packing] = self._program(packing)
         factors[updates.RATE] = lr
         factors[updates.MEAN_BIAS] = 1 - self.config.beta1**count
         factors[updates.SQUARES_BIAS] = 1 - self.config.beta2**count
-        self._program.run()
+        program.run()
         norm: float = factors.item(updates.NORM)
-        if math.isfinite(norm):
-            self.steps = count
-            Weight.changes += 1
+        if not math.isfinite(norm):
+            self.finish()
+            return norm
+        self.steps = count
+        Weight.changes += 1
+        if packing:
+            packing.updated()
         return norm
+
+    def finish(self) -> None:
+        finish(self._threads)
 
     def state(self) -> dict[str, Array]:
         """Views, which the next step changes: a copy would take twice the model's memory."""
@@ -108,7 +146,3 @@ class Optimizer:
         self.steps = int(arrays["steps"][0])
         for key, (weight, stored) in self._moments.items():
             weight.shown(stored)[...] = arrays[key]
-
-
-def _wave(calls: list[Call]) -> list[Call]:
-    return [replace(call, wave="weights") for call in calls]

@@ -12,6 +12,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.network.gradient_sum import GradientSum
 from ops.network.node import Node
+from ops.network.packing import Packing
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.calls import Meeting
@@ -66,7 +67,7 @@ class Step:
         self._forward = self._program(plan.forward)
         self._forward_again: Program | None = None
         self._shared: dict[str, Layout] = {}  # by level, what the last batch's layouts shared
-        self._packing, self._packed_at = self._program(plan.packing), -1
+        self.packing = Packing(plan)
         self._backward: Program | None = None
         self._whole: tuple[Program, Array, Array] | None = None  # both passes, their scales and their totals
         self._seeded: tuple[str, ...] = ()
@@ -129,13 +130,16 @@ class Step:
             again, self._shared = bool(shared) and shared == self._shared, shared
         for field in self._inputs:
             if field.name in batch.picked:
-                field.pick(batch.picked[field.name])
-            elif field.name not in batch.values:
+                continue
+            if field.name not in batch.values:
                 raise InputError(f"the model reads {field.name!r}, which the input lacks.")
-            elif not (again and field.shape.level.name in self._shared):
+            if not (again and field.shape.level.name in self._shared):
                 field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
         self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
-        self._pack()
+        for field in self._inputs:  # last, as these need the workers, which may still be updating the weights
+            if field.name in batch.picked:
+                field.pick(batch.picked[field.name])
+        self.packing.refresh()
         return again
 
     def _without_shared_rows(self) -> Program:
@@ -158,7 +162,7 @@ class Step:
             self._backward, self._seeded, self._whole = self._program(plan.backward), seeded, None
             if self._gradient_sum:
                 self._backward = Program(self._gradient_sum.woven_into(self._backward.entries), plan.threads)
-            self._packing, self._packed_at = self._program(plan.packing), -1
+            self.packing = Packing(plan)
         return self._backward
 
     def backward(self, gradients: Mapping[str, Array | float]) -> None:
@@ -172,7 +176,7 @@ class Step:
             view = transfer.shown(value.gradient, shape, self.batch.layouts[shape.level.name].rows)
             view[...] = view + gradient if value in written else gradient
             written.append(value)
-        self._pack()
+        self.packing.refresh()
         self._spent = True
         program.run()
 
@@ -186,11 +190,6 @@ class Step:
     def total(self, path: str) -> float:
         value = self.values[path]
         return float(np.add.reduce(value.data[: value.rows.span[1], 0], dtype=np.float64))
-
-    def _pack(self) -> None:
-        if self._packed_at != Weight.changes:
-            self._packed_at = Weight.changes
-            self._packing.run()
 
     def _program(self, by_node: Mapping[str, list[Entry]]) -> Program:
         return Program(fuse(list(chain.from_iterable(by_node.values()))), self.plan.threads)

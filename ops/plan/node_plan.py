@@ -60,9 +60,11 @@ class NodePlan:
         if getattr(entry, "order", "strict") == "strict":
             self.whole.memory.settle()
 
-    def add_packing(self, call: Call) -> None:
-        """A call that runs only when the weights have changed."""
+    def add_packing(self, call: Call, copied: Weight | None = None) -> None:
+        """A call that runs only when the weights have changed. It copies rows of one, or reads such copies."""
         self.whole.packing[self.path].append(call)
+        if copied:
+            self.whole.copied[call] = copied
 
     def call(self, kernel: Kernel, rows: Rows | Array, *arguments: Any, cost: int | None = None) -> None:
         self.add(make_call(kernel, rows.span if isinstance(rows, Rows) else rows, *arguments, cost=cost))

@@ -14,7 +14,8 @@ from ops.plan.memory import Memory
 from ops.plan.structure import Layout, Level
 from ops.plan.tape import Tape
 from ops.plan.value import Carried, Value
-from ops.runtime.program import Entry
+from ops.plan.weights import Weight
+from ops.runtime.program import Call, Entry
 
 NO_NODE = ""  # the path of what belongs to the batch itself
 
@@ -44,9 +45,10 @@ class Plan:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()
         self.levels: dict[str, LevelBuffers] = {}
         # By node: calls for when the weights have changed, for the forward pass, and for the backward pass.
-        self.packing: dict[str, list[Entry]] = defaultdict(list)
+        self.packing: dict[str, list[Call]] = defaultdict(list)
         self.forward: dict[str, list[Entry]] = defaultdict(list)
         self.backward: dict[str, list[Entry]] = defaultdict(list)
+        self.copied: dict[Call, Weight] = {}  # what each of those in `packing` reads, if that is a weight
         self.building: dict[str, list[Entry]] = self.forward
 
     def level(self, level: Level) -> LevelBuffers:
@@ -67,6 +69,6 @@ class Plan:
 
     def release(self) -> None:
         """Drop the closures that refer back to the plan, so that its memory is freed at once."""
-        for entries in (self.packing, self.forward, self.backward):
+        for entries in (self.packing, self.copied, self.forward, self.backward):
             entries.clear()
         self.tape = Tape()

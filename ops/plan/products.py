@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ops.base.arrays import Array
-from ops.kernels import matmul
+from ops.kernels import matmul, sparse
 from ops.kernels import rows as row_kernels
 from ops.plan import half_products
 from ops.plan.calls import make_call
@@ -13,6 +13,7 @@ from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.buffers import padded
+from ops.runtime.cache import Kernel
 from ops.runtime.cpu import LANES
 from ops.runtime.program import Call, span
 
@@ -59,37 +60,33 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
             copy = Call(matmul.pack, span(rows), (panels, depth, weight.data, first), columns)
         else:
             arguments = (panels, depth, weight.whole, columns, first)
-            copy = Call(matmul.pack_transposed, span(padded(rows) // LANES), arguments, LANES * columns)
-        plan.add_packing(replace(copy, wave="packing"))
+            copy = Call(matmul.pack_transposed, span(rows), arguments, columns)
+        plan.add_packing(replace(copy, wave="packing"), weight)
     return panels
 
 
-def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array, late: bool = False) -> None:
-    """`late` promises that the node's later calls change neither operand."""
-    left, right = (d_out, x) if weight.table else (x, d_out)
-    size = weight.data.size
-    call = Call(
-        matmul.weight_gradient,
-        rows.span,
-        (weight.grad, left.T, right),
-        size // LANES,
-        2 * size,
-        "late" if late else "strict",
-    )
+def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> None:
+    plan.add_apart(_weight_gradient(plan, rows, weight, x, d_out), len(weight.grad), rows.capacity)
+
+
+def _weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> Call:
+    (left, right), size = (d_out, x) if weight.table else (x, d_out), weight.data.size
+    call = Call(matmul.weight_gradient, rows.span, (weight.grad, left.T, right), size // LANES, 2 * size)
     if plan.whole.bfloat16:
         kernel, arguments = half_products.weight_gradient(plan, weight.grad, left, right)
-        call = replace(call, kernel=kernel, arguments=arguments)
-    plan.add_apart(call, len(weight.grad), rows.capacity)
+        return replace(call, kernel=kernel, arguments=arguments)
+    return call
 
 
 def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Value:
     out = plan.value(x.rows, weight.shape[0])
     call = product(plan, x.rows.span, out.data, x.data, [weight], bias=bias.data if bias else None)
-    if (
-        plan.training and plan.trains and call.arguments[2] is weight.data
-    ):  # it changes at every step, and is read in place
-        call = replace(call, kernel=matmul.multiply_apart, arguments=call.arguments[:-1])
-        plan.add_apart(call, x.rows.capacity, x.width)
+    in_place = plan.training and plan.trains and call.arguments[2] is weight.data  # as it changes at every step
+    skips_zeros = in_place and x.width >= sparse.LEAST_INPUTS and out.width >= sparse.LEAST_OUTPUTS
+    bits = [plan.integers(plan.threads, matmul.ROW_BLOCK)] if skips_zeros else []
+    if in_place:
+        kernel: Kernel = sparse.multiply_sparse if skips_zeros else matmul.multiply_apart
+        plan.add_apart(replace(call, kernel=kernel, arguments=(*call.arguments[:-1], *bits)), x.rows.capacity, x.width)
     else:
         plan.add(call)
 
@@ -99,7 +96,10 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
             plan.add(product(plan, x.rows.span, d_x, d_out, [weight], backward=True, add=add))
         if not plan.trains:
             return
-        add_weight_gradient(plan, x.rows, weight, x.data, d_out, late=True)
+        call = replace(_weight_gradient(plan, x.rows, weight, x.data, d_out), order="late")
+        if skips_zeros:
+            call = replace(call, kernel=sparse.weight_gradient_sparse, arguments=(*call.arguments, *bits))
+        plan.add_apart(call, len(weight.grad), x.rows.capacity)
         if bias:
             sums = plan.thread_sums(bias)
             plan.add(replace(make_call(row_kernels.add_column_sums, x.rows.span, sums, d_out), order="late"))

@@ -27,7 +27,7 @@ from ops.runtime import cpu, workshop
 
 Kernel = Callable[..., None]
 Wanted = tuple[Kernel, tuple[str, ...]]
-BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "amx.py", "frontend.py", "compiler.py")
+BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "strip.py", "amx.py", "frontend.py", "compiler.py")
 DIGEST_BYTES = 32
 
 _lock = threading.RLock()

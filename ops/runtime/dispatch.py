@@ -11,6 +11,7 @@ from ops.runtime.native import (
     FLUSH_DENORMALS,
     call_function,
     call_kernel,
+    count_up,
     pause,
     peek,
     poke,
@@ -21,13 +22,18 @@ from ops.runtime.native import (
 
 # The columns of a table of calls. SPAN is the address of (start, stop); COST is in cycles for each row.
 # A chain stands in for the next COVERS calls, where it has LEAST_ROWS or more.
-ENTRY, ARGUMENTS, SPAN, COST, COVERS, LEAST_ROWS = range(6)
+# A call can be in two rows: the first STAGE posts the workers' parts, and the second does the rest.
+ENTRY, ARGUMENTS, SPAN, COST, COVERS, LEAST_ROWS, STAGE, COLUMNS = range(8)
+WHOLE, POST, JOIN = range(3)
 # A mailbox has those first two, and these. Mailbox 0 holds what all threads share.
 STATE, START, STOP, PARTS, SHIFT = range(2, 7)
 RUNNING, YIELD, FAULT, TIMING, SHARED = range(5)
 BUSY = 8  # while TIMING, the ticks that each part took, as SHARED has those of the calls that were split
+ENDED = 9  # and when its last part ended; in mailbox 0, when a call was last left to the workers
+TICKET = 10  # how many of its chores have been taken
 MAILBOX_WORDS = 16
 EMPTY, POSTED, TAKEN = range(3)
+ALL_TAKEN = 1 << 62
 
 GRAIN = 6000  # the cycles of work that pay for handing a part to another core
 SPINS_PER_YIELD = 2048  # some tens of microseconds
@@ -43,7 +49,8 @@ def run_posted(mailboxes: Array, part: int) -> bool:
     if call_kernel(box[ENTRY], box[ARGUMENTS], box[START], box[STOP], part, box[PARTS], part, box[SHIFT]):
         mailboxes[0, FAULT] = box[ENTRY]
     if began:
-        box[BUSY] += ticks() - began
+        box[ENDED] = ticks()
+        box[BUSY] += box[ENDED] - began
     poke(state, EMPTY)
     return True
 
@@ -62,12 +69,17 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
         return
     shift = peek(span + origin) - start
     parts = count_parts(stop - start, calls[index, COST], threads)
-    began = ticks() if parts > 1 and mailboxes[0, TIMING] else 0
-    for part in range(1, parts):
+    stage, began = calls[index, STAGE], ticks() if parts > 1 and mailboxes[0, TIMING] else 0
+    for part in range(parts if stage == POST else 0):
+        mailboxes[part, TICKET] = 0
+    for part in range(1, 1 if stage == JOIN else parts):
         box = mailboxes[part]
         box[ENTRY], box[ARGUMENTS], box[START], box[STOP], box[PARTS] = entry, arguments, start, stop, parts
         box[SHIFT] = shift
         poke(address(mailboxes, part, STATE), POSTED)
+    if stage == POST:
+        mailboxes[0, ENDED] = began
+        return
     if call_kernel(entry, arguments, start, stop, 0, parts, slot, shift):
         mailboxes[0, FAULT] = entry
     if began:
@@ -82,7 +94,10 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
             if spins % SPINS_PER_YIELD == 0:
                 call_function(mailboxes[0, YIELD])
     if began:
-        mailboxes[0, SHARED] += ticks() - began
+        # Between the two stages, this thread had work of its own.
+        beside = max(min(mailboxes[1, ENDED], began) - mailboxes[0, ENDED], 0) if stage and mailboxes[0, ENDED] else 0
+        mailboxes[0, SHARED] += ticks() - began + beside
+        mailboxes[0, BUSY] += beside
 
 
 def read_clock(work: Work, out: Array) -> None:
@@ -111,6 +126,30 @@ def run_chain(work: Work, calls: Array, block: int, mailboxes: Array) -> None:
         for index in range(len(calls)):
             if call_kernel(calls[index, ENTRY], calls[index, ARGUMENTS], start, stop, 0, 1, work.slot, 0):
                 mailboxes[0, FAULT] = calls[index, ENTRY]
+
+
+def run_chores(work: Work, calls: Array, chores: Array, mailboxes: Array) -> None:
+    """Each thread takes blocks of rows from its own share, and then from those of slower ones, so none waits.
+
+    A row of `chores` has a chain's first call, the end of its calls, and the rows in a block.
+    """
+    for turn in range(work.parts):
+        owner = (work.part + turn) % work.parts
+        counter = address(mailboxes, owner, TICKET)
+        ticket, passed = count_up(counter), 0
+        for chore in range(len(chores) if ticket < ALL_TAKEN else 0):
+            first, block = chores[chore, 0], chores[chore, 2]
+            rows = peek(calls[first, SPAN] + 8)
+            mine = share(Work(0, (rows + block - 1) // block, owner, work.parts, 0, 0))
+            while ticket < passed + mine.stop - mine.start:
+                start = (mine.start + ticket - passed) * block
+                for index in range(first, chores[chore, 1]):
+                    entry, stop = calls[index, ENTRY], min(start + block, rows)
+                    if call_kernel(entry, calls[index, ARGUMENTS], start, stop, 0, 1, work.slot, 0):
+                        mailboxes[0, FAULT] = entry
+                ticket = count_up(counter)
+            passed += mine.stop - mine.start
+        poke(counter, ALL_TAKEN)
 
 
 def run_wave(work: Work, calls: Array, mailboxes: Array) -> None:

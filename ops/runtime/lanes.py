@@ -14,6 +14,7 @@ from ops.base.arrays import Array
 from ops.runtime.cpu import LANES
 
 SIDE = 2 * LANES  # of a `square`
+BITS = 64  # in a word
 Vector = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -183,6 +184,24 @@ def tile(
     if addend_row >= 0:
         product += block(addend, addend_row, rows if addend_step else 1, column, width)
     block(c, row, rows, column, width)[:] = product
+
+
+def nonzero_bits(matrix: Array, row: int, column: int, count: int) -> int:
+    """A bit for each of `count` elements, from 1 to `BITS`. If they lie side by side, the first starts a vector."""
+    found = np.flatnonzero(matrix[row, column : column + count]).astype(np.int64)
+    return int(np.bitwise_or.reduce(1 << found))
+
+
+def strip(
+    c: Array, row: int, column: int, vectors: int,
+    a: Array, a_row: int, b: Array, k: int, bits: int, addend: Array, addend_row: int,
+) -> None:  # fmt: skip
+    """As a `tile` of one row, with only those terms from `k` on that `bits` has."""
+    terms, width = k + np.flatnonzero(bits >> np.arange(BITS) & 1), vectors * LANES
+    product = a[a_row, terms] @ block(b, 0, len(b), column, width)[terms]
+    block(c, row, 1, column, width)[:] = product + (
+        block(addend, addend_row, 1, column, width) if addend_row >= 0 else 0
+    )
 
 
 def square(c: Array, row: int, a: Array, a_row: int, b: Array, b_row: int, depth: int) -> None:

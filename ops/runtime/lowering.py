@@ -136,6 +136,7 @@ primitive(lanes.largest, types.float32, "v")(lambda e, a: e.call(f"llvm.vector.r
 primitive(lanes.prefetch, types.none, "mii")(lambda e, matrix, row, column: e.prefetch(e.at(matrix, row, column)))
 primitive(lanes.address, types.int64, "mii")(lambda e, m, i, j: e.ir.ptrtoint(e.at(m, i, j, e.stride(m, 1)), I64))
 primitive(native.peek, types.int64, "i")(lambda e, at: e.ir.load_atomic(e.word(at), "acquire", 8))
+primitive(native.count_up, types.int64, "i")(lambda e, at: e.ir.atomic_rmw("add", e.word(at), I64(1), "monotonic"))
 primitive(native.poke, types.none, "ii")(lambda e, at, value: e.ir.store_atomic(value, e.word(at), "release", 8))
 
 

@@ -16,6 +16,11 @@ def swap_if(address: int, expected: int, value: int) -> bool:
     raise NotImplementedError
 
 
+def count_up(address: int) -> int:
+    """Add one to a word, and give what it was. No two threads get the same number."""
+    raise NotImplementedError
+
+
 def pause() -> None:
     raise NotImplementedError
 

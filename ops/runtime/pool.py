@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,27 +21,39 @@ class ThreadPool:
         if threads > 1:
             self._serve = Binding(dispatch.serve, [self.mailboxes])
         self._closed = False
+        self._rest: Callable[[], None] | None = None
         self._begin()
         os.register_at_fork(after_in_child=self._begin)
         atexit.register(self._close)
 
-    def run(self, program: Binding) -> int:
-        """Run a bound `run_program`, and give the entry of a kernel that failed a bounds check, or 0."""
+    def run(self, program: Callable[[], None], rest: Callable[[], None] | None = None) -> int:
+        """Run a bound `run_program`, and give the entry of a kernel that failed a bounds check, or 0.
+
+        If it leaves work with the workers, `rest` joins them before anything else runs.
+        """
         with self._lock:
             if len(self._workers) < len(self._alarms):
                 self._hire()
             for alarm in self._alarms:
                 if not alarm.is_set():
                     alarm.set()
+            if self._rest:
+                self._rest()
+            self._rest = rest
             program()
             if fault := self.mailboxes.item(0, dispatch.FAULT):
                 self.mailboxes[0, dispatch.FAULT] = 0
             return int(fault)
 
+    def finish(self) -> None:
+        if self._rest and self.run(lambda: None):
+            raise IndexError("a kernel went out of bounds")
+
     def _begin(self) -> None:
         """Also after a fork, whose child has none of the workers, and may have a lock that one of them held."""
         self._lock = threading.Lock()
-        self._alarms = [threading.Event() for _ in self.mailboxes[1:]]
+        self._rest = None
+        self._alarms: list[threading.Event] = [threading.Event() for _ in self.mailboxes[1:]]
         self._workers: list[threading.Thread] = []
         self.mailboxes[...] = 0
         self.mailboxes[0, dispatch.YIELD] = _yield_address()

@@ -56,10 +56,21 @@ class Chain:
 
     calls: Sequence[Call]
     block: int
-    least_rows: int
+    least_rows: int = 0
 
 
-Entry = Call | Loop | Chain | Callable[[], None]
+@dataclass(frozen=True, eq=False)
+class Chores:
+    """Chains whose blocks any thread may run, in any order. The program returns while the workers are at them.
+
+    They, and the calls that end the program, are done before another program runs on as many threads, or by `finish`.
+    """
+
+    chains: Sequence[Chain]
+
+
+Compiled = Call | Loop | Chain | Chores
+Entry = Compiled | Callable[[], None]
 
 
 class Program:
@@ -83,33 +94,37 @@ class Program:
         for in_python, run in itertools.groupby(self.entries, callable):
             group: list[Any] = list(run)
             if in_python:
-                yield from group
+                yield from (functools.partial(finish, self._threads), *group)
             elif cpu.INTERPRET:
                 yield functools.partial(_interpret, group)
             else:
                 yield self._compile(group, pool_of(self._threads))
 
-    def _compile(self, entries: Sequence[Call | Loop | Chain], pool: ThreadPool) -> Callable[[], None]:
-        walker = Binding(dispatch.run_program, [self._table(entries, pool), pool.mailboxes])
+    def _compile(self, entries: Sequence[Compiled], pool: ThreadPool) -> Callable[[], None]:
+        table = self._table(entries, pool)
+        now, *later = np.split(table, np.flatnonzero(table[:, dispatch.STAGE] == dispatch.JOIN)[:1])
+        walker, *rest = (Binding(dispatch.run_program, [each, pool.mailboxes]) for each in (now, *later))
         bindings, names = self._bindings, self._names  # not `self`: a cycle would keep the buffers alive
 
+        def join() -> None:
+            assert bindings and entries  # which this keeps alive, as the tables hold only addresses
+            rest[0]()
+
         def run() -> None:
-            if (fault := pool.run(walker)) and bindings:
-                raise IndexError(f"the kernel {names[fault]} went out of bounds")
+            if (fault := pool.run(walker, join if rest else None)) and bindings:
+                raise IndexError(f"the kernel {names.get(fault, 'of a chore')} went out of bounds")
 
         return run
 
-    def _waves(self, entries: Sequence[Call | Loop | Chain], pool: ThreadPool) -> Iterator[Call | Loop | Chain]:
+    def _waves(self, entries: Sequence[Compiled], pool: ThreadPool) -> Iterator[Compiled]:
         for wave, group in itertools.groupby(entries, lambda entry: getattr(entry, "wave", "")):
             if not wave or self._threads == 1:
                 yield from group
                 continue
             calls = [replace(call, wave="") for call in group if isinstance(call, Call)]
-            # A span that is empty for now is of the rows that a step will touch in a table.
-            cost = sum(call.cost * (call.span.item(1) or len(call.arguments[0])) for call in calls)
-            yield Call(dispatch.run_wave, ONCE, [self._table(calls, pool), pool.mailboxes], cost)
+            yield Call(dispatch.run_wave, ONCE, [self._table(calls, pool), pool.mailboxes], _cost(calls))
 
-    def _table(self, entries: Sequence[Call | Loop | Chain], pool: ThreadPool) -> Array:
+    def _table(self, entries: Sequence[Compiled], pool: ThreadPool) -> Array:
         rows: list[Sequence[int]] = []
         for call in self._waves(entries, pool):
             if isinstance(call, Chain):
@@ -120,14 +135,37 @@ class Program:
                 row[dispatch.COVERS], row[dispatch.LEAST_ROWS] = len(plain), call.least_rows
                 rows += [row, *plain]
                 continue
+            if isinstance(call, Chores):
+                rows += self._chore_rows(call.chains, pool).tolist()
+                continue
             if isinstance(call, Loop):
                 arguments = [self._table(call.body, pool), call.steps, call.bounds, call.backwards, pool.mailboxes]
                 call = Call(dispatch.run_loop, call.groups, arguments, dispatch.GRAIN)
             binding = Binding(call.kernel, call.arguments)
             self._bindings.append(binding)
             self._names[binding.entry] = call.kernel.__name__
-            rows.append((binding.entry, binding.words, call.span.ctypes.data, call.cost, 0, 0))
-        return np.array(rows, np.int64).reshape(-1, dispatch.LEAST_ROWS + 1)
+            rows.append((binding.entry, binding.words, call.span.ctypes.data, call.cost, 0, 0, dispatch.WHOLE))
+        return np.array(rows, np.int64).reshape(-1, dispatch.COLUMNS)
+
+    def _chore_rows(self, chains: Sequence[Chain], pool: ThreadPool) -> Array:
+        calls = [replace(call, wave="") for chain in chains for call in chain.calls]
+        ends = itertools.accumulate(len(chain.calls) for chain in chains)
+        chores = [(end - len(chain.calls), end, chain.block) for chain, end in zip(chains, ends, strict=True)]
+        arguments = [self._table(calls, pool), np.array(chores, np.int64).reshape(-1, 3), pool.mailboxes]
+        rows = self._table([Call(dispatch.run_chores, ONCE, arguments, _cost(calls))], pool).repeat(2, axis=0)
+        rows[:, dispatch.STAGE] = dispatch.POST, dispatch.JOIN
+        return rows
+
+
+def finish(threads: int) -> None:
+    """Complete the program that left `Chores` with this many threads, if one did."""
+    if not cpu.INTERPRET:
+        pool_of(threads).finish()
+
+
+def _cost(calls: Sequence[Call]) -> int:
+    """A span that is empty for now is of the rows that a step will touch in a table."""
+    return sum(call.cost * (call.span.item(1) or len(call.arguments[0])) for call in calls)
 
 
 def run_once(kernel: Kernel, rows: int, *arguments: Any) -> None:
@@ -157,11 +195,14 @@ def _every_call(entries: Sequence[Entry]) -> Iterator[Call]:
             yield from (entry, Call(dispatch.run_wave, column, [table, table], 0)) if entry.wave else (entry,)
         elif isinstance(entry, Chain):
             yield from (*entry.calls, Call(dispatch.run_chain, column, [table, 0, table], 0))
+        elif isinstance(entry, Chores):
+            yield from (call for chain in entry.chains for call in chain.calls)
+            yield Call(dispatch.run_chores, column, [table, table, table], 0)
         elif isinstance(entry, Loop):
             yield from (*entry.body, Call(dispatch.run_loop, column, [table, table, column, 0, table], 0))
 
 
-def _interpret(entries: Sequence[Call | Loop | Chain]) -> None:
+def _interpret(entries: Sequence[Compiled]) -> None:
     def run(call: Call, start: int, stop: int) -> None:
         if stop > start:
             with np.errstate(all="ignore"):
@@ -171,8 +212,8 @@ def _interpret(entries: Sequence[Call | Loop | Chain]) -> None:
         if isinstance(entry, Call):
             run(entry, *entry.span.tolist())
             continue
-        if isinstance(entry, Chain):
-            _interpret(entry.calls)
+        if isinstance(entry, Chain | Chores):
+            _interpret(entry.calls if isinstance(entry, Chain) else entry.chains)
             continue
         steps = range(entry.bounds[0], entry.bounds[entry.groups[1]])
         for step in reversed(steps) if entry.backwards else steps:

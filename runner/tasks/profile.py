@@ -84,7 +84,8 @@ def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:
     def take(steps: int) -> None:
         for step, batch in enumerate(itertools.islice(batches, steps)):
             network.accumulate([batch], step)
-            optimizer.step(0.0)
+            optimizer.begin_step(0.0, network.packing)
+        optimizer.finish()
 
     model.parameters.zero_gradients()
     take(2)

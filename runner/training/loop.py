@@ -149,7 +149,7 @@ class Trainer:
         epoch = self.batcher.epoch(progress.epoch, progress.batch, self.ranks, picking=True)
         for batches in _groups(epoch, options.accumulate):
             if stop.anywhere(stop.made):
-                self._count_time()
+                self._pause()
                 raise Stopped
             epochs = progress.epoch + progress.batch / count
             rate = config.optimizer.lr * rate_factor(config.schedule, progress.step, total, epochs, progress.drops)
@@ -157,17 +157,17 @@ class Trainer:
             if progress.batch == count:
                 progress.epoch, progress.batch = progress.epoch + 1, 0
             if watcher.stepped(batches, norm, rate):
-                self._count_time()
+                self._pause()
                 watcher.report()
             if progress.step % options.validate_every == 0 if options.validate_every else progress.batch == 0:
-                self._count_time()
+                self._pause()
                 self._validate(watcher, stop)
             elif options.checkpoint_every and progress.step % options.checkpoint_every == 0:
-                self._count_time()
+                self._pause()
                 self._save(watcher)
             if self._done():
                 break
-        self._count_time()
+        self._pause()
         watcher.log()
 
     def _step(self, batches: list[Batch], rate: float, watcher: Watcher) -> float:
@@ -180,7 +180,7 @@ class Trainer:
         loss = 0.0
         for total, _ in losses.values():
             loss += total
-        norm = self.optimizer.step(rate) if math.isfinite(loss) else math.nan
+        norm = self.optimizer.begin_step(rate, self.network.packing) if math.isfinite(loss) else math.nan
         if not math.isfinite(norm):
             if carried is not None:
                 self.network.set_state(carried)
@@ -310,7 +310,9 @@ class Trainer:
         latest = self.folder and self.folder.latest
         return f"The last good checkpoint is {latest}." if latest else "Nothing was saved yet."
 
-    def _count_time(self) -> None:
+    def _pause(self) -> None:
+        """Between steps, before anything looks at the weights or the time."""
+        self.optimizer.finish()
         now = _clock()
         self.progress.seconds += now - self._mark
         self._mark = now

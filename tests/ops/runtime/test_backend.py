@@ -103,6 +103,8 @@ def test_ops_and_fuzzed_batches_stay_in_bounds():
         "tests/ops/layers/test_references.py",
         "tests/ops/network/test_network.py",
         "tests/ops/kernels/test_matmul.py",
+        "tests/ops/kernels/test_sparse.py",
+        "tests/ops/network/test_packing.py",
     ]
     files.append("tests/ops/layers/test_attention.py")
     done = python("-m", "pytest", "-q", *files, "-k", "not packed", NUMBA_BOUNDSCHECK="1")

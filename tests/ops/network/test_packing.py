@@ -1,0 +1,65 @@
+"""Packing with the update, and beside the making of the next batch, changes no result."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+from ops.network.network import Network
+from ops.network.optimizer import Optimizer
+from ops.network.optimizer_config import OptimizerConfig
+from ops.plan.structure import Layout
+from tests.ops.harness import WORDS, cell, graph, ids, random_batch, random_weights
+
+FIELDS = {"word": ids(WORDS, 300), "tag": ids(WORDS, 11)}
+NODES = graph(
+    FIELDS,
+    embed=("embedding", "word", {"size": 70}),
+    fixed=("dense", "embed", {"size": 41, "frozen": True}),
+    rnn=("recurrence", "fixed", {"cell": cell("lstm"), "size": 90, "direction": "both"}),
+    logits=("dense", "rnn", {"size": 11}),
+    loss=("cross_entropy", "logits tag", {}),
+)
+
+
+def trainer(name, threads, bfloat16=False):
+    weights = random_weights(NODES, np.random.default_rng(0))
+    network = Network(NODES, weights, threads, bfloat16=bfloat16)
+    return network, Optimizer(OptimizerConfig(name), weights, NODES, threads, clip_norm=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "threads", "bfloat16"), [("adam", 1, False), ("adagrad", 2, False), ("sgd", 16, False), ("adam", 3, True)]
+)
+def test_the_weights_are_those_of_plain_steps_bit_for_bit(name, threads, bfloat16):
+    def trained(fused):
+        (network, optimizer), rng, losses = trainer(name, threads, bfloat16), np.random.default_rng(1), []
+        for step in range(12):
+            batch = random_batch(FIELDS, rng, [3 + 9 * (step // 4)] * 6, Layout.padded)  # it outgrows its plan
+            losses.append(network.accumulate([batch], step))
+            if fused:
+                optimizer.begin_step(0.05, network.packing)
+            else:
+                optimizer.step(0.05)
+            if step == 5:  # a change that is not the optimiser's, to a weight that it leaves alone
+                optimizer.finish()
+                network.weights["fixed.weight"].set(rng.normal(size=(41, 70)))
+            if step == 9:  # another plan, with copies of its own
+                network.forward(batch)
+                losses.append(network.losses())
+        optimizer.finish()
+        return losses, network.weights.arrays(), optimizer.state()
+
+    np.testing.assert_equal(trained(True), trained(False))
+
+
+def test_the_optimizer_keeps_no_dropped_plan_alive():
+    network, optimizer = trainer("adam", 2)
+    network.accumulate([random_batch(FIELDS, np.random.default_rng(0), [4, 2])], 0)
+    panels = weakref.ref(network.packing.copies_of(network.weights["rnn.U_o"])[0].arguments[0])
+    optimizer.begin_step(0.1, network.packing)
+    optimizer.finish()
+    network.release()
+    gc.collect()
+    assert panels() is None
