@@ -102,9 +102,11 @@ class BoundRoutine:
     def add_weight_gradients(self) -> None:
         """After all the steps, so that each matrix needs just one large multiply."""
         if self.plan.trains:
-            for name, rows, operand, gradient in self.routine.matrix_gradients:
-                arrays = self.view(operand), self.view(gradient)
-                products.add_weight_gradient(self.plan, self.rows[rows], self.weights[name], *arrays)
+            wanted = self.routine.matrix_gradients
+            products.add_weight_gradients(
+                self.plan,
+                [(self.rows[rows], self.weights[name], self.view(x), self.view(d)) for name, rows, x, d in wanted],
+            )
         for name in self.routine.vectors:
             self.plan.collect(self.weights[name], self.buffers[Name("sums", name)])
 

@@ -10,11 +10,13 @@ from ops.cells.compile import D_HOISTED, Hoisted, Use
 from ops.cells.emit import BoundRoutine
 from ops.cells.terms import Name, Place
 from ops.kernels import rows as row_kernels
-from ops.plan.levels import LevelBuffers
+from ops.plan.levels import LevelBuffers, Rows
 from ops.plan.node_plan import NodePlan
+from ops.plan.structure import EXAMPLE
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work
+from ops.runtime.program import span
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,21 @@ class Pass:
         """With a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
         origins, inputs = real_rows(self.plan, self.input_levels[hoisted.inputs[0]]), enumerate(self.inputs)
         return replace(self, inputs=[_gathered(self.plan, x, origins) if n in hoisted.inputs else x for n, x in inputs])
+
+    def unpadded(self, index: int) -> tuple[Value, Array] | None:
+        """An input's real rows alone, and the place of each row among them, if its batches are padded."""
+        plan, x, level = self.plan, self.inputs[index], self.input_levels[index]
+        if not plan.whole.padded or level.level.parent != EXAMPLE:
+            return None
+        real = plan.value(Rows(x.rows.capacity), x.width, x.wanted)
+        origins, places = plan.integers(2, x.rows.capacity)
+        runs = (level.runs.span, level.starts, level.lengths)
+        plan.call(list_real_rows, span(1), origins, places, real.rows.span, *runs, cost=0)
+        plan.call(row_kernels.gather, real.rows, real.data, x.data, origins)
+        plan.on_backward(
+            real, lambda d: plan.call(row_kernels.add_to_rows, real.rows, plan.gradient_to_add(x), d, origins)
+        )
+        return real, places
 
 
 class CellRun:
@@ -106,6 +123,17 @@ def _gathered(plan: NodePlan, x: Value, origins: Array) -> Value:
     plan.call(row_kernels.gather, x.rows, out.data, x.data, origins)
     plan.on_backward(out, lambda d: plan.call(row_kernels.scatter_add, x.rows, plan.gradient_to_add(x), d, origins))
     return out
+
+
+def list_real_rows(
+    work: Work, origins: Array, places: Array, count: Array, runs: Array, starts: Array, lengths: Array
+) -> None:
+    """origins[places[row]] = row, for each real row. `count` and `runs` are spans."""
+    count[1] = 0
+    for run in range(runs[1]):
+        for row in range(starts[run], starts[run] + lengths[run]):
+            origins[count[1]], places[row] = row, count[1]
+            count[1] += 1
 
 
 def find_real_rows(work: Work, origins: Array, runs: Array, starts: Array, lengths: Array) -> None:

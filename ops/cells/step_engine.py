@@ -15,6 +15,7 @@ from ops.kernels import rows as row_kernels
 from ops.kernels.partials import scatter_add_apart
 from ops.plan.calls import make_call
 from ops.plan.weights import Weight
+from ops.runtime.program import Call
 
 CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache beside the data
 
@@ -41,9 +42,9 @@ class StepRun(CellRun):
         hoisted, self._index, self._compiled = [compiled.hoisted, *compiled.attended.values()], None, compiled
         for each in hoisted:
             job = job.with_real_padding(each) if each.singular else job
-        # Straight after an embedding, the hoisted work is done once for each distinct id.
+        # Straight after an embedding, the hoisted work is done once for each distinct id. Else, padding is left out.
         alone = compiled.hoisted.inputs == (0,) and not compiled.hoisted.reads_masks
-        if (distinct := job.inputs[0].distinct) and alone and not job.plan.whole.exact_gradients:
+        if alone and not job.plan.whole.exact_gradients and (distinct := job.inputs[0].distinct or job.unpadded(0)):
             job, self._index = replace(job, inputs=[distinct[0], *job.inputs[1:]]), distinct[1]
         finals = max(len(job.use.cell.links), 1) * job.level.rows.capacity
         super().__init__(job, hoisted, compiled.mask_widths, finals)
@@ -75,13 +76,14 @@ class StepRun(CellRun):
             bound.buffers |= gradients | self._linked(d_slots, gradient=True)
             self.plan.add(schedule.loop(bound.backward(), backwards=True))
             bound.add_weight_gradients()
+            jobs: list[list[Call]] = []
             for name, gradient in bound.routine.shared_gradients.items():
                 reader, index = readers[name]
                 rows, targets = bound.rows[reader], self.job.inputs[index].rows
                 arguments = (gradients[name.d], bound.view(gradient), bound.indexes[reader]["sources"], targets.span)
-                self.plan.add_apart(
-                    make_call(scatter_add_apart, rows.span, *arguments), targets.capacity, rows.capacity
-                )
+                call = make_call(scatter_add_apart, rows.span, *arguments)
+                jobs.append(self.plan.apart(call, targets.capacity, rows.capacity, beside=len(jobs)))
+            self.plan.add_side_by_side(jobs)
 
     def _linked(self, slots: Mapping[str, Array], gradient: bool) -> dict[Name, Array]:
         capacity, named = self.level.rows.capacity, {}

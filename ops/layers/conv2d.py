@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from ops.layers.base import Arrays, Context, Named, at_least, option
 from ops.layers.dense import Affine
 from ops.layers.formula import onnx_activation
 from ops.layers.patches import build_patches, window_origins, windowed
+from ops.layers.thin_images import add_gathering
 from ops.plan.node_plan import NodePlan
 from ops.plan.onnx_builder import Tensor
 from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
+from ops.runtime.cpu import LANES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +51,9 @@ class Conv2d(Affine, name="conv2d"):
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         shape, out = plan.shapes[0], self.infer(plan.shapes)
         origins = window_origins(plan, shape, self.kernel, self.stride, self.padding)
-        patches = build_patches(plan, inputs[0], plan.rows(out), origins, out.pixels, shape.pixels)
+        thin = partial(add_gathering, plan, inputs[0].data, shape, self.kernel, self.stride, self.padding)
+        gather = thin if 2 * shape.width <= LANES else None
+        patches = build_patches(plan, inputs[0], plan.rows(out), origins, out.pixels, shape.pixels, gather)
         return super().build(plan, [patches], weights)
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:

@@ -1,5 +1,7 @@
 """Convolution as a matrix multiply: each output row gets its window's input rows side by side."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ops.base.arrays import Array
@@ -12,20 +14,29 @@ from ops.plan.value import Value
 from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, add_to, columns, keep, load, share, splat, store
 
-FEW_CHANNELS = 3  # these are copied sooner one by one than in vectors that overlap
 
-
-def build_patches(plan: NodePlan, x: Value, rows: Rows, origins: Array, group: int, spread: int) -> Value:
+def build_patches(
+    plan: NodePlan,
+    x: Value,
+    rows: Rows,
+    origins: Array,
+    group: int,
+    spread: int,
+    gather: Callable[[Array], None] | None = None,
+) -> Value:
     """`origins[r, t]` is the input row under tap `t` of output row `r`, or -1.
 
     With a `spread`, the table is for one image of `group` output rows and `spread` input rows, and repeats.
+    `gather` adds calls that fill the patches in some quicker way.
     """
     width = origins.shape[1] * x.width
     # Whole vectors are written at any column, so a row needs room for one more.
     patches = Value(rows, width, x.wanted, plan.matrix(rows.capacity, width + LANES)[:, :width])
     cost = 4 * origins.shape[1] * -(-x.width // LANES)
-    gather = gather_channels if x.width <= FEW_CHANNELS else gather_patches
-    plan.call(gather, rows, patches.data, x.data, origins, group, spread, cost=cost)
+    if gather:
+        gather(patches.data)
+    else:
+        plan.call(gather_patches, rows, patches.data, x.data, origins, group, spread, cost=cost)
 
     def backward(d_patches: Array) -> None:
         d_x = plan.gradient_to_add(x)
@@ -47,18 +58,6 @@ def gather_patches(work: Work, patches: Array, x: Array, origins: Array, group: 
             for column in columns(x):
                 value = load(x, image * spread + origin, column) if origin >= 0 else splat(0.0)
                 store(patches, row, tap * width + column, value)
-
-
-def gather_channels(work: Work, patches: Array, x: Array, origins: Array, group: int, spread: int) -> None:
-    """The same, a number at a time. The indexes are unsigned, which spares each a test for counting from the end."""
-    width, taps = x.shape[1], origins.shape[1]
-    for row in share(work):
-        image = row // group if spread else 0
-        patch, under, first = patches[row], origins[row - image * group], image * spread
-        for channel in range(width):
-            for tap in range(taps):
-                value = x[np.uint64(first + under[tap]), channel] if under[tap] >= 0 else np.float32(0)
-                patch[np.uint64(tap * width + channel)] = value
 
 
 def scatter_patches(work: Work, d_x: Array, d_patches: Array, origins: Array, group: int, spread: int) -> None:

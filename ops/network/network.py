@@ -40,6 +40,7 @@ class Network:
 
     With `keep` it only evaluates: those nodes, the losses and the fields can be read, and the rest share buffers.
     With `ranks`, each gives `accumulate` its share of the batches, and all get the whole's gradients and losses.
+    `padded` says to expect much padding, and changes only the speed.
     """
 
     def __init__(
@@ -52,10 +53,11 @@ class Network:
         keep: Iterable[str] | None = None,
         bfloat16: bool = False,
         ranks: Ranks = ALONE,
+        padded: bool = False,
     ) -> None:
         self.nodes = {node.path: node for node in nodes}
         self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
-        self.bfloat16, self.ranks = bfloat16, ranks
+        self.bfloat16, self.ranks, self.padded = bfloat16, ranks, padded
         self.shapes: dict[str, Shape] = {}
         for node in self.nodes.values():
             self.shapes |= {**dict(zip(node.inputs, node.input_shapes, strict=True)), node.path: node.shape}
@@ -247,6 +249,7 @@ class Network:
                 self.bfloat16,
                 self.ranks,
                 sum(weight.data.size for weight in self.weights.values() if not weight.table),
+                self.padded,
             )
             plan.feed.random[0] = self.seed % 2**63
             try:

@@ -1,7 +1,8 @@
 """What an op builds on: its own share of a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 from ops.base.arrays import Array
@@ -73,14 +74,23 @@ class NodePlan:
         """For a kernel in which each row of the results needs only that row of the operands, so it can be fused."""
         self.add(replace(make_call(kernel, rows.span, *arguments, cost=cost), order="by_row"))
 
-    def add_apart(self, call: Call, most_rows: int, most_terms: int) -> None:
-        """Add a call whose threads may each take part of a sum into its first argument. See `ops.kernels.partials`."""
+    def apart(self, call: Call, most_rows: int, most_terms: int, beside: int = 0) -> list[Call]:
+        """A call whose threads may each take part of a sum into its first argument, and any that joins those.
+
+        See `ops.kernels.partials`. Calls that run side by side differ in `beside`.
+        """
         out, pending = call.arguments[0], self.integers(3)
         rows = min((self.threads - 1) * most_rows, most_terms // 2)
-        partials = self.whole.memory.scratch(self.path, "partials", rows, out.shape[1])
-        self.add(replace(call, arguments=(*call.arguments, partials, pending)))
-        if self.threads > 1:
-            self.add(replace(make_call(add_partials, pending[:2], out, partials, pending), order="joins"))
+        partials = self.whole.memory.scratch(self.path, f"partials {beside}", rows, out.shape[1])
+        join = replace(make_call(add_partials, pending[:2], out, partials, pending), order="joins")
+        return [replace(call, arguments=(*call.arguments, partials, pending)), join][: self.threads]
+
+    def add_side_by_side(self, jobs: Sequence[Sequence[Call]]) -> None:
+        """Each job's calls run in order, and no job depends on another, so threads wait only once for each place."""
+        for calls in zip_longest(*jobs):
+            wave = f"{self.path} {len(self.whole.building[self.path])}" if len(jobs) > 1 else ""
+            for call in filter(None, calls):
+                self.add(replace(call, wave=wave))
 
     def clear_padding(self, level: LevelBuffers, matrix: Array) -> None:
         if level.parent is not None:
@@ -109,4 +119,8 @@ class NodePlan:
 
     def collect(self, weight: Weight, sums: Array) -> None:
         if self.trains:
-            self.add(replace(make_call(row_kernels.collect, span(1), weight.grad, sums, cost=0), order="late"))
+            self.add(collecting(weight, sums))
+
+
+def collecting(weight: Weight, sums: Array) -> Call:
+    return replace(make_call(row_kernels.collect, span(1), weight.grad, sums, cost=0), order="late")

@@ -40,6 +40,7 @@ class Plan:
     bfloat16: bool = False  # multiplies by weights take their operands at that precision
     ranks: Ranks = ALONE  # each has a share of the batch
     weight_floats: int = 0  # in all but the tables
+    padded: bool = False  # whether batches have enough padding to pay for leaving it out of a cell's multiplies
 
     def __post_init__(self) -> None:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()

@@ -9,7 +9,7 @@ from ops.kernels import rows as row_kernels
 from ops.plan import half_products
 from ops.plan.calls import make_call
 from ops.plan.levels import Rows
-from ops.plan.node_plan import NodePlan
+from ops.plan.node_plan import NodePlan, collecting
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.buffers import padded
@@ -19,6 +19,7 @@ from ops.runtime.program import Call, span
 
 ONE_CACHE = 500_000  # floats, in the largest second-level caches
 CYCLES_TO_FETCH = 12  # a vector from beyond it
+SIDE_BY_SIDE = 5  # gradients at most, as each has scratch of its own
 
 
 def product(
@@ -65,8 +66,16 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
     return panels
 
 
-def add_weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> None:
-    plan.add_apart(_weight_gradient(plan, rows, weight, x, d_out), len(weight.grad), rows.capacity)
+def add_weight_gradients(plan: NodePlan, products: Sequence[tuple[Rows, Weight, Array, Array]]) -> None:
+    """Each has the rows, the weight, its operand and the gradient of their product."""
+    jobs: dict[Weight, list[Call]] = {}
+    for rows, weight, x, d_out in products:
+        if weight in jobs or len(jobs) == SIDE_BY_SIDE:
+            plan.add_side_by_side(list(jobs.values()))
+            jobs = {}
+        call = _weight_gradient(plan, rows, weight, x, d_out)
+        jobs[weight] = plan.apart(call, len(weight.grad), rows.capacity, beside=len(jobs))
+    plan.add_side_by_side(list(jobs.values()))
 
 
 def _weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> Call:
@@ -86,7 +95,8 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
     bits = [plan.integers(plan.threads, matmul.ROW_BLOCK)] if skips_zeros else []
     if in_place:
         kernel: Kernel = sparse.multiply_sparse if skips_zeros else matmul.multiply_apart
-        plan.add_apart(replace(call, kernel=kernel, arguments=(*call.arguments[:-1], *bits)), x.rows.capacity, x.width)
+        call = replace(call, kernel=kernel, arguments=(*call.arguments[:-1], *bits))
+        plan.add_side_by_side([plan.apart(call, x.rows.capacity, x.width)])
     else:
         plan.add(call)
 
@@ -99,11 +109,12 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
         call = replace(_weight_gradient(plan, x.rows, weight, x.data, d_out), order="late")
         if skips_zeros:
             call = replace(call, kernel=sparse.weight_gradient_sparse, arguments=(*call.arguments, *bits))
-        plan.add_apart(call, len(weight.grad), x.rows.capacity)
+        jobs = [plan.apart(call, len(weight.grad), x.rows.capacity)]
         if bias:
             sums = plan.thread_sums(bias)
-            plan.add(replace(make_call(row_kernels.add_column_sums, x.rows.span, sums, d_out), order="late"))
-            plan.collect(bias, sums)
+            summing = replace(make_call(row_kernels.add_column_sums, x.rows.span, sums, d_out), order="late")
+            jobs.append([summing, collecting(bias, sums)])
+        plan.add_side_by_side(jobs)
 
     plan.on_backward(out, backward)
     return out

@@ -152,11 +152,20 @@ def run_chores(work: Work, calls: Array, chores: Array, mailboxes: Array) -> Non
         poke(counter, ALL_TAKEN)
 
 
-def run_wave(work: Work, calls: Array, mailboxes: Array) -> None:
+def weigh_wave(work: Work, calls: Array, spans: Array, cycles: Array) -> None:
+    """Notes the spans, which a call may change while another thread has yet to begin it. `cycles` is a span too."""
+    cycles[1] = 0
+    for index in range(len(calls)):
+        start, stop = peek(calls[index, SPAN]), peek(calls[index, SPAN] + 8)
+        spans[index, 0], spans[index, 1] = start, stop
+        cycles[1] += max(stop - start, 0) * calls[index, COST] + 1
+
+
+def run_wave(work: Work, calls: Array, spans: Array, mailboxes: Array) -> None:
     """Each thread does its part of every call. Calls with fewer parts than there are threads go round in turn."""
     turn = 0
     for index in range(len(calls)):
-        start, stop = peek(calls[index, SPAN]), peek(calls[index, SPAN] + 8)
+        start, stop = spans[index, 0], spans[index, 1]
         parts, part = count_parts(stop - start, calls[index, COST], work.parts), work.part
         if 1 < parts < work.parts:  # the smallest stay with the first thread, whose cache has their operands
             part, turn = (part + work.parts - turn) % work.parts, (turn + parts) % work.parts

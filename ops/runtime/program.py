@@ -122,7 +122,7 @@ class Program:
                 yield from group
                 continue
             calls = [replace(call, wave="") for call in group if isinstance(call, Call)]
-            yield Call(dispatch.run_wave, ONCE, [self._table(calls, pool), pool.mailboxes], _cost(calls))
+            yield from _wave_calls(self._table(calls, pool), pool.mailboxes)
 
     def _table(self, entries: Sequence[Compiled], pool: ThreadPool) -> Array:
         rows: list[Sequence[int]] = []
@@ -152,7 +152,8 @@ class Program:
         ends = itertools.accumulate(len(chain.calls) for chain in chains)
         chores = [(end - len(chain.calls), end, chain.block) for chain, end in zip(chains, ends, strict=True)]
         arguments = [self._table(calls, pool), np.array(chores, np.int64).reshape(-1, 3), pool.mailboxes]
-        rows = self._table([Call(dispatch.run_chores, ONCE, arguments, _cost(calls))], pool).repeat(2, axis=0)
+        cost = sum(call.cost * call.span.item(1) for call in calls)  # as at first: no result depends on who does what
+        rows = self._table([Call(dispatch.run_chores, ONCE, arguments, cost)], pool).repeat(2, axis=0)
         rows[:, dispatch.STAGE] = dispatch.POST, dispatch.JOIN
         return rows
 
@@ -163,9 +164,10 @@ def finish(threads: int) -> None:
         pool_of(threads).finish()
 
 
-def _cost(calls: Sequence[Call]) -> int:
-    """A span that is empty for now is of the rows that a step will touch in a table."""
-    return sum(call.cost * (call.span.item(1) or len(call.arguments[0])) for call in calls)
+def _wave_calls(table: Array, mailboxes: Array) -> tuple[Call, Call]:
+    spans, cycles = np.zeros((len(table), 2), np.int64), span()
+    weigh = Call(dispatch.weigh_wave, ONCE, [table, spans, cycles], 0)
+    return weigh, Call(dispatch.run_wave, cycles, [table, spans, mailboxes], 1)
 
 
 def run_once(kernel: Kernel, rows: int, *arguments: Any) -> None:
@@ -192,7 +194,7 @@ def _every_call(entries: Sequence[Entry]) -> Iterator[Call]:
     yield from (Call(dispatch.run_program, column, [table, table], 0), Call(dispatch.serve, column, [table], 0))
     for entry in entries:
         if isinstance(entry, Call):
-            yield from (entry, Call(dispatch.run_wave, column, [table, table], 0)) if entry.wave else (entry,)
+            yield from (entry, *_wave_calls(table, table)) if entry.wave else (entry,)
         elif isinstance(entry, Chain):
             yield from (*entry.calls, Call(dispatch.run_chain, column, [table, 0, table], 0))
         elif isinstance(entry, Chores):

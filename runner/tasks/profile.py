@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ops.network.network import Network, NodeProfile
+from ops.network.node import Node
 from ops.network.optimizer import Optimizer
 from ops.runtime.timing import ThreadUse, thread_use
 from runner.base.console import print_table, say, show_compiling
@@ -39,7 +40,7 @@ def run(job: Job, result: Result) -> None:
     nodes = list(model.graph.nodes.values())
     shown = model.graph.under(config.node, "node") if config.node else nodes
     batch = first_batch(config, model, dataset)
-    network = Network(nodes, model.parameters, config.threads, config.seed, bfloat16=config.precision == "bfloat16")
+    network = _network(config, model, nodes)
     profiles = network.profile(batch, config.options.profile.repeats)
 
     whole = list(profiles.values())
@@ -72,12 +73,17 @@ def run(job: Job, result: Result) -> None:
     result.run_id = tracker.run_id
 
 
+def _network(config: Config, model: Model, nodes: Sequence[Node]) -> Network:
+    bfloat16, padded = config.precision == "bfloat16", config.batching.strategy == "padded"
+    return Network(nodes, model.parameters, config.threads, config.seed, bfloat16=bfloat16, padded=padded)
+
+
 def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:
     """As training takes them, with batching and updates, but at a rate of zero."""
     nodes = model.graph.needed_for(node.path for node in model.graph.losses)
     batcher = Batcher(config.batching, dataset.splits["train"], nodes, config.seed)
     batches = itertools.chain.from_iterable(batcher.epoch(epoch, picking=True) for epoch in itertools.count())
-    network = Network(nodes, model.parameters, config.threads, config.seed, bfloat16=config.precision == "bfloat16")
+    network = _network(config, model, nodes)
     optimizer = Optimizer(config.optimizer, model.parameters, nodes, config.threads, config.trainer.clip_norm)
     network.prepare(batcher.largest(), True)
 

@@ -70,8 +70,9 @@ class Trainer:
         self.monitor = self._choose_monitor()
         nodes = model.graph.needed_for([node.path for node in model.graph.losses])
         self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
+        padded = self.batcher.strategy == "padded"
         self.network = Network(
-            nodes, model.parameters, threads=model.threads, seed=config.seed, bfloat16=model.bfloat16, ranks=ranks
+            nodes, model.parameters, model.threads, config.seed, bfloat16=model.bfloat16, ranks=ranks, padded=padded
         )
         self.optimizer = Optimizer(config.optimizer, model.parameters, nodes, model.threads, config.trainer.clip_norm)
         self.stored = model.config

@@ -102,14 +102,15 @@ def assert_close(actual, expected, tolerance=1e-5, what=""):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=bound, equal_nan=False, err_msg=what)
 
 
-def check(nodes, batch, rng, threads=1, training=False, exact=True, unused=None, tolerance=2e-5):
+def check(nodes, batch, rng, threads=1, training=False, exact=True, unused=None, tolerance=2e-5, padded=False):
     """The last node's value against its reference, and every gradient against central differences of that."""
     weights, last = random_weights(nodes, rng), nodes[-1]
     arrays = {
         name: v.astype(float) if v.dtype.kind == "f" else v for name, v in (batch.values | weights.arrays()).items()
     }
     arrays = (unused or {}) | arrays
-    network, real = Network(nodes, weights, threads, input_gradients=exact), batch.layouts[last.shape.level.name].real
+    network = Network(nodes, weights, threads, input_gradients=exact, padded=padded)
+    real = batch.layouts[last.shape.level.name].real
     expected = reference(nodes, arrays, batch.layouts, training)[last.path]
     seed = rng.normal(size=expected.shape).astype(np.float32)
     for _ in range(2):  # what the first pass leaves in the buffers must not matter

@@ -103,6 +103,7 @@ def test_ops_and_fuzzed_batches_stay_in_bounds():
         "tests/ops/layers/test_references.py",
         "tests/ops/network/test_network.py",
         "tests/ops/kernels/test_matmul.py",
+        "tests/ops/layers/test_shortcuts.py",
         "tests/ops/kernels/test_sparse.py",
         "tests/ops/network/test_packing.py",
     ]

@@ -56,3 +56,22 @@ def test_the_workers_do_all_the_chores_while_the_caller_is_away():
         time.sleep(0.001)
     finish(2)
     assert visits.tolist() == slots.tolist() == [1] * 64
+
+
+def clear_span(work, rows):
+    rows[1] = 0
+
+
+def test_a_wave_is_split_by_its_present_rows_whatever_it_first_ran_on():
+    """Else a resumed run would add up its sums in another order."""
+
+    def slots_after(*sizes):
+        rows, (visits, slots) = span(), np.zeros((2, 40), np.int64)
+        clearing = Call(clear_span, span(1), [rows], 0, wave="a")  # as a join does, before other threads have begun
+        program = Program([clearing, Call(sign_rows, rows, (visits, slots), GRAIN // 4, wave="a")], 4)
+        for size in sizes:
+            rows[1] = size
+            program.run()
+        return slots.tolist()
+
+    assert slots_after(1, 40) == slots_after(40) == [row // 10 for row in range(40)]
