@@ -23,8 +23,12 @@ def add_squares(work: Work, gradient: Array, squares: Array) -> None:
     squares[work.slot, 0] += summed
 
 
-def clip(work: Work, squares: Array, factors: Array, limit: float) -> None:
+def clip(work: Work, squares: Array, factors: Array, coming: Array, losses: Array, limit: float) -> None:
+    """Also takes up the `coming` factors. If one of the losses is not finite, nor is the norm."""
+    factors[RATE], factors[MEAN_BIAS], factors[SQUARES_BIAS] = coming[RATE], coming[MEAN_BIAS], coming[SQUARES_BIAS]
     summed = 0.0
+    for index in range(len(losses)):
+        summed += 0.0 * losses[index]
     for slot in range(len(squares)):
         summed += squares[slot, 0]
         squares[slot, 0] = 0.0

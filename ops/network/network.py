@@ -17,12 +17,12 @@ from ops.network.carry import Carry, join_lanes
 from ops.network.gradient_sum import GradientSum, Traffic
 from ops.network.node import Node
 from ops.network.packing import Packing
-from ops.network.step import Step
+from ops.network.step import Step, Update
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.plan import Plan
 from ops.plan.structure import EXAMPLE, Batch, Level, Shape
-from ops.runtime.program import Entry, Program, calls_of, finish
+from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
 
@@ -111,14 +111,17 @@ class Network:
         """Add to the weights' gradients, from those of some nodes' outputs. Each forward pass allows one."""
         self._ran().backward({self._known(path): gradient for path, gradient in gradients.items()})
 
-    def accumulate(self, batches: Sequence[Batch], step: int, share: float = 1.0) -> dict[str, tuple[float, float]]:
-        """Add `share` of the gradient of the weighted losses, each a mean over the batches; give sums and counts."""
+    def accumulate(
+        self, batches: Sequence[Batch], step: int, share: float = 1.0, update: Update | None = None
+    ) -> dict[str, tuple[float, float]]:
+        """Add `share` of the gradient of the weighted losses, each a mean over the batches; give sums and counts.
+
+        An `update` follows each batch.
+        """
         counts = {node.path: sum(map(node.count_targets, batches)) for node, _ in self._losses}
         counts = self.ranks.totals(counts)
         scales = {node.path: share * loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
         sums = dict.fromkeys(counts, 0.0)
-        if self.gradient_sum:  # it may send gradients that no program of this step has written
-            finish(self.threads)
         for index, batch in enumerate(batches):
             if self.gradient_sum and index == len(batches) - 1:
                 self.gradient_sum.begin()
@@ -126,7 +129,8 @@ class Network:
                 self._step_for(batch, True).stand_by(batch, tuple(scales))
                 continue
             current = self._begin(batch, True)
-            for path, total in zip(sums, current.train(batch, step * len(batches) + index, scales), strict=True):
+            totals = current.train(batch, step * len(batches) + index, scales, update)
+            for path, total in zip(sums, totals, strict=True):
                 sums[path] += total
             self._last = current
         if self.gradient_sum:
@@ -134,9 +138,9 @@ class Network:
         return {path: (total, counts[path]) for path, total in self.ranks.totals(sums).items()}
 
     @property
-    def packing(self) -> Packing | None:
-        """That of the last pass, for the optimiser."""
-        return self._last.packing if self._last else None
+    def packing(self) -> Packing:
+        """That of the last pass."""
+        return self._ran().packing
 
     def losses(self) -> dict[str, tuple[float, float]]:
         step = self._ran()

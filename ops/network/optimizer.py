@@ -1,9 +1,8 @@
 """Weight updates, with PyTorch's formulas."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,15 +10,17 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import updates
 from ops.kernels.rows import add_to_rows, fill_zero
+from ops.network.network import Network
 from ops.network.node import Node, trained_kinds
 from ops.network.optimizer_config import OptimizerConfig
 from ops.network.packing import Packing
 from ops.network.weights import Weights
 from ops.plan.calls import make_call
+from ops.plan.structure import Batch
 from ops.plan.weights import Weight
 from ops.runtime.buffers import matrix, padded
 from ops.runtime.cpu import LANES
-from ops.runtime.program import Call, Chain, Chores, Program, finish, span
+from ops.runtime.program import Call, Chain, Chores, Entry, Program, finish, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
 BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines
@@ -36,7 +37,7 @@ class Optimizer:
     ) -> None:
         self.config, self.steps = config, 0
         self._moments: dict[str, tuple[Weight, Array]] = {}
-        self._factors = np.zeros(updates.FACTORS, np.float64)
+        self._factors, self._coming = np.zeros((2, updates.FACTORS))  # the workers may still be reading the first
         rates = config.rates(nodes := list(nodes))
         kinds = trained_kinds(nodes)
         squares = np.zeros((threads, 16), np.float64)  # a cache line or two for each thread
@@ -61,13 +62,11 @@ class Optimizer:
             kernel, extra = self._rule(name, weight, decay)
             arguments = (weight.data, gradient, entries, self._factors, factor, *extra)
             self._updates[weight] = make_call(kernel, rows, *arguments, cost=cost)
-        clip = make_call(updates.clip, span(1), squares, self._factors, float(clip_norm or math.inf), cost=0)
-        self._before = [*merge, *(replace(call, wave="weights") for call in measure), clip]
-        self._after, self._threads = forget, threads
-        self._plain = self._program(None)
-        self._packing: WeakKeyDictionary[Packing, Program] = WeakKeyDictionary()  # a plan's buffers go with it
+        self._before, self._after = [*merge, *(replace(call, wave="weights") for call in measure)], forget
+        self._clipping, self._threads = (squares, float(clip_norm or math.inf)), threads
+        self._program = Program(self._entries(None, np.zeros(0)), threads)
 
-    def _program(self, packing: Packing | None) -> Program:
+    def _entries(self, packing: Packing | None, losses: Array) -> list[Entry]:
         """A block of a weight is packed straight after its update, while it is in the cache."""
         in_part = [weight for weight, update in self._updates.items() if update.span is weight.touched_span]
         chains = []
@@ -76,7 +75,9 @@ class Optimizer:
             chains.append(Chain([update, *copies], BLOCK_ROWS * max(1, BLOCK // BLOCK_ROWS // weight.data.shape[1])))
         if packing:
             packing.leave_to_optimizer(but=in_part)
-        return Program([*self._before, Chores(chains), *self._after], self._threads)
+        squares, limit = self._clipping
+        clip = make_call(updates.clip, span(1), squares, self._factors, self._coming, losses, limit, cost=0)
+        return [*self._before, clip, Chores(chains), *self._after]
 
     def _rule(self, name: str, weight: Weight, decay: float) -> tuple[updates.Kernel, tuple[object, ...]]:
         config = self.config
@@ -102,37 +103,44 @@ class Optimizer:
 
     def step(self, lr: float) -> float:
         """Update, clear the gradients, and give their norm before clipping. If it isn't finite, change nothing."""
-        norm = self.begin_step(lr)
+        self._set_rate(lr)
+        self._program.run()
         self.finish()
-        return norm
+        return self._count_step()
 
-    def begin_step(self, lr: float, packing: Packing | None = None) -> float:
-        """The same, but the workers go on with it while the caller makes the next batch.
+    def train(
+        self, network: Network, batches: Sequence[Batch], step: int, lr: float, share: float = 1.0
+    ) -> tuple[dict[str, tuple[float, float]], float]:
+        """`network.accumulate` and `step`, which a loss that isn't finite also stops. Gives what both do.
 
-        A pass on as many threads waits for them by itself. Call `finish` before any other use of the weights.
+        The workers go on with the update while the caller makes the next batch. A pass on as many threads waits for
+        them by itself; call `finish` before any other use of the weights.
         """
-        self.finish()
-        factors, count = self._factors, self.steps + 1
-        program = self._packing.get(packing) if packing else self._plain
-        if program is None:
-            assert packing
-            program = self._packing[packing] = self._program(packing)
-        factors[updates.RATE] = lr
-        factors[updates.MEAN_BIAS] = 1 - self.config.beta1**count
-        factors[updates.SQUARES_BIAS] = 1 - self.config.beta2**count
-        program.run()
-        norm: float = factors.item(updates.NORM)
-        if not math.isfinite(norm):
-            self.finish()
-            return norm
-        self.steps = count
-        Weight.changes += 1
-        if packing:
-            packing.updated()
-        return norm
+        if len(batches) > 1 or network.gradient_sum:
+            losses = network.accumulate(batches, step, share)
+            return losses, self.step(lr) if all(math.isfinite(total) for total, _ in losses.values()) else math.nan
+        self._set_rate(lr)
+        losses = network.accumulate(batches, step, share, self._entries)
+        if math.isfinite(norm := self._count_step()):
+            network.packing.updated()
+        return losses, norm
 
     def finish(self) -> None:
         finish(self._threads)
+
+    def _set_rate(self, lr: float) -> None:
+        self._coming[updates.RATE] = lr
+        self._coming[updates.MEAN_BIAS] = 1 - self.config.beta1 ** (self.steps + 1)
+        self._coming[updates.SQUARES_BIAS] = 1 - self.config.beta2 ** (self.steps + 1)
+
+    def _count_step(self) -> float:
+        norm: float = self._factors.item(updates.NORM)
+        if math.isfinite(norm):
+            self.steps += 1
+            Weight.changes += 1
+        else:
+            self.finish()
+        return norm
 
     def state(self) -> dict[str, Array]:
         """Views, which the next step changes: a copy would take twice the model's memory."""

@@ -30,9 +30,8 @@ class Packing:
         self._rest = self._program([call for weight in but for call in self.copies_of(weight)])
 
     def updated(self) -> None:
-        """The latest change was that optimiser's."""
-        if self._fresh_at == Weight.changes - 1:
-            self._updated_at = Weight.changes
+        """The latest change was that optimiser's, at the end of a step that began with `refresh`."""
+        self._updated_at = Weight.changes
 
     def _program(self, copies: Collection[Call]) -> Program:
         return Program([*copies, *(call for call in self._calls if call not in self._sources)], self._threads)

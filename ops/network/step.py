@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import chain
 
 import numpy as np
@@ -25,6 +25,9 @@ from ops.plan.weights import Weight
 from ops.runtime.buffers import require_memory
 from ops.runtime.lanes import Work
 from ops.runtime.program import ONCE, Call, Entry, Program
+
+# Gives the calls that end a step, from its packing and the array that will hold its losses.
+Update = Callable[[Packing, Array], list[Entry]]
 
 
 class Step:
@@ -69,7 +72,7 @@ class Step:
         self._shared: dict[str, Layout] = {}  # by level, what the last batch's layouts shared
         self.packing = Packing(plan)
         self._backward: Program | None = None
-        self._whole: tuple[Program, Array, Array] | None = None  # both passes, their scales and their totals
+        self._whole: dict[object, tuple[Program, Array, Array]] = {}  # both passes, their scales and their totals
         self._seeded: tuple[str, ...] = ()
         self._forward_packing = {path: list(entries) for path, entries in plan.packing.items()}
         self._spent = True
@@ -93,30 +96,37 @@ class Step:
         return True
 
     def forward(self, batch: Batch, step: int) -> None:
-        (self._without_shared_rows() if self._load(batch, step) else self._forward).run()
+        again = self._load(batch, step)
+        for picking in self._pick(batch):
+            picking.run()
+        (self._without_shared_rows() if again else self._forward).run()
         self._spent = False
 
-    def train(self, batch: Batch, step: int, scales: Mapping[str, float]) -> list[float]:
-        """Both passes with no Python between them. Each loss has its scale as its gradient. Gives the losses' sums."""
+    def train(self, batch: Batch, step: int, scales: Mapping[str, float], update: Update | None = None) -> list[float]:
+        """Both passes and any update, with no Python between. Each loss has its scale as its gradient.
+
+        Gives the losses' sums.
+        """
         backward = self.prepare_backward(tuple(scales))
-        if self._whole is None:
+        self._load(batch, step)
+        if (key := (update, *(picking := self._pick(batch)))) not in self._whole:
             given, totals = np.zeros((2, len(scales)))
             closing = [
                 Call(close_loss, ONCE, (loss.rows.span, loss.data, loss.gradient, given, totals, index), 0)
                 for index, loss in enumerate(self.values[path] for path in scales)
             ]
-            self._whole = (
-                Program([*self._forward.entries, *closing, *backward.entries], self.plan.threads),
-                given,
-                totals,
-            )
-        program, given, totals = self._whole
+            entries = [entry for each in (*picking, self._forward) for entry in each.entries]
+            entries += [*closing, *backward.entries, *(update(self.packing, totals) if update else ())]
+            self._whole[key] = Program(entries, self.plan.threads), given, totals
+        program, given, totals = self._whole[key]
         for index, scale in enumerate(scales.values()):
             given[index] = scale
-        self._load(batch, step)
         self._spent = True
         program.run()
         return list(totals.tolist())
+
+    def _pick(self, batch: Batch) -> list[Program]:
+        return [field.pick(batch.picked[field.name]) for field in self._inputs if field.name in batch.picked]
 
     def _load(self, batch: Batch, step: int) -> bool:
         """Says whether what was computed from shared rows is still there."""
@@ -136,9 +146,6 @@ class Step:
             if not (again and field.shape.level.name in self._shared):
                 field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
         self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
-        for field in self._inputs:  # last, as these need the workers, which may still be updating the weights
-            if field.name in batch.picked:
-                field.pick(batch.picked[field.name])
         self.packing.refresh()
         return again
 
@@ -159,7 +166,7 @@ class Step:
             plan.packing.update({path: list(entries) for path, entries in self._forward_packing.items()})
             plan.build_backward([self.values[path] for path in seeded])
             self._require_memory()
-            self._backward, self._seeded, self._whole = self._program(plan.backward), seeded, None
+            self._backward, self._seeded, self._whole = self._program(plan.backward), seeded, {}
             if self._gradient_sum:
                 self._backward = Program(self._gradient_sum.woven_into(self._backward.entries), plan.threads)
             self.packing = Packing(plan)

@@ -34,8 +34,8 @@ class FieldInput:
         if len(shape.dims) > 1:
             self.value = _as_image(plan, self.value, shape)
 
-    def pick(self, picked: Picked) -> None:
-        """For a level with no padding."""
+    def pick(self, picked: Picked) -> Program:
+        """For a level with no padding. Gives the program that copies the rows."""
         source, rows, buffer = picked.source, self.level.rows, self._buffer
         if self._picking is None or self._picking[0].source is not source or self._picking[0].scale != picked.scale:
             assert source.shape[1:] == self.shape.dims and source.flags.c_contiguous
@@ -44,7 +44,7 @@ class FieldInput:
             self._picking = own, Program([Call(pick_rows, rows.span, arguments, 2 * buffer.shape[1])], self._threads)
         own, program = self._picking
         own.rows[: rows.span[1]] = picked.rows
-        program.run()
+        return program
 
     def load(self, values: Array, rows: int) -> None:
         classes, buffer = self.shape.classes, self._buffer[:rows]

@@ -89,8 +89,7 @@ def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:
 
     def take(steps: int) -> None:
         for step, batch in enumerate(itertools.islice(batches, steps)):
-            network.accumulate([batch], step)
-            optimizer.begin_step(0.0, network.packing)
+            optimizer.train(network, [batch], step, 0.0)
         optimizer.finish()
 
     model.parameters.zero_gradients()

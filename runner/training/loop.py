@@ -177,16 +177,13 @@ class Trainer:
         carried = self.network.state() if self._full_window else None
         # A mean over the few items of a short window would give each of them many times the usual gradient.
         share = sum(batch.items for batch in batches) / (self._full_window * len(batches)) if self._full_window else 1.0
-        losses = self.network.accumulate(batches, progress.step, share)
-        loss = 0.0
-        for total, _ in losses.values():
-            loss += total
-        norm = self.optimizer.begin_step(rate, self.network.packing) if math.isfinite(loss) else math.nan
+        losses, norm = self.optimizer.train(self.network, batches, progress.step, rate, share)
         if not math.isfinite(norm):
             if carried is not None:
                 self.network.set_state(carried)
             whole = list(itertools.islice(self.batcher.epoch(progress.epoch, progress.batch), len(batches)))
-            self._diverged("gradient" if math.isfinite(loss) else "loss", whole, watcher, training=True)
+            finite = all(math.isfinite(total) for total, _ in losses.values())
+            self._diverged("gradient" if finite else "loss", whole, watcher, training=True)
         if progress.first_loss is None:
             progress.first_loss = mean_losses(self.evaluator.heads, losses, "train").get("train/loss")
         for path, (total, count) in losses.items():

@@ -10,7 +10,7 @@ from ops.network.network import Network
 from ops.network.optimizer import Optimizer
 from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import Layout
-from tests.ops.harness import WORDS, cell, graph, ids, random_batch, random_weights
+from tests.ops.harness import WORDS, cell, graph, ids, random_batch, random_weights, vectors
 
 FIELDS = {"word": ids(WORDS, 300), "tag": ids(WORDS, 11)}
 NODES = graph(
@@ -37,11 +37,10 @@ def test_the_weights_are_those_of_plain_steps_bit_for_bit(name, threads, bfloat1
         (network, optimizer), rng, losses = trainer(name, threads, bfloat16), np.random.default_rng(1), []
         for step in range(12):
             batch = random_batch(FIELDS, rng, [3 + 9 * (step // 4)] * 6, Layout.padded)  # it outgrows its plan
-            losses.append(network.accumulate([batch], step))
             if fused:
-                optimizer.begin_step(0.05, network.packing)
+                losses.append(optimizer.train(network, [batch], step, 0.05))
             else:
-                optimizer.step(0.05)
+                losses.append((network.accumulate([batch], step), optimizer.step(0.05)))
             if step == 5:  # a change that is not the optimiser's, to a weight that it leaves alone
                 optimizer.finish()
                 network.weights["fixed.weight"].set(rng.normal(size=(41, 70)))
@@ -56,10 +55,20 @@ def test_the_weights_are_those_of_plain_steps_bit_for_bit(name, threads, bfloat1
 
 def test_the_optimizer_keeps_no_dropped_plan_alive():
     network, optimizer = trainer("adam", 2)
-    network.accumulate([random_batch(FIELDS, np.random.default_rng(0), [4, 2])], 0)
+    optimizer.train(network, [random_batch(FIELDS, np.random.default_rng(0), [4, 2])], 0, 0.1)
     panels = weakref.ref(network.packing.copies_of(network.weights["rnn.U_o"])[0].arguments[0])
-    optimizer.begin_step(0.1, network.packing)
     optimizer.finish()
     network.release()
     gc.collect()
     assert panels() is None
+
+
+@pytest.mark.parametrize("batches", [1, 2])
+def test_a_loss_that_overflows_stops_the_update_although_its_gradient_is_finite(batches):
+    fields = {"x": vectors(WORDS, 3), "y": vectors(WORDS, 1)}
+    nodes = graph(fields, out=("dense", "x", {"size": 1}), loss=("mse", "out y", {"weight": 1e-20}))
+    weights, batch = random_weights(nodes, rng := np.random.default_rng(0)), random_batch(fields, rng, [4])
+    before, batch.values["y"][0] = weights.arrays(), 1e20
+    _, norm = Optimizer(OptimizerConfig(), weights, nodes).train(Network(nodes, weights), [batch] * batches, 0, 0.1)
+    assert np.isnan(norm) and np.isfinite(weights["out.weight"].gradient()).all()
+    np.testing.assert_equal(weights.arrays(), before)
