@@ -12,6 +12,7 @@ from ops.kernels.matmul import ROW_BLOCK
 from ops.runtime.program import Call, Chain, Entry
 
 ROWS_PER_WIDTH = 4  # with fewer rows than a quarter of a width, threads do better to split the weights than the rows
+SMALL_FLOPS, FEW_ROWS = 32_768, 16
 
 
 def fuse(entries: Sequence[Entry]) -> list[Entry]:
@@ -34,8 +35,29 @@ def fuse(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _close(calls: Sequence[Call]) -> list[Entry]:
-    if sum(call.cost > 0 and call.order == "by_row" for call in calls) < 2:
+    if not _worth_fusing(calls):
         return list(calls)
     arrays = [each for call in calls for each in call.arguments if isinstance(each, np.ndarray) and each.ndim == 2]
     widest = max(array.shape[1] for array in arrays)
-    return [Chain(calls, ROW_BLOCK, max(ROW_BLOCK, widest // ROWS_PER_WIDTH + 1))]
+    return [Chain(calls, ROW_BLOCK, max(ROW_BLOCK, widest // ROWS_PER_WIDTH + 1), _between_large_weights(calls))]
+
+
+def _between_large_weights(calls: Sequence[Call]) -> list[Call | Chain]:
+    """Even with few rows, each thread can read all of a small weight."""
+    entries: list[Call | Chain] = []
+    small: list[Call] = []
+    for call in calls:
+        if call.flops > SMALL_FLOPS or (call.order == "joins" and not small):
+            entries += [*_chained(small), call]
+            small = []
+        else:
+            small.append(call)
+    return [*entries, *_chained(small)]
+
+
+def _chained(calls: list[Call]) -> Sequence[Call | Chain]:
+    return [Chain(calls, ROW_BLOCK, FEW_ROWS)] if _worth_fusing(calls) else calls
+
+
+def _worth_fusing(calls: Sequence[Call]) -> bool:
+    return sum(call.cost > 0 and call.order == "by_row" for call in calls) > 1

@@ -10,7 +10,7 @@ from ops.plan.node_plan import NodePlan
 from ops.plan.structure import UNLABELLED, UNSEEN, Picked, Shape
 from ops.plan.value import Value
 from ops.runtime.cpu import LANES
-from ops.runtime.lanes import Work, inline, share, splat, store
+from ops.runtime.lanes import Work, inline, prefetch, share, splat, store
 from ops.runtime.program import Call, Program
 
 FEW = 32  # ids, which Python compares sooner than a kernel starts
@@ -67,7 +67,9 @@ class FieldInput:
 def pick_rows(work: Work, out: Array, source: Array, rows: Array, scale: float) -> None:
     """out[R, N] = source[rows[R], N] * scale."""
     for row in share(work):
-        into, given = out[row], source[rows[row]]
+        into, given, later = out[row], source[rows[row]], rows[min(row + 2, work.stop - 1)]
+        for word in range(0, source.strides[0] // 4, 16):  # the rows are scattered over the whole data set
+            prefetch(source, later, word)
         for column in range(len(into)):
             into[column] = np.float32(given[column]) * np.float32(scale)
 

@@ -57,6 +57,7 @@ class Chain:
     calls: Sequence[Call]
     block: int
     least_rows: int = 0
+    otherwise: Sequence[Call | Chain] = ()  # the same calls for fewer rows, where some still form chains
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +129,9 @@ class Program:
         rows: list[Sequence[int]] = []
         for call in self._waves(entries, pool):
             if isinstance(call, Chain):
-                plain, fused = self._table(call.calls, pool), [each.order == "by_row" for each in call.calls]
-                arguments = [plain[fused], call.block, pool.mailboxes]
+                plain = self._table(call.otherwise or call.calls, pool)
+                fused = self._table([each for each in call.calls if each.order == "by_row"], pool)
+                arguments = [fused, call.block, pool.mailboxes]
                 whole = Call(dispatch.run_chain, call.calls[0].span, arguments, sum(each.cost for each in call.calls))
                 [row] = self._table([whole], pool)
                 row[dispatch.COVERS], row[dispatch.LEAST_ROWS] = len(plain), call.least_rows
