@@ -29,7 +29,7 @@ def panel_share(work: Work, vectors: int, first: int, span: int, rows: int) -> t
     return rows * min(max(low, 0), whole) // whole, rows * min(max(low + vectors, 0), whole) // whole
 
 
-@shared
+@shared()
 def sweep(
     c: Array, row: int, column: int, rows: int, vectors: int,
     a: Array, a_row: int, a_column: int,

@@ -8,7 +8,7 @@ from ops.base.arrays import Array
 from ops.kernels.matmul import ADD, BIAS, OVERWRITE, ROW_BLOCK, multiply_apart, weight_gradient
 from ops.kernels.partials import split_sum
 from ops.runtime.cpu import LANES, STRIP_VECTORS
-from ops.runtime.lanes import BITS, Work, inline, nonzero_bits, outline, prefetch, share, strip
+from ops.runtime.lanes import BITS, Work, inline, nonzero_bits, prefetch, share, shared, strip
 
 LEAST_OUTPUTS, LEAST_INPUTS = 128, 64  # to pay for finding the zeros
 SAMPLES, MOST_NONZERO = 96, 32
@@ -25,7 +25,7 @@ def mostly_zero(x: Array, top: int, rows: int, left: int, width: int) -> bool:
     return True
 
 
-@outline
+@shared(rows="range", terms="range", bits="int64:1")
 def add_products(
     c: Array, shift: int, a: Array, rows: range, b: Array, terms: range, bias: Array, mode: int, bits: Array
 ) -> None:

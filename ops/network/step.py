@@ -67,6 +67,8 @@ class Step:
         self._require_memory()
         # A tree is checked against its leaves, so it loads after them; a parent level is always made first.
         self._levels = sorted(plan.levels.values(), key=lambda level: level.leaves is not None)
+        for level in self._levels:
+            level.plan_checks()
         self._forward = self._program(plan.forward)
         self._forward_again: Program | None = None
         self._shared: dict[str, Layout] = {}  # by level, what the last batch's layouts shared
@@ -108,7 +110,6 @@ class Step:
         Gives the losses' sums.
         """
         backward = self.prepare_backward(tuple(scales))
-        self._load(batch, step)
         if (key := (update, *(picking := self._pick(batch)))) not in self._whole:
             given, totals = np.zeros((2, len(scales)))
             closing = [
@@ -121,6 +122,7 @@ class Step:
         program, given, totals = self._whole[key]
         for index, scale in enumerate(scales.values()):
             given[index] = scale
+        self._load(batch, step)
         self._spent = True
         program.run()
         return list(totals.tolist())

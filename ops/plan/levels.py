@@ -50,7 +50,6 @@ class LevelBuffers:
         self.most_children: int | None = None
         self.leaves: LevelBuffers | None = None
         self._problem = np.zeros(1, np.int64)
-        self._check: Callable[[], None] | None = None
         self._pixel_rows = {1: self.rows}
 
     def pixel_rows(self, pixels: int) -> Rows:
@@ -75,8 +74,7 @@ class LevelBuffers:
         if layout.shares is not None:  # they are the runs of a layout that has passed
             self.layout, self.padding_span[1] = layout, 0
             return
-        self._check = self._check or self._bind_checks()
-        self._check()
+        self._checks.run()
         if problem := self._problem.item():
             self._refuse(PROBLEMS[problem])
         self.layout = layout
@@ -92,8 +90,8 @@ class LevelBuffers:
         self.parents[:rows] = parents
         self.steps[:rows] = heights(np.where(parents < rows, parents, -1)) if steps is None else steps
 
-    def _bind_checks(self) -> Callable[[], None]:
-        """In compiled code, as they run for every batch."""
+    def plan_checks(self) -> None:
+        """Once the ops have said what they need. They are compiled, as they run for every batch."""
         runs, above = (self.runs.span, self.starts, self.lengths, self._problem), self.parent or self
         padding = (self.padding, self.padding_span, above.padding, above.padding_span, self.parent is None)
         calls = [Call(check_runs, span(1), (*runs, self.rows.span, *padding), 0)]
@@ -102,7 +100,7 @@ class LevelBuffers:
             calls.append(
                 Call(check_trees, span(1), (*runs, *tree, (self.leaves or self).lengths, bool(self.leaves)), 0)
             )
-        return Program(calls, threads=1).run
+        self._checks = Program(calls, threads=1)
 
     def _refuse(self, problem: str) -> NoReturn:
         raise InputError(f"the batch's level {self.level.name!r} {problem}.")

@@ -43,7 +43,7 @@ class FieldInput:
             arguments = (buffer, source.reshape(len(source), -1), own.rows, float(own.scale))
             self._picking = own, Program([Call(pick_rows, rows.span, arguments, 2 * buffer.shape[1])], self._threads)
         own, program = self._picking
-        own.rows[: rows.span[1]] = picked.rows
+        own.rows[: len(picked.rows)] = picked.rows
         return program
 
     def load(self, values: Array, rows: int) -> None:

@@ -27,6 +27,8 @@ class Translation(NamedTuple):
 
 
 def numba_type(kind: str) -> Any:
+    if kind == "range":
+        return types.range_state64_type
     name, _, dimensions = kind.partition(":")
     return types.Array(getattr(types, name), int(dimensions), "A") if dimensions else getattr(types, name)
 
@@ -131,7 +133,10 @@ class _Typing(typing.BaseContext):
     def resolve_value_type(self, value: Any) -> Any:
         if value is min or value is max:
             return _extreme_type(value)
-        return _helper_type(value) if hasattr(value, "inline") else super().resolve_value_type(value)
+        if hasattr(value, "inline"):
+            return _helper_type(value)
+        # numba looks there only after it has made an error, slowly.
+        return (callable(value) and self._get_global_type(value)) or super().resolve_value_type(value)
 
     def resolve_getattr(self, owner: Any, name: str) -> Any:
         return owner.dtype if isinstance(owner, types.RangeType) else super().resolve_getattr(owner, name)

@@ -42,11 +42,21 @@ def outline(function: Function) -> Function:
     return function
 
 
-def shared(function: Function) -> Function:
-    """Mark one that is slow to compile, and gives nothing back. On integers and float matrices it is compiled once."""
-    kinds = ["int64" if kind is int else "float32:2" for kind in function.__annotations__.values()][:-1]
-    vars(function).update(kinds=tuple(kinds), symbol=f"{function.__module__}.{function.__name__}")
-    return outline(function)
+def shared(**others: str) -> Callable[[Function], Function]:
+    """Mark one that gives nothing back, to be compiled once for all callers that pass it the usual kinds.
+
+    Those are integers and float matrices, by its annotations, but for any `others`.
+    """
+
+    def mark(function: Function) -> Function:
+        usual = {name: "int64" if kind is int else "float32:2" for name, kind in function.__annotations__.items()}
+        del usual["return"]
+        vars(function).update(
+            kinds=tuple((usual | others).values()), symbol=f"{function.__module__}.{function.__name__}"
+        )
+        return outline(function)
+
+    return mark
 
 
 @inline

@@ -57,7 +57,7 @@ import sys, numpy as np
 from numba import njit
 from ops.runtime import buffers, program
 from ops.runtime.lanes import inline, shared
-@shared
+@shared()
 def count(out: np.ndarray, by: int) -> None:
     out[0, 0] += by
 twice = inline(lambda out: count(out, 2))
