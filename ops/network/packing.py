@@ -17,9 +17,9 @@ class Packing:
         self._fresh_at = self._updated_at = -1  # counts of `Weight.changes`
 
     def refresh(self) -> None:
-        if self._fresh_at != Weight.changes:
-            (self._rest if self._updated_at == Weight.changes else self._whole).run()
-            self._fresh_at = Weight.changes
+        if self._fresh_at != (changes := Weight.changes):
+            (self._rest if self._updated_at == changes else self._whole).run()
+            self._fresh_at = changes
 
     def copies_of(self, weight: Weight) -> list[Call]:
         """Each row of their spans is that row of the weight."""

@@ -145,6 +145,7 @@ def _dependencies(kernel: Kernel) -> tuple[list[Any], list[Any]]:
     for function in functions:
         code = function.__code__
         fingerprint.append((code.co_name, code.co_code, code.co_consts, code.co_names, function.__defaults__))
+        fingerprint.append([getattr(function, mark, None) for mark in ("inline", "symbol", "kinds")])
         for name in code.co_names:
             value = function.__globals__.get(name)
             if hasattr(value, "inline") and value not in functions:

@@ -67,6 +67,7 @@ def _function_type(function: Any, result: Callable[..., Any], lower: Callable[..
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
+            assert not keywords, f"a kernel must pass {function.__name__} its arguments by position"
             arguments = tuple(map(types.unliteral, arguments))
             return templates.signature(result(arguments), *arguments)
 

@@ -110,6 +110,8 @@ class Trainer:
         except Stopped:
             self._save(watcher)
             raise
+        finally:
+            self.optimizer.finish()  # or, after an error, the threads would keep the model's memory
 
     def final_evaluations(self, stop: StopRequest) -> list[Evaluation]:
         """Of the weights that are kept, on each held-out split."""

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from ops.network.network import Network
 from ops.plan.structure import EXAMPLE, Layout, Shape
 from tests.ops.harness import NODES, WORDS, cell, check, graph, ids, random_batch, vectors
 
@@ -21,11 +22,9 @@ def test_a_cell_multiplies_no_padding_where_it_expects_some(name, threads):
     rng, nodes = np.random.default_rng(0), graph(FIELDS, **{"in": ("dense", "x", {"size": 7})}, rnn=CELLS[name])
     for make in (Layout.padded, Layout.packed):
         network = check(nodes, random_batch(FIELDS, rng, [1, 40, 2, 9], make), rng, threads, exact=False, padded=True)
-    flops = [
-        network.profile(random_batch(FIELDS, rng, lengths, Layout.padded), 1)["rnn"].flops
-        for lengths in ([9, 1], [5, 5])
-    ]
-    assert name == "tree" or flops[0] == flops[1]
+    batch = random_batch(FIELDS, rng, [9, 1], Layout.padded)
+    plain = Network(nodes, network.weights, threads)
+    assert network.profile(batch, 1)["rnn"].flops < 0.9 * plain.profile(batch, 1)["rnn"].flops
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4, 8])

@@ -12,13 +12,15 @@ from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import Layout
 from tests.ops.harness import WORDS, cell, graph, ids, random_batch, random_weights, vectors
 
-FIELDS = {"word": ids(WORDS, 300), "tag": ids(WORDS, 11)}
+FIELDS = {"word": ids(WORDS, 300), "tag": ids(WORDS, 300)}
 NODES = graph(
     FIELDS,
     embed=("embedding", "word", {"size": 70}),
     fixed=("dense", "embed", {"size": 41, "frozen": True}),
     rnn=("recurrence", "fixed", {"cell": cell("lstm"), "size": 90, "direction": "both"}),
-    logits=("dense", "rnn", {"size": 11}),
+    narrow=("dense", "rnn", {"size": 70}),
+    # Its weight is packed, although sgd and adagrad update only the rows that the embedding read.
+    logits=("dense", "narrow", {"size": 300, "bias": False, "share": "embed", "frozen": True}),
     loss=("cross_entropy", "logits tag", {}),
 )
 

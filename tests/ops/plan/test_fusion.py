@@ -61,3 +61,15 @@ def test_a_network_that_keeps_few_values_gives_the_same_ones_in_less_memory():
     for path in ("grow0", "loss", "x"):
         np.testing.assert_array_equal(few.value(path), every.value(path))
     assert sum(few._ran().plan.memory.bytes.values()) < 0.8 * sum(every._ran().plan.memory.bytes.values())
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_with_few_rows_chains_break_at_large_weights_and_after_their_joins(threads):
+    fields, rng = {"x": vectors(WORDS, 600)}, np.random.default_rng(0)
+    large, small = ({"size": size, "activation": "tanh"} for size in (100, 20))
+    nodes = graph(fields, a=("dense", "x", large), b=("dense", "a", small))
+    network = check(nodes, random_batch(fields, rng, [32]), rng, threads, training=True, exact=False)
+    [whole] = [entry for entry in network._ran()._forward.entries if isinstance(entry, Chain)]
+    *split, rest = whole.otherwise
+    assert [call.kernel.__name__ for call in split[-2:]] == ["multiply_apart", "add_partials"]
+    assert isinstance(rest, Chain) and rest.least_rows <= 32 < whole.least_rows

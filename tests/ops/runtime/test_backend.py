@@ -78,6 +78,18 @@ def test_a_shared_helper_is_compiled_once_and_numbas_own_compiler_is_left_alone(
     assert len(list(tmp_path.glob("kernels/count-*.bin"))) == 1
 
 
+def test_the_cache_follows_a_shared_helper_that_moves_or_takes_other_kinds(tmp_path):
+    helper = (
+        "from ops.runtime.lanes import shared\n@shared({})\ndef put(out: None, x: int) -> None:\n    out[0, 0] = x\n"
+    )
+    script = "from ops.runtime import buffers, program\nfrom {} import put\ndef kernel(work, out):\n    put(out, 1.5)\n"
+    script += "program.run_once(kernel, 1, out := buffers.matrix(1, 1))\nprint(out.item())"
+    for module, kinds in [("here", "x='float64'"), ("here", ""), ("there", "x='float64'")]:
+        (tmp_path / f"{module}.py").write_text(helper.format(kinds))
+        done = python("-c", script.format(module), PYTHONPATH=str(tmp_path), TREADLE_CACHE=str(tmp_path))
+        assert done.stdout.split() == ["1.5"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env",

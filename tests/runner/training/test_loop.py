@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from ops.base.errors import RunError
+from ops.runtime.pool import pool_of
+from runner.jobs.curves import Curves
 from runner.store.checkpoint import MODEL, load_checkpoint
 
 
@@ -28,6 +31,16 @@ def test_max_steps_overrides_epochs_and_the_curves_are_logged(run, logged):
     assert logged["train/gradient_norm"][1] > 0
     assert logged["train/loss"][25] < logged["train/loss"][1]
     assert "\x1b" not in outcome.output and "\r" not in outcome.output
+
+
+def test_an_error_between_steps_leaves_no_update_with_the_threads(run, monkeypatch):
+    def fail(*arguments):
+        assert pool_of(2)._rest is not None
+        raise RunError("between steps")
+
+    monkeypatch.setattr(Curves, "stepped", fail)
+    assert "between steps" in run("+experiment=text", "threads=2", status=1).output
+    assert pool_of(2)._rest is None
 
 
 def test_accumulating_equals_a_larger_batch(run):
