@@ -11,7 +11,7 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Parameter, at_least, option, sequences
 from ops.layers.dense import Affine
 from ops.layers.formula import build_activation, onnx_activation
-from ops.layers.patches import build_patches
+from ops.layers.patches import empty_patches, gather_patches, patch_cost
 from ops.plan.history import History
 from ops.plan.initialisers import by_fan_in
 from ops.plan.node_plan import NodePlan
@@ -20,7 +20,7 @@ from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
-from ops.runtime.lanes import Vector, Work, add_to, columns, inline, load, put, share, splat, store
+from ops.runtime.lanes import Vector, Work, add_to, columns, inline, keep, load, put, share, splat, store
 
 OUTSIDE, IN_RING = -1, -2  # a tap's origin is a row of the input, or nothing, or `IN_RING - row` of the history
 
@@ -71,7 +71,7 @@ class Conv1d(Affine, name="conv1d"):
         x, level = inputs[0], plan.level(plan.shapes[0].level)
         origins = plan.integers(x.rows.capacity, self.kernel)
         runs = (level.runs.span, level.starts, level.lengths)
-        plan.call(find_windows, x.rows, origins, *runs, self.reach_back, cost=0)
+        plan.call(find_windows, x.rows, origins, *runs, self.reach_back, cost=self.kernel)
         history = History(plan, level, self.reach_back) if self.carries() == "fixed" else None
         ring = history.of("rows", x) if history else x.data
         if history:
@@ -79,13 +79,23 @@ class Conv1d(Affine, name="conv1d"):
         if self.depthwise:
             out = build_activation(plan, self.activation, self._build_depthwise(plan, x, ring, origins, weights))
         else:
-            patches = build_patches(plan, x, x.rows, origins, 1, 0)
+            patches = self._build_patches(plan, x, origins)
             if history:
                 plan.call(fill_earlier, level.runs, patches.data, ring, origins, *runs[1:], cost=x.width)
             out = super().build(plan, [patches], weights)
         if history:
             history.advance()
         return out
+
+    def _build_patches(self, plan: NodePlan, x: Value, origins: Array) -> Value:
+        patches, cost = empty_patches(plan, x, x.rows, self.kernel), patch_cost(x, self.kernel)
+        plan.call(gather_patches, x.rows, patches.data, x.data, origins, 1, 0, cost=cost)
+
+        def backward(d_patches: Array) -> None:
+            plan.call(sum_patches, x.rows, *plan.gradient_to_put(x), d_patches, origins, self.reach_back, cost=cost)
+
+        plan.on_backward(patches, backward)
+        return patches
 
     def _build_depthwise(
         self, plan: NodePlan, x: Value, ring: Array, origins: Array, weights: Mapping[str, Weight]
@@ -129,14 +139,16 @@ class Conv1d(Affine, name="conv1d"):
 
 
 def find_windows(work: Work, origins: Array, runs: Array, starts: Array, lengths: Array, reach_back: int) -> None:
-    for row in range(work.stop):
-        for tap in range(origins.shape[1]):
+    mine, taps = share(work), origins.shape[1]
+    for row in mine:
+        for tap in range(taps):
             origins[row, tap] = OUTSIDE
     for run in range(runs[1]):
-        for place in range(lengths[run]):
-            for tap in range(origins.shape[1]):
-                if 0 <= place + tap - reach_back < lengths[run]:
-                    origins[starts[run] + place, tap] = starts[run] + place + tap - reach_back
+        start, stop = starts[run], starts[run] + lengths[run]
+        for row in range(max(start, mine.start), min(stop, mine.stop)):
+            first = row - reach_back
+            for tap in range(max(start - first, 0), min(stop - first, taps)):
+                origins[row, tap] = first + tap
 
 
 def find_earlier(work: Work, origins: Array, seen: Array, lanes: Array, starts: Array, lengths: Array) -> None:
@@ -156,6 +168,23 @@ def fill_earlier(work: Work, patches: Array, ring: Array, origins: Array, starts
             for tap in range(taps):
                 for column in range(width if origins[row, tap] <= IN_RING else 0):
                     patches[row, tap * width + column] = ring[IN_RING - origins[row, tap], column]
+
+
+def sum_patches(work: Work, d_x: Array, add: int, d_patches: Array, origins: Array, reach_back: int) -> None:
+    """Each row collects from the windows that read it, so no two threads write one row."""
+    width, taps = d_x.shape[1], origins.shape[1]
+    for row in share(work):
+        farthest = row + reach_back  # the window that has this row under its first tap
+        first, stop = max(farthest - work.stop + 1, 0), min(farthest + 1, taps)
+        while first < stop and origins[farthest - first, first] != row:
+            first += 1
+        while first < stop and origins[farthest - stop + 1, stop - 1] != row:
+            stop -= 1
+        for column in columns(d_x):
+            summed = splat(0.0)
+            for tap in range(first, stop):
+                summed += load(d_patches, farthest - tap, tap * width + column)
+            put(d_x, row, column, keep(summed, width - column, 0.0), add)
 
 
 @inline

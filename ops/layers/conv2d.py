@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, at_least, option
 from ops.layers.dense import Affine
 from ops.layers.formula import onnx_activation
-from ops.layers.patches import build_patches, window_origins, windowed
+from ops.layers.patches import empty_patches, gather_patches, patch_cost, scatter_patches, window_origins, windowed
 from ops.layers.thin_images import add_gathering
 from ops.plan.node_plan import NodePlan
 from ops.plan.onnx_builder import Tensor
@@ -49,11 +48,19 @@ class Conv2d(Affine, name="conv2d"):
         return self.finish(np.tensordot(windows, weights["weight"], ((1, 4, 5), (1, 2, 3))), weights)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        shape, out = plan.shapes[0], self.infer(plan.shapes)
+        x, shape, out = inputs[0], plan.shapes[0], self.infer(plan.shapes)
         origins = window_origins(plan, shape, self.kernel, self.stride, self.padding)
-        thin = partial(add_gathering, plan, inputs[0].data, shape, self.kernel, self.stride, self.padding)
-        gather = thin if 2 * shape.width <= LANES else None
-        patches = build_patches(plan, inputs[0], plan.rows(out), origins, out.pixels, shape.pixels, gather)
+        patches, cost = empty_patches(plan, x, plan.rows(out), self.kernel**2), patch_cost(x, self.kernel**2)
+        windows = (origins, out.pixels, shape.pixels)
+        if 2 * shape.width <= LANES:
+            add_gathering(plan, x.data, shape, self.kernel, self.stride, self.padding, patches.data)
+        else:
+            plan.call(gather_patches, patches.rows, patches.data, x.data, *windows, cost=cost)
+
+        def backward(d_patches: Array) -> None:
+            plan.call(scatter_patches, patches.rows, plan.gradient_to_add(x), d_patches, *windows, cost=cost)
+
+        plan.on_backward(patches, backward)
         return super().build(plan, [patches], weights)
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:

@@ -1,7 +1,5 @@
 """Convolution as a matrix multiply: each output row gets its window's input rows side by side."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ops.base.arrays import Array
@@ -15,38 +13,19 @@ from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, add_to, columns, keep, load, share, splat, store
 
 
-def build_patches(
-    plan: NodePlan,
-    x: Value,
-    rows: Rows,
-    origins: Array,
-    group: int,
-    spread: int,
-    gather: Callable[[Array], None] | None = None,
-) -> Value:
-    """`origins[r, t]` is the input row under tap `t` of output row `r`, or -1.
-
-    With a `spread`, the table is for one image of `group` output rows and `spread` input rows, and repeats.
-    `gather` adds calls that fill the patches in some quicker way.
-    """
-    width = origins.shape[1] * x.width
+def empty_patches(plan: NodePlan, x: Value, rows: Rows, taps: int) -> Value:
     # Whole vectors are written at any column, so a row needs room for one more.
-    patches = Value(rows, width, x.wanted, plan.matrix(rows.capacity, width + LANES)[:, :width])
-    cost = 4 * origins.shape[1] * -(-x.width // LANES)
-    if gather:
-        gather(patches.data)
-    else:
-        plan.call(gather_patches, rows, patches.data, x.data, origins, group, spread, cost=cost)
+    width = taps * x.width
+    return Value(rows, width, x.wanted, plan.matrix(rows.capacity, width + LANES)[:, :width])
 
-    def backward(d_patches: Array) -> None:
-        d_x = plan.gradient_to_add(x)
-        plan.call(scatter_patches, rows, d_x, d_patches, origins, group, spread, cost=cost if spread else 0)
 
-    plan.on_backward(patches, backward)
-    return patches
+def patch_cost(x: Value, taps: int) -> int:
+    return 4 * taps * -(-x.width // LANES)
 
 
 # `x` and `d_x` are [input rows, N], `patches` and `d_patches` [output rows, taps * N], and `origins` [rows, taps].
+# `origins[r, t]` is the input row under tap `t` of output row `r`, or negative. With a `spread`, the table is for one
+# image of `group` output rows and `spread` input rows, and repeats.
 
 
 def gather_patches(work: Work, patches: Array, x: Array, origins: Array, group: int, spread: int) -> None:
@@ -64,7 +43,7 @@ def scatter_patches(work: Work, d_x: Array, d_patches: Array, origins: Array, gr
     """Windows overlap, so threads take whole images."""
     width, images = d_x.shape[1], work.stop // group
     for row in range(images * work.part // work.parts * group, images * (work.part + 1) // work.parts * group):
-        image = row // group if spread else 0
+        image = row // group
         for tap in range(origins.shape[1]):
             origin = origins[row - image * group, tap]
             for column in range(0, width if origin >= 0 else 0, LANES):

@@ -34,3 +34,13 @@ def test_convolutions_over_few_channels(channels):
         if padding < kernel:
             options = {"size": 3, "kernel": kernel, "stride": stride, "padding": padding}
             check(graph(fields, y=("conv2d", "image", options)), random_batch(fields, rng, [1] * 5), rng, threads=2)
+
+
+@pytest.mark.parametrize("make", [Layout.packed, Layout.padded])
+@pytest.mark.parametrize("channels", [1, 3, 17])
+def test_threads_may_divide_a_convolved_sequence_anywhere(channels, make):
+    rng, fields = np.random.default_rng(channels), {"x": vectors(WORDS, channels)}
+    for kernel, causal in itertools.product([2, 9], [False, True]):
+        window = ("conv1d", "x", {"size": channels, "kernel": kernel, "causal": causal})
+        nodes = graph(fields, a=window, b=window, y=("concat", "a b", {}))  # one puts its gradient, and one adds
+        check(nodes, random_batch(fields, rng, [1, 3000, 2, 0, 700], make), rng, threads=3)
