@@ -170,20 +170,27 @@ def fill_earlier(work: Work, patches: Array, ring: Array, origins: Array, starts
                     patches[row, tap * width + column] = ring[IN_RING - origins[row, tap], column]
 
 
+@inline
+def taps_over(origins: Array, rows: int, row: int, reach_back: int) -> range:
+    """Each `tap` under which the window at `row + reach_back - tap` reads this row."""
+    farthest = row + reach_back
+    first, stop = max(farthest - rows + 1, 0), min(farthest + 1, origins.shape[1])
+    while first < stop and origins[farthest - first, first] != row:
+        first += 1
+    while first < stop and origins[farthest - stop + 1, stop - 1] != row:
+        stop -= 1
+    return range(first, stop)
+
+
 def sum_patches(work: Work, d_x: Array, add: int, d_patches: Array, origins: Array, reach_back: int) -> None:
     """Each row collects from the windows that read it, so no two threads write one row."""
-    width, taps = d_x.shape[1], origins.shape[1]
+    width = d_x.shape[1]
     for row in share(work):
-        farthest = row + reach_back  # the window that has this row under its first tap
-        first, stop = max(farthest - work.stop + 1, 0), min(farthest + 1, taps)
-        while first < stop and origins[farthest - first, first] != row:
-            first += 1
-        while first < stop and origins[farthest - stop + 1, stop - 1] != row:
-            stop -= 1
+        taps = taps_over(origins, work.stop, row, reach_back)
         for column in columns(d_x):
             summed = splat(0.0)
-            for tap in range(first, stop):
-                summed += load(d_patches, farthest - tap, tap * width + column)
+            for tap in taps:
+                summed += load(d_patches, row + reach_back - tap, tap * width + column)
             put(d_x, row, column, keep(summed, width - column, 0.0), add)
 
 
@@ -207,12 +214,11 @@ def weigh_taps_backward(
     work: Work, d_x: Array, add: int, d_out: Array, origins: Array, weight: Array, reach_back: int
 ) -> None:
     for row in share(work):
+        taps = taps_over(origins, work.stop, row, reach_back)
         for column in columns(d_x):
             summed = splat(0.0)
-            for tap in range(len(weight)):
-                reader = row + reach_back - tap
-                if 0 <= reader < work.stop and origins[reader, tap] == row:
-                    summed += load(d_out, reader, column) * load(weight, tap, column)
+            for tap in taps:
+                summed += load(d_out, row + reach_back - tap, column) * load(weight, tap, column)
             put(d_x, row, column, summed, add)
 
 
