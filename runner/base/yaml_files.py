@@ -39,7 +39,7 @@ class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
     def compose_node(self, parent: Any, index: Any) -> Any:
         """YAML lets an anchor's name be used again, and PyYAML doesn't."""
         if not self.check_event(yaml.AliasEvent):
-            self.anchors.pop(getattr(self.peek_event(), "anchor", None), None)
+            self.anchors.pop(getattr(self.peek_event(), "anchor", ""), None)
         return super().compose_node(parent, index)
 
 

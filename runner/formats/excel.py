@@ -52,12 +52,13 @@ class Workbook(GridReader, name="xlsx"):
                 names, wanted = book.sheet_names, self.config.sheet
                 if wanted is not None and wanted not in names:
                     raise InputError(f"{path} has no sheet {wanted!r}.{suggest(wanted, names)}", "data.sheet")
-                name = wanted or next((each for each in names if book.get_sheet_by_name(each).height), names[0])
+                filled = (each for each in names if book.get_sheet_by_name(each, load_merged_cells=False).height)
+                name = wanted or next(filled, names[0])
                 if wanted is None and len(names) > 1:
                     self.report.notes.append(
                         f"{path}: read the sheet {name!r} of {listing(names)}. data.sheet= picks another."
                     )
-                return list(book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+                return list(book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
             except (CalamineError, zipfile.BadZipFile) as error:
                 raise InputError(f"{path}: this is not a workbook, or it is damaged or locked ({error}).") from None
 
