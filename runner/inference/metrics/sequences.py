@@ -1,10 +1,16 @@
 """How close whole outputs are to their targets."""
 
 import importlib.util
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from runner.inference.metrics.base import Metric, Scored
+
+# Scripts that put no spaces between words: Thai, Lao, Burmese, Khmer, then Chinese and Japanese with their punctuation.
+UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u312f\u3190-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U000323af]"
+)
 
 
 class ExactMatch(Metric, name="exact_match"):
@@ -38,10 +44,14 @@ class _SacreBleu(Metric):
 
 
 class Bleu(_SacreBleu, name="bleu"):
+    """In a script with no spaces, each character is a word. Orders of n-gram that no output reaches are left out."""
+
     def score(self, *totals: Any) -> float:
         from sacrebleu.metrics import BLEU
 
-        return min(float(BLEU(force=True).corpus_score(list(totals[1]), [list(totals[0])]).score) / 100, 1.0)
+        targets, outputs = ([UNSPACED.sub(r" \g<0> ", text) for text in texts] for texts in totals)
+        bleu = BLEU(force=True, effective_order=True).corpus_score(outputs, [targets])
+        return min(float(bleu.score) / 100, 1.0)
 
 
 class Chrf(_SacreBleu, name="chrf"):
