@@ -11,7 +11,7 @@ import torch
 import treadle
 from benchmarks.peers.seq2seq_torch import beam_search, with_weights
 from benchmarks.workloads import padded
-from runner.inference.transcribing import BATCHES_AT_ONCE
+from runner.inference.generation import BATCHES_AT_ONCE
 
 LIMIT = 40
 

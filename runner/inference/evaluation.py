@@ -18,6 +18,7 @@ from runner.fields.schema import Schema
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
 from runner.inference.findings import BatchOutcome, joined
+from runner.inference.generation import SequenceGenerator, generating_heads
 from runner.inference.heads import heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
@@ -26,7 +27,6 @@ from runner.inference.parsing import Parser, parsing_nodes, trees_read
 from runner.inference.review import Review
 from runner.inference.scorecard import Scorecard
 from runner.inference.search.config import SearchConfig
-from runner.inference.transcribing import Transcriber, transcribed
 
 GOLD = "gold_parses/"  # starts the name of a score on gold trees, where the model could have used its own
 
@@ -66,9 +66,9 @@ class Evaluator:
         self.network = Network(
             nodes, weights, threads=threads, keep=[head.scores for head in self.heads], bfloat16=bfloat16
         )
-        self._transcribers = {
-            head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
-            for head in transcribed(self.heads, graph, schema)
+        self._generators = {
+            head.node.path: SequenceGenerator(head, graph, weights, schema, batching, search, threads, bfloat16)
+            for head in generating_heads(self.heads, graph, schema)
         }
         scores = [head.scores for head in self.heads]
         self._parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16, scores)
@@ -93,7 +93,7 @@ class Evaluator:
         if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
             on_gold = GOLD + monitor if GOLD + monitor in names else stand_in(GOLD + monitor, names)
             monitor = on_gold if on_gold in names else stand_in(monitor, names)
-        if monitor not in names and self._transcribers and (extra := metric_named(monitor).extra):
+        if monitor not in names and self._generators and (extra := metric_named(monitor).extra):
             problem = f"{monitor} needs more packages. In the clone: pip install '.[{extra}]'."
             raise InputError(problem, "trainer.monitor")
         if monitor not in names:
@@ -150,9 +150,9 @@ class Evaluator:
                 else:
                     cards[path].add(answers, target, loss)
         network.release()
-        for path, transcriber in self._transcribers.items():
-            cards[path].add_outputs([best.text for best, *_ in transcriber.transcribe(batcher.examples, stop, ranks)])
-            transcriber.release()
+        for path, generator in self._generators.items():
+            cards[path].add_outputs([best.text for best, *_ in generator.generate(batcher.examples, stop, ranks)])
+            generator.release()
         return None
 
     def _findings(self, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, BatchOutcome]:

@@ -24,11 +24,11 @@ from runner.fields.schema import Schema
 from runner.formats.base import Content
 from runner.formats.results import Results
 from runner.graph.graph import Graph
+from runner.inference.generation import SequenceGenerator, generating_heads, has_own_length
 from runner.inference.heads import Answers, Head
 from runner.inference.likelihood import sequence_log_probabilities
 from runner.inference.parsing import Parser
 from runner.inference.search.config import SearchConfig
-from runner.inference.transcribing import Transcriber, has_own_length, transcribed
 from runner.inference.turns import in_turn
 
 
@@ -61,12 +61,12 @@ class Predictor:
         self.heads = _with_trees_once(self.heads, self.parser.levels)
         if not self.heads and not self.shown:
             raise InputError("this model predicts only its parses, so it needs parses=own.", "parses")
-        self.transcribers = {
-            head.node.path: Transcriber(head, graph, weights, schema, batching, search, threads, bfloat16)
-            for head in transcribed(self.heads, graph, schema)
+        self.generators = {
+            head.node.path: SequenceGenerator(head, graph, weights, schema, batching, search, threads, bfloat16)
+            for head in generating_heads(self.heads, graph, schema)
         }
         self._direct = [
-            each for each in self.heads if each.node.path not in self.transcribers and not each.predicts_trees
+            each for each in self.heads if each.node.path not in self.generators and not each.predicts_trees
         ]
         self.kept = [*(head.scores for head in self._direct), *self.shown.values()]
         self.nodes = graph.needed_for(self.kept)
@@ -74,7 +74,7 @@ class Predictor:
             self.batching = replace(batching, strategy="auto")  # the node comes before the trees
         self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
-        read.update(self.parser.inputs(), *(each.inputs for each in self.transcribers.values()))
+        read.update(self.parser.inputs(), *(each.inputs for each in self.generators.values()))
         self.inputs = [name for name in schema.fields if name in read]
         self.scored = list(dict.fromkeys([*(head.scores for head in self.heads), *self.shown.values()]))  # by no search
 
@@ -155,8 +155,8 @@ class Predictor:
         return Answers(batch.origins[EXAMPLE.name], chances)
 
     def _whole(self, head: Head, examples: Examples, found: dict[str, list[Answers]]) -> Prediction:
-        if transcriber := self.transcribers.get(head.node.path):
-            return Prediction(head.target, np.zeros(0), columns=transcriber.columns(examples))
+        if generator := self.generators.get(head.node.path):
+            return Prediction(head.target, np.zeros(0), columns=generator.columns(examples))
         if head.predicts_trees:  # `read` has put them in the examples
             return Prediction(head.target, np.zeros(0, np.int64))
         parts = found.pop(head.node.path)

@@ -19,7 +19,7 @@ from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import SearchConfig
 from runner.inference.search.decoder import Decoder
-from runner.inference.search.draws import Chance, Draws
+from runner.inference.search.draws import Draws, SamplingConfig
 from runner.inference.search.loop import SpecialTokens, search
 
 PROMPTS_AT_ONCE = 32
@@ -62,12 +62,12 @@ class Sampler:
         self, prompt: str, length: int, temperature: float = 1.0, top_k: int | None = None, seed: int = 0
     ) -> str:
         """The prompt, and up to `length` more tokens."""
-        return self.draw([prompt], length, Chance(temperature, top_k, None, seed))[0]
+        return self.draw([prompt], length, SamplingConfig(temperature, top_k, None, seed))[0]
 
-    def draw(self, prompts: Sequence[str], length: int, chance: Chance) -> list[str]:
+    def draw(self, prompts: Sequence[str], length: int, sampling: SamplingConfig) -> list[str]:
         encoded, texts = self._encode(prompts), list[str]()
         for first in range(0, len(prompts), PROMPTS_AT_ONCE):
-            found = self._draw(encoded[first : first + PROMPTS_AT_ONCE], length, chance, first)
+            found = self._draw(encoded[first : first + PROMPTS_AT_ONCE], length, sampling, first)
             texts += map(self._continued, prompts[first:], found)
         return texts
 
@@ -82,11 +82,13 @@ class Sampler:
         return texts
 
     def generate(self, prompt: Array, length: int, temperature: float, top_k: int | None, seed: int) -> list[int]:
-        return self._draw([prompt.tolist()], length, Chance(temperature, top_k, None, seed), 0)[0]
+        return self._draw([prompt.tolist()], length, SamplingConfig(temperature, top_k, None, seed), 0)[0]
 
-    def _draw(self, prompts: Sequence[Sequence[int]], length: int, chance: Chance, first: int) -> list[list[int]]:
+    def _draw(
+        self, prompts: Sequence[Sequence[int]], length: int, sampling: SamplingConfig, first: int
+    ) -> list[list[int]]:
         count = len(prompts)
-        draws = Draws(range(first, first + count), np.full(count, length), chance, self._tokens, len(self.vocabulary))
+        draws = Draws(range(first, first + count), np.full(count, length), sampling, self._tokens, len(self.vocabulary))
         search(self._decoder, np.arange(count), prompts, draws)
         return draws.found
 

@@ -15,12 +15,12 @@ from runner.fields.schema import Schema
 from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
 from runner.inference.forecast_review import ForecastReview
+from runner.inference.generation import generating_heads
 from runner.inference.heads import Answers, Head
 from runner.inference.metrics import METRICS
 from runner.inference.metrics.base import Kind, Metric, Scored, Target
 from runner.inference.output_review import OutputReview
 from runner.inference.review import Review
-from runner.inference.transcribing import transcribed
 from runner.inference.tree_review import Forest, TreeReview
 
 
@@ -46,7 +46,7 @@ class Scorecard:
         self.loss = [0.0, 0.0]
         # Of the nodes of trees, every prediction is kept for the pictures.
         self.said = np.full_like(self.ids, UNLABELLED) if self.ids is not None and shape.level.leaves else None
-        if transcribed([head], graph, schema):
+        if generating_heads([head], graph, schema):
             assert isinstance(self.field, TargetSequence)
             whole = replace(self.target, kind="sequences", units=self.field.units)
             others = (each(whole) for each in METRICS.values() if "sequences" in each.kinds and kind not in each.kinds)

@@ -39,7 +39,7 @@ class Shortcut:
         whole = predictor.batching.strategy not in ("stateful", "windows") and not predictor.data.series
         if (
             whole
-            and not (predictor.shown or predictor.transcribers)
+            and not (predictor.shown or predictor.generators)
             and not any(node.op.reads_tree() for node in predictor.nodes)
         ):
             kinds = {type(self._fields[name]): name for name in read}

@@ -22,7 +22,7 @@ from runner.data import predictions
 from runner.formats.plain import TextLines
 from runner.inference.model import Model
 from runner.inference.search.config import SEARCH_KEYS
-from runner.inference.search.draws import Chance
+from runner.inference.search.draws import SamplingConfig
 from runner.jobs.job import Job
 from runner.jobs.models import required_model
 from runner.store.results import Result
@@ -80,23 +80,21 @@ def run(job: Job, result: Result) -> None:
 def _generate(model: Model, prompts: list[str], config: Config) -> tuple[Found, int]:
     """With the number of tokens."""
     options: Options = config.options
-    chance = Chance(options.temperature, options.top_k, options.top_p, config.seed)
+    sampling = SamplingConfig(options.temperature, options.top_k, options.top_p, config.seed)
     searches = config.beam > 1 and not options.temperature
     length = min(options.length, config.max_length or options.length)
-    if model.can_sample or not (transcribers := (predictor := model.predictor()).transcribers):
+    if model.can_sample or not (generators := (predictor := model.predictor()).generators):
         sampler = model.sampler()
         if searches:
             return [[*own] for own in sampler.likeliest(prompts, length, config)], sampler.written
-        return [[(text, None)] for text in sampler.draw(prompts, length, chance)], sampler.written
+        return [[(text, None)] for text in sampler.draw(prompts, length, sampling)], sampler.written
     if not all(map(str.strip, prompts)):
         raise InputError("this model writes an output for an input. Give one as prompt=, or many as input=FILE.")
-    transcriber, examples = next(iter(transcribers.values())), predictor.read(prompts).examples
-    transcriber.most_tokens = length
+    generator, examples = next(iter(generators.values())), predictor.read(prompts).examples
+    generator.most_tokens = length
     if searches:
-        return [
-            [(each.text, each.score) for each in own] for own in transcriber.transcribe(examples)
-        ], transcriber.written
-    return [[(text, None)] for text in transcriber.sample(examples, chance)], transcriber.written
+        return [[(each.text, each.score) for each in own] for own in generator.generate(examples)], generator.written
+    return [[(text, None)] for text in generator.sample(examples, sampling)], generator.written
 
 
 def _prompts(config: Config) -> list[str]:

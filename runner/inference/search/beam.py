@@ -67,20 +67,20 @@ class Beam:
 
     def _allowed(self, scores: Array) -> Array:
         """Log-probabilities. At its limit, a hypothesis can only end."""
-        if np.isnan(chances := log_softmax(scores)).any():
+        if np.isnan(log_probs := log_softmax(scores)).any():
             raise broken_scores()
         if self._unknown is not None:
-            chances[:, self._unknown] = -np.inf
+            log_probs[:, self._unknown] = -np.inf
         if self._end is not None and (full := self._limits[self._examples] <= self._tokens.shape[1]).any():
-            chances[np.ix_(full, np.arange(chances.shape[1]) != self._end)] = -np.inf
-        return chances
+            log_probs[np.ix_(full, np.arange(log_probs.shape[1]) != self._end)] = -np.inf
+        return log_probs
 
-    def _likeliest(self, chances: Array) -> tuple[Array, Array, Array]:
+    def _likeliest(self, log_probs: Array) -> tuple[Array, Array, Array]:
         """The parent, token and log-probability of each continuation that the width allows."""
-        each = min(self.width + 1, chances.shape[1])
-        tokens = np.argpartition(chances, -each, axis=1)[:, -each:].ravel()
-        parents = np.arange(len(chances)).repeat(each)
-        sums, examples = self._sums[parents] + chances[parents, tokens], self._examples[parents]
+        each = min(self.width + 1, log_probs.shape[1])
+        tokens = np.argpartition(log_probs, -each, axis=1)[:, -each:].ravel()
+        parents = np.arange(len(log_probs)).repeat(each)
+        sums, examples = self._sums[parents] + log_probs[parents, tokens], self._examples[parents]
         order = np.lexsort((tokens, -sums, examples))
         ranks = np.arange(len(order)) - examples.searchsorted(examples)
         left = order[ranks == self.width]

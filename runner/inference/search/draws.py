@@ -12,7 +12,7 @@ from runner.inference.search.loop import SpecialTokens, broken_scores
 NOISE_BLOCK = 1 << 14  # random numbers drawn at once
 
 
-class Chance(NamedTuple):
+class SamplingConfig(NamedTuple):
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float | None = None
@@ -27,12 +27,12 @@ class Draws:
     width = 1
 
     def __init__(
-        self, numbers: Sequence[int], limits: Array, chance: Chance, vocabulary: SpecialTokens, classes: int
+        self, numbers: Sequence[int], limits: Array, sampling: SamplingConfig, vocabulary: SpecialTokens, classes: int
     ) -> None:
-        self._limits, self._chance, (self._end, self._unknown) = limits, chance, vocabulary
-        self._cut = classes - chance.top_k if chance.top_k and chance.top_k < classes else 0
-        self._narrows = bool(self._cut or chance.top_p)
-        self._noise = _gumbel(numbers, int(limits.max()), classes, chance, self._unknown)
+        self._limits, self._sampling, (self._end, self._unknown) = limits, sampling, vocabulary
+        self._cut = classes - sampling.top_k if sampling.top_k and sampling.top_k < classes else 0
+        self._narrows = bool(self._cut or sampling.top_p)
+        self._noise = _gumbel(numbers, int(limits.max()), classes, sampling, self._unknown)
         self.found: list[list[int]] = [[] for _ in numbers]
         self._drawn = 0
         self._keep(np.arange(len(numbers)))
@@ -68,24 +68,26 @@ class Draws:
             scores[:, self._unknown] = -np.inf
         if self._cut:
             scores[self._rows, scores.argpartition(self._cut)[:, : self._cut]] = -np.inf
-        if self._chance.top_p and self._chance.temperature:
-            self._keep_nucleus(scores, self._chance.top_p)
+        if self._sampling.top_p and self._sampling.temperature:
+            self._keep_nucleus(scores, self._sampling.top_p)
 
     def _keep_nucleus(self, scores: Array, share: float) -> None:
         """The fewest of the likeliest tokens that have this share of the probability."""
         order = np.argsort(-scores, axis=1, kind="stable")
         ranked = scores[self._rows, order].astype(np.float64)
-        chances = np.exp(log_softmax((ranked - ranked[:, :1]) / min(self._chance.temperature, 1e30)))
-        scores[self._rows, order] = np.where(chances.cumsum(1) - chances < share, ranked, -np.inf)
+        probabilities = np.exp(log_softmax((ranked - ranked[:, :1]) / min(self._sampling.temperature, 1e30)))
+        scores[self._rows, order] = np.where(probabilities.cumsum(1) - probabilities < share, ranked, -np.inf)
 
 
-def _gumbel(numbers: Sequence[int], steps: int, classes: int, chance: Chance, unknown: int | None) -> Iterator[Array]:
+def _gumbel(
+    numbers: Sequence[int], steps: int, classes: int, sampling: SamplingConfig, unknown: int | None
+) -> Iterator[Array]:
     """For each step, `[examples, classes]`."""
-    generators = [np.random.default_rng([chance.seed, number] if number else chance.seed) for number in numbers]
+    generators = [np.random.default_rng([sampling.seed, number] if number else sampling.seed) for number in numbers]
     block = max(1, NOISE_BLOCK // classes // len(numbers))
     for start in range(0, steps, block):
         uniform = np.stack([each.random((min(block, steps - start), classes)) for each in generators], 1) + 1e-300
-        noise = (-min(chance.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
+        noise = (-min(sampling.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
         if unknown is not None:
             noise[..., unknown] = -np.inf
         yield from noise

@@ -45,7 +45,7 @@ def test_python_the_task_the_server_and_onnx_agree(name, request, run_cli):
         return
     assert done.status == 0 and "agrees" in done.output, done.output
     predictor = model.usual_predictor
-    for head in () if predictor.transcribers or predictor.data.horizon else predictor.heads:
+    for head in () if predictor.generators or predictor.data.horizon else predictor.heads:
         if (chances := expected[0].get(f"{head.target}_probability")) is not None:
             session = open_session(Path("m.onnx").read_bytes())
             [found] = session.run([f"{head.node.path}.probabilities"], model.onnx_inputs(data))

@@ -11,7 +11,7 @@ from runner.graph.build import build_graph
 from runner.inference.search.beam import Beam, best_outputs
 from runner.inference.search.config import SearchConfig
 from runner.inference.search.decoder import Decoder
-from runner.inference.search.draws import Chance, Draws
+from runner.inference.search.draws import Draws, SamplingConfig
 from runner.inference.search.loop import SpecialTokens, search
 from tests.ops.harness import random_weights
 
@@ -58,9 +58,11 @@ class Tiny:
     def best(self, sources, **settings):
         return best_outputs(self.decoder, *self.encode(sources), SearchConfig(**settings), TOKENS)
 
-    def draws(self, sources, numbers, chance):
+    def draws(self, sources, numbers, sampling):
         prompts, limits = self.encode(sources)
-        search(self.decoder, np.arange(len(sources)), prompts, draws := Draws(numbers, limits, chance, TOKENS, END + 1))
+        search(
+            self.decoder, np.arange(len(sources)), prompts, draws := Draws(numbers, limits, sampling, TOKENS, END + 1)
+        )
         return draws.found
 
     def chances(self, source, texts):
@@ -99,8 +101,8 @@ def test_no_batch_changes_an_output(tiny):
     for settings in ({}, {"beam": 2}, {"beam": 3, "n_best": 3}):
         together = tiny.best(SOURCES, **settings)
         assert together == [tiny.best([source], **settings)[0] for source in SOURCES]
-    alone = [tiny.draws([source], [number], Chance())[0] for number, source in enumerate(SOURCES)]
-    assert tiny.draws(SOURCES, range(len(SOURCES)), Chance()) == alone
+    alone = [tiny.draws([source], [number], SamplingConfig())[0] for number, source in enumerate(SOURCES)]
+    assert tiny.draws(SOURCES, range(len(SOURCES)), SamplingConfig()) == alone
 
 
 def test_the_greedy_pass_only_spares_work_or_finds_better(tiny):
@@ -109,7 +111,7 @@ def test_the_greedy_pass_only_spares_work_or_finds_better(tiny):
     search(tiny.decoder, np.arange(len(SOURCES)), prompts, plain)
     for (found,), (beam,), (greedy,) in zip(tiny.best(SOURCES, beam=2), plain.found, tiny.best(SOURCES)):
         assert found == max(beam, greedy, key=lambda each: each.score)
-    assert tiny.draws(SOURCES, range(4), Chance(temperature=0)) == [own[0].tokens for own in tiny.best(SOURCES)]
+    assert tiny.draws(SOURCES, range(4), SamplingConfig(temperature=0)) == [own[0].tokens for own in tiny.best(SOURCES)]
 
 
 def test_a_source_is_encoded_and_projected_once(monkeypatch):
@@ -130,7 +132,7 @@ def test_a_source_is_encoded_and_projected_once(monkeypatch):
 
 def test_top_p_keeps_the_fewest_tokens_that_reach_it():
     count, scores = 3000, np.log(np.array([[0.1, 0.5, 0.15, 0.25]], np.float32))
-    draws = Draws(range(count), np.ones(count, int), Chance(top_p=0.7), SpecialTokens(None, None), 4)
+    draws = Draws(range(count), np.ones(count, int), SamplingConfig(top_p=0.7), SpecialTokens(None, None), 4)
     draws.choose(scores.repeat(count, 0))
     seen = np.bincount(np.ravel(draws.found), minlength=4) / count
     assert seen[0] == seen[2] == 0 and seen[1] == pytest.approx(2 / 3, abs=0.03)

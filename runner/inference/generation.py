@@ -26,7 +26,7 @@ from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import LONGEST, SearchConfig
 from runner.inference.search.decoder import Decoder
-from runner.inference.search.draws import Chance, Draws
+from runner.inference.search.draws import Draws, SamplingConfig
 from runner.inference.search.loop import Hypothesis, SpecialTokens, search
 
 BATCHES_AT_ONCE = 4  # a step has one row for each example, and keeps nothing for a gradient
@@ -40,7 +40,7 @@ class Output:
     is_cut: bool = False  # it ran to its limit
 
 
-class Transcriber:
+class SequenceGenerator:
     """By a search where the scores read the target's earlier tokens, and else by the loss's own rule."""
 
     def __init__(
@@ -73,9 +73,7 @@ class Transcriber:
         else:
             raise InputError(f"node {head.node.path!r} can't write a sequence. Use cross_entropy on a decoder, or ctc.")
 
-    def transcribe(
-        self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE
-    ) -> list[list[Output]]:
+    def generate(self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> list[list[Output]]:
         """For each example, its `n_best` with the best first. Each rank searches for its share, and all get all."""
         outputs: list[list[Output]] = [[] for _ in range(examples.count)]
         for batch in self._batches(examples, ranks):
@@ -97,7 +95,7 @@ class Transcriber:
 
     def columns(self, examples: Examples) -> dict[str, list[Any]]:
         """The texts and scores of each rank, by what follows the target's name in their keys."""
-        outputs, columns = self.transcribe(examples), dict[str, list[Any]]()
+        outputs, columns = self.generate(examples), dict[str, list[Any]]()
         if cut := [number for number, own in enumerate(outputs) if own[0].is_cut]:
             warn(f"{len(cut):,} output(s) ran to their limit, the first for {examples.place(cut[0])}. See max_length=.")
         for rank in range(self.config.n_best):
@@ -106,13 +104,13 @@ class Transcriber:
             columns[f"{ending}_score"] = [each and float(f"{each.score:.5g}") for each in ranked]
         return columns
 
-    def sample(self, examples: Examples, chance: Chance) -> list[str]:
+    def sample(self, examples: Examples, sampling: SamplingConfig) -> list[str]:
         if not isinstance(decoder := self._runs, Decoder):
             raise InputError(f"a model that ends in {self.head.op.name} has no next token to draw. Use task=predict.")
         texts = [""] * examples.count
         for batch in self._batches(examples):
             numbers = batch.origins[EXAMPLE.name].tolist()
-            draws = Draws(numbers, self._limits(batch), chance, self._tokens, len(self.vocabulary))
+            draws = Draws(numbers, self._limits(batch), sampling, self._tokens, len(self.vocabulary))
             decoder.encode(batch)
             search(decoder, np.arange(len(numbers)), [[self.field.end]] * len(numbers), draws)
             for number, ids in zip(numbers, draws.found, strict=True):
@@ -137,7 +135,7 @@ class Transcriber:
         found = []
         for run in batch.layouts[self.head.node.input_shapes[0].level.name].runs():
             scored = self.head.op.transcribe(scores[run], config.beam)
-            ranked = [Hypothesis(ids, chance / (len(ids) + 1) ** config.length_penalty) for ids, chance in scored]
+            ranked = [Hypothesis(ids, log_prob / (len(ids) + 1) ** config.length_penalty) for ids, log_prob in scored]
             ranked.sort(key=lambda each: -each.score)
             found.append([Hypothesis(ids[: config.max_length], score) for ids, score in ranked[: config.n_best]])
         return found
@@ -171,6 +169,6 @@ def sources_of(head: Head, graph: Graph, schema: Schema) -> list[str]:
     return [name for name in schema.fields if name in read and name != schema.fields[head.target].next_of]
 
 
-def transcribed(heads: list[Head], graph: Graph, schema: Schema) -> list[Head]:
+def generating_heads(heads: list[Head], graph: Graph, schema: Schema) -> list[Head]:
     """Those that write a sequence for an input. With no input, a head is a language model."""
     return [head for head in heads if has_own_length(head, schema) and sources_of(head, graph, schema)]
