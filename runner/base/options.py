@@ -1,11 +1,15 @@
 """Plain data to typed dataclasses and back, with errors that name the key.
 
 This is not pydantic, since importing that and building its validators would add a quarter of a second to every run.
+
+An option's key is its name, unless its metadata has a `key`. A dataclass that stands for a family of subclasses has a
+registry of them as `variants`, and a class method `choose(raw)` that returns one of them with the options to give it.
 """
 
 import dataclasses
 import functools
 import math
+import operator
 import re
 import reprlib
 import types
@@ -70,7 +74,7 @@ def parse(cls: Any, raw: Any, key: str = "", converters: Converters | None = Non
 def to_plain(value: Any) -> Any:
     """The inverse of `parse`: mappings, lists and scalars only."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}
+        return {key: to_plain(getattr(value, field.name)) for key, field in options_of(type(value)).items()}
     if isinstance(value, Mapping):
         return {name: to_plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -83,8 +87,13 @@ def defaults(cls: Any) -> dict[str, Any]:
     kinds = field_types(cls)
     inner = {name: defaults(kind) for name, kind in kinds.items() if dataclasses.is_dataclass(kind)}
     return {
-        f.name: to_plain(f.default) for f in dataclasses.fields(cls) if f.default is not dataclasses.MISSING
+        key: to_plain(f.default) for key, f in options_of(cls).items() if f.default is not dataclasses.MISSING
     } | inner
+
+
+def options_of(cls: Any) -> dict[str, dataclasses.Field[Any]]:
+    """Return the fields that a config can set, by their keys."""
+    return {field.metadata.get("key", field.name): field for field in dataclasses.fields(cls) if field.init}
 
 
 def members(cls: Any) -> tuple[Any, ...]:
@@ -131,8 +140,13 @@ def as_written(value: Any, cls: Any, spellings: Mapping[str, str], key: str = ""
 
 @functools.cache
 def field_types(cls: Any) -> dict[str, Any]:
+    """Return each option's type. A family of subclasses has the options of them all."""
+    if variants := vars(cls).get("variants"):
+        each = [field_types(variant) for variant in variants.values()]
+        keys = dict.fromkeys(key for kinds in each for key in kinds)
+        return {key: functools.reduce(operator.or_, (kinds[key] for kinds in each if key in kinds)) for key in keys}
     hints = typing.get_type_hints(cls)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
+    return {key: hints[field.name] for key, field in options_of(cls).items()}
 
 
 def describe(cls: Any) -> str:
@@ -185,16 +199,19 @@ def _parse_union(cls: Any, raw: Any, key: str, converters: Converters | None) ->
 
 
 def _parse_dataclass(cls: Any, raw: Mapping[str, Any], key: str, converters: Converters | None) -> Any:
+    if "variants" in vars(cls):
+        cls, raw = _under(key, functools.partial(cls.choose, raw))
     kinds = field_types(cls)
+    options = options_of(cls)
     for name in raw:
         if name not in kinds:
             where = f" in {key}" if key else ""
             raise InputError(f"unknown key {name!r}{where}.{suggest(name, kinds)}", join(key, name))
-    for field in dataclasses.fields(cls):
+    for name, field in options.items():
         required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
-        if field.init and required and field.name not in raw:
-            raise InputError(f"{join(key, field.name)} is missing. Set it to {describe(kinds[field.name])}.", key)
-    values = {name: parse(kinds[name], value, join(key, name), converters) for name, value in raw.items()}
+        if required and name not in raw:
+            raise InputError(f"{join(key, name)} is missing. Set it to {describe(kinds[name])}.", key)
+    values = {options[name].name: parse(kinds[name], value, join(key, name), converters) for name, value in raw.items()}
     return _under(key, lambda: cls(**values))
 
 
