@@ -15,20 +15,20 @@ from ops.cells.lowering import Kind, Lowering
 from ops.cells.routine import Routine, Write
 from ops.cells.sizes import Axis, Sizes
 from ops.cells.stages import Stager
-from ops.cells.storage import economise
+from ops.cells.storage import reuse_buffers
 from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, edge_rows, singular
 
 D_HOISTED = Name("all_hoisted", gradient=True)  # the gradients of the hoisted results, side by side
 
 
-class Use(NamedTuple):
+class CellSpec(NamedTuple):
     """All that a cell's code depends on."""
 
     cell: Cell
     sizes: Sizes
     kinds: tuple[Kind, ...]
     outputs: tuple[str, ...]  # equations
-    wanted: tuple[bool, ...]  # whether each input needs its gradient
+    requires_grad: tuple[bool, ...]  # whether each input needs its gradient
     training: bool = False
 
     @property
@@ -75,14 +75,16 @@ class Hoisted:
         return singular(self.results.values())
 
     @staticmethod
-    def of(terms: Terms, use: Use, results: Mapping[Name, Term], attended: str = "") -> "Hoisted":
+    def of(terms: Terms, spec: CellSpec, results: Mapping[Name, Term], attended: str = "") -> "Hoisted":
         # With the products' gradients side by side, one multiply can read them where they are.
         ordered = dict(sorted(results.items(), key=lambda result: result[1].op != "product"))
         kept = [(term, Place(D_HOISTED, part)) for part, term in enumerate(ordered.values())]
-        names = [attended] if attended else [name for name in use.cell.inputs if name not in use.cell.attends]
-        spaces = {use.cell.inputs.index(name): use.space("input", name) for name in names}
-        gradients = _input_gradients(terms, {index: space for index, space in spaces.items() if use.wanted[index]})
-        return Hoisted(economise(Stager(terms).build([], gradients, kept)), tuple(spaces), ordered)
+        names = [attended] if attended else [name for name in spec.cell.inputs if name not in spec.cell.attends]
+        spaces = {spec.cell.inputs.index(name): spec.space("input", name) for name in names}
+        gradients = _input_gradients(
+            terms, {index: space for index, space in spaces.items() if spec.requires_grad[index]}
+        )
+        return Hoisted(reuse_buffers(Stager(terms).build([], gradients, kept)), tuple(spaces), ordered)
 
 
 @dataclass(frozen=True)
@@ -102,19 +104,19 @@ class Stepwise:
 @functools.cache
 def parameter_names(cell: Cell, sizes: Sizes, kinds: tuple[Kind, ...]) -> tuple[str, ...]:
     """Those that survive when absent inputs and children are dropped. They don't depend on the outputs."""
-    use, terms = Use(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs)), Terms()
-    lowerings = [Lowering(terms, use.axes, sizes, cell.inputs, kind) for kind in kinds]
-    names = {term.detail for term in _compile(use, terms, lowerings).reached if term.op in ("product", "vector")}
+    spec, terms = CellSpec(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs)), Terms()
+    lowerings = [Lowering(terms, spec.axes, sizes, cell.inputs, kind) for kind in kinds]
+    names = {term.detail for term in _compile(spec, terms, lowerings).reached if term.op in ("product", "vector")}
     return tuple(name for name in (*cell.matrices, *cell.vectors) if name in names)
 
 
 @functools.cache
-def compile_stepwise(use: Use) -> Stepwise:
+def compile_stepwise(spec: CellSpec) -> Stepwise:
     terms = Terms()
-    return _compile(use, terms, [use.lowering(terms, kind) for kind in use.kinds])
+    return _compile(spec, terms, [spec.lowering(terms, kind) for kind in spec.kinds])
 
 
-def _compile(use: Use, terms: Terms, lowerings: Sequence[Lowering]) -> Stepwise:
+def _compile(spec: CellSpec, terms: Terms, lowerings: Sequence[Lowering]) -> Stepwise:
     names: dict[Term, Name] = {}
     sources: dict[Name, str] = {}
 
@@ -127,30 +129,30 @@ def _compile(use: Use, terms: Terms, lowerings: Sequence[Lowering]) -> Stepwise:
         lowering.hoist = hoist
         if len(lowerings) == 1:  # a mask has the nodes' rows, which in a tree may not be the input's
             lowering.hoistable |= {"mask"}
-        lowered.append(use.lower(lowering, "node"))
-    routines = [_node_routine(terms, use, *pair) for pair in zip(lowered, use.kinds, strict=True)]
+        lowered.append(spec.lower(lowering, "node"))
+    routines = [_node_routine(terms, spec, *pair) for pair in zip(lowered, spec.kinds, strict=True)]
     # A product that only a dropped term needed is not computed.
     used = {name: term for term, name in names.items() if any(name in each.shared_gradients for each in routines)}
     widths = {index: width for lowering in lowerings for index, width in lowering.mask_widths.items()}
     reached = ancestry([*(term for results in lowered for term in results.values()), *used.values()])
     hoisted = {
-        source: Hoisted.of(terms, use, {name: term for name, term in used.items() if sources[name] == source}, source)
-        for source in ("", *use.cell.attends)
+        source: Hoisted.of(terms, spec, {name: term for name, term in used.items() if sources[name] == source}, source)
+        for source in ("", *spec.cell.attends)
     }
     return Stepwise(hoisted.pop(""), hoisted, routines, widths, reached)
 
 
-def _node_routine(terms: Terms, use: Use, results: Mapping[str, Term], kind: Kind) -> Routine:
-    cell = use.cell
+def _node_routine(terms: Terms, spec: CellSpec, results: Mapping[str, Term], kind: Kind) -> Routine:
+    cell = spec.cell
     outputs = [Write(results[state], Place(Name("slots", state), link="slot")) for state in cell.carried]
-    outputs += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(use.outputs)]
+    outputs += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(spec.outputs)]
     # Every slot gets a gradient, if only zero, so that none need be cleared.
     reads = [
-        terms.read(Place(Name(link, state)), use.space(edge_rows(link) if link == "child" else "node", state))
+        terms.read(Place(Name(link, state)), spec.space(edge_rows(link) if link == "child" else "node", state))
         for link in (cell.links if kind.has_links else ())
         for state in cell.carried
     ]
-    return economise(Stager(terms).build(outputs, [Write(term, term.detail.d) for term in reads]))
+    return reuse_buffers(Stager(terms).build(outputs, [Write(term, term.detail.d) for term in reads]))
 
 
 def _input_gradients(terms: Terms, spaces: Mapping[int, Space]) -> list[Write]:
@@ -166,10 +168,14 @@ def formula_axes(expression: Expression, names: tuple[str, ...]) -> Axes:
 
 @functools.cache
 def compile_formula(
-    expression: Expression, inputs: tuple[str, ...], vectors: tuple[str, ...], width: int, wanted: tuple[bool, ...]
+    expression: Expression,
+    inputs: tuple[str, ...],
+    vectors: tuple[str, ...],
+    width: int,
+    requires_grad: tuple[bool, ...],
 ) -> Routine:
     terms, axes = Terms(), formula_axes(expression, inputs + vectors)
     result = Lowering(terms, axes, Sizes([Axis(SIZE, width)]), inputs).lower(expression, "input", [SIZE])
-    gradients = _input_gradients(terms, {index: result.space for index, needed in enumerate(wanted) if needed})
+    gradients = _input_gradients(terms, {index: result.space for index, needed in enumerate(requires_grad) if needed})
     # By the backward pass its rows have left the cache, and fetching a vector costs more than an exponential.
-    return economise(Stager(terms, saves=False).build([Write(result, Place(Name("output")))], gradients))
+    return reuse_buffers(Stager(terms, saves=False).build([Write(result, Place(Name("output")))], gradients))

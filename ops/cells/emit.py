@@ -78,7 +78,7 @@ class BoundRoutine:
 
     def bind_input_gradients(self, inputs: Sequence[Value]) -> None:
         for index, x in enumerate(inputs):
-            if x.wanted and Name("input", index) in self.buffers:
+            if x.requires_grad and Name("input", index) in self.buffers:
                 if inputs.count(x) > 1:  # its two gradients may be written in either order
                     self.plan.gradient_to_add(x)
                 name = Name("input", index).d
@@ -102,10 +102,10 @@ class BoundRoutine:
     def add_weight_gradients(self) -> None:
         """After all the steps, so that each matrix needs just one large multiply."""
         if self.plan.trains:
-            wanted = self.routine.matrix_gradients
+            matrices = self.routine.matrix_gradients
             products.add_weight_gradients(
                 self.plan,
-                [(self.rows[rows], self.weights[name], self.view(x), self.view(d)) for name, rows, x, d in wanted],
+                [(self.rows[rows], self.weights[name], self.view(x), self.view(d)) for name, rows, x, d in matrices],
             )
         for name in self.routine.vectors:
             self.plan.collect(self.weights[name], self.buffers[Name("sums", name)])

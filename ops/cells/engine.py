@@ -6,7 +6,7 @@ from functools import partial
 
 from ops.base.arrays import Array
 from ops.cells import masks
-from ops.cells.compile import D_HOISTED, Hoisted, Use
+from ops.cells.compile import D_HOISTED, CellSpec, Hoisted
 from ops.cells.emit import BoundRoutine
 from ops.cells.terms import Name, Place
 from ops.kernels import rows as row_kernels
@@ -20,18 +20,18 @@ from ops.runtime.program import span
 
 
 @dataclass(frozen=True)
-class Pass:
+class LayerDirection:
     """One layer and direction of a node."""
 
     plan: NodePlan
-    use: Use
+    spec: CellSpec
     inputs: Sequence[Value]
     weights: Mapping[str, Weight]
     level: LevelBuffers  # of the outputs
     input_levels: Sequence[LevelBuffers]
     suffix: str = ""
 
-    def with_real_padding(self, hoisted: Hoisted) -> "Pass":
+    def with_real_padding(self, hoisted: Hoisted) -> "LayerDirection":
         """With a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
         origins, inputs = real_rows(self.plan, self.input_levels[hoisted.inputs[0]]), enumerate(self.inputs)
         return replace(self, inputs=[_gathered(self.plan, x, origins) if n in hoisted.inputs else x for n, x in inputs])
@@ -41,7 +41,7 @@ class Pass:
         plan, x, level = self.plan, self.inputs[index], self.input_levels[index]
         if not plan.whole.padded or level.level.parent != EXAMPLE:
             return None
-        real = plan.value(Rows(x.rows.capacity), x.width, x.wanted)
+        real = plan.value(Rows(x.rows.capacity), x.width, x.requires_grad)
         origins, places = plan.integers(2, x.rows.capacity)
         runs = (level.runs.span, level.starts, level.lengths)
         plan.call(list_real_rows, span(1), origins, places, real.rows.span, *runs, cost=0)
@@ -55,14 +55,16 @@ class Pass:
 class CellRun:
     """Each matrix of `slots` holds a state wherever a step reads it, and from the row `finals` on, each run's last."""
 
-    def __init__(self, job: Pass, hoisted: Sequence[Hoisted], mask_widths: Mapping[int, int], finals: int) -> None:
+    def __init__(
+        self, job: LayerDirection, hoisted: Sequence[Hoisted], mask_widths: Mapping[int, int], finals: int
+    ) -> None:
         self.job, self.plan, self.level, self.finals = job, job.plan, job.level, finals
-        plan, use = job.plan, job.use
-        self.outputs = [plan.value(job.level.rows, use.output_width(name)) for name in use.outputs]
+        plan, spec = job.plan, job.spec
+        self.outputs = [plan.value(job.level.rows, spec.output_width(name)) for name in spec.outputs]
         self.slots = self.new_slots()
         self.after_backward: Callable[[Mapping[str, Array]], None] = lambda d_slots: None
         self.shared = {
-            Name("mask", index): masks.draw(plan, job.level, use.cell.masks[index], width, job.suffix).data
+            Name("mask", index): masks.draw(plan, job.level, spec.cell.masks[index], width, job.suffix).data
             for index, width in mask_widths.items()
         }
         self._hoisted = [(each, self._run_hoisted(each)) for each in hoisted]
@@ -73,8 +75,8 @@ class CellRun:
             plan.on_backward(out, partial(self._backward_once, index))
 
     def new_slots(self) -> dict[str, Array]:
-        use, rows = self.job.use, self.finals + self.level.runs.capacity
-        return {state: self.plan.matrix(rows, use.space("node", state).width) for state in use.cell.carried}
+        spec, rows = self.job.spec, self.finals + self.level.runs.capacity
+        return {state: self.plan.matrix(rows, spec.space("node", state).width) for state in spec.cell.carried}
 
     def backward(self, gradients: dict[Name, Array], d_slots: Mapping[str, Array]) -> None:
         """From the outputs' gradients, add to those of the hoisted results."""
@@ -119,7 +121,7 @@ def real_rows(plan: NodePlan, level: LevelBuffers) -> Array:
 
 
 def _gathered(plan: NodePlan, x: Value, origins: Array) -> Value:
-    out = plan.value(x.rows, x.width, x.wanted)
+    out = plan.value(x.rows, x.width, x.requires_grad)
     plan.call(row_kernels.gather, x.rows, out.data, x.data, origins)
     plan.on_backward(out, lambda d: plan.call(row_kernels.scatter_add, x.rows, plan.gradient_to_add(x), d, origins))
     return out

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from ops.base.arrays import Array
 from ops.cells import masks
-from ops.cells.compile import Use
+from ops.cells.compile import CellSpec
 from ops.cells.emit import BoundRoutine
 from ops.cells.expression import LINKS
 from ops.cells.lowering import Lowering
 from ops.cells.routine import Routine, Write
 from ops.cells.stages import Stager
-from ops.cells.storage import economise
+from ops.cells.storage import reuse_buffers
 from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry
 from ops.plan.calls import make_call
 from ops.plan.levels import LevelBuffers, Rows
@@ -50,43 +50,43 @@ class Sites(NamedTuple):
     indexes: Mapping[str, dict[str, Array]]
 
 
-def kept_by(use: Use) -> tuple[str, ...]:
+def kept_by(spec: CellSpec) -> tuple[str, ...]:
     """The equations that later steps may read."""
-    return tuple(dict.fromkeys([*use.cell.carried, use.cell.output]))
+    return tuple(dict.fromkeys([*spec.cell.carried, spec.cell.output]))
 
 
-def _lowered(use: Use, terms: Terms, absent: frozenset[str]) -> tuple[dict[str, Term], Lowering]:
-    [kind], cell = use.kinds, use.cell
-    lowering = Lowering(terms, use.axes, use.sizes, cell.inputs, kind, cell.masks if use.training else (), absent)
-    return use._replace(outputs=(cell.output, *use.outputs)).lower(lowering, "node"), lowering
+def _lowered(spec: CellSpec, terms: Terms, absent: frozenset[str]) -> tuple[dict[str, Term], Lowering]:
+    [kind], cell = spec.kinds, spec.cell
+    lowering = Lowering(terms, spec.axes, spec.sizes, cell.inputs, kind, cell.masks if spec.training else (), absent)
+    return spec._replace(outputs=(cell.output, *spec.outputs)).lower(lowering, "node"), lowering
 
 
 @functools.cache
-def surviving(use: Use, absent: frozenset[str]) -> frozenset[str]:
+def surviving(spec: CellSpec, absent: frozenset[str]) -> frozenset[str]:
     """The parameters that its states and its own output need, where these inputs are absent."""
-    reached = ancestry(_lowered(use._replace(outputs=()), Terms(), absent)[0].values())
+    reached = ancestry(_lowered(spec._replace(outputs=()), Terms(), absent)[0].values())
     return frozenset(term.detail for term in reached if term.op in ("product", "vector"))
 
 
 @functools.cache
-def compile_gathered(use: Use, absent: frozenset[str]) -> Gathered:
+def compile_gathered(spec: CellSpec, absent: frozenset[str]) -> Gathered:
     """`absent` names inputs and parameters, which are zero."""
-    results, lowering = _lowered(use, terms := Terms(), absent)
-    writes = [Write(results[name], Place(Name("slots", name), link="row")) for name in kept_by(use)]
-    writes += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(use.outputs)]
+    results, lowering = _lowered(spec, terms := Terms(), absent)
+    writes = [Write(results[name], Place(Name("slots", name), link="row")) for name in kept_by(spec)]
+    writes += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(spec.outputs)]
     reached = [term for term in ancestry(write.term for write in writes) if term.op == "read"]
     reads = [term for term in reached if term.detail.buffer.role in ("input", *LINKS)]
-    unwanted = {Name("input", index) for index, wanted in enumerate(use.wanted) if not wanted}
+    unwanted = {Name("input", index) for index, requires_grad in enumerate(spec.requires_grad) if not requires_grad}
     gradients = [Write(term, term.detail.d) for term in reads if term.detail.buffer not in unwanted]
-    routine = economise(Stager(terms).build(writes, gradients))
+    routine = reuse_buffers(Stager(terms).build(writes, gradients))
     return Gathered(routine, {term.detail.buffer: term.space for term in reads}, lowering.mask_widths)
 
 
-def new_tables(plan: NodePlan, level: LevelBuffers, use: Use) -> dict[Name, Value]:
+def new_tables(plan: NodePlan, level: LevelBuffers, spec: CellSpec) -> dict[Name, Value]:
     """What a cell writes, with a row for each row of the level."""
-    names = {Name("slots", name): name for name in kept_by(use)}
-    names |= {Name("output", index): name for index, name in enumerate(use.outputs)}
-    return {key: plan.value(level.rows, use.output_width(name)) for key, name in names.items()}
+    names = {Name("slots", name): name for name in kept_by(spec)}
+    names |= {Name("output", index): name for index, name in enumerate(spec.outputs)}
+    return {key: plan.value(level.rows, spec.output_width(name)) for key, name in names.items()}
 
 
 class GatheredRun:
@@ -96,7 +96,7 @@ class GatheredRun:
         self,
         plan: NodePlan,
         level: LevelBuffers,
-        use: Use,
+        spec: CellSpec,
         compiled: Gathered,
         weights: Mapping[str, Weight],
         positions: Sites,
@@ -110,7 +110,7 @@ class GatheredRun:
         bound.indexes.update(positions.indexes)
         bound.buffers |= {name: table.data for name, table in tables.items()}
         for index, width in compiled.mask_widths.items():
-            bound.buffers[Name("mask", index)] = masks.draw(plan, level, use.cell.masks[index], width, title).data
+            bound.buffers[Name("mask", index)] = masks.draw(plan, level, spec.cell.masks[index], width, title).data
         for name, space in compiled.reads.items():
             bound.allocate(name, [space])
 
@@ -122,7 +122,7 @@ class GatheredRun:
         return [*calls, *self._bound.forward()]
 
     def backward(self) -> list[Call]:
-        bound, parts = self._bound, [part for part in self._parts() if part[-1].table.wanted]
+        bound, parts = self._bound, [part for part in self._parts() if part[-1].table.requires_grad]
         bound.buffers |= {name.d: self.plan.gradient_to_add(table) for name, table in self._tables.items()}
         for name in dict.fromkeys(name for name, *_ in parts):
             bound.allocate(name.d, [self._reads[name]])

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ops.cells.compile import Hoisted, Use
+from ops.cells.compile import CellSpec, Hoisted
 from ops.cells.expression import OVER_AXIS
 from ops.cells.functions import FUNCTIONS
 from ops.cells.routine import Routine, Write
 from ops.cells.stages import Stager
-from ops.cells.storage import economise
+from ops.cells.storage import reuse_buffers
 from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, singular
 
 
@@ -25,8 +25,10 @@ class Parts:
 class Partition:
     """For one choice of the axis that fills the lanes, and of the axis along which the state is sliced, if any."""
 
-    def __init__(self, terms: Terms, use: Use, results: Mapping[str, Term], lane: str, sliced: str | None) -> None:
-        self.terms, self.use, self.results, self.lane, self.sliced = terms, use, results, lane, sliced
+    def __init__(
+        self, terms: Terms, spec: CellSpec, results: Mapping[str, Term], lane: str, sliced: str | None
+    ) -> None:
+        self.terms, self.spec, self.results, self.lane, self.sliced = terms, spec, results, lane, sliced
         self._looped: set[Term] = set()  # depends on the state
         self._varying: set[Term] = set()  # not a plain function of vectors
         self._inside: set[Term] = set()  # looped, and one slice is enough to compute it
@@ -45,30 +47,30 @@ class Partition:
     @property
     def possible(self) -> bool:
         """Whether no multiply lies between one step's state and the next, and slices don't read each other."""
-        states = [self.results[name] for name in self.use.cell.carried]
+        states = [self.results[name] for name in self.spec.cell.carried]
         return all(
             self._has(term, self.sliced) and (term in self._inside or term not in self._looped) for term in states
         )
 
     def parts(self) -> Parts:
-        terms, use = self.terms, self.use
-        in_step = [(self.results[name], Name("slots", name)) for name in use.cell.carried]
+        terms, spec = self.terms, self.spec
+        in_step = [(self.results[name], Name("slots", name)) for name in spec.cell.carried]
         late: list[tuple[Term, Name]] = []
-        for index, name in enumerate(use.outputs):
+        for index, name in enumerate(spec.outputs):
             (in_step if self.results[name] in self._inside else late).append(
                 (self.results[name], Name("output", index))
             )
         last = [Write(self._copy(term, after=True), Place(name)) for term, name in late]
         scanned = self._names["scanned"]
         writes = [Write(self._copy(term, after=False), Place(name)) for term, name in [*in_step, *scanned.items()]]
-        states = [terms.read(Place(Name("prev", name)), use.space("input", name)) for name in use.cell.carried]
+        states = [terms.read(Place(Name("prev", name)), spec.space("input", name)) for name in spec.cell.carried]
         step = Stager(terms).build(writes, [*(Write(t, t.detail.d) for t in states), *self._gradients(writes)])
         hoisted = {name: term for term, name in self._names["hoisted"].items()}
         return Parts(
-            Hoisted.of(terms, use, hoisted),
+            Hoisted.of(terms, spec, hoisted),
             Stager(terms).build([Write(term, Place(name)) for term, name in self._names["fixed"].items()], []),
             step,
-            economise(Stager(terms).build(last, self._gradients(last))),
+            reuse_buffers(Stager(terms).build(last, self._gradients(last))),
             {name: term.space for term, name in scanned.items()},
             singular([*hoisted.values(), *(write.term for write in last)]),
         )

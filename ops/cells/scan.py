@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from ops.cells.compile import Hoisted, Use
+from ops.cells.compile import CellSpec, Hoisted
 from ops.cells.layouts import Layouts
 from ops.cells.lowering import Kind
 from ops.cells.partition import Partition, Parts
@@ -60,28 +60,28 @@ class Scan:
 
 
 @functools.cache
-def compile_scan(use: Use) -> Scan | None:
+def compile_scan(spec: CellSpec) -> Scan | None:
     """None for a cell that runs step by step: its states are vectors, or a multiply lies between them and the next."""
-    states = {name: use.space("input", name) for name in use.cell.carried}
-    if use.cell.links != ("prev",) or use.cell.attends or all(len(space.axes) < 2 for space in states.values()):
+    states = {name: spec.space("input", name) for name in spec.cell.carried}
+    if spec.cell.links != ("prev",) or spec.cell.attends or all(len(space.axes) < 2 for space in states.values()):
         return None
     terms = Terms()
-    lowering = use.lowering(terms, Kind())
+    lowering = spec.lowering(terms, Kind())
     lowering.split_norms = True
-    results, axes = use.lower(lowering, "input"), max(states.values(), key=lambda space: space.width).axes
+    results, axes = spec.lower(lowering, "input"), max(states.values(), key=lambda space: space.width).axes
     scans = []
     for sliced in (*axes, None):
         for lane in axes:
-            partition = Partition(terms, use, results, lane.name, sliced.name if sliced else None)
+            partition = Partition(terms, spec, results, lane.name, sliced.name if sliced else None)
             if partition.possible:
-                scans.append(_scan(use, partition.parts(), states, lane, sliced, lowering.mask_widths))
+                scans.append(_scan(spec, partition.parts(), states, lane, sliced, lowering.mask_widths))
     return min(scans, key=lambda scan: scan.cycles, default=None)
 
 
 def _scan(
-    use: Use, parts: Parts, states: dict[str, Space], lane: Axis, sliced: Axis | None, mask_widths: dict[int, int]
+    spec: CellSpec, parts: Parts, states: dict[str, Space], lane: Axis, sliced: Axis | None, mask_widths: dict[int, int]
 ) -> Scan:
-    piece, extents, slices = None, dict(use.sizes), 1
+    piece, extents, slices = None, dict(spec.sizes), 1
     if sliced:
         floats = sum(space.width for space in states.values())
         piece = Axis(sliced.name, _slice_width(sliced.width, floats // sliced.width, LANES if sliced == lane else 1))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ops.base.arrays import Array
 from ops.cells.emit import BoundRoutine
-from ops.cells.engine import CellRun, Pass, real_rows
+from ops.cells.engine import CellRun, LayerDirection, real_rows
 from ops.cells.scan import Scan
 from ops.cells.scan_codegen import SPARE_ROWS, ScanKernel
 from ops.cells.terms import Name
@@ -18,7 +18,7 @@ BALANCED = 8  # runs for each thread, from which the odd one out matters little
 class ScanRun(CellRun):
     """`first` has the row of `slots` in which each run starts, or -1 if it is empty."""
 
-    def __init__(self, job: Pass, scan: Scan, reverse: bool) -> None:
+    def __init__(self, job: LayerDirection, scan: Scan, reverse: bool) -> None:
         job = job.with_real_padding(scan.hoisted) if scan.parts.singular else job
         plan, level, runs = job.plan, job.level, job.level.runs.capacity
         super().__init__(job, [scan.hoisted], scan.mask_widths, finals=runs)
@@ -30,7 +30,7 @@ class ScanRun(CellRun):
         self.shared |= {name: plan.matrix(level.rows.capacity, each.width) for name, each in scan.parts.scanned.items()}
         self._loop = BoundRoutine(plan, scan.parts.fixed, job.weights, {})
         self._after = BoundRoutine(plan, scan.parts.after, job.weights, {"input": level.rows})
-        kept = level.rows.capacity // scan.chunk + runs + 1 if plan.wanted else 1
+        kept = level.rows.capacity // scan.chunk + runs + 1 if plan.requires_grad else 1
         self._named: dict[str, Array | int] = {
             "starts": level.starts,
             "lengths": level.lengths,
@@ -39,7 +39,7 @@ class ScanRun(CellRun):
             "shares": self._shares,
             "capacity": level.rows.capacity if self._shares > 1 else 0,
             "finals": self.finals,
-            "keeps": plan.wanted,
+            "keeps": plan.requires_grad,
             "kept": plan.matrix(kept, scan.slices * scan.state_floats),
         }
 

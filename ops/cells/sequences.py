@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.cells.compile import Stepwise, Use, compile_stepwise
+from ops.cells.compile import CellSpec, Stepwise, compile_stepwise
 from ops.cells.edges import pairs_of
-from ops.cells.engine import CellRun, Pass
+from ops.cells.engine import CellRun, LayerDirection
 from ops.cells.scan import Scan, compile_scan
 from ops.cells.scan_engine import ScanRun
 from ops.cells.schedule import Schedule
@@ -23,12 +23,12 @@ from ops.runtime.lanes import Work, add_to, columns, load, share, store
 Initial = float | Weight | Value  # the last has a row for each run
 
 
-def compile_sequence(use: Use) -> Scan | Stepwise:
-    return compile_scan(use) or compile_stepwise(use)
+def compile_sequence(spec: CellSpec) -> Scan | Stepwise:
+    return compile_scan(spec) or compile_stepwise(spec)
 
 
-def run_along(job: Pass, reverse: bool, initial: Mapping[str, Initial]) -> list[Value]:
-    plan, level, compiled = job.plan, job.level, compile_sequence(job.use)
+def run_along(job: LayerDirection, reverse: bool, initial: Mapping[str, Initial]) -> list[Value]:
+    plan, level, compiled = job.plan, job.level, compile_sequence(job.spec)
     if isinstance(compiled, Scan):
         scan = ScanRun(job, compiled, reverse)
         ends = _Ends(job, scan, scan.first, initial)
@@ -49,7 +49,7 @@ def run_along(job: Pass, reverse: bool, initial: Mapping[str, Initial]) -> list[
 class _Ends:
     """`first` has the row of the run's slots in which each sequence starts, or -1 if it is empty."""
 
-    def __init__(self, job: Pass, run: CellRun, first: Array, initial: Mapping[str, Initial]) -> None:
+    def __init__(self, job: LayerDirection, run: CellRun, first: Array, initial: Mapping[str, Initial]) -> None:
         self.plan, self.level, self.first, self.initial = job.plan, job.level, first, initial
         plan, level, lanes = job.plan, job.level, job.plan.whole.lanes
         # With the dot, no other node can have this name.
@@ -81,7 +81,7 @@ class _Ends:
         for state, start in self.initial.items():
             if isinstance(start, Weight) and plan.trains:
                 gradient = start.grad
-            elif isinstance(start, Value) and start.wanted:
+            elif isinstance(start, Value) and start.requires_grad:
                 gradient = plan.gradient_to_add(start)
             else:
                 continue

@@ -25,9 +25,9 @@ class Stager:
         self._final: set[Term] = set()
 
     def build(
-        self, outputs: Sequence[Write], wanted: Sequence[Write], kept: Sequence[tuple[Term, Place]] = ()
+        self, outputs: Sequence[Write], gradient_writes: Sequence[Write], kept: Sequence[tuple[Term, Place]] = ()
     ) -> Routine:
-        """`wanted` says where the gradient of each read goes. An output's own is in the gradient of its place.
+        """`gradient_writes` says where the gradient of each read goes. An output's own is in the gradient of its place.
 
         `kept` terms need a home but have no set place; each comes with the place of its gradient.
         """
@@ -39,7 +39,9 @@ class Stager:
         self._place(forward, outputs)
         routine.kept = [self._plain(term) for term, _ in kept]
 
-        writes = [each._replace(term=gradients.get(each.term) or terms.number(0, each.term.space)) for each in wanted]
+        writes = [
+            each._replace(term=gradients.get(each.term) or terms.number(0, each.term.space)) for each in gradient_writes
+        ]
         live = [term for term in forward if term in gradients]
         vectors = [term for term in live if term.op == "vector"]
         routine.vectors = list(dict.fromkeys(term.detail for term in vectors))

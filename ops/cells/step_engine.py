@@ -7,7 +7,7 @@ from ops.base.arrays import Array
 from ops.cells.compile import Stepwise
 from ops.cells.edges import link_attended
 from ops.cells.emit import BoundRoutine
-from ops.cells.engine import CellRun, Pass
+from ops.cells.engine import CellRun, LayerDirection
 from ops.cells.routine import Barrier, Routine
 from ops.cells.schedule import Schedule
 from ops.cells.terms import Name, edge_rows
@@ -20,7 +20,7 @@ from ops.runtime.program import Call
 CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache beside the data
 
 
-def least_rows(job: Pass, compiled: Stepwise) -> int:
+def least_rows(job: LayerDirection, compiled: Stepwise) -> int:
     return rows_to_pay_for(multiplied(compiled.kinds[-1], job.weights))
 
 
@@ -38,7 +38,7 @@ def rows_to_pay_for(floats: int) -> int:
 class StepRun(CellRun):
     """Before `finals`, `slots` has a part for each of the cell's links."""
 
-    def __init__(self, job: Pass, compiled: Stepwise) -> None:
+    def __init__(self, job: LayerDirection, compiled: Stepwise) -> None:
         hoisted, self._index, self._compiled = [compiled.hoisted, *compiled.attended.values()], None, compiled
         for each in hoisted:
             job = job.with_real_padding(each) if each.singular else job
@@ -46,7 +46,7 @@ class StepRun(CellRun):
         alone = compiled.hoisted.inputs == (0,) and not compiled.hoisted.reads_masks
         if alone and not job.plan.whole.exact_gradients and (distinct := job.inputs[0].distinct or job.unpadded(0)):
             job, self._index = replace(job, inputs=[distinct[0], *job.inputs[1:]]), distinct[1]
-        finals = max(len(job.use.cell.links), 1) * job.level.rows.capacity
+        finals = max(len(job.spec.cell.links), 1) * job.level.rows.capacity
         super().__init__(job, hoisted, compiled.mask_widths, finals)
         self._loops: list[tuple[BoundRoutine, Schedule]] = []
 
@@ -82,13 +82,13 @@ class StepRun(CellRun):
                 rows, targets = bound.rows[reader], self.job.inputs[index].rows
                 arguments = (gradients[name.d], bound.view(gradient), bound.indexes[reader]["sources"], targets.span)
                 call = make_call(scatter_add_apart, rows.span, *arguments)
-                jobs.append(self.plan.apart(call, targets.capacity, rows.capacity, beside=len(jobs)))
+                jobs.append(self.plan.split_reduction(call, targets.capacity, rows.capacity, beside=len(jobs)))
             self.plan.add_side_by_side(jobs)
 
     def _linked(self, slots: Mapping[str, Array], gradient: bool) -> dict[Name, Array]:
         capacity, named = self.level.rows.capacity, {}
         for state, matrix in slots.items():
             named[Name("slots", state, gradient)] = matrix
-            for index, link in enumerate(self.job.use.cell.links):
+            for index, link in enumerate(self.job.spec.cell.links):
                 named[Name(link, state, gradient)] = matrix[index * capacity : (index + 1) * capacity]
         return named

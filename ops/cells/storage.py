@@ -3,7 +3,7 @@
 from ops.cells.routine import Barrier, Fused, Routine
 
 
-def economise(routine: Routine) -> Routine:
+def reuse_buffers(routine: Routine) -> Routine:
     _find_scratch(routine)
     _reuse_saved(routine)
     return routine

@@ -37,7 +37,7 @@ class Adaptable(Op):
     def build_linear(self, plan: NodePlan, x: Value, weights: Mapping[str, Weight], name: str, bias: str) -> Value:
         if self.adapter is None:
             return linear(plan, x, weights[name], weights.get(bias))
-        fixed = linear(replace(plan, trains=False, wanted=x.wanted), x, weights[name], weights.get(bias))
+        fixed = linear(replace(plan, trains=False, requires_grad=x.requires_grad), x, weights[name], weights.get(bias))
         low = linear(plan, x, weights[f"{name}_down"], None)
         return build_formula(plan, "x + y", [fixed, linear(plan, low, weights[f"{name}_up"], None)], {})
 

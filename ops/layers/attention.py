@@ -12,12 +12,12 @@ from ops.base.errors import InputError
 from ops.kernels import attention as kernels
 from ops.layers.adapters import Adaptable
 from ops.layers.base import Arrays, Context, Named, Parameter, at_least, log_softmax, option, sequences, vectors
+from ops.onnx.builder import Tensor
+from ops.onnx.node import LOWEST, OnnxNode
 from ops.plan.heads import build_heads, build_waves, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import LOWEST, OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

@@ -13,10 +13,10 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.base.registry import Registry
 from ops.cells.cell import Cell
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import Init
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Layout, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

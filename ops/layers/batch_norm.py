@@ -10,11 +10,11 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.maths import INFINITY, SMALLEST_EPS
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
-from ops.plan.calls import Meeting
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
+from ops.plan.calls import CollectiveCall
 from ops.plan.initialisers import ONE, ZERO
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -75,7 +75,7 @@ class BatchNorm(Op, name="batch_norm"):
         whole = _WholeBatch(plan, divisor) if plan.training and plan.whole.ranks.count > 1 else None
         if whole:
             plan.call(find_spread, x.rows, moments, x.data, level.padding, padding, cost=x.width // 2)
-            plan.add(Meeting(partial(whole.join_moments, moments, *running, self.eps)))
+            plan.add(CollectiveCall(partial(whole.join_moments, moments, *running, self.eps)))
         else:
             arguments = (moments, divisor, x.data, level.padding, padding, *running)
             plan.call(find_moments, x.rows, *arguments, float(self.eps), plan.training, cost=x.width // 2)
@@ -84,9 +84,9 @@ class BatchNorm(Op, name="batch_norm"):
         def backward(d_out: Array) -> None:
             sums = plan.matrix(2, x.width)
             plan.call(sum_gradients, x.rows, sums, gain.grad, bias.grad, plan.trains, d_out, x.data, moments)
-            if x.wanted:
+            if x.requires_grad:
                 if whole:
-                    plan.add(Meeting(partial(whole.join_sums, sums)))
+                    plan.add(CollectiveCall(partial(whole.join_sums, sums)))
                 known = (d_out, x.data, moments, sums, gain.data, divisor, plan.training)
                 plan.call(batch_norm_backward, x.rows, *plan.gradient_to_put(x), *known)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ops.base.errors import InputError, suggest
 from ops.cells.axes import SIZE, input_axis
 from ops.cells.cell import Cell
-from ops.cells.compile import Use, parameter_names
+from ops.cells.compile import CellSpec, parameter_names
 from ops.cells.interpreter import Interpreter
 from ops.cells.lowering import Kind
 from ops.cells.sizes import Axis, Sizes, axis_widths
@@ -64,7 +64,7 @@ class CellOp(Op):
     def outputs(self, others: Sequence[str] = ()) -> tuple[str, ...]:
         return (self.output or self.cell.output, *others)
 
-    def use(self, widths: Sequence[int], kinds: tuple[Kind, ...], outputs: tuple[str, ...]) -> Use:
+    def spec(self, widths: Sequence[int], kinds: tuple[Kind, ...], outputs: tuple[str, ...]) -> CellSpec:
         """For inputs of these widths, which must suit the equations."""
         cell, axes = self.cell, self.cell.inferred(outputs)
         named = axis_widths(self.size, list((dict(cell.axes) | (self.axes or {})).items()))
@@ -82,22 +82,22 @@ class CellOp(Op):
             if len(own := axes.of_result(expression)) > 1 and sizes.width(own) > MOST_NUMBERS:
                 problem = f"a value with the axes [{', '.join(own)}] has more than {MOST_NUMBERS:,} numbers, the limit"
                 raise InputError(f"in cell {cell.name!r}, {problem}.", "size")
-        return Use(cell, sizes, kinds, outputs, (True,) * len(widths))
+        return CellSpec(cell, sizes, kinds, outputs, (True,) * len(widths))
 
-    def cell_parameters(self, use: Use) -> dict[str, Parameter]:
-        return {name: self.parameter(use, name) for name in parameter_names(self.cell, use.sizes, use.kinds)}
+    def cell_parameters(self, spec: CellSpec) -> dict[str, Parameter]:
+        return {name: self.parameter(spec, name) for name in parameter_names(self.cell, spec.sizes, spec.kinds)}
 
-    def parameter(self, use: Use, name: str) -> Parameter:
-        width = use.sizes.width(use.axes.of_name(name))
+    def parameter(self, spec: CellSpec, name: str) -> Parameter:
+        width = spec.sizes.width(spec.axes.of_name(name))
         if name in self.cell.vectors:
             return Parameter((width,), Init("constant", value=self.cell.vectors[name]))
-        return Parameter((width, use.sizes.width(use.axes.of_operand(name))), by_fan_in(self.size))
+        return Parameter((width, spec.sizes.width(spec.axes.of_operand(name))), by_fan_in(self.size))
 
-    def interpreter(self, use: Use, weights: Named) -> Interpreter:
+    def interpreter(self, spec: CellSpec, weights: Named) -> Interpreter:
         """It gives the states, then the outputs, and then the shares of attention if there are any."""
-        results = [(self.cell.expressions[name], use.output_axes(name)) for name in (*self.cell.state, *use.outputs)]
-        results += [(shares, use.axes.of_result(shares))] if (shares := self.cell.attention) else []
-        return Interpreter(results, use.axes, use.sizes, weights)
+        results = [(self.cell.expressions[name], spec.output_axes(name)) for name in (*self.cell.state, *spec.outputs)]
+        results += [(shares, spec.axes.of_result(shares))] if (shares := self.cell.attention) else []
+        return Interpreter(results, spec.axes, spec.sizes, weights)
 
     def check_count(self, count: int, more: Sequence[int], others: str = "") -> None:
         """`more` lists how many inputs it may have beside the cell's."""

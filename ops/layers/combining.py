@@ -38,7 +38,7 @@ def build_repeated(plan: NodePlan, inputs: Sequence[Value]) -> list[Value]:
 
 
 def _repeat(plan: NodePlan, x: Value, level: LevelBuffers) -> Value:
-    out = plan.value(level.rows, x.width, x.wanted)
+    out = plan.value(level.rows, x.width, x.requires_grad)
     plan.call(repeat_rows, level.runs, out.data, x.data, level.starts, level.lengths)
     plan.call(row_kernels.zero_listed, level.padding_span, out.data, level.padding)
     plan.on_backward(

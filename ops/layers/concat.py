@@ -10,9 +10,9 @@ from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op
 from ops.layers.combining import build_repeated, common_level, repeated
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -49,7 +49,7 @@ def build_concat(plan: NodePlan, parts: Sequence[Value]) -> Value:
 
     def backward(d_out: Array) -> None:
         for part, first in zip(parts, firsts, strict=True):
-            if part.wanted:
+            if part.requires_grad:
                 d_part, add = plan.gradient_to_put(part)
                 plan.call_by_row(row_kernels.copy_columns, out.rows, d_part, 0, d_out, first, part.width, add)
 

@@ -12,11 +12,11 @@ from ops.layers.base import Arrays, Context, Named, Parameter, at_least, option,
 from ops.layers.dense import Affine
 from ops.layers.formula import build_activation, onnx_activation
 from ops.layers.patches import empty_patches, gather_patches, patch_cost
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.history import History
 from ops.plan.initialisers import by_fan_in
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -105,7 +105,7 @@ class Conv1d(Affine, name="conv1d"):
         plan.call(weigh_taps, x.rows, out.data, x.data, ring, origins, weight.data, bias, cost=cost)
 
         def backward(d_out: Array) -> None:
-            if x.wanted:
+            if x.requires_grad:
                 known = (d_out, origins, weight.data, self.reach_back)
                 plan.call(weigh_taps_backward, x.rows, *plan.gradient_to_put(x), *known, cost=cost)
             if plan.trains:

@@ -12,9 +12,9 @@ from ops.layers.dense import Affine
 from ops.layers.formula import onnx_activation
 from ops.layers.patches import empty_patches, gather_patches, patch_cost, scatter_patches, window_origins, windowed
 from ops.layers.thin_images import add_gathering
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

@@ -10,10 +10,10 @@ from ops.base.arrays import Array
 from ops.kernels.maths import INFINITY, exp
 from ops.layers.base import Arrays, Context, Loss, Named, Parameter, class_scores, log_softmax, sequences
 from ops.layers.softmax import exponentiate
+from ops.onnx.builder import FLOAT, INT64, Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import ZERO
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import FLOAT, INT64, Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

@@ -10,9 +10,9 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option, option_by_class
 from ops.layers.softmax import exponentiate
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

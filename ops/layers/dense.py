@@ -10,10 +10,10 @@ from ops.base.arrays import Array
 from ops.layers.adapters import Adaptable
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, vectors
 from ops.layers.formula import Activation, activate, build_activation, onnx_activation
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.products import linear
 from ops.plan.structure import Shape
 from ops.plan.value import Value

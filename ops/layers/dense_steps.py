@@ -8,10 +8,10 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, sequences, vectors
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.products import linear
 from ops.plan.structure import Shape
 from ops.plan.value import Value
@@ -57,7 +57,7 @@ class DenseSteps(Op, name="dense_steps"):
 
         def backward(d_out: Array) -> None:
             d_wide = plan.gradient_to_add(wide)
-            d_base = plan.gradient_to_add(base) if base.wanted else plan.matrix(base.rows.capacity, base.width)
+            d_base = plan.gradient_to_add(base) if base.requires_grad else plan.matrix(base.rows.capacity, base.width)
             plan.call(add_steps_backward, level.runs, d_base, d_wide, d_out, *runs, cost=2 * wide.width)
 
         plan.on_backward(out, backward)

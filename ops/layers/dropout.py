@@ -8,9 +8,9 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.random import mix
 from ops.layers.base import Arrays, Context, Named, Op, option
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, columns, if_less, load, put, share, uniform

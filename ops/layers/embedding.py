@@ -9,11 +9,11 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option
+from ops.onnx.builder import FLOAT, Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import Init
 from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import FLOAT, Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -70,8 +70,8 @@ class Embedding(Op, name="embedding"):
 
 def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: Weight | None) -> Value:
     """With no table, the vectors are one-hot."""
-    wanted = table is not None and plan.trains
-    distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width, wanted)
+    requires_grad = table is not None and plan.trains
+    distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width, requires_grad)
     index, found, seen = (
         plan.integers(ids.rows.capacity),
         plan.integers(distinct.rows.capacity),
@@ -97,7 +97,7 @@ def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: We
         plan.call(touch, distinct.rows, places, found, table.place, table.touched, table.touched_span, cost=0)
         plan.call(row_kernels.add_to_rows, distinct.rows, table.row_grads, d_distinct, places)
 
-    out = Value(ids.rows, width, wanted, make=make, distinct=(distinct, index))
+    out = Value(ids.rows, width, requires_grad, make=make, distinct=(distinct, index))
     plan.on_backward(distinct, to_table)
     plan.on_backward(out, to_distinct)
     return out

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from ops.base.arrays import Array
 from ops.layers.base import Arrays, Context, Named, Op, numbers
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.transfer import pixels_to_planes, planes_to_pixels
 from ops.plan.value import Value

@@ -15,16 +15,16 @@ from ops.cells.emit import BoundRoutine
 from ops.cells.expression import Expression, parse_syntax, walk
 from ops.cells.grammar import Grammar
 from ops.cells.interpreter import Interpreter
-from ops.cells.onnx_form import OnnxEquations
 from ops.cells.printing import printed
 from ops.cells.routine import Routine
 from ops.cells.sizes import Axis, Sizes
 from ops.cells.terms import Name
 from ops.layers.base import Arrays, Context, Named, Op, option
 from ops.layers.combining import build_repeated, common_level, repeated
+from ops.onnx.builder import Tensor
+from ops.onnx.equations import OnnxEquations
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -61,13 +61,15 @@ def evaluate(text: str, inputs: Arrays, weights: Named) -> Array:
     return np.moveaxis(interpreter(dict(zip(names, rows, strict=True)))[0].reshape(rows[0].shape), -1, 1)
 
 
-def _compiled(text: str, vectors: tuple[str, ...], width: int, wanted: tuple[bool, ...]) -> Routine:
-    return compile_formula(parse_formula(text, len(wanted), vectors), input_names(len(wanted)), vectors, width, wanted)
+def _compiled(text: str, vectors: tuple[str, ...], width: int, requires_grad: tuple[bool, ...]) -> Routine:
+    return compile_formula(
+        parse_formula(text, len(requires_grad), vectors), input_names(len(requires_grad)), vectors, width, requires_grad
+    )
 
 
 def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
     rows, width = inputs[0].rows, inputs[0].width
-    routine = _compiled(text, tuple(weights), width, tuple(x.wanted for x in inputs))
+    routine = _compiled(text, tuple(weights), width, tuple(x.requires_grad for x in inputs))
     out, bound = plan.value(rows, width), BoundRoutine(plan, routine, weights, {"input": rows})
     bound.bind_inputs(inputs)
     bound.buffers[Name("output")] = out.data

@@ -11,10 +11,10 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.maths import SMALLEST_EPS
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, option
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import ONE, ZERO
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

@@ -8,9 +8,9 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError
 from ops.layers.base import Arrays, Context, Named, Op
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.transfer import shown
 from ops.plan.value import Value
@@ -61,7 +61,7 @@ class NumpyOp(Op):
             target[...] = checked(self.forward(*arguments()), target, "an output")
 
         def backward(d_out: Array) -> None:
-            buffers = [plan.gradient_to_add(x) if x.wanted else None for x in inputs]
+            buffers = [plan.gradient_to_add(x) if x.requires_grad else None for x in inputs]
 
             def run_backward() -> None:
                 arrays, values, context = arguments()

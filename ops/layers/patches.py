@@ -16,7 +16,7 @@ from ops.runtime.lanes import Work, add_to, columns, keep, load, share, splat, s
 def empty_patches(plan: NodePlan, x: Value, rows: Rows, taps: int) -> Value:
     # Whole vectors are written at any column, so a row needs room for one more.
     width = taps * x.width
-    return Value(rows, width, x.wanted, plan.matrix(rows.capacity, width + LANES)[:, :width])
+    return Value(rows, width, x.requires_grad, plan.matrix(rows.capacity, width + LANES)[:, :width])
 
 
 def patch_cost(x: Value, taps: int) -> int:

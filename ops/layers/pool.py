@@ -11,10 +11,10 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.maths import INFINITY, maximum
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, log_softmax, option, sequences
+from ops.onnx.builder import FLOAT, Tensor
+from ops.onnx.node import LOWEST, OnnxNode
 from ops.plan.initialisers import ZERO
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import FLOAT, Tensor
-from ops.plan.onnx_node import LOWEST, OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

@@ -10,9 +10,9 @@ from ops.base.arrays import Array
 from ops.kernels.maths import maximum
 from ops.layers.base import Arrays, Context, Named, Op, at_least, option
 from ops.layers.patches import window_origins, windowed
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

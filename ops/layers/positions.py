@@ -11,12 +11,12 @@ from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, sequences
 from ops.layers.embedding import build_lookup
 from ops.layers.formula import build_formula
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.heads import build_waves, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ZERO, Init
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

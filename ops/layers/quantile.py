@@ -10,9 +10,9 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, labelled, option
 from ops.layers.regression import scale_rows
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -56,7 +56,7 @@ class Quantile(Loss, name="quantile"):
 
         def backward(d_out: Array) -> None:
             for value, slope in ((x, slopes), (target, target_slopes)):
-                if value.wanted:
+                if value.requires_grad:
                     plan.call(scale_rows, x.rows, *plan.gradient_to_put(value), slope, d_out)
 
         plan.on_backward(out, backward)

@@ -9,11 +9,10 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.cells import masks
-from ops.cells.compile import Use
-from ops.cells.engine import Pass
+from ops.cells.compile import CellSpec
+from ops.cells.engine import LayerDirection
 from ops.cells.expression import Mask
 from ops.cells.lowering import Kind
-from ops.cells.onnx_form import OnnxEquations
 from ops.cells.printing import printed
 from ops.cells.sequences import compile_sequence, run_along
 from ops.layers.base import (
@@ -33,10 +32,11 @@ from ops.layers.combining import build_repeated, common_level, repeated
 from ops.layers.concat import build_concat
 from ops.layers.formula import build_formula
 from ops.layers.pool import Pool
+from ops.onnx.builder import Tensor
+from ops.onnx.equations import OnnxEquations
+from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import ZERO
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -106,7 +106,7 @@ class Recurrence(CellOp, name="recurrence"):
             if name in self.cell.attends and (shape.level == level or shape.level.parent != level.parent):
                 problem = f"attends to {name}, which must be another sequence of the same example"
                 raise InputError(f"cell {self.cell.name!r} {problem}, not {shape}.", "input")
-        top = self._uses(inputs)[-1]
+        top = self._specs(inputs)[-1]
         for state, shape in zip(self._given(), inputs[count:], strict=True):
             if level.parent not in (vectors(shape).level, shape.level.parent):
                 raise InputError(
@@ -119,16 +119,16 @@ class Recurrence(CellOp, name="recurrence"):
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
         parameters, learned = [], [state for state, start in self._starts().items() if start == LEARNED]
-        for layer, use in enumerate(self._uses(inputs)):
-            own = list(self.cell_parameters(use).items())
-            own += [(f"initial_{state}", Parameter((use.space("node", state).width,), ZERO)) for state in learned]
+        for layer, spec in enumerate(self._specs(inputs)):
+            own = list(self.cell_parameters(spec).items())
+            own += [(f"initial_{state}", Parameter((spec.space("node", state).width,), ZERO)) for state in learned]
             parameters += [(name + suffix, each) for suffix, _ in self._passes(layer) for name, each in own]
         if len(dict(parameters)) < len(parameters):
             raise InputError("two of its parameters get the same name. Rename the cell's matrices or vectors.", "cell")
         return dict(parameters)
 
     def stages(self, inputs: Sequence[Shape]) -> str:
-        return printed(compile_sequence(self._uses(inputs)[0]._replace(training=True)).routines())
+        return printed(compile_sequence(self._specs(inputs)[0]._replace(training=True)).routines())
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
@@ -152,15 +152,15 @@ class Recurrence(CellOp, name="recurrence"):
                 x if shape.level == level.parent else pool.reference([x], {}, replace(context, shapes=[shape]))
             )
         layout = context.layouts[level.name]
-        for layer, use in enumerate(self._uses(context.shapes)):
+        for layer, spec in enumerate(self._specs(context.shapes)):
             outputs = []
             for suffix, reverse in self._passes(layer):
                 own, maps, way = self._own(weights, suffix), [], -1 if reverse else 1
-                step, out = self.interpreter(use, own), np.zeros((layout.rows, use.output_width(use.outputs[0])))
+                step, out = self.interpreter(spec, own), np.zeros((layout.rows, spec.output_width(spec.outputs[0])))
                 for index, run in enumerate(layout.runs()):
                     starts = self._initial(own, {state: values[index] for state, values in given.items()})
                     known: dict[Any, Array] = {name: each[index] for name, each in sources.items()}
-                    known |= {("prev", s): start + np.zeros(use.space("node", s).width) for s, start in starts.items()}
+                    known |= {("prev", s): start + np.zeros(spec.space("node", s).width) for s, start in starts.items()}
                     shares = []
                     for row in range(run.start, run.stop)[::way]:
                         results = step(known | {name: x[row] for name, x in xs.items()})
@@ -182,12 +182,17 @@ class Recurrence(CellOp, name="recurrence"):
         levels = [plan.level(plan.shapes[n].level) if whole else level for n, whole in enumerate(attended)]
         for (state, pool), x, shape in zip(self._given().items(), inputs[count:], plan.shapes[count:], strict=True):
             if shape.level != level.level.parent:
-                x = pool.build(replace(plan, shapes=(shape,), shape=pool.infer([shape]), wanted=x.wanted), [x], {})
+                x = pool.build(
+                    replace(plan, shapes=(shape,), shape=pool.infer([shape]), requires_grad=x.requires_grad), [x], {}
+                )
             given[state] = x
-        for layer, use in enumerate(self._uses(plan.shapes, others)):
-            use, directions = use._replace(wanted=tuple(x.wanted for x in xs), training=plan.training), []
+        for layer, spec in enumerate(self._specs(plan.shapes, others)):
+            spec, directions = (
+                spec._replace(requires_grad=tuple(x.requires_grad for x in xs), training=plan.training),
+                [],
+            )
             for suffix, reverse in self._passes(layer):
-                job = Pass(plan, use, list(xs), own := self._own(weights, suffix), level, levels, suffix)
+                job = LayerDirection(plan, spec, list(xs), own := self._own(weights, suffix), level, levels, suffix)
                 directions.append(run_along(job, reverse, self._initial(own, given)))
             outputs = [
                 each[0] if len(each) == 1 else build_concat(plan, each) for each in zip(*directions, strict=True)
@@ -202,14 +207,14 @@ class Recurrence(CellOp, name="recurrence"):
                     )
         return outputs
 
-    def _uses(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> list[Use]:
+    def _specs(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> list[CellSpec]:
         """One for each layer."""
-        uses, widths = [], [shape.width for shape in inputs[: len(self.cell.inputs)]]
+        specs, widths = [], [shape.width for shape in inputs[: len(self.cell.inputs)]]
         for layer in range(self.layers):
             outputs = self.outputs(others) if layer + 1 == self.layers else (self.cell.output,)
-            uses.append(self.use(widths, (Kind(),), outputs))
-            widths[0] = uses[-1].output_width(outputs[0]) * len(self._passes(layer))
-        return uses
+            specs.append(self.spec(widths, (Kind(),), outputs))
+            widths[0] = specs[-1].output_width(outputs[0]) * len(self._passes(layer))
+        return specs
 
     def _stepped(self, inputs: Sequence[T]) -> list[T]:
         """Those of which a step reads one row."""
@@ -254,15 +259,15 @@ class Recurrence(CellOp, name="recurrence"):
             if shape.level != level.parent:
                 x = pool.onnx(replace(node, shapes=[shape], shape=pool.infer([shape])), [x], {})
             given[state] = x
-        for layer, use in enumerate(self._uses(node.shapes)):
-            names, outputs = (*self.cell.carried, *use.outputs), []
-            results = [(self.cell.expressions[name], use.output_axes(name)) for name in names]
+        for layer, spec in enumerate(self._specs(node.shapes)):
+            names, outputs = (*self.cell.carried, *spec.outputs), []
+            results = [(self.cell.expressions[name], spec.output_axes(name)) for name in names]
             for suffix, reverse in self._passes(layer):
                 own, starts = self._own(weights, suffix), {}
                 for state, start in self._initial(own, given).items():
-                    width = use.space("node", state).width
+                    width = spec.space("node", state).width
                     starts[state] = node.carried(state + suffix, rows.for_each_run(start + np.zeros(width)), [width])
-                equations = OnnxEquations(node.builder, use.axes, use.sizes, own, sources)
+                equations = OnnxEquations(node.builder, spec.axes, spec.sizes, own, sources)
                 *finals, out = equations.along(results, xs, starts, rows, reverse)
                 for state, final in zip(starts, finals, strict=True):
                     node.keep(state + suffix, final)

@@ -14,8 +14,8 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.cells.cell import Cell
-from ops.cells.compile import Use, compile_stepwise
-from ops.cells.engine import Pass
+from ops.cells.compile import CellSpec, compile_stepwise
+from ops.cells.engine import LayerDirection
 from ops.cells.lowering import Kind
 from ops.cells.printing import printed
 from ops.cells.schedule import Schedule
@@ -111,21 +111,21 @@ class Recursion(CellOp, name="recursion"):
                 problem = f"a tracker shifts words, so its input must be at the leaves, not at every node {inputs[0]}."
                 raise InputError(f"{problem} Embed a field of type leaves, as in input: [embed, tree].", "input")
             return Shape(tree, (self.tracking.width(inputs, self.outputs()[0]),))
-        return Shape(tree, (self._use(inputs).output_width(self.outputs()[0]),))
+        return Shape(tree, (self._spec(inputs).output_width(self.outputs()[0]),))
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        return self.tracking.parameters(inputs) if self.tracking else self.cell_parameters(self._use(inputs))
+        return self.tracking.parameters(inputs) if self.tracking else self.cell_parameters(self._spec(inputs))
 
     def stages(self, inputs: Sequence[Shape]) -> str:
         if self.tracking:
             return printed(self.tracking.routines(inputs))
-        return printed(compile_stepwise(self._use(inputs)._replace(training=True)).routines())
+        return printed(compile_stepwise(self._spec(inputs)._replace(training=True)).routines())
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
         if self.tracking:
             return self.tracking.reference(inputs, weights, context, self.outputs()[0])
-        tree, level, use = context.shapes[-1].level, self._input_level(context.shapes), self._use(context.shapes)
+        tree, level, spec = context.shapes[-1].level, self._input_level(context.shapes), self._spec(context.shapes)
         count = len(self.cell.inputs)
         layout, xs = (
             context.layouts[tree.name],
@@ -140,8 +140,8 @@ class Recursion(CellOp, name="recursion"):
         downwards = list(children[-1])
         for row in downwards:
             downwards += children[row]
-        step = self.interpreter(use, weights)
-        values = [np.zeros((layout.rows, use.output_width(name))) for name in (*self.cell.state, *use.outputs)]
+        step = self.interpreter(spec, weights)
+        values = [np.zeros((layout.rows, spec.output_width(name))) for name in (*self.cell.state, *spec.outputs)]
         for row in reversed(downwards):
             links: list[tuple[str, Any]] = [
                 ("child", children[row]),
@@ -166,10 +166,12 @@ class Recursion(CellOp, name="recursion"):
         level.read_tree(self.most_children())
         if at_leaves := (input_level := plan.level(self._input_level(plan.shapes))) is not level:
             level.leaves = input_level
-        use = self._use(plan.shapes, others)._replace(wanted=tuple(x.wanted for x in xs), training=plan.training)
+        spec = self._spec(plan.shapes, others)._replace(
+            requires_grad=tuple(x.requires_grad for x in xs), training=plan.training
+        )
         job, compiled, capacity = (
-            Pass(plan, use, xs, weights, level, [input_level] * len(xs)),
-            compile_stepwise(use),
+            LayerDirection(plan, spec, xs, weights, level, [input_level] * len(xs)),
+            compile_stepwise(spec),
             level.rows.capacity,
         )
         leaves, branches = (Schedule(plan, level, {edge_rows("child"): capacity}) for _ in range(2))
@@ -202,9 +204,9 @@ class Recursion(CellOp, name="recursion"):
     def _input_level(self, inputs: Sequence[Shape]) -> Level:
         return common_level(inputs[: len(self.cell.inputs)])
 
-    def _use(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> Use:
+    def _spec(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> CellSpec:
         kinds = (Kind(has_links=False), Kind(has_input=self._input_level(inputs) == inputs[-1].level))
-        return self.use([shape.width for shape in inputs[: len(self.cell.inputs)]], kinds, self.outputs(others))
+        return self.spec([shape.width for shape in inputs[: len(self.cell.inputs)]], kinds, self.outputs(others))
 
 
 def count_children(

@@ -11,9 +11,9 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.maths import sigmoid, softplus
 from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, at_least, labelled, option
+from ops.onnx.builder import FLOAT, INT64, Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import FLOAT, INT64, Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -64,7 +64,7 @@ class Pointwise(Loss):
 
         def backward(d_out: Array) -> None:
             for value, slope in ((x, slopes), (target, target_slopes)):
-                if value.wanted:
+                if value.requires_grad:
                     plan.call(scale_rows, x.rows, *plan.gradient_to_put(value), slope, d_out)
 
         plan.on_backward(out, backward)

@@ -7,9 +7,9 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Named, Op, vectors
 from ops.layers.combining import build_repeated, common_level, repeated
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
@@ -36,9 +36,9 @@ class Rescale(Op, name="rescale"):
         plan.call(rescale, out.rows, out.data, x.data, units.data)
 
         def backward(d_out: Array) -> None:
-            if x.wanted:
+            if x.requires_grad:
                 plan.call(rescale_backward, out.rows, plan.gradient_to_add(x), d_out, units.data)
-            if units.wanted:
+            if units.requires_grad:
                 plan.call(units_backward, out.rows, plan.gradient_to_add(units), d_out, x.data)
 
         plan.on_backward(out, backward)

@@ -9,9 +9,9 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op, sequences
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode, depth
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode, depth
 from ops.plan.structure import Layout, Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

@@ -8,9 +8,9 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.kernels.maths import INFINITY, exp
 from ops.layers.base import Arrays, Context, Named, Op, log_softmax, vectors
+from ops.onnx.builder import Tensor
+from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.onnx_builder import Tensor
-from ops.plan.onnx_node import OnnxNode
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight

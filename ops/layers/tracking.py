@@ -14,7 +14,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.cells.axes import SIZE, input_axis
 from ops.cells.cell import Cell
-from ops.cells.compile import Use
+from ops.cells.compile import CellSpec
 from ops.cells.gathered import Gathered, GatheredRun, Sites, Source, compile_gathered, new_tables, surviving
 from ops.cells.lowering import Kind
 from ops.cells.routine import Routine
@@ -43,23 +43,23 @@ class Part:
 
     title: str
     op: CellOp
-    use: Use
+    spec: CellSpec
     names: Mapping[str, str]  # of the parameters that it has: the node's, by the cell's
     lacks: tuple[str, ...] = ()  # inputs
 
     @property
     def compiled(self) -> Gathered:
-        cell = self.use.cell
-        return compile_gathered(self.use, frozenset([*self.lacks, *cell.matrices, *cell.vectors]) - set(self.names))
+        cell = self.spec.cell
+        return compile_gathered(self.spec, frozenset([*self.lacks, *cell.matrices, *cell.vectors]) - set(self.names))
 
     def own(self, weights: Mapping[str, T]) -> dict[str, T]:
         return {name: weights[whole] for name, whole in self.names.items()}
 
     def interpreted(self, weights: Named) -> Callable[[Mapping[Any, Array]], dict[str, Array]]:
         """One step, which gives the float64 states and outputs by name."""
-        use = self.use._replace(outputs=(self.use.cell.output, *self.use.outputs))
-        step = self.op.interpreter(use, self.own(weights))
-        return lambda given: dict(zip((*use.cell.state, *use.outputs), step(given), strict=False))
+        spec = self.spec._replace(outputs=(self.spec.cell.output, *self.spec.outputs))
+        step = self.op.interpreter(spec, self.own(weights))
+        return lambda given: dict(zip((*spec.cell.state, *spec.outputs), step(given), strict=False))
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,13 @@ class Tracking:
 
     def width(self, inputs: Sequence[Shape], output: str) -> int:
         leaves, _, tracker = self._parts(inputs, [output])
-        widths = {TRANSITIONS: 2, TRACKER: tracker.use.output_width(self.tracker.cell.output)}
-        return widths.get(output) or leaves.use.output_width(output)
+        widths = {TRANSITIONS: 2, TRACKER: tracker.spec.output_width(self.tracker.cell.output)}
+        return widths.get(output) or leaves.spec.output_width(output)
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
         parts = self._parts(inputs)
         owners = {(whole, part.op is self.tracker, name) for part in parts for name, whole in part.names.items()}
-        parameters = {whole: part.op.parameter(part.use, name) for part in parts for name, whole in part.names.items()}
+        parameters = {whole: part.op.parameter(part.spec, name) for part in parts for name, whole in part.names.items()}
         width = self.width(inputs, TRACKER)
         parameters |= dict(zip(SCORER, (Parameter((2, width), by_fan_in(width)), Parameter((2,), ZERO)), strict=True))
         if len(parameters) < len(owners) + len(SCORER):
@@ -146,18 +146,20 @@ class Tracking:
         xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
         level.read_tree(2)
         level.leaves = plan.level(common_level(plan.shapes[:count]))
-        leaves, branches, tracker = self._parts(plan.shapes, outputs, plan.training, [x.wanted for x in xs])
+        leaves, branches, tracker = self._parts(plan.shapes, outputs, plan.training, [x.requires_grad for x in xs])
         floats = sum(multiplied(part.compiled.routine, part.own(weights)) for part in (branches, tracker))
         stacks = Stacks(plan, level, level.leaves, rows_to_pay_for(floats))
-        nodes, tracks = new_tables(plan, level, leaves.use), new_tables(plan, level, tracker.use)
+        nodes, tracks = new_tables(plan, level, leaves.spec), new_tables(plan, level, tracker.spec)
         seen, tracked = nodes[Name("slots", cell.output)], tracks[Name("slots", self.tracker.cell.output)]
 
         def bind(part: Part, at: Sites, given: Sequence[Sequence[Source]], **links: Array) -> GatheredRun:
             tables = tracks if part is tracker else nodes
             sources = {Name("input", index): each for index, each in enumerate(given)}
             for link, index in links.items():
-                sources |= {Name(link, s): [Source(tables[Name("slots", s)], index)] for s in part.use.cell.carried}
-            return GatheredRun(plan, level, part.use, part.compiled, part.own(weights), at, sources, tables, part.title)
+                sources |= {Name(link, s): [Source(tables[Name("slots", s)], index)] for s in part.spec.cell.carried}
+            return GatheredRun(
+                plan, level, part.spec, part.compiled, part.own(weights), at, sources, tables, part.title
+            )
 
         reads = [Source(seen, index) for index in (stacks.buffer, stacks.top, stacks.second)]
         joined = [reads] if len(self.tracker.cell.inputs) == 1 else [[each] for each in reads]
@@ -187,7 +189,7 @@ class Tracking:
             plan.on_backward(table, lambda gradient: None)
         for index, table in enumerate(tables):
             plan.on_backward(table, partial(backward, index))
-        results = {name: nodes[Name("output", index)] for index, name in enumerate(leaves.use.outputs)}
+        results = {name: nodes[Name("output", index)] for index, name in enumerate(leaves.spec.outputs)}
         if TRACKER in outputs:
             results[TRACKER] = tracks[Name("output")]
         if TRANSITIONS in outputs:
@@ -196,16 +198,20 @@ class Tracking:
         return [results[name] for name in outputs]
 
     def _parts(
-        self, inputs: Sequence[Shape], outputs: Sequence[str] = (), training: bool = False, wanted: Sequence[bool] = ()
+        self,
+        inputs: Sequence[Shape],
+        outputs: Sequence[str] = (),
+        training: bool = False,
+        requires_grad: Sequence[bool] = (),
     ) -> tuple[Part, Part, Part]:
         """The leaves, the branches and the tracker."""
         op, cell, follower = self.composition, self.composition.cell, self.tracker.cell
         widths = [shape.width for shape in inputs[: len(cell.inputs)]]
         equations = tuple(dict.fromkeys(name for name in outputs if name not in (TRACKER, TRANSITIONS)))
-        leaf = op.use(widths, (Kind(has_links=False),), equations)
+        leaf = op.spec(widths, (Kind(has_links=False),), equations)
         with _as_tracker():
             seen = [leaf.output_width(cell.output) * READS // len(follower.inputs)] * len(follower.inputs)
-            track = self.tracker.use(seen, (Kind(),), (follower.output,) * (TRACKER in outputs))
+            track = self.tracker.spec(seen, (Kind(),), (follower.output,) * (TRACKER in outputs))
         fed = track.output_width(follower.output)
         # Where the first input shares its axis with others, they are absent at that width.
         axes = [leaf.axes.of_name(name) for name in cell.inputs]
@@ -213,7 +219,7 @@ class Tracking:
             how = "combines it with its state element by element" if axes[0] == (SIZE,) else "gives it axes"
             problem = f"the tracker's output is the input {cell.inputs[0]} of cell {cell.name!r}, which {how}"
             raise InputError(f"{problem}. So it must be {widths[0]} wide, not {fed}.", "tracker_size")
-        branch = op.use(
+        branch = op.spec(
             [fed if own == axes[0] else w for own, w in zip(axes, widths, strict=True)], (Kind(),), equations
         )
 
@@ -226,7 +232,7 @@ class Tracking:
         }
         alive = surviving(track, frozenset())
         track_names = {name: f"tracker_{name}" for name in (*follower.matrices, *follower.vectors) if name in alive}
-        leaf = leaf._replace(training=training, wanted=tuple(wanted) or leaf.wanted)
+        leaf = leaf._replace(training=training, requires_grad=tuple(requires_grad) or leaf.requires_grad)
         return (
             Part("each leaf", op, leaf, leaf_names),
             Part("each branch", op, branch._replace(training=training), branch_names, cell.inputs[1:]),
@@ -270,9 +276,9 @@ def _as_tracker() -> Iterator[None]:
         raise InputError(f"as the tracker, {error.message}", key) from None
 
 
-def _on_inputs(use: Use) -> set[str]:
+def _on_inputs(spec: CellSpec) -> set[str]:
     """The parameters that belong to the inputs. Words and the tracker's output each need their own."""
-    cell, axes, own = use.cell, use.axes, set(map(input_axis, use.cell.inputs))
+    cell, axes, own = spec.cell, spec.axes, set(map(input_axis, spec.cell.inputs))
     products = [each for each in cell.live if each.op == "product"]
     names = {each.name for each in products if "input" in each.reads}
     names -= {each.name for each in products if each.reads - {"input", "mask"}}

@@ -11,7 +11,7 @@ from ops.base.arrays import Array
 from ops.base.ranks import Ranks
 from ops.network.node import Node, trained_kinds
 from ops.network.weights import Weights
-from ops.plan.calls import Meeting
+from ops.plan.calls import CollectiveCall
 from ops.plan.weights import Weight
 from ops.runtime.buffers import aligned, row_stride
 from ops.runtime.lanes import block
@@ -129,6 +129,6 @@ def _calls(entry: Entry) -> Sequence[Call]:
 
 def _may_write(entry: Entry, bucket: Array) -> bool:
     if callable(entry):  # an op in NumPy doesn't say
-        return not isinstance(entry, Meeting)
+        return not isinstance(entry, CollectiveCall)
     arrays = (each for call in _calls(entry) for each in call.arguments if isinstance(each, np.ndarray))
     return any(np.may_share_memory(array, bucket) for array in arrays)

@@ -9,8 +9,8 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Loss
 from ops.network.node import Node
-from ops.plan.onnx_builder import Builder, Operation, Tensor
-from ops.plan.onnx_node import OnnxNode, PaddedRows, State, depth
+from ops.onnx.builder import Builder, Operation, Tensor
+from ops.onnx.node import OnnxNode, PaddedRows, State, depth
 from ops.plan.structure import EXAMPLE, Level, Shape
 
 LENGTHS = "_lengths"

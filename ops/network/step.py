@@ -15,7 +15,7 @@ from ops.network.node import Node
 from ops.network.packing import Packing
 from ops.network.weights import Weights
 from ops.plan import transfer
-from ops.plan.calls import Meeting
+from ops.plan.calls import CollectiveCall
 from ops.plan.fusion import fuse
 from ops.plan.node_plan import NodePlan
 from ops.plan.plan import NO_NODE, Plan
@@ -48,7 +48,7 @@ class Step:
         # In order, since a value that is made on first use adds calls to the node that it belongs to.
         plan.forward.update({path: [] for path in (NO_NODE, *nodes)})
         for name in (name for name in shapes if name not in nodes):
-            own = NodePlan(plan, NO_NODE, (), shapes[name], wanted=plan.exact_gradients)
+            own = NodePlan(plan, NO_NODE, (), shapes[name], requires_grad=plan.exact_gradients)
             self._inputs.append(field := transfer.FieldInput(own, name))
             self.values[name] = field.value
             _mask(own, field.value, computed=False)
@@ -82,8 +82,8 @@ class Step:
     def _build(self, node: Node, parts: list[str], weights: Mapping[str, Weight]) -> None:
         """`parts` are the paths of the named outputs that are built with it."""
         inputs = [self.values[name] for name in node.inputs]
-        wanted = any(value.wanted for value in inputs) or (bool(weights) and not node.frozen)
-        own = NodePlan(self.plan, node.path, node.input_shapes, node.shape, not node.frozen, wanted)
+        requires_grad = any(value.requires_grad for value in inputs) or (bool(weights) and not node.frozen)
+        own = NodePlan(self.plan, node.path, node.input_shapes, node.shape, not node.frozen, requires_grad)
         outputs = node.op.build_with(own, inputs, weights, [path.rpartition(".")[2] for path in parts])
         for path, output in zip([node.path, *parts], outputs, strict=True):
             self.values[path] = output
@@ -193,7 +193,7 @@ class Step:
         """Both passes, for a rank whose share of the batch is empty."""
         self.plan.feed.layouts = batch.layouts
         for entry in (*self._forward.entries, *self.prepare_backward(seeded).entries):
-            if isinstance(entry, Meeting):
+            if isinstance(entry, CollectiveCall):
                 entry()
 
     def total(self, path: str) -> float:

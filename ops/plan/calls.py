@@ -17,7 +17,7 @@ CYCLES_PER_VECTOR = 3  # to read or write one, as a rough measure of a call's wo
 
 
 @dataclass(frozen=True)
-class Meeting:
+class CollectiveCall:
     """An entry in which the ranks talk. Each must run it, even one whose share of the batch is empty."""
 
     run: Callable[[], None]

@@ -27,7 +27,7 @@ def build_heads(plan: NodePlan, x: Value, heads: int, stride: int, width: int, w
     """`x` with its heads of `width` features `stride` apart. With `waves`, a head's two halves turn as pairs."""
     if x.width == heads * stride and waves is None:
         return x
-    out = plan.value(x.rows, heads * stride, x.wanted)
+    out = plan.value(x.rows, heads * stride, x.requires_grad)
     how = (heads, width, x.data if waves is None else waves)
     plan.call_by_row(move_heads, x.rows, out.data, False, x.data, *how, int(waves is not None), cost=2 * x.width)
 

@@ -25,7 +25,7 @@ class NodePlan:
     shapes: tuple[Shape, ...]  # of the inputs
     shape: Shape  # of the output
     trains: bool = False  # whether its weights need gradients
-    wanted: bool = False  # whether its output needs one
+    requires_grad: bool = False  # whether its output needs one
 
     @property
     def threads(self) -> int:
@@ -47,9 +47,12 @@ class NodePlan:
     def integers(self, *shape: int) -> Array:
         return self.whole.memory.integers(self.path, *shape)
 
-    def value(self, rows: Rows, width: int, wanted: bool | None = None) -> Value:
+    def value(self, rows: Rows, width: int, requires_grad: bool | None = None) -> Value:
         return Value(
-            rows, width, self.wanted if wanted is None else wanted, self.whole.memory.borrow(self.path, rows, width)
+            rows,
+            width,
+            self.requires_grad if requires_grad is None else requires_grad,
+            self.whole.memory.borrow(self.path, rows, width),
         )
 
     def output(self) -> Value:
@@ -74,7 +77,7 @@ class NodePlan:
         """For a kernel in which each row of the results needs only that row of the operands, so it can be fused."""
         self.add(replace(make_call(kernel, rows.span, *arguments, cost=cost), order="by_row"))
 
-    def apart(self, call: Call, most_rows: int, most_terms: int, beside: int = 0) -> list[Call]:
+    def split_reduction(self, call: Call, most_rows: int, most_terms: int, beside: int = 0) -> list[Call]:
         """A call whose threads may each take part of a sum into its first argument, and any that joins those.
 
         See `ops.kernels.partials`. Calls that run side by side differ in `beside`.

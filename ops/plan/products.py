@@ -74,7 +74,7 @@ def add_weight_gradients(plan: NodePlan, products: Sequence[tuple[Rows, Weight, 
             plan.add_side_by_side(list(jobs.values()))
             jobs = {}
         call = _weight_gradient(plan, rows, weight, x, d_out)
-        jobs[weight] = plan.apart(call, len(weight.grad), rows.capacity, beside=len(jobs))
+        jobs[weight] = plan.split_reduction(call, len(weight.grad), rows.capacity, beside=len(jobs))
     plan.add_side_by_side(list(jobs.values()))
 
 
@@ -96,12 +96,12 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
     if in_place:
         kernel: Kernel = sparse.multiply_sparse if skips_zeros else matmul.multiply_apart
         call = replace(call, kernel=kernel, arguments=(*call.arguments[:-1], *bits))
-        plan.add_side_by_side([plan.apart(call, x.rows.capacity, x.width)])
+        plan.add_side_by_side([plan.split_reduction(call, x.rows.capacity, x.width)])
     else:
         plan.add(call)
 
     def backward(d_out: Array) -> None:
-        if x.wanted:
+        if x.requires_grad:
             d_x, add = plan.gradient_to_put(x)
             plan.add(product(plan, x.rows.span, d_x, d_out, [weight], backward=True, add=add))
         if not plan.trains:
@@ -109,7 +109,7 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
         call = replace(_weight_gradient(plan, x.rows, weight, x.data, d_out), order="late")
         if skips_zeros:
             call = replace(call, kernel=sparse.weight_gradient_sparse, arguments=(*call.arguments, *bits))
-        jobs = [plan.apart(call, len(weight.grad), x.rows.capacity)]
+        jobs = [plan.split_reduction(call, len(weight.grad), x.rows.capacity)]
         if bias:
             sums = plan.thread_sums(bias)
             summing = replace(make_call(row_kernels.add_column_sums, x.rows.span, sums, d_out), order="late")

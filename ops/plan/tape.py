@@ -27,7 +27,7 @@ class Tape:
         """Run, last first, the rule of each value that a gradient has reached. `spent` hears of each gradient's end."""
         last = {output: index for index, (output, _) in reversed(list(enumerate(self._rules)))}
         for index, (output, rule) in reversed(list(enumerate(self._rules))):
-            if output.gradient is not None and output.wanted:
+            if output.gradient is not None and output.requires_grad:
                 rule(output.gradient)
             if last[output] == index:
                 spent(output.gradient)

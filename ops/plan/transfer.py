@@ -110,7 +110,7 @@ def _as_image(plan: NodePlan, planar: Value, shape: Shape) -> Value:
         d_planes, add = plan.gradient_to_put(planar)
         plan.call(pixels_to_planes, planar.rows, d_planes, add, gradient, cost=planar.width)
 
-    image = Value(plan.rows(shape), shape.width, planar.wanted, make=make, planar=planar)
+    image = Value(plan.rows(shape), shape.width, planar.requires_grad, make=make, planar=planar)
     plan.on_backward(image, backward)
     return image
 

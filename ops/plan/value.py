@@ -16,7 +16,7 @@ class Value:
 
     rows: Rows
     width: int
-    wanted: bool  # whether anything needs its gradient
+    requires_grad: bool  # whether anything needs its gradient
     stored: Array | None = None
     make: Callable[[], Array] | None = None  # fills `stored` on first use, so that an unused form costs nothing
     distinct: tuple[Value, Array] | None = None  # its distinct rows, and the index of each row among them

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ops.base.errors import InputError
 from ops.network.onnx_graph import OnnxGraph, Port
-from ops.plan.onnx_builder import Body, Operation
+from ops.onnx.builder import Body, Operation
 
 OPSET, IR_VERSION = 21, 10  # ONNX Runtime refuses the newest that `onnx` would write
 MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for all but the weights

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.plan.onnx_builder import DOUBLE, FLOAT, Builder, Tensor
+from ops.onnx.builder import DOUBLE, FLOAT, Builder, Tensor
 from ops.plan.structure import Level, Shape
 
 LOWEST = -1e30  # a score that no softmax picks. With infinity, an empty sequence would give NaN

@@ -12,8 +12,8 @@ from ops.cells.functions import FUNCTIONS
 from ops.cells.interpreter import Result
 from ops.cells.sizes import Sizes
 from ops.kernels.rows import NORM_EPSILON
-from ops.plan.onnx_builder import Builder, Tensor
-from ops.plan.onnx_node import PaddedRows
+from ops.onnx.builder import Builder, Tensor
+from ops.onnx.node import PaddedRows
 
 
 class _Value(NamedTuple):
