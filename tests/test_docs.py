@@ -72,7 +72,7 @@ def run_bash(script, run):
 def test_examples_run(page, run_cli, tmp_path, request):
     def run(command, words):
         if "optuna" in command or "search_char" in command:
-            pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+            pytest.importorskip("optuna")
         if (extra := cut_short(words, page.name == "tracking.md", request)) is not None:
             outcome = run_cli(*words, *extra)
             assert outcome.status == 0, f"{command}\n{outcome.output}"

@@ -32,7 +32,7 @@ from runner.config.source import FILES, SCHEME, FileSource
 
 PRIMARY = "config"
 SHIPPED_PRIMARY = SHIPPED / "conf" / f"{PRIMARY}.yaml"
-EXTRAS = {"optuna": "optuna", "submitit_local": "submitit", "submitit_slurm": "submitit"}
+EXTRAS = {"submitit_local": "submitit", "submitit_slurm": "submitit"}
 
 
 @dataclass

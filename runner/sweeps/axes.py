@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, RangeSweep
+from hydra.core.override_parser.types import Glob, Override
 
 from ops.base.errors import InputError
 from runner.base.secrets import scrub
@@ -37,17 +37,14 @@ class SweptKeys:
         self.arguments = [argument for argument in command.arguments if argument.sweep()]
         # Hydra's grammar takes only ASCII in a key, and a node may be named in any script.
         self._by_name = {a.key if a.key.isascii() else f"key{n}": a for n, a in enumerate(self.arguments)}
-        self._values = {name: self._read(axis) for name, axis in self._by_name.items()}
+        self.sweeps = {name: self._read(axis) for name, axis in self._by_name.items()}
 
-    def for_sweeper(self, inclusive_ranges: bool = False) -> list[str]:
-        """`inclusive_ranges` is for a sweeper that would take the end of a range as one of its values."""
-        words = []
-        for name, sweep in self._values.items():
-            text = str(sweep.input_line).partition("=")[2]
-            if inclusive_ranges and isinstance(values := sweep.value(), RangeSweep) and not values.shuffle:
-                text = _inclusive(values)
-            words.append(f"{name}={text}")
-        return words
+    def key_of(self, name: str) -> str:
+        """Return the config's key for a name in `sweeps`."""
+        return self._by_name[name].key
+
+    def for_sweeper(self) -> list[str]:
+        return [f"{name}={str(sweep.input_line).partition('=')[2]}" for name, sweep in self.sweeps.items()]
 
     def differences(self, words: Sequence[str]) -> list[Argument]:
         """One job's values, matched by name, from the overrides that a sweeper proposes. It may add keys of its own."""
@@ -59,7 +56,7 @@ class SweptKeys:
             if argument.is_text and given.text and given.text[0] in "'\"":
                 text = OverridesParser.create().parse_override(f"key={given.text}").value()
                 argument = axis.with_text(f"'{text}'" if axis.with_text(str(text)).sweep() else str(text))
-            elif argument.is_text and given.text == "None":  # how Optuna writes null
+            elif argument.is_text and given.text == "None":  # how a sweeper may write null
                 argument = axis.with_text("null")
             found[argument.key] = argument
         order = [axis.key for axis in self.arguments]
@@ -67,15 +64,15 @@ class SweptKeys:
 
     def samples(self) -> list[list[Argument]]:
         """Some points, with which to check the rest of the config before anything starts."""
-        columns = [[f"{name}={text}" for text in _first_texts(sweep, 50)] for name, sweep in self._values.items()]
+        columns = [[f"{name}={text}" for text in _first_texts(sweep, 50)] for name, sweep in self.sweeps.items()]
         return [self.differences(words) for words in itertools.islice(itertools.product(*columns), 50)]
 
     def check_grid(self) -> None:
-        for name, sweep in self._values.items():
+        for name, sweep in self.sweeps.items():
             if not sweep.is_discrete_sweep():
                 fix = "For an interval, add hydra/sweeper=optuna."
                 raise InputError(f"{self._by_name[name].origin}: a grid needs a list of values. {fix}")
-        if math.prod(len(_first_texts(sweep, MAX_JOBS + 1)) for sweep in self._values.values()) > MAX_JOBS:
+        if math.prod(len(_first_texts(sweep, MAX_JOBS + 1)) for sweep in self.sweeps.values()) > MAX_JOBS:
             raise InputError(f"a sweep has from 1 to {MAX_JOBS:,} jobs. Change its values, or search with Optuna.")
 
     def _read(self, axis: Argument) -> Override:
@@ -109,10 +106,3 @@ def _first_texts(sweep: Override, count: int) -> list[str]:
     interval: Any = sweep.value()
     middle = (interval.start + interval.end) / 2
     return [str(int(middle) if isinstance(interval.start, int) else middle)]
-
-
-def _inclusive(values: RangeSweep) -> str:
-    every: Any = values.range()
-    every = every if isinstance(every, range) else list(itertools.islice(every, 100 * MAX_JOBS))
-    low, high = sorted((every[0], every[-1]))
-    return f"choice({low})" if low == high else f"range({low},{high},{abs(values.step or 1)})"

@@ -13,7 +13,7 @@ from runner.base.console import say
 from runner.base.secrets import scrub
 from runner.config.command import Command
 from runner.store import claims
-from runner.sweeps.plan import Ticket
+from runner.sweeps.plan import SweepJob
 
 URI = "tracking.uri"
 
@@ -32,21 +32,21 @@ def without_secrets(command: Command, uri: str | None) -> Command:
 
 
 @contextmanager
-def submitting(tickets: list[Ticket], stop_file: Path, uri: str | None) -> Iterator[None]:
+def submitting(planned: list[SweepJob], stop_file: Path, uri: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         jobs = stack.enter_context(_submitted_jobs())
         stack.enter_context(env_override({"MLFLOW_TRACKING_URI": uri} if uri and uri != scrub(uri) else {}))
-        stack.enter_context(_cancelling_on_stop(jobs, tickets, stop_file))
+        stack.enter_context(_cancelling_on_stop(jobs, planned, stop_file))
         try:
             yield
         except Exception:
             if not jobs:
                 raise
-            for ticket, job in zip(tickets, jobs):  # the launcher gives up at the first job that has no result
+            for sweep_job, job in zip(planned, jobs):  # the launcher gives up at the first job that has no result
                 job.wait()
-                result = ticket.result()
+                result = sweep_job.result()
                 if (result is None or result.status == "interrupted") and not stop_file.exists():
-                    ticket.fail(f"job {job.job_id} was ended early. See {job.paths.stdout.parent}.")
+                    sweep_job.fail(f"job {job.job_id} was ended early. See {job.paths.stdout.parent}.")
             raise EndedEarly from None
 
 
@@ -70,15 +70,15 @@ def _submitted_jobs() -> Iterator[list[Any]]:
 
 
 @contextmanager
-def _cancelling_on_stop(jobs: list[Any], tickets: list[Ticket], stop_file: Path) -> Iterator[None]:
+def _cancelling_on_stop(jobs: list[Any], planned: list[SweepJob], stop_file: Path) -> Iterator[None]:
     """A running job sees the file and saves. One that is queued would keep the sweep waiting."""
     over = threading.Event()
 
     def watch() -> None:
         while not over.wait(1):
             if jobs and stop_file.exists():
-                for ticket, job in zip(tickets, jobs):
-                    if not claims.has_started(ticket.folder) and not job.done():
+                for sweep_job, job in zip(planned, jobs):
+                    if not claims.has_started(sweep_job.folder) and not job.done():
                         job.cancel(check=False)
                 return
 

@@ -32,6 +32,7 @@ class Record:
     run_id: str | None = None  # of the summary in MLflow
     ranking: list[dict[str, Any]] = field(default_factory=list)
     failures: list[dict[str, Any]] = field(default_factory=list)
+    trials: list[dict[str, Any]] = field(default_factory=list)  # of a search: the values that each tried
 
     @classmethod
     def load(cls, folder: Path, experiment: str = "sweep") -> "Record":
@@ -49,7 +50,7 @@ class Record:
 
 
 @dataclass
-class Ticket:
+class SweepJob:
     """One job of a sweep."""
 
     differences: list[Argument]
@@ -59,9 +60,10 @@ class Ticket:
     def result(self) -> Result | None:
         return results.read_result(self.folder)
 
-    @property
-    def finished(self) -> bool:
-        return (result := self.result()) is not None and result.status == "finished"
+    def is_done(self, pruning: bool) -> bool:
+        """Without `pruning`, a job that was pruned has yet to finish."""
+        result = self.result()
+        return result is not None and (result.status == "finished" or (pruning and result.status == "pruned"))
 
     def fail(self, reason: str) -> None:
         results.write_result(self.folder, replace(self.result() or Result(), status="failed", error=reason))
@@ -89,7 +91,7 @@ def words_to_resume(folder: Path, words: list[str]) -> list[str]:
 
 
 def fingerprint(request: Request, resolved: Draft, differences: list[Argument]) -> str:
-    """The same for two jobs if they compute the same thing, wherever they log it and on however many threads."""
+    """Hash what a job computes, leaving out where it logs and how many threads it has."""
     draft = request.draft if mention(request.draft, "hydra", "now") else resolved  # those differ in each attempt
     ignored = {"threads", "tracking", "data_root", "plugins"} - {d.key.partition(".")[0] for d in differences}
     values = {key: value for key, value in draft.values.items() if key not in ignored}

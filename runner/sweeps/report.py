@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from runner.jobs.curves import Points, read_curves
-from runner.sweeps.ranking import Outcome, Ranking
+from runner.sweeps.ranking import Outcome, Ranking, mean_and_deviation
 from runner.tracking.figures import figure_svg
 from runner.tracking.naming import short_key
 from runner.tracking.pages import Picture, Section, page
@@ -27,7 +27,13 @@ HELD_OUT = ("valid", "test")
 def report_page(name: str, outcomes: Sequence[Outcome], ranking: Ranking) -> bytes:
     scored = [outcome for row in ranking.rows for outcome in ranking.members[row.config]]
     sections = [_scores(ranking)]
-    curves = [(outcome.group, curve) for outcome in scored[:MOST_CURVES] if (curve := read_curves(outcome.folder))]
+    if ranking.importances:
+        drawn = figure_svg(partial(_draw_importances, importances=ranking.importances))
+        text = "Each key's share in explaining the order of the configurations, pruned and failed ones included."
+        sections.append(Section("Which keys mattered", text, picture=Picture(drawn)))
+    pruned = [outcome for outcome in outcomes if outcome.result.status == "pruned"]
+    shown = [*scored, *pruned][:MOST_CURVES]
+    curves = [(outcome.group, curve) for outcome in shown if (curve := read_curves(outcome.folder))]
     if curves:
         drawn = figure_svg(partial(_draw_curves, curves=curves, metric=ranking.metric))
         sections.append(
@@ -36,7 +42,7 @@ def report_page(name: str, outcomes: Sequence[Outcome], ranking: Ranking) -> byt
     keys = dict.fromkeys(key for outcome in scored for key in outcome.swept)
     if varied := [key for key in keys if len({outcome.swept.get(key) for outcome in scored}) > 1]:
         drawn = figure_svg(partial(_draw_effects, keys=varied, outcomes=scored, metric=ranking.metric))
-        text = "A dot is a job. The line joins the means of the jobs that share a value."
+        text = "A dot is a job that finished. The line joins the means of the jobs that share a value."
         sections.append(Section("The effect of each key", text, picture=Picture(drawn)))
     if others := [[o.name, o.result.status, o.result.error or ""] for o in outcomes if o.result.status != "finished"]:
         sections.append(Section("Jobs that didn't finish", "", ["job", "status", "cause"], others))
@@ -69,13 +75,23 @@ def _every_score(ranking: Ranking) -> Section:
 
 
 def _spreads(members: list[Outcome], keys: list[str]) -> list[str]:
-    return [_spread([member.result.metrics.get(key) for member in members]) for key in keys]
+    return [_spread(*mean_and_deviation(members, key)) for key in keys]
 
 
-def _spread(values: list[float | None]) -> str:
-    if not (known := [value for value in values if value is not None]):
+def _spread(mean: float | None, deviation: float | None) -> str:
+    if mean is None:
         return "-"
-    return f"{statistics.fmean(known):.4g}" + (f"\xa0±\xa0{statistics.stdev(known):.2g}" if len(known) > 1 else "")
+    return f"{mean:.4g}" + ("" if deviation is None else f"\xa0±\xa0{deviation:.2g}")
+
+
+def _draw_importances(figure: Figure, importances: dict[str, float]) -> None:
+    figure.set_size_inches(5, 0.5 + 0.3 * len(importances))
+    axes = figure.subplots()
+    bars = axes.barh(range(len(importances)), list(importances.values()), tick_label=list(map(short_key, importances)))
+    axes.bar_label(bars, fmt="{:.0%}", padding=3)
+    axes.set(xlim=(0, 1.1), xticks=[])
+    axes.invert_yaxis()
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
 
 
 def _draw_curves(figure: Figure, curves: list[tuple[str, Points]], metric: str) -> None:

@@ -12,14 +12,14 @@ from runner.base.paths import shown
 from runner.config.schema import Config
 from runner.formats.delimited import spreadsheet_text
 from runner.sweeps.plan import Record
-from runner.sweeps.ranking import Outcome, Ranking, Row, score
+from runner.sweeps.ranking import Outcome, Ranking, Row, mean_and_deviation
 from runner.sweeps.report import draw_ranking, report_page
 from runner.tracking.figures import figure_png
 from runner.tracking.links import RunsView, monitor_tag
+from runner.tracking.naming import short_key
 from runner.tracking.receipt import Receipt, receipt_path
 from runner.tracking.tracker import Tracker
 
-__all__ = ["Outcome", "score", "summarise"]
 REPORT = "report.html"
 
 
@@ -32,21 +32,19 @@ def summarise(outcomes: list[Outcome], config: Config, folder: Path, record: Rec
     record.failures = [{"job": f.name, "folder": str(f.folder), "error": f.result.error} for f in failures]
     record.save(folder)
     finished = sum(outcome.result.status == "finished" for outcome in outcomes)
-    say(f"\nSweep {record.name}: {finished} of {len(outcomes)} jobs finished, {len(failures)} failed.\n")
+    pruned = sum(outcome.result.status == "pruned" for outcome in outcomes)
+    counts = f"{finished} of {len(outcomes)} jobs finished, {f'{pruned} were pruned, ' * bool(pruned)}"
+    say(f"\nSweep {record.name}: {counts}{len(failures)} failed.\n")
     if finished:
         _print(ranking)
     for failure in failures:
         say(f"Failed: {failure.name}: {failure.result.error}")
 
     # Started first, so that MLflow loads while the plots are drawn.
-    name, tags = f"{record.name} summary", {"sweep": record.name, "summary": "true"}
+    name = f"{record.name} summary"
+    tags = {"sweep": record.name, "summary": "true"}
     tracker = Tracker.start(config.tracking, folder, name, config.name, run_id=record.run_id, tags=tags)
-    columns = ["rank", "config", f"mean {ranking.metric}", "deviation", "runs", "failed", "error"]
-    table: list[list[object]] = [
-        [number if ranked else None, row.config, row.mean, row.deviation, row.runs, row.failed, None]
-        for number, row in enumerate(ranking.rows, 1)
-    ]
-    table += [[None, failure.name, None, None, 0, 1, failure.result.error] for failure in failures]
+    columns, table = _table(ranking, failures)
     files = {"ranking.csv": _csv([list(columns), *table]), REPORT: report_page(record.name, outcomes, ranking)}
     if ranked:
         files["ranking.png"] = figure_png(partial(draw_ranking, ranking=ranking))
@@ -76,6 +74,24 @@ def _print(ranking: Ranking) -> None:
         say(f"{place:>4}  {row.mean:>14.4f}  {deviation:>9}  {row.runs:>4}  {row.config}{failed}")
     if not ranking.chooses:
         say("These are not validation scores, so they choose no winner.")
+    if ranking.importances:
+        shares = ", ".join(f"{short_key(key)} {share:.0%}" for key, share in ranking.importances.items())
+        say(f"\nWhat mattered: {shares}")
+
+
+def _table(ranking: Ranking, failures: list[Outcome]) -> tuple[list[str], list[list[object]]]:
+    """The columns and rows of ranking.csv."""
+    columns = ["rank", "config", f"mean {ranking.metric}", "deviation", "runs", "failed", "error"]
+    columns += [f"{figure} {metric}" for metric in ranking.test_metrics for figure in ("mean", "deviation")]
+    rows: list[list[object]] = []
+    for number, row in enumerate(ranking.rows, 1):
+        rows.append(
+            [number if ranking.chooses else None, row.config, row.mean, row.deviation, row.runs, row.failed, None]
+        )
+        for metric in ranking.test_metrics:
+            rows[-1] += mean_and_deviation(ranking.members[row.config], metric)
+    rows += [[None, failure.name, None, None, 0, 1, failure.result.error] for failure in failures]
+    return columns, [row + [None] * (len(columns) - len(row)) for row in rows]
 
 
 def _view(outcomes: list[Outcome], config: Config, ranking: Ranking, sweep: str, experiment: str | None) -> RunsView:

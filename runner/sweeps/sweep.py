@@ -1,5 +1,6 @@
 """A sweep: which of the sweeper's jobs still need to run, and what it all came to."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from omegaconf import DictConfig
 from ops.base.errors import InputError
 from runner.base.console import note, say
 from runner.base.paths import command_line, shown
+from runner.base.plugins import load_plugins
 from runner.base.secrets import scrub
 from runner.config.arguments import Argument
 from runner.config.command import Command
@@ -20,14 +22,17 @@ from runner.config.interpolation import escaped
 from runner.config.loader import Loader, job_config
 from runner.config.request import Request
 from runner.config.schema import Config
+from runner.inference.metrics import metric_named
 from runner.jobs.execute import BAD_INPUT, FAILURE, SUCCESS
 from runner.store import results
 from runner.store.claims import Backup
 from runner.store.results import Result
 from runner.sweeps import plan, sweeper
 from runner.sweeps.axes import SweptKeys, label, parameter_words, swept
-from runner.sweeps.launchers import Launching
-from runner.sweeps.plan import Ticket
+from runner.sweeps.inputs import Digests, changed_inputs, input_digests, record_inputs
+from runner.sweeps.launchers import JobLauncher
+from runner.sweeps.plan import SweepJob
+from runner.sweeps.pruning import Cutoffs, read_rungs
 from runner.sweeps.ranking import Outcome, score
 from runner.sweeps.summary import summarise
 from runner.sweeps.worker import Worker, announce
@@ -43,7 +48,7 @@ def run_sweep(command: Command, resumed: Path | None) -> int:
     except KeyboardInterrupt:
         note(f"\nThe sweep was interrupted. To skip its finished jobs and resume the others:\n  {again}")
         return FAILURE
-    outcomes = [sweep.outcome(ticket) for ticket in sweep.tickets.values()]
+    outcomes = [sweep.outcome(job) for job in sweep.jobs.values()]
     rows = summarise(outcomes, sweep.config, sweep.folder, sweep.record)
     say(f"The table, the plot and the jobs are in {shown(sweep.folder)}")
     if rows and command.tasks[sweep.config.task].trains:
@@ -60,16 +65,24 @@ def run_sweep(command: Command, resumed: Path | None) -> int:
 class Sweep:
     def __init__(self, typed: Command, folder: Path | None) -> None:
         self.settings = HydraSettings(typed.without_axes())
-        section, self.command = self.settings.section, typed
+        section = self.settings.section
+        self.command = typed
         if sweeper.is_grid(section) or sweeper.is_optuna(section):  # another sweeper's params may mean anything
             given = parameter_words(self.settings.params)
             self.command = typed.with_arguments([]).with_words(given + [a.word for a in typed.arguments])
         self.axes = SweptKeys(self.command)
-        sweeper.check_sweeper(section, self.axes)
+        if sweeper.is_grid(section):
+            self.axes.check_grid()
         if section.launcher.get("n_jobs") == 0:
             raise InputError("hydra.launcher.n_jobs can't be 0. Give the number of workers, or -1 for one a core.")
         self.first, self.config = self._first_valid()
-        sweeper.higher_is_better(self.config)  # for its error
+        self.maximise = _higher_is_better(self.config)
+        self.search = None
+        if sweeper.is_optuna(section):
+            from runner.sweeps.search import OptunaSweeper
+
+            options = self.settings.resolve("sweeper", self.first.draft, self.settings.for_job(Path(MULTIRUN)))
+            self.search = OptunaSweeper(options, self.axes, self.config, self.maximise)
 
         self.folder = results.make_folder(folder or self.settings.folder("sweep.dir", self.first.draft), MULTIRUN)
         self.is_new = not (self.folder / plan.RECORD).exists()
@@ -77,12 +90,14 @@ class Sweep:
         self.record = plan.Record.load(self.folder, self.config.name)
         words = [argument.word for argument in typed.arguments if argument.key != "hydra.sweep.dir"]
         self.record.words = scrub(typed.flags + [pinned(word, self.first.checkpoint_folder) for word in words])
-        self.tickets: dict[str, Ticket] = {}
+        self.jobs: dict[str, SweepJob] = {}
         self.refused = 0
+        self._changes_told: set[str] = set()
 
     def run(self) -> None:
         setup_globals()
-        master, command = self._master(), self.command
+        master = self._master()
+        command = self.command
         callbacks = self.settings.callbacks(self.first.draft, master.hydra)
         # A job's own `last` would mean the job before it.
         fixed = command.with_values(
@@ -91,26 +106,30 @@ class Sweep:
             if argument.key == "checkpoint"
         )
         worker = Worker(fixed, self.folder, self.record.name)
-        self.launching = Launching(master, callbacks, worker, self.config.tracking.uri)
+        self.launcher = JobLauncher(master, callbacks, worker, self.config.tracking.uri)
         worker.stop_file.unlink(missing_ok=True)
         self.record.save(self.folder)
         plan.mark_last(self.folder)
         callbacks.on_multirun_start(config=master, config_name=command.library.primary)
         try:
-            context = HydraContext(Loader(command.without_axes()), callbacks)
-            sweeper.run_sweeper(master, context, self.settings, self.axes, self.config, self._evaluate)
-            if not self.is_new and self.refused == len(self.tickets) > 0:
+            if self.search:
+                self.search.sweep(master, self.record, self.folder, self._run_jobs)
+            else:
+                context = HydraContext(Loader(command.without_axes()), callbacks)
+                overrides = self.axes.for_sweeper()
+                sweeper.run_sweeper(master, context, self.settings.params, overrides, self.maximise, self._evaluate)
+            if not self.is_new and self.refused == len(self.jobs) > 0:
                 raise InputError(f"every job was refused, so {shown(self.folder)} is left as it was.")
         except InputError:
-            if self.refused == len(self.tickets) or not any(ticket.result() for ticket in self.tickets.values()):
+            if self.refused == len(self.jobs) or not any(job.result() for job in self.jobs.values()):
                 self.backup.restore()
             raise
         callbacks.on_multirun_end(config=master, config_name=command.library.primary)
 
-    def outcome(self, ticket: Ticket) -> Outcome:
-        name, group = (label(ticket.differences, repeats) or self.config.name for repeats in (True, False))
-        result = ticket.result() or Result("interrupted")
-        return Outcome(name, group, ticket.folder, result, swept(ticket.differences))
+    def outcome(self, job: SweepJob) -> Outcome:
+        name, group = (label(job.differences, repeats) or self.config.name for repeats in (True, False))
+        result = job.result() or Result("interrupted")
+        return Outcome(name, group, job.folder, result, swept(job.differences), read_rungs(job.folder))
 
     def _master(self) -> DictConfig:
         """The config that the sweeper and the launcher are set up with."""
@@ -123,32 +142,39 @@ class Sweep:
         return master
 
     def _evaluate(self, proposed: Sequence[Sequence[str]]) -> list[float | None]:
-        """Runs the jobs that need it, and returns every one's validation score."""
-        known, unfit, keys = set(self.tickets), {}, []
+        return [score(outcome.result, self.config.trainer.monitor) for outcome in self._run_jobs(proposed, None)]
+
+    def _run_jobs(self, proposed: Sequence[Sequence[str]], cutoffs: Cutoffs | None) -> list[Outcome]:
+        """Run those of the proposed jobs that need it, and return every one's outcome."""
+        known = set(self.jobs)
+        refusals = {}
+        keys = []
         for differences in map(self.axes.differences, proposed):
             try:
-                request, draft, _ = self._compose(differences)
-                keys.append(self._enrol(plan.fingerprint(request, draft, differences), differences, request))
+                request, draft, config = self._compose(differences)
+                digests = input_digests(config, request.checkpoint_folder)
+                key = self._with_same_inputs(plan.fingerprint(request, draft, differences), digests)
+                keys.append(self._enrol(key, differences, request))
             except InputError as error:
                 keys.append(self._enrol(plan.digest({"refused": label(differences)}), differences, None))
-                unfit[keys[-1]] = scrub(error.message)
+                refusals[keys[-1]] = scrub(error.message)
         self.record.save(self.folder)
         waiting = []
         for key in dict.fromkeys(key for key in keys if key not in known):
-            ticket = self.tickets[key]
-            self.backup.add(ticket.folder, *results.record_paths(ticket.folder, None))
-            if key in unfit:
-                ticket.fail(unfit[key])
-                announce(ticket)
+            job = self.jobs[key]
+            self.backup.add(job.folder, *results.record_paths(job.folder, None))
+            if key in refusals:
+                job.fail(refusals[key])
+                announce(job)
                 self.refused += 1
-            elif ticket.finished:
-                say(f"Already finished: {label(ticket.differences) or self.config.name}")
+            elif job.is_done(pruning=cutoffs is not None):
+                say(f"Already {self.outcome(job).result.status}: {label(job.differences) or self.config.name}")
             else:
-                _mark_unfinished(ticket)
-                waiting.append(ticket)
+                _mark_unfinished(job)
+                waiting.append(job)
         if waiting:
-            self.refused += self.launching.launch(waiting)
-        return [score(self.outcome(self.tickets[key]).result, self.config.trainer.monitor) for key in keys]
+            self.refused += self.launcher.launch(waiting, cutoffs)
+        return [self.outcome(self.jobs[key]) for key in keys]
 
     def _compose(self, differences: list[Argument]) -> tuple[Request, Draft, Config]:
         request = compose(self.command.with_values(differences))
@@ -167,6 +193,22 @@ class Sweep:
                 errors.append(error)
         raise errors[0]
 
+    def _with_same_inputs(self, fingerprint: str, digests: Digests) -> str:
+        """Return the key of the job that has this config and read these inputs, or else an unused key."""
+        changes = []
+        for attempt in itertools.count(1):
+            key = fingerprint if attempt == 1 else f"{fingerprint}.{attempt}"
+            if key not in self.record.folders:
+                break
+            if not (changes := changed_inputs(folder := self.folder / self.record.folders[key], digests)):
+                if folder.is_dir():
+                    record_inputs(folder, digests)  # a job of version 0.1 has no such record, and is taken on trust
+                break
+        for name in sorted(set(changes) - self._changes_told):
+            note(f"{name} has changed, so the jobs that read it run again, in new folders.")
+            self._changes_told.add(name)
+        return key
+
     def _enrol(self, key: str, differences: list[Argument], request: Request | None) -> str:
         """A job keeps its folder from one run of the sweep to the next, wherever it comes in the order."""
         folders = self.record.folders
@@ -177,12 +219,21 @@ class Sweep:
                 subfolder = str(request.hydra.resolve("sweep.subdir", request.draft, section))
             taken = subfolder in folders.values() or (self.folder / subfolder).exists()
             folders[key] = f"{subfolder}_{key}" if taken else subfolder
-        self.tickets.setdefault(key, Ticket(differences, list(folders).index(key), self.folder / folders[key]))
+        self.jobs.setdefault(key, SweepJob(differences, list(folders).index(key), self.folder / folders[key]))
         return key
 
 
-def _mark_unfinished(ticket: Ticket) -> None:
-    """So that an earlier failure isn't taken for this attempt's."""
-    if (result := ticket.result()) and result.status == "failed":
-        result.status, result.error = "interrupted", None
-        results.write_result(ticket.folder, result)
+def _higher_is_better(config: Config) -> bool:
+    try:
+        return metric_named(config.trainer.monitor).higher_is_better
+    except InputError:
+        load_plugins(config.plugins)  # only now, since a plug-in that crashes should take down only its own job
+        return metric_named(config.trainer.monitor).higher_is_better
+
+
+def _mark_unfinished(job: SweepJob) -> None:
+    """Clear an earlier attempt's ending, so that it isn't taken for this attempt's."""
+    if (result := job.result()) and result.status in ("failed", "pruned"):
+        result.status = "interrupted"
+        result.error = None
+        results.write_result(job.folder, result)

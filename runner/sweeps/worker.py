@@ -30,7 +30,9 @@ from runner.store import claims
 from runner.store.checkpoint import is_run
 from runner.sweeps import signals
 from runner.sweeps.axes import label, swept
-from runner.sweeps.plan import Ticket
+from runner.sweeps.inputs import input_digests, record_inputs
+from runner.sweeps.plan import SweepJob
+from runner.sweeps.pruning import Cutoffs
 
 NUMBER, SUBDIR = "hydra.job.num=", "hydra.sweep.subdir="
 
@@ -47,15 +49,16 @@ class Worker(Loader):
     sweep: str
     sharing: int = 1  # how many jobs share the cores
     threads: int | None = None
+    cutoffs: Cutoffs | None = None  # by which the jobs are pruned
     home: tuple[str, int] = field(default_factory=_this_process)
 
     @property
     def stop_file(self) -> Path:
         return self.folder / ".stop"  # a file, since it must reach jobs on other machines
 
-    def words_for(self, ticket: Ticket) -> list[str]:
-        place = [f"{NUMBER}{ticket.number}", f"{SUBDIR}{os.path.relpath(ticket.folder, self.folder)}"]
-        return [argument.word for argument in ticket.differences] + place
+    def words_for(self, sweep_job: SweepJob) -> list[str]:
+        place = [f"{NUMBER}{sweep_job.number}", f"{SUBDIR}{os.path.relpath(sweep_job.folder, self.folder)}"]
+        return [argument.word for argument in sweep_job.differences] + place
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
         if self.home != _this_process():
@@ -65,11 +68,11 @@ class Worker(Loader):
             claims.wait_for_jobs(self.folder)  # an error here makes joblib kill them too
             raise RunError("the sweep was stopped.")
         with within(self.command.project):
-            ticket, request = self._open(sweep_overrides)
-            config = job_config(request, ticket.folder, num=ticket.number, id=str(ticket.number))
+            sweep_job, request = self._open(sweep_overrides)
+            config = job_config(request, sweep_job.folder, num=sweep_job.number, id=str(sweep_job.number))
         config.hydra.mode = RunMode.MULTIRUN
         config.hydra.sweep.dir = escaped(str(self.folder))
-        config.hydra.sweep.subdir = escaped(os.path.relpath(ticket.folder, self.folder))
+        config.hydra.sweep.subdir = escaped(os.path.relpath(sweep_job.folder, self.folder))
         with open_dict(config.hydra.runtime):  # a launcher may send the config on to another process
             config.hydra.runtime.sweep_overrides = escaped(list(sweep_overrides))
         return config
@@ -78,57 +81,63 @@ class Worker(Loader):
         section: Any = copy.deepcopy(HydraConfig.get())
         OmegaConf.set_readonly(section, False)
         with within(self.command.project):
-            ticket, request = self._open(list(section.runtime.sweep_overrides))
-            section.job.num = ticket.number  # the launcher counts only the jobs that were still to do
+            sweep_job, request = self._open(list(section.runtime.sweep_overrides))
+            section.job.num = sweep_job.number  # the launcher counts only the jobs that were still to do
             error = None
-            with self._surroundings(ticket), claims.claimed_in_turn(ticket.folder):
-                error = None if ticket.finished else self._run(ticket, request, section)
-        announce(ticket)
-        result = ticket.result()
-        if error or not result or result.status != "finished":
+            with self._surroundings(sweep_job), claims.claimed_in_turn(sweep_job.folder):
+                if not sweep_job.is_done(pruning=self.cutoffs is not None):
+                    error = self._run(sweep_job, request, section)
+        announce(sweep_job)
+        result = sweep_job.result()
+        if error or not result or result.status not in ("finished", "pruned"):
             raise error or RunError("the job didn't finish.")
         return result.objective
 
-    def _open(self, words: list[str]) -> tuple[Ticket, Request]:
+    def _open(self, words: list[str]) -> tuple[SweepJob, Request]:
         place = {
             start: word.removeprefix(start) for word in words for start in (NUMBER, SUBDIR) if word.startswith(start)
         }
         own = [word for word in words if not word.startswith((NUMBER, SUBDIR))]
         differences = self.command.with_arguments([]).with_words(own).arguments
         command = self.command.with_values(differences)
-        return Ticket(differences, int(place[NUMBER]), self.folder / place[SUBDIR]), compose(command)
+        return SweepJob(differences, int(place[NUMBER]), self.folder / place[SUBDIR]), compose(command)
 
-    def _run(self, ticket: Ticket, request: Request, section: DictConfig) -> Exception | None:
+    def _run(self, sweep_job: SweepJob, request: Request, section: DictConfig) -> Exception | None:
         """Returns its error, in a form that can be pickled."""
         try:
-            draft = request.resolved(ticket.folder, section)
+            draft = request.resolved(sweep_job.folder, section)
             draft.values.setdefault("threads", self.threads or default_threads(self.sharing))
-            if is_run(ticket.folder) and self.command.tasks[request.config(draft).task].trains:
-                request, draft = replace(request, checkpoint_folder=ticket.folder), _resuming(ticket.folder, draft)
-            job = make_job(request, draft, ticket.folder)
-            name, group = (label(ticket.differences, repeats) or job.config.name for repeats in (True, False))
-            job = replace(job, sweep=self.sweep, run_name=name, group=group, swept=swept(ticket.differences))
+            config = request.config(draft)
+            record_inputs(sweep_job.folder, input_digests(config, request.checkpoint_folder))
+            if is_run(sweep_job.folder) and self.command.tasks[config.task].trains:
+                request, draft = (
+                    replace(request, checkpoint_folder=sweep_job.folder),
+                    _resuming(sweep_job.folder, draft),
+                )
+            job = make_job(request, draft, sweep_job.folder)
+            name, group = (label(sweep_job.differences, repeats) or job.config.name for repeats in (True, False))
+            job = replace(job, sweep=self.sweep, run_name=name, group=group, swept=swept(sweep_job.differences))
             if execute(job, request, draft, section).status == "failed":
-                ticket.fail("a check failed.")
+                sweep_job.fail("a check failed.")
         except Exception as error:
             report(error)
-            ticket.fail(describe(error))
+            sweep_job.fail(describe(error))
             return (InputError if isinstance(error, InputError) else RunError)(describe(error))
         return None
 
     @contextmanager
-    def _surroundings(self, ticket: Ticket) -> Iterator[None]:
+    def _surroundings(self, sweep_job: SweepJob) -> Iterator[None]:
         def is_unfinished() -> bool:
-            result = ticket.result()
+            result = sweep_job.result()
             return (result is None or result.status == "interrupted") and not self.stop_file.exists()
 
         with ExitStack() as stack:
             if is_home := self.home == _this_process():
-                say(f"\nStarting {label(ticket.differences) or 'the job'}")
+                say(f"\nStarting {label(sweep_job.differences) or 'the job'}")
             else:  # it shares the terminal with others, and so prints to a file
                 stack.enter_context(signals.ending_with_parent())
                 stack.enter_context(signals.saving_before_requeue(is_unfinished))
-                log = stack.enter_context(claims.open_log(ticket.folder))
+                log = stack.enter_context(claims.open_log(sweep_job.folder))
                 stack.enter_context(redirect_stdout(log))
                 stack.enter_context(redirect_stderr(log))
             with suppress(KeyboardInterrupt), handling(interrupt, signal.SIGINT, signal.SIGTERM), ExitStack() as inner:
@@ -139,11 +148,13 @@ class Worker(Loader):
                 self.stop_file.touch()
 
 
-def announce(ticket: Ticket) -> None:
-    if result := ticket.result():
+def announce(sweep_job: SweepJob) -> None:
+    if result := sweep_job.result():
         has_score = result.status == "finished" and result.objective is not None
         detail = result.error or (f"{result.objective_name} {result.objective:.4f}" if has_score else "")
-        print(f"{result.status.capitalize()}: {label(ticket.differences) or 'the job'}  {detail}".rstrip(), flush=True)
+        print(
+            f"{result.status.capitalize()}: {label(sweep_job.differences) or 'the job'}  {detail}".rstrip(), flush=True
+        )
 
 
 def _resuming(folder: Path, given: Draft) -> Draft:

@@ -139,5 +139,5 @@ def logged(monkeypatch):
 @pytest.fixture(params=list_configs("experiment"))
 def shipped_experiment(request):
     if request.param == "search_char":
-        pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+        pytest.importorskip("optuna")
     return request.param

@@ -1,6 +1,11 @@
 import base64
+import math
+import random
 import re
 import subprocess
+from dataclasses import replace
+
+import pytest
 
 from runner.store.results import Result
 from runner.sweeps.ranking import Outcome, Ranking, score
@@ -23,17 +28,30 @@ def test_the_winner_is_chosen_on_validation_alone(tmp_path):
     assert "<td>0.85 ± 0.071</td><td>0.2 ± 0.14</td>" in page
 
 
-def test_the_ranking_follows_the_metric_and_counts_failures(tmp_path):
+def test_the_ranking_follows_the_metric_and_puts_failures_last(tmp_path):
     outcomes = [outcome(tmp_path / lr, lr, "1", valid, 0.5) for lr, valid in (("1", 0.2), ("2", 0.9), ("3", 0.4))]
     outcomes.append(Outcome("lr=3 seed=2", "lr=3", tmp_path, Result("failed")))
     assert [(row.config, row.failed) for row in Ranking(outcomes, "accuracy").rows] == [
         ("lr=2", 0),
-        ("lr=3", 1),
         ("lr=1", 0),
+        ("lr=3", 1),
     ]
     for each in outcomes:
         each.result.maximise = False
     assert Ranking(outcomes, "accuracy").rows[0].best_folder == str(tmp_path / "1")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_key_that_decides_the_scores_is_found_among_idle_ones(tmp_path, seed):
+    draw = random.Random(seed)
+    outcomes = []
+    for number in range(32):
+        swept = {"idle": str(draw.random()), "kind": draw.choice("abc"), "lr": str(10 ** draw.uniform(-5, 0))}
+        value = 1 - abs(math.log10(float(swept["lr"])) + 3) + draw.gauss(0, 0.1)
+        outcomes.append(replace(outcome(tmp_path, number, "1", value, 0), swept=swept))
+    ranking = Ranking(outcomes, "accuracy")
+    assert list(ranking.importances)[0] == "lr" and ranking.importances["lr"] > 0.7
+    assert b"Which keys mattered" in report_page("s", outcomes, ranking)
 
 
 def test_test_scores_choose_nothing(tmp_path):

@@ -3,7 +3,6 @@ import statistics
 
 import pytest
 
-from runner.base.yaml_files import load_yaml
 from tests.tiny import TINY, job_results, write_tiny
 
 
@@ -75,29 +74,47 @@ def test_a_fault_in_every_job_is_bad_input(run_cli, words, message):
     assert sweep.status == 2 and message in sweep.output and "Traceback" not in sweep.output
 
 
-def test_optuna_survives_divergence_and_replays_its_trials(run_cli):
-    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    space = ["optimizer=sgd", "optimizer.lr=choice(0.1,1e38)", "optimizer.momentum=interval(0.1,0.9)"]
-    sweep = run_cli("-m", *TINY, *space, "hydra/sweeper=optuna", "hydra.sweeper.n_trials=12")
-    assert sweep.status == 0 and sweep.result["failures"] and len(job_results(sweep.folder)) == 12
-    assert str(sweep.result["ranking"][0]["mean"]) in (sweep.folder / "optimization_results.yaml").read_text()
+OWN_FILES = {
+    "conf/cell/mine.yaml": "state: [h]\nmatrices: [W, U]\nequations:\n  h: tanh(W @ x + U @ prev.h)\n",
+    "conf/block/outer.yaml": "inputs: [x]\nnodes:\n  rnn: {op: recurrence, input: x, cell: mine, size: 8}\n",
+    "conf/cell/unused.yaml": "state: [h]\n",
+    "part1.txt": "the quick brown fox\n" * 40,
+    "part2.txt": "jumps over the lazy dog\n" * 40,
+}
+
+
+@pytest.mark.parametrize(
+    "name, old, new, reruns",
+    [
+        ("part2.txt", "lazy", "hazy", True),
+        ("conf/cell/mine.yaml", "tanh(", "0.5 * tanh(", True),
+        ("conf/block/outer.yaml", "size: 8", "size: 4", True),
+        ("conf/cell/mine.yaml", "state:", "# A comment.\nstate:", False),
+        ("conf/cell/unused.yaml", "[h]", "[c]", False),
+    ],
+)
+def test_a_finished_job_is_reused_only_while_its_files_are_unchanged(run_cli, tmp_path, name, old, new, reruns):
+    for path, text in OWN_FILES.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    first = run_cli("-m", *TINY, "model.nodes.rnn={block:outer}", "data.train=part*.txt", "seed=choice(1)")
+    assert first.status == 0, first.output
+    (tmp_path / name).write_text(OWN_FILES[name].replace(old, new))
     again = run_cli("-m", "resume=last")
-    assert again.result["ranking"] == sweep.result["ranking"] and len(job_results(sweep.folder)) == 12
+    assert len(job_results(first.folder)) == 1 + reruns and ("has changed" in again.output) == reruns
+    assert (again.result["ranking"][0]["scores"] != first.result["ranking"][0]["scores"]) == reruns
+    if name == "part2.txt":
+        (tmp_path / name).write_text(OWN_FILES[name])
+        assert run_cli("-m", "resume=last").result["ranking"] == first.result["ranking"]
 
 
-def test_optuna_matches_values_by_name_and_keeps_to_what_is_set(run_cli, tmp_path):
-    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    (tmp_path / "conf/hydra/sweeper").mkdir(parents=True)
-    mine = "defaults: [optuna]\nn_trials: 6\ndirection: maximize\nparams:\n  optimizer.lr: interval(0.001, 0.002)"
-    (tmp_path / "conf/hydra/sweeper/mine.yaml").write_text(mine)
-    sweep = run_cli("-m", *TINY, "hydra/sweeper=mine", "optimizer.beta1=interval(0.6,0.8)", "seed=range(2)")
-    configs = {path.parent.parent.name: load_yaml(path) for path in sweep.folder.glob("*/.hydra/config.yaml")}
-    assert len(configs) == 6 and {config["seed"] for config in configs.values()} == {0, 1}
-    losses = {name: job["objective"] for name, job in job_results(sweep.folder).items()}
-    best, trained = load_yaml(sweep.folder / "optimization_results.yaml"), configs[max(losses, key=losses.get)]
-    assert best["best_params"] == {f"optimizer.{k}": trained["optimizer"][k] for k in ("lr", "beta1")} | {
-        "seed": trained["seed"]
-    }
+def test_the_ranking_file_has_the_test_scores(run_cli):
+    sweep = run_cli("-m", *TINY, "data.test=tiny.txt", "seed=1,2")
+    losses = [job["metrics"]["test/loss"] for job in job_results(sweep.folder).values()]
+    with (sweep.folder / "ranking.csv").open(encoding="utf-8-sig") as file:
+        (row,) = csv.DictReader(file)
+    assert float(row["mean test/loss"]) == pytest.approx(statistics.mean(losses))
+    assert float(row["deviation test/loss"]) == pytest.approx(statistics.stdev(losses))
 
 
 def test_test_scores_are_not_called_valid(run_cli):

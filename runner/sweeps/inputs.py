@@ -1,0 +1,108 @@
+"""The files that a sweep's job reads, so that a resumed sweep reuses the job only while they are unchanged."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import Any
+
+from ops.base.errors import InputError
+from runner.base.paths import list_configs, project
+from runner.base.yaml_files import load_yaml
+from runner.config.draft import leaves
+from runner.config.schema import Config
+from runner.data.config import DataConfig
+from runner.fields.choosing import named_columns
+from runner.formats import open_reader
+from runner.formats.many import matches
+from runner.formats.report import ReadingNotes
+from runner.store import results
+from runner.store.checkpoint import MODEL
+
+INPUTS = "inputs.json"
+DEFINITION_GROUPS = ("cell", "op", "block", "family")
+DATA_KEYS = ("data.train", "data.valid", "data.test", "input")
+WEIGHT_KEYS = ("checkpoint", "pretrained")
+Digests = dict[str, str]  # by a name for the input that doesn't depend on where the project lies
+
+
+def input_digests(config: Config, checkpoint_folder: Path | None) -> Digests:
+    """Hash the data, the weights that the job starts from, its plug-ins, and the definitions that its model names."""
+    values = config.to_mapping()
+    files = {}
+    for key, value in leaves({key: values[key] for key in ("data", "model", "stages", "input") if key in values}):
+        if isinstance(value, str) and key in DATA_KEYS:
+            files[key] = _data_files(value, config.data)
+        elif isinstance(value, str):
+            files[key] = _files_at(value, is_weights=key.rpartition(".")[2] in WEIGHT_KEYS)
+    files |= {Path(plugin).name: _files_at(plugin) for plugin in config.plugins}
+    if checkpoint_folder:
+        files["the checkpoint"] = _files_at(str(checkpoint_folder), is_weights=True)
+    digests = {name: _digest([_file_digest(path) for path in paths]) for name, paths in files.items() if paths}
+    return digests | dict(_definitions(config.model, set()))
+
+
+def changed_inputs(folder: Path, digests: Digests) -> list[str]:
+    """Name the inputs that differ from those that the job in `folder` read."""
+    before = (results.read_json(folder / INPUTS) or {}).get("digests", {})
+    return [name for name, digest in digests.items() if before.get(name, digest) != digest]
+
+
+def record_inputs(folder: Path, digests: Digests) -> None:
+    if not (folder / INPUTS).exists():
+        results.write_json(folder / INPUTS, {"digests": digests})
+
+
+def _definitions(content: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
+    """Any text may name a definition, as a block's arguments do. Its content is hashed, so comments don't count."""
+    texts = {value for _, value in leaves(content) if isinstance(value, str)}
+    for group in DEFINITION_GROUPS:
+        for name, path in list_configs(group).items():
+            key = f"conf/{group}/{name}"
+            if name in texts and key not in seen:
+                seen.add(key)
+                definition = load_yaml(path)
+                yield key, _digest(definition)
+                yield from _definitions(definition, seen)
+
+
+def _data_files(pattern: str, config: DataConfig) -> list[Path]:
+    """The files that a name or a pattern matches, and those that their readers open with them."""
+    with chdir(project().folder):
+        paths = matches(Path(pattern).expanduser())
+        with suppress(InputError):  # the reader may be a plug-in's, which only the job loads
+            columns = named_columns(config.resolved_fields(), config)
+            readers = [open_reader(path, config, columns, ReadingNotes(str(path))) for path in paths]
+            paths = [file for path, reader in zip(paths, readers, strict=True) for file in reader.files(path)]
+        return [path.absolute() for path in paths if path.is_file()]  # a pipe can be read only once
+
+
+def _files_at(text: str, is_weights: bool = False) -> list[Path]:
+    with suppress(OSError, ValueError, RuntimeError):  # most texts are not paths at all
+        path = project().folder / Path(text).expanduser()
+        if path.is_file():
+            return [path]
+        if is_weights and path.is_dir():
+            return [path / MODEL] if (path / MODEL).is_file() else sorted(filter(Path.is_file, path.iterdir()))
+    return []
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()[:16]
+
+
+def _file_digest(path: Path) -> str | None:
+    try:
+        state = path.stat()
+        return _hash_file(path, (state.st_size, state.st_ino, state.st_mtime_ns, state.st_ctime_ns))
+    except OSError:
+        return None  # the job will say what is wrong with the file
+
+
+@functools.lru_cache(maxsize=100_000)
+def _hash_file(path: Path, state: tuple[int, ...]) -> str:
+    """`state` is part of the cache's key, so that all the jobs of a sweep read an unchanged file once."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
