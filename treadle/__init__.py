@@ -6,10 +6,6 @@ Names load on first use, so that `import treadle` costs nothing.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-# Now, since MLflow puts the copies of these that an export of format 1 holds first on the path.
-import ops  # noqa: F401
-import runner  # noqa: F401
-
 if TYPE_CHECKING:
     from ops.base.errors import InputError, RunError
     from ops.layers.base import Context, Parameter, option

@@ -22,6 +22,10 @@ class Dataset:
     fingerprints: dict[str, str] = field(default_factory=dict)  # by split
     notes: list[str] = field(default_factory=list)
     spellings: dict[str, Raw] = field(default_factory=dict)  # held-out splits, with the words that training lacks
+    drawn: list[str] = field(default_factory=list)  # the requested splits that are cut from the training file
+    holds_out_the_end: bool = False  # whether those are its latest rows, rather than random ones
+    added_rows: int = 0  # that the training file has gained since the schema's split was stored
+    groups: dict[str, Array] = field(default_factory=dict)  # by split: each example's group, under `data.group`
 
     @property
     def fingerprint(self) -> str:

@@ -15,7 +15,6 @@ from runner.base.files import MAX_UNPACKED, check_unpacked, read_chunks
 from runner.data.catalogue import Published, Remote
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more
-_FIRST_CACHE = Path("~/.cache/treadle/data")  # where version 0.1 downloaded to, on macOS too
 _STEP = 20 << 20  # bytes between reports of progress
 
 
@@ -62,9 +61,7 @@ class SetFiles:
 
     def _find(self, relative: str) -> Path | None:
         bare = relative.removesuffix(".gz")
-        paths = (
-            root / name for root in (*self.roots, _FIRST_CACHE.expanduser()) for name in (relative, bare, f"{bare}.gz")
-        )
+        paths = (root / name for root in self.roots for name in (relative, bare, f"{bare}.gz"))
         return next((path for path in paths if os.path.isfile(path)), None)
 
     def _destination(self) -> Path:

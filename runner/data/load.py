@@ -13,7 +13,7 @@ from runner.data.dataset import Dataset, fingerprint
 from runner.data.reading import check_patterns, dialect_of, files_of, read_split
 from runner.data.series.loading import load_series
 from runner.data.sources import NamedSet, open_source
-from runner.data.splits import DEFAULT_VALID_FRACTION, cut
+from runner.data.splits import DEFAULT_VALID_FRACTION, cut, holds_out_the_end
 from runner.fields.base import Specs
 from runner.fields.declared import settle, type_of
 from runner.fields.encoding import check_fits, encode, fit
@@ -47,7 +47,11 @@ def load(
     given, ready = given or {}, ready or {}
     check_patterns({split: name for split in SPLITS if split not in given and (name := getattr(config, split))})
     if config.horizon:
-        return load_series(config, data_root, schema, splits, given)
+        dataset = load_series(config, data_root, schema, splits, given)
+        drawn = [
+            split for split in SPLITS[1:] if split in dataset.splits and not (getattr(config, split) or split in given)
+        ]
+        return replace(dataset, drawn=drawn, holds_out_the_end=True)
     specs = settle(config.resolved_fields(), ready)
     if not specs:
         raise InputError("the data has no fields. Choose a set with data=NAME, or declare data.fields.", "data.fields")
@@ -75,7 +79,7 @@ def load(
     files = [file for path in paths for file in files_of(path, config, specs, trained)]
     settings = order, schema and schema.to_json(), Schema(dict(ready)).to_json()
     dataset = cached(files, settings, lambda: order.fill(schema, ready))
-    return replace(dataset, schema=schema or dataset.schema)
+    return replace(dataset, schema=schema) if schema and schema.split == dataset.schema.split else dataset
 
 
 @dataclass(frozen=True)
@@ -93,22 +97,31 @@ class _Order:
     def fill(self, schema: Schema | None, ready: Mapping[str, Field]) -> Dataset:
         notes: list[str] = []
         raws: dict[str, Raw] = {}
+        added_rows = 0
         if "train" in self.origins:
             whole, dialect = self._read("train", schema, ready, notes)
-            raws = cut(whole, self.config, self.fractions, self.seed, notes)
+            if schema is not None:
+                whole.settled = settle(self.specs, schema.fields)
+            parts = cut(whole, self.config, self.fractions, self.seed, notes, schema.split if schema else None)
+            raws, added_rows = parts.splits, parts.added_rows
             if self.carves_valid and "valid" not in raws:
                 notes.append(f"{raws['train'].source} has too few examples to hold any out for validation.")
             specs = {**self.specs, **whole.settled}
             del whole
-            schema = schema or fit(raws["train"], specs, dialect, notes, ready)
+            schema = replace(schema or fit(raws["train"], specs, dialect, notes, ready), split=parts.packed)
         assert schema is not None
-        dataset = Dataset(schema, {}, notes=notes)
+        drawn = [
+            split for split in self.wanted if self.fractions.get(split) or (split == "valid" and self.carves_valid)
+        ]
+        dataset = Dataset(schema, {}, {}, notes, {}, drawn, holds_out_the_end(self.config), added_rows)
         for split in SPLITS:
             if split not in self.wanted or (split in self.fractions and split not in raws):
                 continue
             raw = raws.pop(split) if split in raws else self._read(split, schema, ready, notes)[0]
             dataset.splits[split] = examples = encode(raw, schema, notes)
             dataset.fingerprints[split] = fingerprint(examples, schema)
+            if "group" in raw.keys:
+                dataset.groups[split] = raw.keys["group"]
             if split != "train":
                 dataset.spellings[split] = raw
             for name in self.specs.keys() & schema.fields.keys() if split == "train" else ():

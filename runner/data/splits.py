@@ -1,6 +1,8 @@
 """Cuts validation and test splits off the training file."""
 
-from dataclasses import replace
+import base64
+import zlib
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +12,7 @@ from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE
 from runner.base import spill
 from runner.data.config import DataConfig
+from runner.data.copies import find_originals
 from runner.fields.base import Specs
 from runner.fields.declared import type_of
 from runner.fields.raw import Raw, pieces, translate
@@ -19,47 +22,136 @@ DEFAULT_VALID_FRACTION = 0.1
 # A split as one byte, since there is one for each example.
 LEFT_OUT, TRAIN, VALID, TEST = np.arange(4, dtype=np.int8)
 _CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
+# In place of a stored split, the draws that version 0.1 made. Neither keeps copies together. It made the second for a
+# table's class when it began from a checkpoint. `_draw` must keep giving their rows.
+FIRST_DRAWS = ("stratified", "unstratified")
 
 
-def cut(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int, notes: list[str]) -> dict[str, Raw]:
-    """`fractions` has the shares of the whole for `test` and then `valid`. With folds, a fold is the valid split."""
-    if not any(fractions.values()) and config.folds is None:
-        return {"train": raw}
-    if config.format in READERS and READERS[config.format].is_one_text and config.unit == "file":
+class ShorterFileError(InputError):
+    """The training file has fewer rows than the stored split."""
+
+
+@dataclass
+class Cut:
+    """The splits of one training file."""
+
+    splits: dict[str, Raw]
+    packed: str | None = None  # for `Schema.split`
+    added_rows: int = 0
+
+
+def holds_out_the_end(config: DataConfig) -> bool:
+    """Return whether the held-out rows are the file's last or latest, rather than a random draw."""
+    return _is_one_text(config) or bool(config.horizon) or (config.time is not None and config.series is None)
+
+
+def cut(
+    raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int, notes: list[str], stored: str | None = None
+) -> Cut:
+    """Split a training file, as `stored` says if a run has split it before.
+
+    `fractions` has the shares of the whole for `test` and then `valid`. With folds, a fold is the valid split.
+    """
+    held_out = [name for name in fractions if fractions[name] or (name == "valid" and config.folds)]
+    if _is_one_text(config):
+        if not held_out:
+            return Cut({"train": raw})
         raw, names = _stretches(raw, config, fractions)
+        return Cut(_splits(raw, names))
+    added = 0
+    if stored is not None and stored not in FIRST_DRAWS:
+        names = _unpack(stored)
+        added = raw.count - len(names)
+        for name in {"valid", "test"}.difference(held_out):
+            names[names == _CODES[name]] = TRAIN
+        names = _extend(names, raw, config, notes) if held_out else np.full(raw.count, TRAIN)
+    elif not held_out:
+        names = np.full(raw.count, TRAIN)
     elif "time" in raw.keys:
         names = _latest(raw, fractions, notes)
     elif "group" in raw.keys:
         names = _groups(raw, config, fractions, seed)
     else:
-        names = _draw(raw, config, fractions, seed)
+        classes = np.zeros(raw.count, np.int8) if stored == "unstratified" else _classes(raw, config)
+        originals = None if stored else _originals(raw, config)
+        if originals is None:
+            names = _draw(classes, raw.source, config, fractions, seed)
+        else:
+            distinct = np.flatnonzero(originals == np.arange(raw.count))
+            names = _draw(classes[distinct], raw.source, config, fractions, seed)[distinct.searchsorted(originals)]
+            if copies := raw.count - len(distinct):
+                notes.append(f"{raw.source}: {copies:,} examples repeat earlier ones, and go to the same split.")
+    return Cut(_splits(raw, names), _pack(names), added)
+
+
+def _is_one_text(config: DataConfig) -> bool:
+    return config.format in READERS and READERS[config.format].is_one_text and config.unit == "file"
+
+
+def _splits(raw: Raw, names: Array) -> dict[str, Raw]:
     return {name: raw.take(names == code) for name, code in _CODES.items() if code == TRAIN or code in names}
 
 
-def _draw(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
+def _pack(names: Array) -> str:
+    return base64.b64encode(zlib.compress(names.astype(np.int8).tobytes(), 3)).decode()
+
+
+def _unpack(stored: str) -> Array:
+    return np.frombuffer(zlib.decompress(base64.b64decode(stored)), np.int8).copy()
+
+
+def _extend(names: Array, raw: Raw, config: DataConfig, notes: list[str]) -> Array:
+    """Give rows that were appended to the training split, but for those that would give a held-out row away."""
+    added = raw.count - len(names)
+    if added < 0:
+        raise ShorterFileError(f"{raw.source} has {raw.count:,} examples, and the run split {len(names):,}.")
+    if not added:
+        return names
+    notes.append(f"{raw.source} has gained {added:,} example(s). The held-out ones are still those of the run.")
+    names = np.append(names, np.full(added, TRAIN))
+    units = raw.keys["group"] if "group" in raw.keys else _originals(raw, config)
+    if units is not None:
+        names[-added:][np.isin(units[-added:], units[names > TRAIN])] = LEFT_OUT
+    return names
+
+
+def _specs(raw: Raw, config: DataConfig) -> Specs:
+    return {name: raw.settled.get(name, spec) for name, spec in config.fields.items() if name in raw.values}
+
+
+def _classes(raw: Raw, config: DataConfig) -> Array:
+    """Return each example's class, for stratifying."""
+    for name, spec in _specs(raw, config).items():
+        if type_of(spec).stratifies and raw.field_levels[name] == EXAMPLE.name:
+            return raw.values[name] + 1
+    return np.zeros(raw.count, np.int8)
+
+
+def _originals(raw: Raw, config: DataConfig) -> Array | None:
+    labels = {"label", *(name for name, spec in _specs(raw, config).items() if type_of(spec).is_label)}
+    return find_originals(raw, [name for name in raw.values if name not in labels])
+
+
+def _draw(classes: Array, source: str | None, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
     """Shuffle, group by class, and take evenly spaced examples, so that each class keeps its share."""
-    specs: Specs = {name: raw.settled.get(name, spec) for name, spec in config.fields.items()}
-    labels = [
-        name for name, spec in specs.items() if type_of(spec).stratifies and raw.field_levels[name] == EXAMPLE.name
-    ]
-    classes = raw.values[labels[0]] + 1 if labels else np.zeros(raw.count, np.int8)
-    order = np.random.default_rng(seed).permutation(raw.count)
+    count = len(classes)
+    order = np.random.default_rng(seed).permutation(count)
     order = order[np.argsort(classes[order], kind="stable")]
     alone = translate(np.bincount(classes) == 1, classes)
-    names = np.full(raw.count, TRAIN)
+    names = np.full(count, TRAIN)
     for name, fraction in fractions.items():
-        size = round(raw.count * fraction)
+        size = round(count * fraction)
         if fraction and getattr(config, f"{name}_fraction") is not None:
             size = max(size, 1)
         free = order[names[order] == TRAIN]
         if size >= len(free):
-            raise _too_few(raw, f"data.{name}_fraction")
+            raise _too_few(source, count, f"data.{name}_fraction")
         if len(common := free[~alone[free]]) > size:  # the only example of a class is worth more in training
             free = common
         names[free[(2 * np.arange(size) + 1) * len(free) // max(1, 2 * size)]] = _CODES[name]
     if config.folds is not None:
         if len(free := order[names[order] == TRAIN]) < config.folds:
-            raise _too_few(raw, "data.folds")
+            raise _too_few(source, count, "data.folds")
         names[free[config.fold :: config.folds]] = VALID
     return names
 
@@ -160,5 +252,5 @@ def _first_lines(raw: Raw, offsets: dict[str, Array]) -> Array | None:
     return None
 
 
-def _too_few(raw: Raw, key: str) -> InputError:
-    return InputError(f"{raw.source} has {raw.count} example(s), too few to split so. Lower {key}, or add more.", key)
+def _too_few(source: str | None, count: int, key: str) -> InputError:
+    return InputError(f"{source} has {count} example(s), too few to split so. Lower {key}, or add more.", key)

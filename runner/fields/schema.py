@@ -22,6 +22,7 @@ VERSION = 2  # version 1 has no dialect, and its fields have only the attributes
 class Schema:
     fields: dict[str, Field]
     dialect: Dialect | None = None
+    split: str | None = None  # which rows of the training file were held out, as runner/data/splits.py packs it
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -54,7 +55,8 @@ class Schema:
         }
         stored = {name: _field_to_mapping(field) for name, field in self.fields.items()}
         dialect = self.dialect and asdict(self.dialect)
-        return json.dumps({"version": VERSION, "levels": levels, "fields": stored, "dialect": dialect})
+        parts = {"levels": levels, "fields": stored, "dialect": dialect, "split": self.split}
+        return json.dumps({"version": VERSION, **parts})
 
     @staticmethod
     def from_json(text: str | bytes) -> Schema:
@@ -67,7 +69,8 @@ class Schema:
                     leaves = levels[level["leaves"]] if level["leaves"] else None
                     levels[name] = Level(name, levels[level["parent"]], level["tree"], leaves)
                 found = {name: _field_from_mapping(field, levels) for name, field in stored["fields"].items()}
-                return Schema(found, Dialect(**stored["dialect"]) if stored.get("dialect") else None)
+                dialect = Dialect(**stored["dialect"]) if stored.get("dialect") else None
+                return Schema(found, dialect, stored.get("split"))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"the stored description of the data is damaged ({error!r}).") from None
         raise InputError(f"the stored description of the data has version {version}, not {VERSION}. Upgrade Treadle.")

@@ -48,6 +48,7 @@ class Model:
         """`path` is where a part came from. Only a whole model has a `config`: that of the run that made it."""
         self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
         self.threads, self.bfloat16 = 1, False
+        self.fingerprints: dict[str, str] = {}  # of the splits that it was trained and validated on
         self._needed = graph.needed_for(graph.outputs)
         read = {name for node in self._needed for name in node.inputs}
         self._inputs = {name: shape for name, shape in graph.fields.items() if name in read}
@@ -60,7 +61,9 @@ class Model:
         graph = graph or stored_graph(checkpoint)
         weights = Weights.create(list(graph.nodes.values()), 0, training=False)
         weights.assign(checkpoint.weights)
-        return cls(graph, weights, checkpoint.schema, config=checkpoint.config)
+        model = cls(graph, weights, checkpoint.schema, config=checkpoint.config)
+        model.fingerprints = checkpoint.fingerprints
+        return model
 
     def __repr__(self) -> str:
         return f"<treadle.Model {', '.join(self.inputs)} -> {', '.join(self.outputs)}, {len(self.nodes)} nodes>"
@@ -159,7 +162,7 @@ class Model:
             raise InputError("only a whole model can be saved. To keep a cut's training, cut with weights='share'.")
         if is_run(Path(folder)):
             raise InputError(f"{folder} already holds a checkpoint. Save to a new folder.")
-        save_model(Path(folder), self.config, self.schema, self.parameters.arrays())
+        save_model(Path(folder), self.config, self.schema, self.parameters.arrays(), self.fingerprints)
 
     # What follows is for Treadle's own tasks.
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ops.base.errors import InputError
 from ops.plan.structure import Batch
 from ops.runtime import cpu
 from runner.base.console import note
+from runner.base.options import parse
 from runner.batching import Batcher
 from runner.config.schema import Config
 from runner.data.config import DataConfig
 from runner.data.load import Dataset, load
+from runner.data.reloading import TrainedOn, load_to_evaluate, load_to_train
 from runner.fields.declared import settle
 from runner.fields.encoding import check_fits
 from runner.fields.schema import Field, Schema
@@ -48,12 +51,15 @@ def required_model(job: Job) -> Model:
 
 def model_and_data(config: Config, checkpoint: Checkpoint | None, given: Given | None = None) -> tuple[Model, Dataset]:
     if checkpoint is not None:
-        return trained_model(config, checkpoint), _tell(_load(config.data, config, checkpoint.schema, given=given))
+        model = trained_model(config, checkpoint)
+        dataset = load_to_train(partial(_load, config, None, given), config.data, _trained_on(checkpoint))
+        model.schema = dataset.schema
+        return model, _tell(dataset)
     ready = tokenizer_fields(config.model, config.data.resolved_fields())
-    dataset = _load(config.data, config, ready=ready, given=given)
+    dataset = _load(config, None, given, config.data, ready=ready)
     graph = build_graph(config.model, dataset.schema.shapes, dataset.schema.entries, dataset.schema.counts)
     if (data := _with_plain_targets(config.data, graph, dataset.schema)) != config.data:
-        dataset = _load(data, config, ready=ready, given=given)
+        dataset = _load(config, None, given, data, ready=ready)
     _tell(dataset)
     weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
     return _configured(Model(graph, weights, dataset.schema), config), dataset
@@ -67,8 +73,17 @@ def trained_model(config: Config, checkpoint: Checkpoint) -> Model:
     return _configured(Model.restore(checkpoint, graph), config)
 
 
-def load_data(config: Config, schema: Schema | None, splits: Sequence[str] | None = None) -> Dataset:
-    return _tell(_load(config.data, config, schema, splits))
+def load_data(config: Config) -> Dataset:
+    return _tell(_load(config, None, None, config.data))
+
+
+def data_to_evaluate(config: Config, checkpoint: Checkpoint, splits: Sequence[str]) -> Dataset:
+    return _tell(load_to_evaluate(partial(_load, config, splits, None), config.data, _trained_on(checkpoint)))
+
+
+def _trained_on(checkpoint: Checkpoint) -> TrainedOn:
+    data = parse(DataConfig, checkpoint.config.get("data", {}), "data")
+    return TrainedOn(data, checkpoint.schema, checkpoint.fingerprints)
 
 
 def first_batch(config: Config, model: Model, dataset: Dataset) -> Batch:
@@ -77,12 +92,12 @@ def first_batch(config: Config, model: Model, dataset: Dataset) -> Batch:
 
 
 def _load(
-    data: DataConfig,
     config: Config,
+    splits: Sequence[str] | None,
+    given: Given | None,
+    data: DataConfig,
     schema: Schema | None = None,
-    splits: Sequence[str] | None = None,
     ready: Mapping[str, Field] | None = None,
-    given: Given | None = None,
 ) -> Dataset:
     return load(data, config.data_root, config.seed, schema, splits, given, ready)
 

@@ -56,9 +56,15 @@ class Checkpoint:
         return Checkpoint(self.config, self.schema, weights, step, self.fingerprints, None, self.path)
 
 
-def save_model(folder: Path, config: Mapping[str, Any], schema: Schema, weights: Mapping[str, Array]) -> None:
+def save_model(
+    folder: Path,
+    config: Mapping[str, Any],
+    schema: Schema,
+    weights: Mapping[str, Array],
+    fingerprints: Mapping[str, str] | None = None,
+) -> None:
     """Makes `folder` something that `checkpoint=` loads."""
-    write_model(Checkpoint(dict(config), schema, dict(weights)), Path(folder) / MODEL)
+    write_model(Checkpoint(dict(config), schema, dict(weights), 0, dict(fingerprints or {})), Path(folder) / MODEL)
 
 
 def write_model(checkpoint: Checkpoint, path: Path) -> None:

@@ -10,21 +10,19 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ops.base.errors import InputError
-from runner.base.console import show_compiling, warn
-from runner.base.options import parse, to_plain
+from runner.base.console import show_compiling
+from runner.base.options import parse
 from runner.config.task import Task
 from runner.data.config import DataConfig
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
-from runner.jobs.models import load_data, required_checkpoint, trained_model
+from runner.jobs.models import data_to_evaluate, required_checkpoint, trained_model
 from runner.jobs.scored import log_scores
 from runner.jobs.summary import print_scores
 from runner.store.checkpoint import read_config
 from runner.store.results import Result
 from runner.training.resuming import warn_of_changed_data
-
-SPLITTING = ("folds", "fold", "seed", "valid_fraction", "test_fraction", "split_steps")
 
 
 @dataclass(frozen=True)
@@ -42,19 +40,15 @@ def run(job: Job, result: Result) -> None:
         config, splits = replace(config, data=replace(config.data, test=config.input)), ["test"]
     show_compiling()
     model = trained_model(config, checkpoint)
-    dataset = load_data(config, model.schema, splits)
+    dataset = data_to_evaluate(config, checkpoint, splits)
     found = {split: dataset.splits[split] for split in splits if split in dataset.splits}
     if not found:
         raise InputError(
             f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train."
         )
-    data, stored = config.to_mapping()["data"], read_config(job.checkpoint_folder or checkpoint.path)["data"]
-    stored = to_plain(parse(DataConfig, stored, "data"))  # with the keys that are newer than the run
-    changed = [key for key in data if data[key] != stored.get(key)]
-    if not changed:
+    stored = parse(DataConfig, read_config(job.checkpoint_folder or checkpoint.path)["data"], "data")
+    if config.data == stored:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
-    elif set(changed) <= set(SPLITTING) and dataset.fingerprints.items() - checkpoint.fingerprints.items():
-        warn(f"data.{changed[0]} differs from the run's, so these scores may include examples that it trained on.")
     evaluator = model.evaluator(found)
     evaluations = [evaluator.evaluate(split) for split in found]
     for evaluation in evaluations:

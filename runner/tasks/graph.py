@@ -37,7 +37,7 @@ def run(job: Job, result: Result) -> None:
     config, drawing = job.config, job.config.options.graph
     path, format = _destination(config.output, drawing.format, job.folder)
     # No weights are made, so a model too large for this machine can still be drawn.
-    source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config, None)
+    source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config)
     graph = build_graph(config.model, source.schema.shapes, source.schema.entries, source.schema.counts)
     console = Console()
     if not console.is_terminal:

@@ -11,11 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import observing as see
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import treadle
+from tests.released import observing as see
 
 NEUTRAL = "/project"
 LITTER = [".hydra", ".lock", "*.lock", "*.log", "sent-*", "__pycache__", "*.png", ".claim"]

@@ -10,11 +10,13 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import treadle
 
 HERE = Path(__file__).parent
 DEADLINE = 300  # seconds for one process, which may have to compile its kernels
+TRAINED = 1e-3  # rounding differs between CPUs, and adds up over steps
 
 # Each model's input for task=predict, in the order of training: `blocks` is cut from `tagger`.
 MODELS = {
@@ -27,6 +29,22 @@ MODELS = {
 }
 PLUGINS = [HERE / "project" / "my_ops.py", HERE / "project" / "my_reader.py"]
 SWEEP = ["-m", "+experiment=table", "seed=0,1"]
+
+
+def assert_same(found, expected, tolerance=1e-4, at="the result"):
+    """Equal but for rounding, and for keys that have been added."""
+    if isinstance(expected, dict):
+        assert not expected.keys() - found.keys(), at
+        for key, value in expected.items():
+            assert_same(found[key], value, tolerance, f"{at}[{key!r}]")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), at
+        for index, value in enumerate(expected):
+            assert_same(found[index], value, tolerance, f"{at}[{index}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=tolerance, abs=tolerance / 10), at
+    else:
+        assert found == expected, at
 
 
 def plugins_of(name):
@@ -77,9 +95,14 @@ def evaluated(name):
     return read_json(f"evaluated/{name}/result.json")["metrics"]
 
 
-def predicted(name):
+def predicted(name, file=None):
     output = Path(f"{name}.jsonl")
-    arguments = [f"checkpoint=runs/{name}", f"input={MODELS[name]}", f"output={output}", *plugin_arguments(name)]
+    arguments = [
+        f"checkpoint=runs/{name}",
+        f"input={file or MODELS[name]}",
+        f"output={output}",
+        *plugin_arguments(name),
+    ]
     run("task=predict", "tracking.enabled=false", *arguments)
     return [json.loads(line) for line in output.read_text(encoding="utf-8").splitlines()]
 
@@ -126,14 +149,14 @@ def resumed():
     return outcome(read_json("resumed/result.json")) | {"weights": {key: weights[key].tolist() for key in weights}}
 
 
-def synced():
+def synced(name="tree", experiment="tree"):
     """The run that task=sync makes of the stored journal, in a new store."""
     from mlflow import MlflowClient
 
     uri = f"sqlite:///{Path('store/new.db').absolute()}"
-    run("task=sync", "input=runs/tree", f"tracking.uri={uri}")
+    run("task=sync", f"input=runs/{name}", f"tracking.uri={uri}")
     client = MlflowClient(uri)
-    [found] = client.search_runs([client.get_experiment_by_name("tree").experiment_id])
+    [found] = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
     info, data = found.info, found.data
 
     def files(folder):
@@ -157,13 +180,13 @@ def unpack_export():
         archive.extractall(filter="data")
 
 
-def served(before="", after=""):
+def served(before="", after="", request='{"text": ["a fine film", "dull unseen plot"]}'):
     """The exported model's answers, in a new process that runs `before` first and `after` last."""
     script = f"""
 {before}
 import json, pathlib, sys
 import mlflow.pyfunc
-answers = mlflow.pyfunc.load_model("export").predict({{"text": ["a fine film", "dull unseen plot"]}})
+answers = mlflow.pyfunc.load_model("export").predict({request})
 {after}
 pathlib.Path("answers.json").write_text(json.dumps(answers))
 """

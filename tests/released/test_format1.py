@@ -1,15 +1,11 @@
 """Users' checkpoints must keep opening. If this fails, fix the reader: never write format1/ again.
 
-It is 50 steps of a tiny `lstm_char` on project/text.txt, stopped in the middle of an epoch, and the script
-that an export of it holds.
+It is 50 steps of a tiny `lstm_char` on project/text.txt, stopped in the middle of an epoch.
 """
 
-import runpy
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
-import pandas as pd
 import pytest
 
 
@@ -42,12 +38,3 @@ def test_it_samples_as_it_did(run):
 def test_it_resumes_as_it_did(run):
     metrics = run("resume=old", "trainer.max_steps=55").result["metrics"]
     assert (metrics["train/loss"], metrics["valid/loss"]) == pytest.approx((0.1043186, 0.0587495), rel=1e-3)
-
-
-@pytest.mark.filterwarnings("ignore:.*Add type hints")
-def test_its_export_script_runs_on_this_code(project):
-    """In a process that has imported Treadle, an export's own copy of the code is passed over."""
-    model = runpy.run_path(str(project / "old" / "served_model.py"))["TreadleModel"]()
-    model.load_context(SimpleNamespace(artifacts={"checkpoint": str(project / "old" / "weights.safetensors")}))
-    [answer] = model.predict(None, pd.DataFrame({"text": ["one three fo"]}))
-    assert answer["next_char"][-1] == "u"

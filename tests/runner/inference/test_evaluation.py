@@ -135,9 +135,3 @@ def test_an_input_of_only_empty_rows_gets_records_with_no_prediction(run, experi
     predictor = treadle.load(run(f"+experiment={experiment}", "trainer.max_steps=1").folder)
     assert [record["line"] for record in predictor.predict_texts(["", " "])] == [1, 2]
     run("task=predict", "checkpoint=last", "prompt= ", "output=empty.csv")
-
-
-def test_scoring_on_another_fold_warns_that_it_was_trained_on(run):
-    run("+experiment=table", "data.valid_fraction=null", "data.folds=4", "trainer.max_steps=1")
-    assert "trained on" in run("task=evaluate", "checkpoint=last", "data.fold=1").output
-    assert "trained on" not in run("task=evaluate", "checkpoint=last", "data.fold=0").output

@@ -11,6 +11,7 @@ from ops.base.errors import InputError, RunError
 from ops.plan.structure import EXAMPLE, Shape
 from runner.config.locate import find_run
 from runner.fields.schema import Field, Schema
+from runner.store import records
 from runner.store.checkpoint import MODEL, Checkpoint, TrainingState, list_saves, load_checkpoint, read_config
 from runner.store.folder import RunFolder, claim
 from runner.store.last import mark_last
@@ -144,3 +145,17 @@ def test_last_is_never_an_older_run(folder, tmp_path, monkeypatch):
     shutil.rmtree(newer.path)
     with pytest.raises(InputError, match="moved or deleted"):
         find_run("last", TrackingConfig())
+
+
+@pytest.mark.parametrize("in_header", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_record_of_any_size_opens(tmp_path, monkeypatch, in_header):
+    """With `in_header`, it is written as version 0.1 wrote it: past the limit of safetensors' own reader."""
+    words = [f"слово{'ж' * 200}{at}" for at in range(80_000 if in_header else 4_000)]
+    if in_header:
+        monkeypatch.setattr(records, "LARGEST_IN_HEADER", 10**10)
+    path = tmp_path / "large.safetensors"
+    records.write_arrays(path, {"w": np.arange(6, dtype=np.float32).reshape(2, 3)}, {"words": words})
+    header = int.from_bytes(path.read_bytes()[:8], "little")
+    assert header > records.HEADER_LIMIT if in_header else header < 1000
+    arrays, record = records.read_arrays(path)
+    assert record == {"words": words} and list(arrays) == ["w"] and arrays["w"][1, 2] == 5

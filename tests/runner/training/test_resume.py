@@ -156,7 +156,7 @@ def test_changed_data_is_noticed(run, project):
     data = project / "tags.txt"
     data.write_text(data.read_text().replace("rome", "york"))
     assert "data has changed" in run("resume=last", "trainer.epochs=2", status=2).output
-    assert "data has changed" in run("task=evaluate", "checkpoint=last").output
+    assert "data has changed" in run("task=evaluate", "checkpoint=last", status=2).output
 
 
 def test_a_checkpoint_starts_a_new_run_from_its_weights(run):
