@@ -10,7 +10,7 @@ from ops.base.arrays import Array
 from ops.runtime.lanes import Vector, Work, columns, inline, load, prefetch, share, splat, sqrt, store, total
 
 Kernel = Callable[..., None]
-RATE, MEAN_BIAS, SQUARES_BIAS, NORM, CLIP, FACTORS = range(6)
+RATE, MEAN_BIAS, SQUARES_BIAS, AVERAGE, NORM, CLIP, FACTORS = range(7)
 
 
 def add_squares(work: Work, gradient: Array, squares: Array) -> None:
@@ -25,7 +25,8 @@ def add_squares(work: Work, gradient: Array, squares: Array) -> None:
 
 def clip(work: Work, squares: Array, factors: Array, coming: Array, losses: Array, limit: float) -> None:
     """Also takes up the `coming` factors. If one of the losses is not finite, nor is the norm."""
-    factors[RATE], factors[MEAN_BIAS], factors[SQUARES_BIAS] = coming[RATE], coming[MEAN_BIAS], coming[SQUARES_BIAS]
+    for index in range(NORM):
+        factors[index] = coming[index]
     summed = 0.0
     for index in range(len(losses)):
         summed += 0.0 * losses[index]
@@ -60,6 +61,15 @@ def blend(moment: Array, row: int, column: int, kept: float, new: Vector) -> Vec
     value = load(moment, row, column) * kept + new
     store(moment, row, column, value)
     return value
+
+
+def follow(work: Work, average: Array, weight: Array, factors: Array) -> None:
+    """Move a weight's moving average towards it."""
+    newest = factors[AVERAGE]
+    for row in rows_to_update(work, factors):
+        for column in columns(weight):
+            old = load(average, row, column)
+            store(average, row, column, old + (load(weight, row, column) - old) * newest)
 
 
 def sgd(

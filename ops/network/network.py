@@ -254,6 +254,7 @@ class Network:
                 self.ranks,
                 sum(weight.data.size for weight in self.weights.values() if not weight.table),
                 self.padded,
+                list(self.weights.values()),
             )
             plan.feed.random[0] = self.seed % 2**63
             try:

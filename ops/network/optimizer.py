@@ -1,8 +1,8 @@
 """Weight updates, with PyTorch's formulas."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,14 @@ UPDATE_CYCLES = 24  # for each vector of a weight
 BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines
 
 
+@dataclass(frozen=True)
+class MovingAverage:
+    """Weights that follow those of the same names. The first weights have no part in it, as in Adam's moments."""
+
+    weights: Mapping[str, Weight]
+    decay: float
+
+
 class Optimizer:
     def __init__(
         self,
@@ -34,8 +42,10 @@ class Optimizer:
         nodes: Iterable[Node],
         threads: int = 1,
         clip_norm: float | None = None,
+        average: MovingAverage | None = None,
     ) -> None:
         self.config, self.steps = config, 0
+        self._average = average
         self._moments: dict[str, tuple[Weight, Array]] = {}
         self._factors, self._coming = np.zeros((2, updates.FACTORS))  # the workers may still be reading the first
         rates = config.rates(nodes := list(nodes))
@@ -62,6 +72,17 @@ class Optimizer:
             kernel, extra = self._rule(name, weight, decay)
             arguments = (weight.data, gradient, entries, self._factors, factor, *extra)
             self._updates[weight] = make_call(kernel, rows, *arguments, cost=cost)
+        self._averaging: dict[Weight, Call] = {}
+        averages = average.weights if average else {}
+        for name, target in averages.items():
+            self._moments[f"{name}/average"] = target, target.data
+            arguments = (target.data, weights[name].data, self._factors)
+            cost = UPDATE_CYCLES * padded(target.data.shape[1]) // LANES
+            self._averaging[weights[name]] = make_call(updates.follow, span(len(target.data)), *arguments, cost=cost)
+        written = [*self._updates, *averages.values()]
+        for weight in written:
+            weight.update_threads = threads
+        self._counts = list({weight.changes for weight in written})
         self._before, self._after = [*merge, *(replace(call, wave="weights") for call in measure)], forget
         self._clipping, self._threads = (squares, float(clip_norm or math.inf)), threads
         self._program = Program(self._entries(None, np.zeros(0)), threads)
@@ -72,12 +93,15 @@ class Optimizer:
         chains = []
         for weight, update in self._updates.items():
             copies = packing.copies_of(weight) if packing and weight not in in_part else []
-            chains.append(Chain([update, *copies], BLOCK_ROWS * max(1, BLOCK // BLOCK_ROWS // weight.data.shape[1])))
+            averaging = [self._averaging[weight]] if weight in self._averaging and weight not in in_part else []
+            block = BLOCK_ROWS * max(1, BLOCK // BLOCK_ROWS // weight.data.shape[1])
+            chains.append(Chain([update, *averaging, *copies], block))
+        later = [call for weight, call in self._averaging.items() if weight in in_part or weight not in self._updates]
         if packing:
-            packing.leave_to_optimizer(but=in_part)
+            packing.leave_to_optimizer(in_part)
         squares, limit = self._clipping
         clip = make_call(updates.clip, span(1), squares, self._factors, self._coming, losses, limit, cost=0)
-        return [*self._before, clip, Chores(chains), *self._after]
+        return [*self._before, clip, Chores(chains), *later, *self._after]
 
     def _rule(self, name: str, weight: Weight, decay: float) -> tuple[updates.Kernel, tuple[object, ...]]:
         config = self.config
@@ -109,15 +133,25 @@ class Optimizer:
         return self._count_step()
 
     def train(
-        self, network: Network, batches: Sequence[Batch], step: int, lr: float, share: float = 1.0
+        self,
+        network: Network,
+        batches: Sequence[Batch],
+        step: int,
+        lr: float,
+        share: float = 1.0,
+        inspect: Callable[[], None] | None = None,
     ) -> tuple[dict[str, tuple[float, float]], float]:
         """`network.accumulate` and `step`, which a loss that isn't finite also stops. Gives what both do.
 
-        The workers go on with the update while the caller makes the next batch. A pass on as many threads waits for
-        them by itself; call `finish` before any other use of the weights.
+        `inspect` is called between the two.
+
+        The workers go on with the update while the caller makes the next batch. Every other use of the weights
+        waits for them.
         """
-        if len(batches) > 1 or network.gradient_sum:
+        if len(batches) > 1 or network.gradient_sum or inspect:
             losses = network.accumulate(batches, step, share)
+            if inspect:
+                inspect()
             return losses, self.step(lr) if all(math.isfinite(total) for total, _ in losses.values()) else math.nan
         self._set_rate(lr)
         losses = network.accumulate(batches, step, share, self._entries)
@@ -132,18 +166,23 @@ class Optimizer:
         self._coming[updates.RATE] = lr
         self._coming[updates.MEAN_BIAS] = 1 - self.config.beta1 ** (self.steps + 1)
         self._coming[updates.SQUARES_BIAS] = 1 - self.config.beta2 ** (self.steps + 1)
+        if self._average:
+            decay = self._average.decay
+            self._coming[updates.AVERAGE] = (1 - decay) / (1 - decay ** (self.steps + 1))
 
     def _count_step(self) -> float:
         norm: float = self._factors.item(updates.NORM)
         if math.isfinite(norm):
             self.steps += 1
-            Weight.changes += 1
+            for count in self._counts:
+                count.value += 1
         else:
             self.finish()
         return norm
 
     def state(self) -> dict[str, Array]:
         """Views, which the next step changes: a copy would take twice the model's memory."""
+        self.finish()
         moments = {key: weight.shown(stored) for key, (weight, stored) in self._moments.items()}
         return {"steps": np.array([self.steps], np.int64), **moments}
 
@@ -151,6 +190,9 @@ class Optimizer:
         expected = {"steps": (1,), **{key: weight.shape for key, (weight, _) in self._moments.items()}}
         if {key: values.shape for key, values in arrays.items()} != expected:
             raise InputError("the stored optimiser state is for another optimiser or other weights.", "optimizer.name")
+        self.finish()
         self.steps = int(arrays["steps"][0])
+        for count in self._counts:
+            count.value += 1
         for key, (weight, stored) in self._moments.items():
             weight.shown(stored)[...] = arrays[key]

@@ -10,7 +10,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.network.node import Node
-from ops.plan.weights import Weight, stored_shape
+from ops.plan.weights import ChangeCount, Weight, stored_shape
 from ops.runtime.buffers import require_memory, row_stride
 
 COPIES_IN_TRAINING = 8  # the values, gradient, two moments, two packed forms, the best so far and a checkpoint
@@ -56,6 +56,7 @@ class Weights(dict[str, Weight]):
     def checksum(self) -> str:
         value = 0
         for name in sorted(self):
+            self[name].wait()
             value = zlib.crc32(np.ascontiguousarray(self[name].data).data, value)
         return f"{value:08x}"
 
@@ -71,6 +72,12 @@ class Weights(dict[str, Weight]):
 
     def clone(self) -> Weights:
         return Weights({name: weight.clone() for name, weight in self.items()})
+
+    def count_changes_apart(self) -> None:
+        """Keep writes to these weights and to all others from making each other's networks pack again."""
+        changes = ChangeCount()
+        for weight in self.values():
+            weight.changes = changes
 
     def zero_gradients(self) -> None:
         for weight in self.values():

@@ -41,6 +41,7 @@ class Plan:
     ranks: Ranks = ALONE  # each has a share of the batch
     weight_floats: int = 0  # in all but the tables
     padded: bool = False  # whether batches have enough padding to pay for leaving it out of a cell's multiplies
+    weights: Sequence[Weight] = ()  # all that its calls may read
 
     def __post_init__(self) -> None:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +11,21 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.runtime.buffers import matrix, padded
 from ops.runtime.lanes import block
-from ops.runtime.program import span
+from ops.runtime.program import finish, span
+
+
+@dataclass(eq=False)
+class ChangeCount:
+    """Counts the writes to some weights, so that a network knows when to pack them again."""
+
+    value: int = 0
+
+
+_SHARED_COUNT = ChangeCount()
 
 
 class Weight:
     """A table is stored as [entries, size], a vector as one row, and anything else as [inputs, outputs]."""
-
-    changes: ClassVar[int] = 0  # counts writes to any weight, so that a network knows when to pack again
 
     def __init__(self, shape: tuple[int, ...], table: bool = False) -> None:
         self.shape, self.table = shape, table and len(shape) == 2
@@ -29,6 +37,13 @@ class Weight:
         self.row_grads = matrix(rows if self.table else 1, width)
         self.place, self.touched = np.zeros((2, len(self.row_grads)), np.int64)
         self.touched_span = span()
+        self.changes = _SHARED_COUNT
+        self.update_threads: int | None = None  # those of its optimiser, which may still be at work between steps
+
+    def wait(self) -> None:
+        """Let the latest update end. Whatever reads or writes the values outside a training step calls this first."""
+        if self.update_threads is not None:
+            finish(self.update_threads)
 
     def shown(self, stored: Array) -> Array:
         """A view, in PyTorch's layout, of an array that is stored like this weight."""
@@ -37,9 +52,15 @@ class Weight:
         return np.moveaxis(stored.reshape(*self.shape[2:], self.shape[1], self.shape[0]), (-1, -2), (0, 1))
 
     def get(self) -> Array:
-        return self.shown(self.data).copy()
+        return self.view().copy()
+
+    def view(self) -> Array:
+        """Return the values without a copy. The next step changes them."""
+        self.wait()
+        return self.shown(self.data)
 
     def gradient(self) -> Array:
+        self.wait()
         gradient, count = self.shown(self.grad).copy(), self.touched_span[1]
         if count:
             gradient[self.touched[:count]] += self.row_grads[:count]
@@ -50,10 +71,11 @@ class Weight:
             raise InputError(
                 f"a weight of shape {list(self.shape)} can't take values of shape {list(np.shape(values))}."
             )
-        self.shown(self.data)[...] = values
-        Weight.changes += 1
+        self.view()[...] = values
+        self.changes.value += 1
 
     def add_gradient(self, values: Array) -> None:
+        self.wait()
         if not self.table:
             self.shown(self.grad)[...] += values
             return
@@ -62,6 +84,7 @@ class Weight:
         self.row_grads += values[self.touched]
 
     def zero_gradient(self) -> None:
+        self.wait()
         for stored in (self.grad, self.row_grads):
             whole = block(stored, 0, len(stored), 0, padded(stored.shape[1]))  # a NaN reaches the spare lanes too
             whole[whole.any(1)] = 0  # rows that were never written stay unmapped
@@ -69,7 +92,7 @@ class Weight:
 
     def clone(self) -> Weight:
         copy = Weight(self.shape, self.table)
-        copy.data[...] = self.data
+        copy.view()[...] = self.view()
         return copy
 
 

@@ -6,13 +6,17 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
 from ops.runtime import dispatch
 from ops.runtime.binding import Binding
 from ops.runtime.buffers import aligned
+
+_pool_number = ContextVar("pool_number", default=0)
 
 
 class ThreadPool:
@@ -78,8 +82,22 @@ class ThreadPool:
             worker.join(timeout=1)
 
 
-@functools.cache
 def pool_of(threads: int) -> ThreadPool:
+    return _numbered_pool(threads, _pool_number.get())
+
+
+@contextmanager
+def using_pool(number: int) -> Iterator[None]:
+    """Programs that first run in this block keep that pool, and can run at the same time as another pool's."""
+    token = _pool_number.set(number)
+    try:
+        yield
+    finally:
+        _pool_number.reset(token)
+
+
+@functools.cache
+def _numbered_pool(threads: int, number: int) -> ThreadPool:
     return ThreadPool(threads)
 
 
