@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 HIDDEN = "***"
@@ -19,12 +19,31 @@ SECRET_QUERY = re.compile(
 )
 
 
+# Values of secret variables that the current command's model or data spells out, as `customer` in `customer_note`.
+_ordinary: set[str] = set()
+
+
 def scrub(data: Any) -> Any:
-    """The same text or plain data, without the credentials in URIs or the values of secret environment variables."""
-    secrets = [
-        value for name, value in os.environ.items() if len(value) >= SHORTEST_SECRET and SECRET_VARIABLE.search(name)
-    ]
-    return _scrub(data, sorted(secrets, key=len, reverse=True))
+    """Return the same text or plain data, without the credentials in URIs or the values of secret variables."""
+    return _scrub(data, sorted(_secret_values() - _ordinary, key=len, reverse=True))
+
+
+def keep_as_written(texts: Iterable[str]) -> None:
+    """Declare texts that a run can't work without, such as the names of its columns and files.
+
+    A variable's value that occurs in one did not come from that variable, so `scrub` leaves it alone.
+    """
+    secrets = _secret_values()
+    _ordinary.update(secret for text in texts for secret in secrets if secret in without_credentials(text))
+
+
+def forget_kept_texts() -> None:
+    _ordinary.clear()
+
+
+def _secret_values() -> set[str]:
+    values = (value for name, value in os.environ.items() if SECRET_VARIABLE.search(name))
+    return {value for value in values if len(value) >= SHORTEST_SECRET}
 
 
 def without_credentials(text: str) -> str:

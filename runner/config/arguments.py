@@ -18,6 +18,7 @@ from runner.base.yaml_files import MAX_DEPTH, parse_yaml, scalar
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 VERBATIM = ("prompt", "data.delimiter")  # quotes, commas, `null` and `${` are all just text here
 COLUMN_KEYS = ("data.text", "data.label")
+TYPES = "data.types."  # the rest of such a key is a column's name, whatever it holds
 
 _WORD = re.compile(r"(\+{0,2}|~)([^=.+~\s][^=]*)(?:=(.*))?", re.DOTALL)
 _SWEEP = re.compile(r"(range|choice|interval|tag|glob|sort|shuffle|int|float)\(.*\)")
@@ -34,6 +35,9 @@ class Argument:
 
     @classmethod
     def parse(cls, word: str) -> "Argument":
+        if word.lstrip("+").startswith(TYPES) and "=" in word:
+            key, _, text = word.lstrip("+").rpartition("=")
+            return cls(word, key, text)
         match = _WORD.fullmatch(word)
         if not match or (match[3] is None and match[1] != "~") or "" in match[2].split("."):
             raise InputError(
@@ -45,7 +49,7 @@ class Argument:
         return cls(word, match[2].strip().lstrip("/"), None if match[1] == "~" else match[3])
 
     def with_text(self, text: str) -> "Argument":
-        return replace(self, word=f"{self.word.partition('=')[0]}={text}", text=text)
+        return replace(self, word=f"{self.word.removesuffix(f'={self.text}')}={text}", text=text)
 
     @property
     def origin(self) -> str:

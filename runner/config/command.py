@@ -10,6 +10,7 @@ from typing import Any
 from ops.base.errors import InputError
 from runner.base.options import type_at
 from runner.base.paths import Project, within
+from runner.base.secrets import forget_kept_texts
 from runner.config.arguments import Argument, last_of_each
 from runner.config.hydra_state import borrowing_hydra
 from runner.config.library import PRIMARY, Library, Selection
@@ -84,6 +85,7 @@ def open_command(words: list[str], tasks: Tasks) -> Iterator[Command]:
     if project.config_dir and not project.config_dir.is_dir():
         raise InputError(f"--config-dir {folder}: there is no such folder.")
     flags = [start + text for start, text in ((CONFIG_DIR, folder), (CONFIG_NAME, name)) if text]
+    forget_kept_texts()
     with within(project), borrowing_hydra():
         library = Library(name or PRIMARY, last("hydra.searchpath="))
         command = Command(project, library, tasks, flags, [], datetime.now())

@@ -1,13 +1,14 @@
 """Puts one job's config together. From the bottom: the files or a checkpoint, then the command line."""
 
 import copy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError, suggest
 from runner.base.options import parse
-from runner.base.secrets import scrub
-from runner.config.arguments import Argument
+from runner.base.secrets import keep_as_written, scrub
+from runner.config.arguments import FOLDER_KEYS, Argument
 from runner.config.command import Command
 from runner.config.draft import NODES, Draft, Template, is_within, leaves, overlap
 from runner.config.hydra_settings import HydraSettings
@@ -20,6 +21,8 @@ from runner.config.schema import GROUPS, SHARED
 from runner.config.stored import stored_draft
 from runner.store.results import read_overrides
 from runner.tracking.config import TrackingConfig
+
+LABELS = {"name", "tracking"}  # a run works whatever these hold, so a secret's text is always hidden in them
 
 
 def compose(command: Command) -> Request:
@@ -52,6 +55,7 @@ def compose(command: Command) -> Request:
                 add_layer(draft, layer, layer.job_values)
         cite_choice(draft, choice)
     add_settings(draft, settings)
+    keep_as_written(_texts_that_a_run_needs(command, draft))
 
     words = [pinned(argument.word, folder) for argument in command.arguments if not argument.is_hydra]
     typed = [argument for argument in (*choices, *settings) if not (stored and _repeats(argument, draft, stored))]
@@ -64,6 +68,20 @@ def pinned(word: str, folder: Path | None) -> str:
     """`last` will soon mean another run, so the command that reproduces this one names the folder."""
     key, _, text = word.partition("=")
     return f"{key}={folder}" if folder and key.lstrip("+") in ("checkpoint", "resume") and text == "last" else word
+
+
+def _texts_that_a_run_needs(command: Command, draft: Draft) -> Iterator[str]:
+    """Yield the config's texts as they are written, so that what `${oc.env:...}` brings in is not among them."""
+    yield from command.flags
+    yield from (argument.word for argument in command.arguments if argument.is_choice or argument.key in FOLDER_KEYS)
+    texts = {key: value for key, value in leaves(draft.values) if isinstance(value, str)}
+    due = [key for key in texts if key.partition(".")[0] in SHARED - LABELS]
+    while due:
+        key = due.pop()
+        if key in texts:
+            text = texts.pop(key)
+            yield from (key, text)
+            due += references([(key, text)])
 
 
 def _find_checkpoint(hydra: HydraSettings, fresh: Draft, settings: list[Argument]) -> tuple[Path | None, bool]:

@@ -7,7 +7,7 @@ from ops.base.errors import InputError
 from runner.base.options import join
 from runner.base.paths import SHIPPED, shown
 from runner.base.yaml_files import load_yaml
-from runner.config.arguments import Argument
+from runner.config.arguments import TYPES, Argument
 from runner.config.draft import Draft, defines_node, is_within, leaves
 from runner.config.files import Layer, select
 from runner.config.library import Selection
@@ -107,9 +107,11 @@ def add_settings(draft: Draft, settings: list[Argument]) -> None:
             if not draft.remove(argument.key):
                 raise InputError(f"{argument.origin}: {argument.key} isn't set, so there is nothing to remove.")
             continue
-        value = argument.value()
+        key, value = argument.key, argument.value()
+        if key.startswith(TYPES):
+            key, value = TYPES.rstrip("."), {key.removeprefix(TYPES): value}
         try:
-            draft.set(argument.key, value, argument.origin, argument.interpolates)
+            draft.set(key, value, argument.origin, argument.interpolates)
         except InputError as error:
             raise InputError(f"{argument.origin}: {error.message}") from None
 

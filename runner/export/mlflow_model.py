@@ -20,6 +20,8 @@ from runner.tracking import store
 FORMAT = 2
 SCRIPT = "served_model.py"
 REQUEST = "serving_input_example.json"  # MLflow writes it
+# What an export may hold beside the files that every one has: its copy of Treadle, its plug-ins, and their bytecode.
+_WRITTEN = re.compile(r"code/(treadle\w*|ops|runner)/.*|artifacts/\d+_[^/]*\.py|(.*/)?__pycache__/.*")
 ENVIRONMENT = {
     # Else MLflow copies the working directory's pyproject.toml, and lists the names of API keys that it saw.
     "MLFLOW_UV_AUTO_DETECT": "false",
@@ -57,7 +59,19 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
             code_paths=[str(package)],
             pip_requirements=_requirements(),
         )
+        _keep_added_files(target, partial)
     return example
+
+
+def _keep_added_files(earlier: Path, new: Path) -> None:
+    """Copy into a new export whatever the user put in the earlier one that it replaces."""
+    for folder, _, names in os.walk(earlier):
+        here = Path(folder).relative_to(earlier)
+        links = [path.name for path in Path(folder).iterdir() if path.is_symlink() and path.is_dir()]
+        for name in (*names, *links):
+            if not (new / here / name).exists() and not _WRITTEN.fullmatch((here / name).as_posix()):
+                (new / here).mkdir(parents=True, exist_ok=True)
+                shutil.copy2(earlier / here / name, new / here / name, follow_symlinks=False)
 
 
 def _requirements() -> list[str]:

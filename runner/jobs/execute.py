@@ -17,6 +17,7 @@ from runner.config.draft import Draft, leaves
 from runner.config.hydra_state import plugged_in
 from runner.config.request import Request
 from runner.jobs.job import Job
+from runner.jobs.outputs import check_output
 from runner.jobs.tracked import cause_of
 from runner.store import results
 from runner.store.claims import Backup
@@ -47,6 +48,7 @@ def execute(job: Job, request: Request, draft: Draft, section: DictConfig | None
         with plugged_in(job.config.plugins):
             if subfolder and not (earlier and job.config.resume):
                 results.write_config(job.folder / subfolder, job.config.to_mapping(), job.command[1:], _plain(section))
+            check_output(job)
             job.tasks[job.config.task].run(job, result)
     except KeyboardInterrupt:
         if result.status != "interrupted":

@@ -109,14 +109,9 @@ def _prompts(config: Config) -> list[str]:
 
 
 def _output(config: Config) -> Path | None:
-    output, source = (
-        Path(config.output).expanduser() if config.output else None,
-        config.options.prompt_file or config.input,
-    )
+    output = Path(config.output).expanduser() if config.output else None
     if output and output.suffix == ".safetensors":
         raise InputError(f"a sample is text, and {output} names a checkpoint. Name another output file.", "output")
-    if output and source and output.resolve() == Path(source).expanduser().resolve():
-        raise InputError(f"{output} is the prompt file, and would be lost. Name another output file.", "output")
     return output
 
 
