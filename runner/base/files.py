@@ -67,13 +67,6 @@ def read_chunks(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
-def read_bytes(path: Path) -> bytearray:
-    data = bytearray()
-    for chunk in read_chunks(path):
-        data += chunk
-    return data
-
-
 def _where_to_look(path: Path) -> str:
     try:
         close = difflib.get_close_matches(path.name, os.listdir(path.parent), n=1, cutoff=0.75)

@@ -18,6 +18,7 @@ from runner.formats import (  # noqa: F401
     parquet,
     plain,
     tree_sentences,
+    ts,
 )
 from runner.formats.base import READERS, WRITERS, Reader
 from runner.formats.options import Dialect, ReadOptions

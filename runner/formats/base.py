@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, ClassVar
 
 from ops.base.arrays import Array
 from ops.base.registry import Registry
 from runner.base.files import suffix
 from runner.base.text import Text, open_text, read_text
 from runner.formats.options import Dialect, ReadOptions
+from runner.formats.records import Row as Row
+from runner.formats.records import batches_of
 from runner.formats.report import ReadingNotes
 from runner.formats.results import Results
+from runner.formats.table import Batch, cells_of
 
-Row = tuple[int, Mapping[str, Any]]  # an example's line, and its cells by column
 Content = Iterable[Row] | Mapping[str, Array]
 
 READERS: Registry[Reader] = Registry()
@@ -46,6 +48,8 @@ class Reader:
         self.trained = Dialect()  # of the training file, if this is another
         self.dialect = Dialect(self.name, encoding=config.encoding)  # of this file, filled in as it is read
         self.code_page: str | None = None  # an encoding that was named for another file, and so is only a candidate
+        self.part = 0  # the file's place among those of a pattern
+        self.periods: dict[str, str] = {}  # the frequency of each column of pandas periods
 
     @classmethod
     def claims(cls, path: Path) -> bool:
@@ -54,9 +58,19 @@ class Reader:
     def read(self, path: Path) -> Content:
         """Yield `(line, {column: cell})` for each example, or return whole arrays by column.
 
-        A cell is a text, a number, None, or a list of them. Raise `InputError` with the file and line for a fault.
+        A cell is a text, a number, None, a list of them or a NumPy array. To stream, yield such arrays by column for
+        a few rows at a time. Raise `InputError` with the file and line for a fault.
         """
-        raise NotImplementedError
+        batches = self.batches(path)
+        return (
+            (line, dict(zip(batch.columns, cells, strict=True)))
+            for batch in batches
+            for line, *cells in zip(batch.lines.tolist(), *map(cells_of, batch.columns.values()), strict=True)
+        )
+
+    def batches(self, path: Path) -> Iterator[Batch]:
+        """Yield the file's rows in batches. A format that is read by column overrides this instead of `read`."""
+        return batches_of(self.read(path), str(path))
 
     def files(self, path: Path) -> list[Path]:
         """Every file that `read` opens."""

@@ -8,7 +8,8 @@ from typing import Any
 from ops.base.errors import InputError
 from runner.formats.report import quote
 
-UNNAMED = "Unnamed: "  # as pandas calls a column with no name, which is usually its row index
+UNNAMED = "Unnamed: "  # as pandas calls a column with no name, followed by its place from 0
+_ROW_INDEX = re.compile(r"Unnamed: 0(\.[0-9]+)*")  # as pandas writes it, and writes it again
 
 
 def fold(name: str) -> str:
@@ -42,12 +43,12 @@ def given_for(column: str, settings: Mapping[str, str]) -> str | None:
 
 
 def expand(pattern: str, present: Iterable[str], taken: Collection[str]) -> list[str]:
-    """The columns that `prefix*` stands for, less those that are named outright or have no name.
+    """The columns that `prefix*` stands for, less those that are named outright, and a row index.
 
     They are sorted, `x2` before `x10`, so that the order of a file's columns doesn't change a vector.
     """
     prefix, others = fold(pattern[:-1]), {fold(name) for name in taken}
-    named = (name for name in present if not name.startswith(UNNAMED))
+    named = (name for name in present if not _ROW_INDEX.fullmatch(name))
     names = [name for name in named if fold(name).startswith(prefix) and fold(name) not in others]
     return sorted(names, key=lambda name: natural_order(fold(name)))
 

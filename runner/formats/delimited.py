@@ -6,18 +6,27 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from ops.base.errors import InputError
-from runner.base.text import Text, lines
-from runner.formats.base import Row, Writer, utf8
-from runner.formats.columns import fold, is_pattern
-from runner.formats.grid import HEADER_WITHIN, GridReader, Records
-from runner.formats.results import Results, to_cell
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from runner.base.text import Text, blocks, lines
+from runner.formats.base import Writer, utf8
+from runner.formats.columns import fold, is_pattern
+from runner.formats.grid import HEADER_WITHIN, ROWS_LOOKED_AT, Grid, GridReader, Record
+from runner.formats.results import Results, to_cell
+from runner.formats.table import Batch
+
+BLOCK = 4 << 20  # characters that are parsed at once
+_LONGEST_ROW = 64 << 20  # characters, past which a quote is taken never to close
 _DELIMITERS = "\t;,|"
 _ONE_COLUMN = "\x1f"  # in a table of one column, commas are text
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
@@ -49,7 +58,7 @@ class Delimited(GridReader, name="csv"):
         # A raw sentence might hold one wanted name between commas, so the other lines must look like rows.
         return bool(cells & names) and not "".join(top[:start]).strip() and len({len(row) > 1 for row in rows[:3]}) == 1
 
-    def read(self, path: Path) -> Iterator[Row]:
+    def batches(self, path: Path) -> Iterator[Batch]:
         text = self.long_text(path)
         top, hint = self._top(text)
         start, delimiter = self._layout(top, self.config.separator or hint)
@@ -65,7 +74,32 @@ class Delimited(GridReader, name="csv"):
         if quoting is None and '"' in text:
             quoting = _is_quoted(text, start, delimiter, path)
         self.dialect.delimiter, self.dialect.quoting = delimiter, quoting
-        return self.rows(_records(text, start, delimiter, bool(quoting), path), path)
+        top_rows = list(islice(_records(text, start, delimiter, bool(quoting), path), ROWS_LOOKED_AT))
+        if not top_rows:
+            return iter(())
+        return self._body(text, self.grid(top_rows, path), delimiter, bool(quoting))
+
+    def _body(self, text: Text, grid: Grid, delimiter: str, quoting: bool) -> Iterator[Batch]:
+        """Arrow parses each block of regular rows. Python takes a block that has anything to skip or to report."""
+        line = 1
+        unfinished = ""  # a row whose quoted cell goes on in the next block
+        for block in blocks(text, BLOCK):
+            while line < grid.first_line and block:
+                block = block[block.index("\n") + 1 :]
+                line += 1
+            block, unfinished = unfinished + block, ""
+            table = None if grid.has_footer else _regular_rows(block, len(grid.header), delimiter, quoting)
+            if table is not None and grid.takes_all(table):
+                heights = _heights(table, block)
+                yield grid.batch(table.columns, line + np.cumsum(heights) - heights)
+                line += int(heights.sum())
+                continue
+            records, unfinished = _whole_records(block, line, delimiter, quoting, grid.path)
+            line += block.count("\n") - unfinished.count("\n")
+            yield from grid.batches(records, _text_array)
+        if unfinished:
+            raise _open_quote(grid.path, line)
+        grid.finish()
 
     def _top(self, text: Text) -> tuple[list[str], str | None]:
         """The first lines, and the delimiter of Excel's `sep=` line."""
@@ -134,24 +168,94 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _records(text: Text, start: int, delimiter: str, quoting: bool, path: Path) -> Records:
-    reader = csv.reader(
-        (line.rstrip(" ") + "\n" for line in islice(lines(text), start, None)),
+def _csv_reader(text_lines: Iterable[str], delimiter: str, quoting: bool) -> Any:
+    return csv.reader(
+        (line.rstrip(" ") + "\n" for line in text_lines),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
         skipinitialspace=True,
         strict=True,
     )
+
+
+def _records(text: Text, start: int, delimiter: str, quoting: bool, path: Path) -> Iterator[Record]:
+    """Yield each row from the line `start`, which is counted from 0."""
+    reader = _csv_reader(islice(lines(text), start, None), delimiter, quoting)
     line = start + 1
     try:
         for cells in reader:
             yield line, cells
             line = start + reader.line_num + 1
     except csv.Error:
-        raise InputError(
-            f'{path}:{line}: a cell in this row opens a quote and doesn\'t end with one. Inside quotes, write " as "". '
-            "If quotes in this file are ordinary text, set data.quoting=false."
-        ) from None
+        raise _open_quote(path, line) from None
+
+
+def _whole_records(block: str, first_line: int, delimiter: str, quoting: bool, path: Path) -> tuple[list[Record], str]:
+    """Return a block's rows, and the text of a last row that doesn't end in it."""
+    block_lines = block.split("\n")[:-1]
+    reader = _csv_reader(block_lines, delimiter, quoting)
+    records = []
+    done = 0
+    try:
+        for cells in reader:
+            records.append((first_line + done, cells))
+            done = reader.line_num
+    except csv.Error as error:
+        unfinished = "\n".join(block_lines[done:]) + "\n"
+        if "end of data" not in str(error) or len(unfinished) > _LONGEST_ROW:
+            raise _open_quote(path, first_line + done) from None
+        return records, unfinished
+    return records, ""
+
+
+def _open_quote(path: Path, line: int) -> InputError:
+    return InputError(
+        f'{path}:{line}: a cell in this row opens a quote and doesn\'t end with one. Inside quotes, write " as "". '
+        "If quotes in this file are ordinary text, set data.quoting=false."
+    )
+
+
+def _regular_rows(block: str, width: int, delimiter: str, quoting: bool) -> pa.Table | None:
+    """Parse a block with Arrow, or return None unless that gives just what Python's stricter parser would."""
+    if not block or not delimiter.isascii() or delimiter == " " or block[0] == "\ufeff":
+        return None
+    data = block.encode()
+    has_quotes = quoting and '"' in block
+    if has_quotes or " " in block:
+        # Arrow lets text follow a closing quote, and keeps spaces around cells.
+        mark = f"\\x{ord(delimiter):02x}"
+        cell = rf'"(?:[^"]|"")*"|(?:[^" \n{mark}][^\n{mark}]*)?' if has_quotes else rf"(?:[^ \n{mark}][^\n{mark}]*)?"
+        whole = pa.Array.from_buffers(
+            pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+        )
+        is_regular = pc.match_substring_regex(whole, rf"^(?:(?:{cell})[\n{mark}])*$")[0].as_py()
+        if not is_regular or " \n" in block:
+            return None
+    names = [str(index) for index in range(width)]
+    try:
+        return arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter, quote_char=has_quotes and '"', newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def _heights(table: pa.Table, block: str) -> Array:
+    """Return how many lines each row takes."""
+    heights = np.ones(len(table), np.int64)
+    if '"' in block and block.count("\n") != len(table):
+        for column in table.columns:
+            heights += np.asarray(pc.count_substring(column, "\n"))
+    return heights
+
+
+def _text_array(cells: Sequence[str]) -> pa.Array:
+    return pa.array(cells, pa.string())
 
 
 def _is_quoted(text: Text, start: int, delimiter: str, path: Path) -> bool:

@@ -58,6 +58,7 @@ class Dialect:
     decimal: str | None = None
     date_order: str | None = None
     labelled: dict[str, bool] | None = None  # by field of trees
+    first_years: dict[str, int] | None = None  # by column, the first of the hundred years that two digits stand for
 
     def __str__(self) -> str:
         names = {mark: name for name, mark in DELIMITER_NAMES.items()}

@@ -3,15 +3,21 @@
 from collections.abc import Container, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+import pyarrow as pa
 
 from ops.base.errors import InputError
-from runner.base.files import check_unpacked, open_binary, starts_with
-from runner.formats.base import Reader, Row, Writer, utf8
+from runner.base import files
+from runner.base.files import open_binary, starts_with
+from runner.formats.base import Reader, Writer, utf8
 from runner.formats.columns import fold, is_pattern
+from runner.formats.frames import ROWS_AT_ONCE, arrow_batches, column_names
 from runner.formats.results import Results, to_cell
+from runner.formats.table import Batch
 
-_PANDAS_INDEX = "__index_level_"
+_ROWS_MEASURED = 2048
+_MOST_HELD = 32 << 20  # bytes
 _GROUP_CELLS = 500_000
 
 
@@ -23,32 +29,44 @@ class Parquet(Reader, name="parquet"):
     def fits(self, path: Path, labels: Container[str]) -> bool:
         return starts_with(path, b"PAR1")
 
-    def read(self, path: Path) -> Iterator[Row]:
-        import pyarrow
-        import pyarrow.parquet
-
+    def batches(self, path: Path) -> Iterator[Batch]:
         with open_binary(path) as file:
             try:
-                table = pyarrow.parquet.ParquetFile(file)
-                names = [name for name in table.schema_arrow.names if not name.startswith(_PANDAS_INDEX)]
-                self.dialect.columns = names
-                wanted = set(map(fold, self.columns))
-                if not any(map(is_pattern, self.columns)) and wanted <= set(map(fold, names)):
-                    names = [name for name in names if fold(name) in wanted]
-                fix = "Save it as CSV or JSON Lines."
-                groups = map(table.metadata.row_group, range(table.num_row_groups))
-                check_unpacked(path, sum(group.total_byte_size + 8 * group.num_rows for group in groups), fix)
-                number = size = 0
-                for batch in table.iter_batches(1024, columns=names, use_threads=False):
-                    size += batch.nbytes  # the sizes in the metadata count a repeated value once
-                    check_unpacked(path, size, fix)
-                    yield from enumerate(batch.to_pylist(), number + 1)
-                    number += len(batch)
+                yield from arrow_batches(self._tables(file, path), self.periods)
             except InputError:
                 raise
-            except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+            except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
                 reason = str(error).partition("\n")[0]
                 raise InputError(f"{path}: this is not a Parquet file, or it is damaged ({reason}).") from None
+
+    def _tables(self, file: Any, path: Path) -> Iterator[pa.Table]:
+        from pyarrow.parquet import ParquetFile
+
+        parquet = ParquetFile(file, pre_buffer=False)
+        names = column_names(parquet.schema_arrow)
+        self.dialect.columns = list(names.values())
+        wanted = set(map(fold, self.columns))
+        is_enough = wanted and not any(map(is_pattern, self.columns)) and wanted <= set(map(fold, names.values()))
+        # An index of times is named to differ from the other columns, so with one they are all read.
+        if is_enough and all(stored == name or fold(name) not in wanted for stored, name in names.items()):
+            names = {stored: name for stored, name in names.items() if fold(name) in wanted}
+        limit = max(files.ALWAYS_UNPACKED, files.MAX_RATIO * path.stat().st_size)
+        size = 0
+        held: list[pa.RecordBatch] = []
+        # The sizes in the metadata count a repeated value once, so the size is measured a few rows at a time.
+        for piece in parquet.iter_batches(_ROWS_MEASURED, columns=list(names), use_threads=False):
+            size += piece.nbytes
+            if size > limit:
+                raise InputError(
+                    f"{path}: the columns that are read unpack to more than {limit >> 20:,} MB, the limit for a file "
+                    "of its size. Save it without compression, or as CSV."
+                )
+            held.append(piece)
+            if len(held) * _ROWS_MEASURED >= ROWS_AT_ONCE or len(held) * piece.nbytes > _MOST_HELD:
+                yield pa.Table.from_batches(held).combine_chunks()
+                held = []
+        if held:
+            yield pa.Table.from_batches(held).combine_chunks()
 
 
 class ParquetWriter(Writer, suffixes=[".parquet", ".pq"]):

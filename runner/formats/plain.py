@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
-from runner.base.text import Text, lines
+from runner.base.text import Text, lines, pieces_of
 from runner.formats.base import Content, Reader, Row, Writer, utf8
 from runner.formats.results import Results, one_line
 
@@ -14,7 +14,11 @@ class PlainText(Reader, name="text"):
     is_one_text = True
 
     def read(self, path: Path) -> Content:
-        return text_rows(self.long_text(path), self.config.unit)
+        text = self.long_text(path)
+        if self.config.unit == "file":
+            for _ in pieces_of(text):  # so that a fault in the file is not taken for one in a field
+                pass
+        return text_rows(text, self.config.unit)
 
 
 class TextLines(Reader, name="lines"):

@@ -25,6 +25,13 @@ class ReadingNotes:
     def remark(self, line: int, remark: str) -> None:
         self.remarks.setdefault(remark, []).append(line)
 
+    def take_in(self, other: "ReadingNotes", lines_before: int) -> None:
+        """Add the notes on one file of a pattern."""
+        self.notes.extend(other.notes)
+        for own, others in ((self.skipped, other.skipped), (self.remarks, other.remarks)):
+            for text, lines in others.items():
+                own.setdefault(text, []).extend(line + lines_before for line in lines)
+
     def no_examples(self) -> InputError:
         return InputError(" ".join([f"{self.source}: it holds no examples.", *self.summary()]))
 
@@ -54,7 +61,7 @@ def rows_at(lines: Sequence[int], files: Sequence[str] = ()) -> str:
 
 def quote(value: object) -> str:
     """A user's value, short enough for a message."""
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, list | tuple | dict | set | frozenset):
         return "a mapping" if isinstance(value, dict) else "a list"
     text = str(value)
     return repr(text if len(text) <= 50 else text[:47] + "...")

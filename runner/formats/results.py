@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from runner.formats.cells import to_cell, to_json
+
+__all__ = ["Record", "Results", "one_line", "to_cell", "to_json", "type_of"]
 
 Record = dict[str, Any]
 
@@ -36,17 +39,6 @@ def type_of(cells: Iterable[Any]) -> type:
     return next(
         (kind for kind, held in ((bool, {bool}), (int, {int}), (float, {int, float})) if set() < types <= held), str
     )
-
-
-def to_json(value: Any) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
-    except ValueError:  # NaN is not JSON, so it becomes null
-        return to_json(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
-
-
-def to_cell(value: Any) -> str:
-    return to_json(value) if isinstance(value, list | dict) else "" if value is None else str(value)
 
 
 def one_line(value: Any) -> str:

@@ -1,0 +1,106 @@
+"""The two views of a batch of predictions: nested records for JSON, and a flat table for CSV, Parquet and pandas."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from runner.formats.table import ARROW, Batch, Column, as_arrow, cells_of, distinct, kind_of, text_array
+
+CONLLU_LINES = "conllu_lines"  # the column that keeps a sentence's own lines, for the CoNLL-U writer alone
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the columns of a batch of predictions are. The batch has one row for each example."""
+
+    summary_keys: Sequence[str] = ()  # what a line of text or a NumPy file shows
+    token_keys: Sequence[str] = ()  # the columns of lists with an item for each token, the tokens first
+    token_columns: Mapping[str, str] = field(default_factory=dict)  # for each predicted tag, its training column
+    # For each array of rows by classes: the classes, each with the name of its column in a flat table.
+    class_columns: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    not_flat: Collection[str] = ()  # the columns that only records show
+
+
+def to_records(batch: Batch, layout: Layout) -> list[Record]:
+    """Return a record for each row, with None for NaN and a mapping for the probabilities of classes."""
+    columns = {name: _python_cells(column) for name, column in batch.columns.items() if name != CONLLU_LINES}
+    for key, classes in layout.class_columns.items():
+        columns[key] = [dict(zip(classes, row, strict=True)) if row else None for row in columns[key]]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _python_cells(column: Column) -> list[Any]:
+    if type(column) is list:
+        return [_python_cells(cell) if type(cell) is np.ndarray else None if cell != cell else cell for cell in column]
+    if isinstance(column, ARROW) and pa.types.is_floating(column.type):
+        column = np.asarray(column)
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "f":
+        return cells_of(column)
+    cells = _with_shortest_digits(column).tolist()
+    if column.ndim == 1:
+        return [None if cell != cell else cell for cell in cells]
+    gaps = np.isnan(column).all(tuple(range(1, column.ndim)))
+    return [None if is_gap else row for row, is_gap in zip(cells, gaps.tolist(), strict=True)]
+
+
+def _with_shortest_digits(values: Any) -> Any:
+    """Widen floats by way of their text, so that 0.1 doesn't become 0.10000000149."""
+    if values.dtype == np.float64:
+        return values
+    if values.size < 30:
+        return values.astype(str).astype(np.float64)
+    return np.asarray(as_arrow(values.astype(np.float32).ravel()).cast(pa.string()).cast(pa.float64())).reshape(
+        values.shape
+    )
+
+
+def flatten(batch: Batch, layout: Layout) -> pa.Table:
+    """Return a table with a column for each class, and a row for each token if tokens have predictions."""
+    columns = {}
+    for name, column in batch.columns.items():
+        if name in layout.class_columns:
+            for flat_name, values in zip(layout.class_columns[name].values(), column.T, strict=True):
+                columns[flat_name] = _flat(values)
+        elif name != CONLLU_LINES and name not in layout.not_flat and name not in layout.token_keys:
+            columns[name] = _flat(column)
+    if layout.token_keys:
+        tokens = {key: _python_cells(batch.columns[key]) for key in layout.token_keys}
+        # An example with no tokens keeps one row.
+        positions = [range(1, len(items) + 1) if items else [None] for items in tokens[layout.token_keys[0]]]
+        owners = np.arange(len(batch)).repeat(list(map(len, positions)))
+        columns = {name: column.take(owners) for name, column in columns.items()}
+        columns["position"] = pa.array([position for each in positions for position in each], pa.int64())
+        columns |= {key: _flat([item for items in lists for item in items or [None]]) for key, lists in tokens.items()}
+    return pa.table({name.encode("utf-8", "backslashreplace").decode(): column for name, column in columns.items()})
+
+
+def _flat(column: Column) -> pa.Array:
+    """Return one Arrow array of plain values, with lists as JSON and null for NaN."""
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind == "f":
+        return pa.array(column, from_pandas=True)
+    if kind_of(column) == "list":
+        return text_array(_python_cells(column))
+    array = as_arrow(_python_cells(column) if isinstance(column, list) else column)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_nested(array.type):
+        return text_array(_python_cells(column))
+    return array.cast(pa.string()) if array.type == pa.large_string() else array
+
+
+def as_text_column(column: Column) -> Column:
+    """Return a flat column as strings. A float has the fewest digits that give it back."""
+    if pa.types.is_floating(column.type):
+        text = column.cast(pa.string())
+        is_whole = pc.match_substring_regex(text, "^-?[0-9]+$")
+        return pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
+    if pa.types.is_integer(column.type) or column.type in (pa.string(), pa.null()):
+        return column.cast(pa.string())
+    ids, cells = distinct(column)
+    return text_array(cells).take(ids)
