@@ -1,9 +1,11 @@
 """Which named axes each part of a cell has. Widths come later, with the node."""
 
+import string
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ops.base.errors import InputError
 from ops.cells.expression import LINKS, OVER_AXIS, Expression, walk
+from ops.cells.sizes import Sizes
 
 SIZE = "size"
 Names = frozenset[str]
@@ -34,7 +36,9 @@ class Axes:
         declared: Mapping[str, Iterable[str]],  # by state, matrix, vector or input
         states: Mapping[str, Expression],
         others: Collection[Expression] = (),
+        over: Mapping[str, Iterable[str]] | None = None,  # by matrix, the axes that it multiplies if it keeps the rest
     ) -> None:
+        self.over = {name: frozenset(axes) for name, axes in (over or {}).items()}
         self.order = [*order, *map(input_axis, inputs)]
         self._declared = {name: frozenset(axes) for name, axes in declared.items()}
         self._became = {input_axis(name): input_axis(name) for name in inputs}
@@ -69,6 +73,17 @@ class Axes:
     def of_operand(self, matrix: str) -> tuple[str, ...]:
         return self._sorted(self._operands[matrix])
 
+    def contraction(self, product: Expression, sizes: Sizes) -> tuple[str, list[int]]:
+        """Describe a product that keeps some axes: its subscripts for `einsum`, and the shape to give its matrix."""
+        letters = dict(zip(self.order, string.ascii_lowercase, strict=False))
+        over, made = self.of_operand(product.name), self.of_name(product.name)
+        operand = "".join(
+            letters[axis].upper() if axis in over else letters[axis] for axis in self.of_result(product.arguments[0])
+        )
+        matrix = "".join(map(letters.__getitem__, made)) + "".join(letters[axis].upper() for axis in over)
+        result = "".join(map(letters.__getitem__, self.of_result(product)))
+        return f"...{operand},{matrix}->...{result}", [sizes.width([axis]) for axis in (*made, *over)]
+
     def _of_name(self, name: str) -> Names | None:
         if name not in self._declared and input_axis(name) in self._became:
             return frozenset([self._became[input_axis(name)]])
@@ -87,8 +102,14 @@ class Axes:
             own = frozenset().union(*found) if found else None
             if op in ("input", "attended", "vector"):
                 own = self._of_name(name)
-            elif op == "mask":
-                own = self._fitted.get(expression.mask)
+            elif expression.mask:
+                listed = expression.mask.axes
+                own = self._fitted.get(expression.mask) if listed is None else frozenset(listed)
+            elif op in ("index", "own"):
+                own = frozenset([name] if op == "index" else [])
+            elif op == "product" and name in self.over:
+                self._join((own or frozenset()) | self.over[name])
+                own = self._declared.get(name, ONLY_SIZE) | ((own or frozenset()) - self.over[name])
             elif op in ("product", *LINKS):
                 own = self._declared.get(name, ONLY_SIZE)
             elif op in OVER_AXIS:
@@ -118,8 +139,10 @@ class Axes:
         for expression in reversed(self._expressions):
             op, own = expression.op, self._own[expression]
             passed = meets[expression] if own is None else {own: expression.equation}
+            if own == frozenset() and _scales_noise(expression):
+                passed = meets[expression]
             if op == "product":
-                operand = self._own[expression.arguments[0]]
+                operand = self.over.get(expression.name, self._own[expression.arguments[0]])
                 passed = {ONLY_SIZE if operand is None else operand: expression.equation}
             elif op in OVER_AXIS:
                 passed = {frozenset([expression.name]): expression.equation}
@@ -146,6 +169,8 @@ class Axes:
             if own is not None and expression.name not in own:
                 message = f"it reduces along [{expression.name}], but that value has the axes {self._shown(own)}."
                 raise AxisClash(message, expression.equation)
+            if expression.op == "product" and expression.name in self.over:
+                self._check_partial_product(expression)
         for name, state in states.items():
             declared, own = self._declared.get(name, ONLY_SIZE), self._own[state] or frozenset()
             if extra := self._sorted(own - declared):
@@ -154,3 +179,19 @@ class Axes:
                     f"Reduce it, as in sum(..., {extra[0]}), or give the state those axes.",
                     name,
                 )
+
+    def _check_partial_product(self, product: Expression) -> None:
+        name = product.name
+        operand = self._own[product.arguments[0]] or frozenset()
+        if not self.over[name] <= operand:
+            problem = f"{name} multiplies {self._shown(self.over[name])}, but its operand has {self._shown(operand)}."
+            raise AxisClash(problem, product.equation)
+        if twice := (operand - self.over[name]) & self._declared.get(name, ONLY_SIZE):
+            problem = f"{name} gives {self._shown(twice)}, which it also keeps from its operand. Name another axis."
+            raise AxisClash(problem, product.equation)
+
+
+def _scales_noise(expression: Expression) -> bool:
+    """In `x + scale * normal()` with one number as the scale, each element of `x` still gets its own draw."""
+    draws = (each.mask for each in expression.arguments if each.mask)
+    return expression.op in ("multiply", "divide") and any(mask.kind != "dropout" for mask in draws)

@@ -95,7 +95,7 @@ class Cell:
         for name, text in self.equations.items():
             with self._blaming(name):
                 trees[name] = parse_syntax(text)
-        needs = {name: sorted(names_in(tree) & set(trees)) for name, tree in trees.items()}
+        needs = {name: sorted(names_in(tree, self.axis_names) & set(trees)) for name, tree in trees.items()}
         try:
             order = list(graphlib.TopologicalSorter(needs).static_order())
         except graphlib.CycleError as error:
@@ -137,7 +137,11 @@ class Cell:
 
     @cached_property
     def masks(self) -> list[Mask]:
-        return [expression.mask for expression in self.live if expression.mask and expression.mask.rate]
+        return [expression.mask for expression in self.live if expression.mask and expression.mask.is_random]
+
+    @cached_property
+    def differs_in_training(self) -> bool:
+        return bool(self.masks) or any(expression.op == "training" for expression in self.live)
 
     @cached_property
     def attention(self) -> Expression | None:
@@ -204,7 +208,9 @@ class Cell:
                     )
         if len(self.live) > MAX_OPERATIONS:
             raise InputError(f"cell {self.name!r} has more than {MAX_OPERATIONS:,} operations, the limit.", "equations")
-        used = {expression.name for expression in self.live if expression.op not in (*LINKS, *OVER_AXIS, "width")}
+        used = {
+            expression.name for expression in self.live if expression.op not in (*LINKS, *OVER_AXIS, "width", "index")
+        }
         for key, declared in (("matrices", self.matrices), ("vectors", self.vectors), ("inputs", self.inputs[1:])):
             if unused := [name for name in declared if name not in used]:
                 message = f"cell {self.name!r} declares {unused[0]!r}, but no state depends on it, nor does the output."

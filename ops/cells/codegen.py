@@ -6,7 +6,7 @@ from ops.cells.layouts import Access, Layouts
 from ops.cells.nests import Loops
 from ops.cells.routine import Fused, Routine
 from ops.cells.sizes import Axis
-from ops.cells.source import KernelSource, KernelWriter, computed, place_of
+from ops.cells.source import FIXED_ROWS, KernelSource, KernelWriter, computed, place_of
 from ops.cells.terms import Place, Term, ancestry
 from ops.runtime.buffers import padded
 from ops.runtime.cpu import LANES
@@ -23,7 +23,7 @@ def generate(name: str, stage: Fused, routine: Routine) -> tuple[KernelSource, i
             return f"{place.link}_row"
         if place.buffer in routine.buffers and routine.buffers[place.buffer].scratch:
             return "row + work.shift"
-        return {"vector": "0", "sums": "work.slot"}.get(place.buffer.role, "row")
+        return FIXED_ROWS.get(place.buffer.role, "row")
 
     def locate(place: Place, axes: Sequence[Axis]) -> Access:
         return layouts.flat(out.argument(place), row_of(place), axes)

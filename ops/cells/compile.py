@@ -50,7 +50,8 @@ class CellSpec(NamedTuple):
     def lowering(self, terms: Terms, kind: Kind) -> Lowering:
         cell = self.cell
         absent = frozenset([*cell.matrices, *cell.vectors]) - set(parameter_names(cell, self.sizes, self.kinds))
-        return Lowering(terms, self.axes, self.sizes, cell.inputs, kind, cell.masks if self.training else (), absent)
+        drawn = cell.masks if self.training else ()
+        return Lowering(terms, self.axes, self.sizes, cell.inputs, kind, drawn, absent, self.training)
 
     def lower(self, lowering: Lowering, rows: str) -> dict[str, Term]:
         """The states and the outputs."""
@@ -105,7 +106,7 @@ class Stepwise:
 def parameter_names(cell: Cell, sizes: Sizes, kinds: tuple[Kind, ...]) -> tuple[str, ...]:
     """Those that survive when absent inputs and children are dropped. They don't depend on the outputs."""
     spec, terms = CellSpec(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs)), Terms()
-    lowerings = [Lowering(terms, spec.axes, sizes, cell.inputs, kind) for kind in kinds]
+    lowerings = [Lowering(terms, spec.axes, sizes, cell.inputs, kind, cell.masks, training=None) for kind in kinds]
     names = {term.detail for term in _compile(spec, terms, lowerings).reached if term.op in ("product", "vector")}
     return tuple(name for name in (*cell.matrices, *cell.vectors) if name in names)
 

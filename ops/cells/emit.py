@@ -65,6 +65,9 @@ class BoundRoutine:
 
     def view(self, place: Place, parts: int = 1) -> Array:
         place = self.routine.aliases.get(place.plain, place)
+        if place.buffer.role == "index" and place.buffer not in self.buffers:
+            self.buffers[place.buffer] = self.plan.matrix(1, int(place.buffer.key))
+            self.buffers[place.buffer][0] = range(int(place.buffer.key))
         if place.buffer not in self.buffers:  # made on first use: evaluation needs none for gradients
             self.allocate(place.buffer, self.routine.buffers[place.buffer].parts)
         if (widths := self._widths.get(place.buffer)) is None:
@@ -131,7 +134,7 @@ class BoundRoutine:
         if not stage.matrices:
             arrays = [self.view(place) for place in (stage.out, *stage.reads)]
             if stage.op in EDGE_KERNELS:
-                return make_call(EDGE_KERNELS[stage.op], rows, *arrays, self.indexes[stage.operand_rows]["firsts"])
+                return make_call(EDGE_KERNELS[stage.op], rows, *arrays, self.indexes[stage.operand.rows]["firsts"])
             return make_call(ROW_KERNELS[stage.op], rows, *arrays)
         backward, count = stage.op == "back_product", len(stage.matrices)
         own = self.routine.buffers.get(stage.out.buffer)

@@ -6,6 +6,7 @@ import ast
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ops.base.errors import InputError
 
@@ -19,24 +20,31 @@ OVER_AXIS = ("reduce", "reduce_max")
 
 @dataclass(frozen=True)
 class Mask:
-    """Random zeros and ones, drawn in training. In evaluation a mask is its mean."""
+    """Random numbers that are drawn in training: a dropout mask, or noise. In evaluation they are their mean."""
 
     place: str  # where it is written, which sets it apart from the cell's other masks
-    rate: float  # of zeros
-    kept: float  # the value of the rest
-    locked: bool  # the same at every step of a sequence
+    rate: float = 0.0  # of zeros
+    kept: float = 1.0  # the value of the rest
+    locked: bool = False  # the same at every step of a sequence
+    kind: Literal["dropout", "normal", "uniform"] = "dropout"
+    axes: tuple[str, ...] | None = None  # None takes those of what it is combined with
 
     @property
     def mean(self) -> float:
-        return round(self.kept * (1 - self.rate), 12)
+        return {"normal": 0.0, "uniform": 0.5}.get(self.kind, round(self.kept * (1 - self.rate), 12))
+
+    @property
+    def is_random(self) -> bool:
+        return self.kind != "dropout" or self.rate > 0
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
     """`op` is one of `FUNCTIONS`, or one of these:
 
-    - `number`, `mask`, and `width` (of the axis `name`);
-    - `input`, `attended` or `vector`, or a link, that reads what `name` says;
+    - `number`, `mask`, `training`, and the `width` or the `index` of the axis `name`;
+    - `input`, `attended`, `vector` or `option`, or a link, that reads what `name` says;
+    - `own`, which marks a row's own place among the rows of the attended input `name`;
     - `product`, by the matrix `name`; `layer_norm`, over all its axes;
     - one of `OVER_AXIS`, along the axis `name`; one of `OVER_ROWS`.
     """
@@ -47,13 +55,15 @@ class Expression:
     number: float = 0.0
     mask: Mask | None = None
     equation: str = ""  # to blame
+    is_shift: bool = False  # a maximum that only keeps exponentials in range, and so needs no gradient
     reads: frozenset[str] = field(init=False)  # `input`, `attended`, `mask`, links, and `OVER_ROWS`
     per: str = field(init=False)  # `child` or an attended input, if it has a value for each of their rows
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:
-        own = [self.op] if self.op in (*LINKS, *OVER_ROWS, "input", "attended", "mask") else []
-        per = {{"child": "child", "attended": self.name}.get(self.op, ""), *(a.per for a in self.arguments)} - {""}
+        own = [self.op] if self.op in (*LINKS, *OVER_ROWS, "input", "attended", "own", "mask") else []
+        own_rows = {"child": "child", "attended": self.name, "own": self.name}.get(self.op, "")
+        per = {own_rows, *(argument.per for argument in self.arguments)} - {""}
         if len(per) > 1:
             raise InputError(f"it combines the rows of {' and of '.join(sorted(per))}. Sum over one of them first.")
         object.__setattr__(self, "reads", frozenset(own).union(*(a.reads for a in self.arguments)))

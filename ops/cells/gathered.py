@@ -55,23 +55,28 @@ def kept_by(spec: CellSpec) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*spec.cell.carried, spec.cell.output]))
 
 
-def _lowered(spec: CellSpec, terms: Terms, absent: frozenset[str]) -> tuple[dict[str, Term], Lowering]:
+def _lowered(
+    spec: CellSpec, terms: Terms, absent: frozenset[str], training: bool | None
+) -> tuple[dict[str, Term], Lowering]:
     [kind], cell = spec.kinds, spec.cell
-    lowering = Lowering(terms, spec.axes, spec.sizes, cell.inputs, kind, cell.masks if spec.training else (), absent)
+    lowering = Lowering(
+        terms, spec.axes, spec.sizes, cell.inputs, kind, () if training is False else cell.masks, absent, training
+    )
     return spec._replace(outputs=(cell.output, *spec.outputs)).lower(lowering, "node"), lowering
 
 
 @functools.cache
 def surviving(spec: CellSpec, absent: frozenset[str]) -> frozenset[str]:
     """The parameters that its states and its own output need, where these inputs are absent."""
-    reached = ancestry(_lowered(spec._replace(outputs=()), Terms(), absent)[0].values())
+    reached = ancestry(_lowered(spec._replace(outputs=()), Terms(), absent, None)[0].values())
     return frozenset(term.detail for term in reached if term.op in ("product", "vector"))
 
 
 @functools.cache
 def compile_gathered(spec: CellSpec, absent: frozenset[str]) -> Gathered:
     """`absent` names inputs and parameters, which are zero."""
-    results, lowering = _lowered(spec, terms := Terms(), absent)
+    terms = Terms()
+    results, lowering = _lowered(spec, terms, absent, spec.training)
     writes = [Write(results[name], Place(Name("slots", name), link="row")) for name in kept_by(spec)]
     writes += [Write(results[name], Place(Name("output", n), link="row")) for n, name in enumerate(spec.outputs)]
     reached = [term for term in ancestry(write.term for write in writes) if term.op == "read"]

@@ -1,7 +1,10 @@
 """Equations in plain float64 NumPy: the reference that the compiler is tested against."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -15,12 +18,27 @@ from ops.cells.sizes import Sizes
 from ops.kernels.rows import NORM_EPSILON
 
 Result = tuple[Expression, Sequence[str]]  # with the axes that it is widened to
+_stopped: ContextVar[Callable[[Array], Array]] = ContextVar("stopped", default=np.positive)
+
+
+@contextmanager
+def holding_stopped_values(held: dict[int, Array]) -> Iterator[None]:
+    """Make each `stop_gradient` give what it gave in the first evaluation with this `held`, for finite differences."""
+    turns = count()
+    token = _stopped.set(lambda value: held.setdefault(next(turns), value.copy()))
+    try:
+        yield
+    finally:
+        _stopped.reset(token)
 
 
 class Interpreter:
     """A value has a dimension for rows or children, then one for each axis; those that it lacks have length 1."""
 
-    def __init__(self, results: Sequence[Result], axes: Axes, sizes: Sizes, weights: Mapping[str, Array]) -> None:
+    def __init__(
+        self, results: Sequence[Result], axes: Axes, sizes: Sizes, weights: Mapping[str, Array], training: bool = False
+    ) -> None:
+        self.training = training
         self.results, self.axes, self.sizes, self.weights = results, axes, sizes, weights
         self.order = list(walk([expression for expression, _ in results]))
         self._dimension = {axis.name: index for index, axis in enumerate(sizes, 1)}
@@ -34,14 +52,27 @@ class Interpreter:
         The state of `child` has a row for each child, and an attended input has all its example's rows. An absent
         mask is its mean, and anything else absent is zero.
         """
+        values = self.values(given)
+        return [self._flat(values[expression], axes) for expression, axes in self.results]
+
+    def values(self, given: Mapping[Any, Array]) -> dict[Expression, Array]:
+        """Return the value of every expression, each after those that it reads."""
         values: dict[Expression, Array] = {}
         with np.errstate(all="ignore"):
             for expression in self.order:
                 values[expression] = self._value(expression, [values[each] for each in expression.arguments], given)
-        return [self._flat(values[expression], axes) for expression, axes in self.results]
+        return values
 
     def _value(self, expression: Expression, arguments: list[Array], given: Mapping[Any, Array]) -> Array:
         op, name, shape = expression.op, expression.name, self._shapes[expression]
+        if op == "stop_gradient":
+            return _stopped.get()(arguments[0])
+        if op == "index":
+            return np.arange(float(self.sizes.width([name]))).reshape(shape)
+        if op in ("training", "option"):
+            return self._zero + (self.training if op == "training" else self.weights[name].item())
+        if op == "own":
+            return given[op, name].reshape(shape)
         if op in FUNCTIONS:
             return FUNCTIONS[op].reference(*arguments)
         if op in ("number", "width"):
@@ -54,6 +85,8 @@ class Interpreter:
             flat = self.weights.get(name) if op == "vector" else given.get((op, name) if op in LINKS else name)
             return np.zeros((int(op != "child"), *shape[1:])) if flat is None else flat.reshape(shape)
         [value] = arguments
+        if op == "product" and name in self.axes.over:
+            return self._partial_product(expression, value).reshape(shape)
         if op == "product":
             operand = self._flat(value, self.axes.of_operand(name))
             if name not in self.weights:
@@ -68,6 +101,12 @@ class Interpreter:
         if op in ("sum", "reduce"):
             return value.sum(along, keepdims=True)
         return value.max(along, keepdims=True, initial=-np.inf)
+
+    def _partial_product(self, product: Expression, value: Array) -> Array:
+        spaces = self.axes.of_result(product.arguments[0]), self.axes.of_result(product)
+        operand = self._flat(value, spaces[0]).reshape(-1, *(axis.width for axis in self.sizes.pick(spaces[0])))
+        subscripts, dims = self.axes.contraction(product, self.sizes)
+        return np.asarray(np.einsum(subscripts, operand, self.weights[product.name].reshape(dims)))
 
     def _flat(self, value: Array, axes: Sequence[str]) -> Array:
         shape = (len(value), *self._shape(tuple(axes))[1:])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ops.cells.axes import Axes
 from ops.cells.expression import LINKS, OVER_AXIS, OVER_ROWS, Expression, Mask
 from ops.cells.sizes import Sizes
-from ops.cells.terms import Name, Place, Space, Term, Terms, edge_rows
+from ops.cells.terms import SHIFT, Name, Place, Space, Term, Terms, edge_rows
 from ops.kernels.rows import NORM_EPSILON
 
 
@@ -27,6 +27,7 @@ class Lowering:
     kind: Kind = field(default_factory=Kind)
     drawn: Sequence[Mask] = ()  # any other mask is its mean
     absent: frozenset[str] = frozenset()  # parameters and inputs that the node doesn't have
+    training: bool | None = False  # None leaves it open, to find the parameters that either mode needs
     # Given a term on an input's rows, and that input if it is attended, the place from which a step reads it.
     hoist: Callable[[Term, str], Place] | None = None
     hoistable: frozenset[str] = frozenset(["input"])  # what a hoisted term may read
@@ -50,14 +51,15 @@ class Lowering:
         return self._done[expression, space]
 
     def _lower(self, expression: Expression, space: Space) -> Term:
-        terms, op, name, reads = self.terms, expression.op, expression.name, expression.reads
+        terms, op, name = self.terms, expression.op, expression.name
         if (number := self._constant(expression)) is not None:
             return terms.number(number, space)
-        if space.rows not in ("input", "node") and not expression.per and reads:
-            return terms.across("spread", self._in(expression, space._replace(rows="node")), space)
-        on_input = reads == {"attended"} or (self.kind.has_input and "input" in reads and reads <= self.hoistable)
-        if self.hoist and space.rows != "input" and op in ("input", "attended", "product", "layer_norm") and on_input:
-            return terms.read(self.hoist(self._in(expression, space._replace(rows="input")), expression.per), space)
+        if (moved := self._from_other_rows(expression, space)) is not None:
+            return moved
+        if op == "index":
+            return terms.make("constant", (), space, Name("index", space.width))
+        if op in ("option", "training"):
+            return terms.across("widen", terms.make("constant", (), space._replace(axes=()), Name(op, name)), space)
         if op == "vector":
             return terms.make("vector", (), space, name)
         if op in ("input", "attended"):
@@ -68,15 +70,28 @@ class Lowering:
         if op in LINKS:
             return terms.read(Place(Name(op, name)), space)
         first = expression.arguments[0]
+        shift = SHIFT if expression.is_shift else None
         if op in OVER_ROWS:
-            return terms.across(op, self._in(first, space._replace(rows=edge_rows(first.per))), space)
+            return terms.across(op, self._in(first, space._replace(rows=edge_rows(first.per))), space, shift)
         if op in OVER_AXIS:
-            return terms.across(op, self.lower(first, space.rows, self.axes.of(first) or [name]), space)
+            return terms.across(op, self.lower(first, space.rows, self.axes.of(first) or [name]), space, shift)
         if op == "product":
             return terms.across(op, self.lower(first, space.rows, self.axes.of_operand(name)), space, name)
         if op == "layer_norm" and self.split_norms:
             return self._normalised(self._in(first, space))
+        terms.has_branches |= op == "where"
         return terms.apply(op, *(self._in(argument, space) for argument in expression.arguments))
+
+    def _from_other_rows(self, expression: Expression, space: Space) -> Term | None:
+        """Return the term for a value that is computed on another kind of row than it is needed on, or else None."""
+        terms, reads = self.terms, expression.reads
+        if space.rows not in ("input", "node") and not expression.per and reads:
+            return terms.across("spread", self._in(expression, space._replace(rows="node")), space)
+        on_input = reads == {"attended"} or (self.kind.has_input and "input" in reads and reads <= self.hoistable)
+        worth_hoisting = expression.op in ("input", "attended", "product", "layer_norm")
+        if self.hoist and space.rows != "input" and worth_hoisting and on_input:
+            return terms.read(self.hoist(self._in(expression, space._replace(rows="input")), expression.per), space)
+        return None
 
     def _constant(self, expression: Expression) -> float | None:
         op = expression.op
@@ -87,6 +102,8 @@ class Lowering:
         }
         if op == "number" or lacks.get(op):
             return expression.number
+        if op == "training" and self.training is not None:
+            return float(self.training)
         if expression.mask and expression.mask not in self.drawn:
             return expression.mask.mean
         return self.sizes.width([expression.name]) if op == "width" else None

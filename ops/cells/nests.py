@@ -148,7 +148,7 @@ class _Nest:
         held += sum(
             write.mode in REDUCERS and self.lane in dict(self._axes(write.place)) for write in self.stage.writes
         )
-        cycles = sum(1 if term in self.sources else computed(term, "ab")[1] for term in self.terms)
+        cycles = sum(1 if term in self.sources else computed(term, "abc")[1] for term in self.terms)
         fits = [n for n in (2, 3, 4) if n * held <= REGISTERS - 4 and n * cycles <= MOST_UNROLLED_CYCLES]
         return max([1, *(n for n in fits if self.inner and padded(self.width) // LANES % n == 0)])
 

@@ -39,7 +39,9 @@ class Partition:
                 loops = term.op in (*FUNCTIONS, *OVER_AXIS, "widen", "read")
                 if loops and looped <= self._inside and self._has(term, sliced):
                     self._inside.add(term)
-            if term.op not in (*FUNCTIONS, "number", "vector", "widen") or self._varying.intersection(term.arguments):
+            if term.op not in (*FUNCTIONS, "number", "vector", "constant", "widen") or self._varying.intersection(
+                term.arguments
+            ):
                 self._varying.add(term)
         self._names: dict[str, dict[Term, Name]] = {"hoisted": {}, "fixed": {}, "scanned": {}}
         self._copies: dict[tuple[Term, bool], Term] = {}

@@ -35,7 +35,7 @@ class Barrier:
     space: Space
     out: Place
     reads: list[Place]
-    operand_rows: str
+    operand: Space  # of the first that it reads
     matrices: tuple[str, ...] = ()  # one for each part of a product's result, or of a back_product's operand
 
 

@@ -16,7 +16,7 @@ from ops.cells.nests import Loops
 from ops.cells.partition import Parts
 from ops.cells.routine import Fused, Routine, Stage
 from ops.cells.sizes import Axis
-from ops.cells.source import KernelSource, KernelWriter
+from ops.cells.source import FIXED_ROWS, KernelSource, KernelWriter
 from ops.cells.terms import Name, Place, Space, ancestry
 
 AHEAD = 3  # steps by which rows are fetched early: a slice's are too far apart for the processor to foresee
@@ -139,7 +139,7 @@ class ScanWriter:
                     self.layouts.allocate("history", "now", axes) if remembered else self.loops.scratch(axes)
                 )
             return self._own[key]
-        row = {"vector": "0", "sums": "work.slot"}.get(role, "row")
+        row = FIXED_ROWS.get(role, "row")
         if role == "hoisted" and name.gradient and self.layouts.sliced not in dict(axes):
             row = f"row + mine * {self.out.argument('capacity')}"  # every slice adds to it, so each share has its own
         access = self.layouts.flat(self.out.argument(place), row, axes)

@@ -8,6 +8,8 @@ from ops.cells.functions import FUNCTIONS
 from ops.cells.terms import Name, Place, Term
 
 HEADER = "".join(f"from ops.{module} import *\n" for module in ("kernels.maths", "kernels.scalars", "runtime.lanes"))
+# The row of each buffer that has none for each row of a value.
+FIXED_ROWS = {"vector": "0", "index": "0", "option": "0", "sums": "work.slot"}
 # A place stands for its matrix, a buffer's name for the flag of a `put` to it, and text for anything else by its name.
 KernelArgument = Place | Name | str
 
@@ -64,4 +66,6 @@ def computed(term: Term, arguments: Sequence[str]) -> tuple[str, int]:
 
 def place_of(term: Term, loads: dict[Term, Place]) -> Place | None:
     """Where a term is loaded from, if it isn't computed."""
-    return loads.get(term, Place(Name("vector", term.detail)) if term.op == "vector" else None)
+    if term in loads or term.op not in ("vector", "constant"):
+        return loads.get(term)
+    return Place(Name("vector", term.detail) if term.op == "vector" else term.detail)

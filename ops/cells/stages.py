@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ops.cells.derivatives import differentiate
+from ops.cells.derivatives import MAXIMA, differentiate
 from ops.cells.routine import Barrier, Buffer, Fused, Routine, Stage, Write
-from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry
+from ops.cells.terms import SHIFT, Name, Place, Space, Term, Terms, ancestry
 
 
 class Stager:
     """Builds one routine. Unless it `saves`, the backward pass computes again all that has no home anyway."""
 
-    def __init__(self, terms: Terms, saves: bool = True) -> None:
+    def __init__(self, terms: Terms, saves: bool = True, real: Mapping[str, Term] | None = None) -> None:
+        self._real = real or {}  # as `differentiate` takes it
         self.terms, self.routine, self._saves = terms, Routine(), saves
         self._homes = self.routine.homes
         self._ready: dict[Term, int] = {}  # the stage after which a term can be read from its home
@@ -35,7 +36,9 @@ class Stager:
         places = [*((write.term, write.place.d) for write in outputs), *kept]
         seeds = [(term, terms.read(place, term.space)) for term, place in places]
         forward = ancestry(term for term, _ in seeds)
-        gradients = differentiate(terms, seeds)
+        gradients = differentiate(terms, seeds, self._real)
+        shared = [term for term in forward if term.op == "read" and term.detail.link == "source"]
+        gradients |= {term: terms.number(0, term.space) for term in shared if term not in gradients}
         self._place(forward, outputs)
         routine.kept = [self._plain(term) for term, _ in kept]
 
@@ -47,8 +50,9 @@ class Stager:
         routine.vectors = list(dict.fromkeys(term.detail for term in vectors))
         writes += [Write(gradients[term], Place(Name("sums", term.detail)), "add") for term in vectors]
         products = [term for term in live if term.op == "product"]
-        shared = [term for term in live if term.op == "read" and term.detail.link == "source"]
+        operands = {term: self._finite(term.arguments[0]) for term in products}
         roots = [*(write.term for write in writes), *(gradients[term] for term in [*products, *shared])]
+        roots += [operand for term, operand in operands.items() if operand is not term.arguments[0]]
         backward = ancestry(roots, known=set(forward))
         if self._saves:
             self._save([term for term in backward if term in self._stage])
@@ -63,11 +67,19 @@ class Stager:
                 self._runs.setdefault(seed.detail.buffer, []).append(seed)
         self._place([term for term in backward if term not in self._stage], writes)
         for term in products:
-            operand, gradient = self._plain(term.arguments[0]), self._plain(gradients[term])
+            operand, gradient = self._plain(operands[term]), self._plain(gradients[term])
             routine.matrix_gradients.append((term.detail, term.space.rows, operand, gradient))
         routine.shared_gradients = {term.detail.buffer: self._plain(gradients[term]) for term in shared}
         routine.backward = self._flush()
         return routine
+
+    def _finite(self, operand: Term) -> Term:
+        """Return an operand for a matrix's gradient, with zero for any NaN in a branch or a row that doesn't count."""
+        terms = self.terms
+        if not terms.has_branches and not self._real:
+            return operand
+        is_finite = terms.apply("above", terms.number(3e38, operand.space), terms.apply("abs", operand))
+        return terms.apply("where", is_finite, operand, 0)
 
     def _place(self, terms: Sequence[Term], writes: Sequence[Write]) -> None:
         """Give each term its stage, and each barrier its operands and its result."""
@@ -90,8 +102,11 @@ class Stager:
 
     def _add_barrier(self, term: Term, terms: Sequence[Term], writes: list[Write]) -> None:
         first, self._ready[term] = term.arguments[0], -1
-        if term.op == "spread":
-            self._homes[term] = self._plain(first)._replace(link="parent")
+        if term.op in MAXIMA and term.detail != SHIFT:
+            # Whatever is compared with a maximum must have the very same bits, so it isn't computed again.
+            self._plain(first.arguments[0] if first.op == "negate" else first)
+        if term.op in ("spread", "gather"):
+            self._homes[term] = self._plain(first)._replace(link="parent" if term.op == "spread" else "source")
         elif term.op == "widen":
             self._homes[term] = self._plain(first)._replace(narrow=first.space.axes)
         elif term.op in ("reduce", "reduce_max"):
@@ -119,9 +134,8 @@ class Stager:
         out = out or self._new_buffer(results)
         for index, result in enumerate(results):
             self._homes[result], self._ready[result] = out._replace(part=index), -1
-        self._barriers.append(
-            (self._stage[term], Barrier(term.op, term.space, out, operands, term.arguments[0].space.rows, matrices))
-        )
+        barrier = Barrier(term.op, term.space, out, operands, term.arguments[0].space, matrices)
+        self._barriers.append((self._stage[term], barrier))
 
     def _new_buffer(self, terms: Sequence[Term]) -> Place:
         name = Name("own", len(self.routine.buffers))
@@ -162,7 +176,7 @@ class Stager:
         """Keep what the backward pass reads, unless one operation on what is kept anyway gives it again."""
 
         def free(term: Term) -> bool:
-            return term.op in ("number", "vector") or (term in self._homes and term.op != "product")
+            return term.op in ("number", "vector", "constant") or (term in self._homes and term.op != "product")
 
         for term in needed:
             if term not in self._homes and not all(map(free, term.arguments)):

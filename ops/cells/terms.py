@@ -11,6 +11,7 @@ import numpy as np
 from ops.cells.functions import FUNCTIONS
 from ops.cells.sizes import Axis, flat_width
 
+SHIFT = "shift"  # the detail of a maximum that needs no gradient
 MOST_MULTIPLIED = 2**24  # a whole exponent up to this becomes multiplies, which also suit a negative base
 
 
@@ -35,6 +36,7 @@ class Name(NamedTuple):
     - `prev`, `left`, `right` and `child`: a state as this step reads it. They are all parts of `slots`, to which each
       node writes its new state through the link `slot`, straight into the row that will read it.
     - `hoisted`, `fixed` and `scanned`: results of another routine, by number.
+    - `index`, by width, holds 0, 1, 2 and so on. `option`, by name, holds the value of one that follows a schedule.
     - `sums`: each thread's share of a vector's gradient.
     """
 
@@ -66,8 +68,14 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Beside the ops of expressions: `read`, `back_product`, `layer_norm_backward`, and two that repeat a value,
-    `spread` for each edge and `widen` along more axes. A function's arguments are all in its own space.
+    """Beside the ops of expressions: `read`, `constant` (the same for all rows, with no gradient), `back_product`,
+    `layer_norm_backward`, `widen` (along more axes), and those that move between kinds of row:
+
+    - `spread` and `gather` give each edge the value of its own row, or of its attended row. `sum` and `scatter` add
+      edges up by those rows, and `weighted_sum` and `weighted_scatter` do so without storing a vector for each edge.
+    - `unfold` gives a row to each place along some axes, and `fold` joins those rows again.
+
+    A function's arguments are all in its own space.
     """
 
     op: str
@@ -90,6 +98,7 @@ class Terms:
 
     def __init__(self) -> None:
         self._made: dict[Any, Term] = {}
+        self.has_branches = False  # whether the equations use `where`, so that a value that isn't taken may be NaN
 
     def make(self, op: str, arguments: tuple[Term, ...], space: Space, detail: Any = None) -> Term:
         key = (op, arguments, space, detail)
@@ -122,6 +131,10 @@ class Terms:
                 value = FUNCTIONS[op].reference(*(np.array([a.detail]) for a in arguments)).item()
             if abs(value) < 3e38:
                 return self.number(value, space)
+        if op == "where" and first.op == "number":
+            return arguments[1] if first.detail else last
+        if op == "where" and arguments[1] is last:
+            return last
         if (op == "add" and first.is_number(0)) or (op == "multiply" and (first.is_number(1) or last.is_number(0))):
             return last
         if op in ("add", "subtract") and last.is_number(0):

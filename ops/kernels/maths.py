@@ -2,7 +2,7 @@
 
 import math
 
-from ops.runtime.lanes import Vector, absolute, exponent, if_less, inline, low_bits_as_exponent, mantissa
+from ops.runtime.lanes import Vector, absolute, exponent, if_equal, if_less, inline, low_bits_as_exponent, mantissa
 
 LOG2_E, LN2, ROOT2 = 1 / math.log(2), math.log(2), math.sqrt(2)
 LN2_HIGH = 355 / 512  # has few bits, so that its multiples are exact
@@ -11,6 +11,11 @@ ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, and leaves the bi
 INFINITY, NAN, SMALLEST = math.inf, math.nan, 2.0**-126
 ERF_LIMIT = 3.92  # beyond it, erf rounds to 1
 NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+WHOLE = 2.0**23  # from here on, every float32 is a whole number
+PI = math.pi
+PI_HIGH, PI_MIDDLE = 3.140625, 9.675025939941406e-4  # these have few bits, so that their multiples are exact
+PI_LOW = PI - PI_HIGH - PI_MIDDLE
+HALF_LOG_TAU = math.log(2 * PI) / 2
 SMALLEST_EPS = 1e-37  # kernels take much less than this as zero
 
 
@@ -131,3 +136,70 @@ def gelu_slope(x: Vector) -> Vector:
     density, t = exp(x * x * -0.5) * NORMAL_PEAK, 1.0 / (1.0 + 0.2316419 * absolute(x))
     tail = density * t * (0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
     return if_less(x, 0.0, tail, 1.0 - tail) + x * density
+
+
+@inline
+def at_least(a: Vector, b: Vector) -> Vector:
+    """1 where a >= b, else 0."""
+    return if_less(b, a, 1.0, if_equal(a, b, 1.0, 0.0))
+
+
+@inline
+def sign(x: Vector) -> Vector:
+    return if_less(x, 0.0, -1.0, if_less(0.0, x, 1.0, x))
+
+
+@inline
+def floor(x: Vector) -> Vector:
+    size = (absolute(x) + WHOLE) - WHOLE
+    nearest = if_less(x, 0.0, -size, size)
+    return if_less(absolute(x), WHOLE, if_less(x, nearest, nearest - 1.0, nearest), x)
+
+
+@inline
+def log1p(x: Vector) -> Vector:
+    return if_less(absolute(x), 0.4, log_one_plus(x), log(x + 1.0))
+
+
+@inline
+def shifted_sine(x: Vector, shift: float) -> Vector:
+    """sin(x + shift * pi), within an absolute 1e-6 for |x| up to 10,000."""
+    half_turns = floor(x * (1 / PI) + (shift + 0.5))
+    removed = half_turns - shift
+    r = clamp(x - removed * PI_HIGH - removed * PI_MIDDLE - removed * PI_LOW, -1.6, 1.6)
+    z = r * r
+    sine = r + r * z * (-1 / 6 + z * (1 / 120 + z * (-1 / 5040 + z * (1 / 362880 + z * (-1 / 39916800)))))
+    return if_equal(floor(half_turns * 0.5) * 2.0, half_turns, sine, -sine)
+
+
+@inline
+def sin(x: Vector) -> Vector:
+    return shifted_sine(x, 0.0)
+
+
+@inline
+def cos(x: Vector) -> Vector:
+    return shifted_sine(x, 0.5)
+
+
+@inline
+def lgamma(x: Vector) -> Vector:
+    """Stirling's series, after a shift by 4 for small arguments and a reflection for negative ones."""
+    a = if_less(x, 0.0, 1.0 - x, x)
+    z = if_less(a, 4.0, a + 4.0, a)
+    skipped = if_less(a, 4.0, a * (a + 1.0) * (a + 2.0) * (a + 3.0), 1.0)
+    w = 1.0 / (z * z)
+    result = (z - 0.5) * log(z) - z + HALF_LOG_TAU + (1 / 12 + w * (-1 / 360 + w * (1 / 1260))) / z - log(skipped)
+    return if_less(x, 0.0, log(PI / absolute(sin((x - floor(x + 0.5)) * PI))) - result, result)
+
+
+@inline
+def digamma(x: Vector) -> Vector:
+    """The derivative of `lgamma`, by the same steps."""
+    a = if_less(x, 0.0, 1.0 - x, x)
+    z = if_less(a, 4.0, a + 4.0, a)
+    skipped = if_less(a, 4.0, (a + a + 3.0) * (1.0 / (a * (a + 3.0)) + 1.0 / ((a + 1.0) * (a + 2.0))), 0.0)
+    w = 1.0 / (z * z)
+    result = log(z) - 0.5 / z - w * (1 / 12 + w * (-1 / 120 + w * (1 / 252))) - skipped
+    angle = (x - floor(x + 0.5)) * PI
+    return if_less(x, 0.0, result - cos(angle) / sin(angle) * PI, result)

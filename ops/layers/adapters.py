@@ -23,7 +23,7 @@ class Adaptable(Op):
     def with_adapters(self, parameters: dict[str, Parameter]) -> dict[str, Parameter]:
         if self.adapter is None:
             return parameters
-        adapted = {name: replace(parameter, kind="statistic") for name, parameter in parameters.items()}
+        adapted = {name: replace(parameter, frozen=True) for name, parameter in parameters.items()}
         for name, parameter in parameters.items():
             if len(parameter.shape) == 2:
                 outputs, inputs = parameter.shape
@@ -45,4 +45,4 @@ class Adaptable(Op):
 def adapter_names(op: Op, parameters: Mapping[str, Parameter]) -> list[str]:
     """The weights that only an adapter has. Fresh ones change nothing, so a source of weights may lack them."""
     adapted = isinstance(op, Adaptable) and op.adapter
-    return [name for name, parameter in parameters.items() if adapted and parameter.kind != "statistic"]
+    return [name for name, parameter in parameters.items() if adapted and parameter.trainable]

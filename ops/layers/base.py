@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -13,11 +14,12 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.base.registry import Registry
 from ops.cells.cell import Cell
+from ops.cells.scalars import first_value, value_at
 from ops.onnx.builder import Tensor
 from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import Init
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import Layout, Shape
+from ops.plan.structure import Clock, Layout, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 
@@ -25,6 +27,7 @@ OPS: Registry[Op] = Registry()
 Arrays = Sequence[Array]
 Named = Mapping[str, Array]
 FinalRow = Literal["last", "first", "ends", "root"]  # as the modes of `pool`
+PredictionKind = Literal["classes", "flags", "numbers", "sequences", "trees"]  # flags are columns of 0 or 1
 FINAL_ROWS: dict[str, FinalRow] = {f"<{row}>": row for row in get_args(FinalRow)}
 
 
@@ -52,6 +55,12 @@ class Parameter:
     init: Init
     # A table is read by row. A statistic is stored with the weights, but no optimiser changes it.
     kind: Literal["weight", "table", "statistic"] = "weight"
+    frozen: bool = False
+    decays: bool = True  # whether weight decay applies to it
+
+    @property
+    def trainable(self) -> bool:
+        return not self.frozen and self.kind != "statistic"
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class Context:
     shapes: Sequence[Shape]  # of the inputs
     layouts: Mapping[str, Layout]
     training: bool = False
+    seed: int = 0  # with the step, all that an op's random numbers may depend on, so that a resumed run repeats them
+    step: int = 0
 
     @property
     def layout(self) -> Layout:
@@ -193,15 +204,44 @@ class Loss(Op):
     arity = (2, 2)
     plain_target: ClassVar[bool] = False  # its target must not be standardised
     independent_classes: ClassVar[bool] = False  # each row's class is a draw from the softmax of its scores alone
-    weight: float = option("This loss's share of the training objective.", default=1.0)
+    has_target: ClassVar[bool] = True  # it is then the last input
+    weight: float | str = option(
+        "This loss's share of the training objective: a number, or an expression of `step`, `epoch` and `progress`.",
+        default=1.0,
+    )
+    reconstructs: bool = option("The model may read the target, as an autoencoder does.", default=False)
 
     def __post_init__(self) -> None:
-        if not 0 <= self.weight < 1e30:
+        if not 0 <= first_value(self.weight, "weight") < 1e30:
             raise InputError("a loss's weight must be a finite number, 0 or more.", "weight")
 
+    def weight_at(self, clock: Clock | None) -> float:
+        """Return this loss's share of the objective in one step. With no clock, it is the reported weight."""
+        if clock is None:
+            return self.reported_weight
+        weight = value_at(self.weight, clock)
+        if not 0 <= weight < 1e30:
+            raise InputError(
+                f"the loss weight `{self.weight}` is {weight:g} at step {clock.step}. Keep it at 0 or more."
+            )
+        return weight
+
+    @cached_property
+    def reported_weight(self) -> float:
+        """The share in reported losses. It is fixed, so that they compare: the value that `weight` settles at, or 1."""
+        late, later = (value_at(self.weight, Clock(far, far, 1)) for far in (1_000_000_007, 3_141_592_653))
+        return later if 0 <= later < 1e30 and math.isclose(late, later, rel_tol=1e-4, abs_tol=1e-4) else 1.0
+
+    def row_counts(self, target: Array) -> Array:
+        """Return what each row of a target adds to the number that the summed loss is divided by."""
+        return labelled(target)
+
     def count(self, target: Array) -> float:
-        """What the summed loss is divided by, given the targets of the real rows."""
-        return float(np.count_nonzero(labelled(target)))
+        return float(self.row_counts(target).sum())
+
+    def scores(self) -> str | None:
+        """Return the named output that predictions are made from, or None if they come from the first input."""
+        return None
 
     def target_range(self) -> tuple[float, float]:
         return -math.inf, math.inf
@@ -214,8 +254,12 @@ class Loss(Op):
         """Whether its mean is the mean negative log-probability of the targets, with nothing weighted or added."""
         return False
 
-    def predicts(self, inputs: Sequence[Shape]) -> Literal["classes", "flags", "numbers", "sequences", "trees"]:
-        """What a prediction is, which decides the metrics that it gets. Flags are columns of 0 or 1."""
+    def makes_predictions(self, inputs: Sequence[Shape]) -> bool:
+        """Return whether it predicts its target, and so has metrics beside the loss."""
+        return True
+
+    def predicts(self, inputs: Sequence[Shape]) -> PredictionKind:
+        """Return what a prediction is, which decides its metrics."""
         return "numbers" if inputs[-1].classes is None else "classes"
 
     def predict(self, scores: Array, weights: Mapping[str, Array], context: Context) -> tuple[Array, Array | None]:

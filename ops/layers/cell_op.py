@@ -41,7 +41,7 @@ class CellOp(Op):
 
     @property
     def mixes_examples(self) -> bool:  # type: ignore[override]
-        return bool(self.cell.masks)
+        return self.cell.differs_in_training
 
     def headline(self) -> tuple[str, ...]:
         return ("cell",)
@@ -97,7 +97,7 @@ class CellOp(Op):
         """It gives the states, then the outputs, and then the shares of attention if there are any."""
         results = [(self.cell.expressions[name], spec.output_axes(name)) for name in (*self.cell.state, *spec.outputs)]
         results += [(shares, spec.axes.of_result(shares))] if (shares := self.cell.attention) else []
-        return Interpreter(results, spec.axes, spec.sizes, weights)
+        return Interpreter(results, spec.axes, spec.sizes, weights, spec.training)
 
     def check_count(self, count: int, more: Sequence[int], others: str = "") -> None:
         """`more` lists how many inputs it may have beside the cell's."""

@@ -45,10 +45,10 @@ class CrossEntropy(Loss, name="cross_entropy"):
             raise InputError("class_weights are all 0, which leaves nothing to learn.", "class_weights")
         return Shape(scores.level, (1,))
 
-    def count(self, target: Array) -> float:
+    def row_counts(self, target: Array) -> Array:
         if self.class_weights is None:
-            return super().count(target)
-        return float(np.take(self.class_weights, target[target >= 0], mode="clip").sum())
+            return super().row_counts(target)
+        return np.where(target >= 0, np.take(self.class_weights, target, mode="clip"), 0.0)
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         scores, target = inputs

@@ -48,7 +48,7 @@ class NumpyOp(Op):
             """Copies, so that an op can't change what other nodes read."""
             arrays = [view(array, shape).copy() for array, shape in zip(stored, plan.shapes, strict=True)]
             values = {name: weight.get() for name, weight in weights.items()}
-            return arrays, values, Context(plan.shapes, feed.layouts, plan.training)
+            return arrays, values, Context(plan.shapes, feed.layouts, plan.training, *feed.random.tolist())
 
         def checked(result: Array, like: Array, what: str) -> Array:
             if np.shape(result) != like.shape:

@@ -84,7 +84,7 @@ class Recurrence(CellOp, name="recurrence"):
 
     @property
     def mixes_examples(self) -> bool:  # type: ignore[override]
-        return bool(self.cell.masks or self.dropout)
+        return self.cell.differs_in_training or self.dropout > 0
 
     def looks_ahead(self) -> bool:
         return self.direction != "forward"
@@ -156,7 +156,10 @@ class Recurrence(CellOp, name="recurrence"):
             outputs = []
             for suffix, reverse in self._passes(layer):
                 own, maps, way = self._own(weights, suffix), [], -1 if reverse else 1
-                step, out = self.interpreter(spec, own), np.zeros((layout.rows, spec.output_width(spec.outputs[0])))
+                step, out = (
+                    self.interpreter(spec._replace(training=context.training), own),
+                    np.zeros((layout.rows, spec.output_width(spec.outputs[0]))),
+                )
                 for index, run in enumerate(layout.runs()):
                     starts = self._initial(own, {state: values[index] for state, values in given.items()})
                     known: dict[Any, Array] = {name: each[index] for name, each in sources.items()}

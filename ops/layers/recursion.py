@@ -73,7 +73,7 @@ class Recursion(CellOp, name="recursion"):
 
     @property
     def mixes_examples(self) -> bool:  # type: ignore[override]
-        return bool(self.cell.masks or (self.tracker and self.tracker.masks))
+        return any(cell.differs_in_training for cell in (self.cell, self.tracker) if cell)
 
     def output_names(self) -> tuple[str, ...]:
         return (*self.cell.outputs, *((TRACKER, TRANSITIONS) if self.tracking else ()))
@@ -140,7 +140,7 @@ class Recursion(CellOp, name="recursion"):
         downwards = list(children[-1])
         for row in downwards:
             downwards += children[row]
-        step = self.interpreter(spec, weights)
+        step = self.interpreter(spec._replace(training=context.training), weights)
         values = [np.zeros((layout.rows, spec.output_width(name))) for name in (*self.cell.state, *spec.outputs)]
         for row in reversed(downwards):
             links: list[tuple[str, Any]] = [

@@ -34,8 +34,8 @@ class TransitionLoss(Loss, name="transition_loss"):
     def fewest_children(self) -> int:
         return 2
 
-    def count(self, target: Array) -> float:
-        return float(len(target))
+    def row_counts(self, target: Array) -> Array:
+        return np.ones(len(target))
 
     def predicts(self, inputs: Sequence[Shape]) -> Literal["trees"]:
         return "trees"

@@ -21,7 +21,7 @@ from ops.network.step import Step, Update
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.plan import Plan
-from ops.plan.structure import EXAMPLE, Batch, Level, Shape
+from ops.plan.structure import EXAMPLE, Batch, Clock, Level, Shape
 from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
@@ -58,6 +58,7 @@ class Network:
         self.nodes = {node.path: node for node in nodes}
         self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
         self.bfloat16, self.ranks, self.padded = bfloat16, ranks, padded
+        self.clock: Clock | None = None  # the trainer sets it. Without it, scheduled options keep their values
         self.shapes: dict[str, Shape] = {}
         for node in self.nodes.values():
             self.shapes |= {**dict(zip(node.inputs, node.input_shapes, strict=True)), node.path: node.shape}
@@ -120,13 +121,15 @@ class Network:
         """
         counts = {node.path: sum(map(node.count_targets, batches)) for node, _ in self._losses}
         counts = self.ranks.totals(counts)
-        scales = {node.path: share * loss.weight / (counts[node.path] or 1) for node, loss in self._losses}
+        scales = {
+            node.path: share * loss.weight_at(self.clock) / (counts[node.path] or 1) for node, loss in self._losses
+        }
         sums = dict.fromkeys(counts, 0.0)
         for index, batch in enumerate(batches):
             if self.gradient_sum and index == len(batches) - 1:
                 self.gradient_sum.begin()
             if self.gradient_sum and not batch.layouts[EXAMPLE.name].rows:
-                self._step_for(batch, True).stand_by(batch, tuple(scales))
+                self._begin(batch, True).stand_by(batch, tuple(scales))
                 continue
             current = self._begin(batch, True)
             totals = current.train(batch, step * len(batches) + index, scales, update)
@@ -224,6 +227,9 @@ class Network:
         current = self._steps.get(training)
         if current is None or not current.holds_layouts(batch):
             current = self._step_for(batch, training)
+        if training and self.clock is not None:
+            for follow in current.plan.feed.schedules:
+                follow(self.clock)
         self._last = None
         return current
 

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ops.base.errors import InputError
 from ops.layers.base import Loss, Op, Parameter
 from ops.plan.initialisers import Init
@@ -38,10 +40,30 @@ class Node:
     own: tuple[str, ...] = ()  # the parameters that it keeps to itself although it shares
     rates: Rates = Rates()
     part_of: str | None = None  # the node that computes it, as one of its op's named outputs
+    frozen_weights: tuple[str, ...] = ()  # the parameters that don't train although the others do
+    eval_mode: bool = False  # it runs as in evaluation even while the model trains: no noise, and stored statistics
 
     @property
     def parameters(self) -> dict[str, Parameter]:
-        return self.op.parameters(self.input_shapes)
+        parameters = self.op.parameters(self.input_shapes)
+        return parameters | {name: replace(parameters[name], frozen=True) for name in self.frozen_weights}
+
+    @property
+    def target(self) -> str | None:
+        """The field or node that a loss compares with, if it has one."""
+        return self.inputs[-1] if isinstance(self.op, Loss) and self.op.has_target else None
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The inputs other than a loss's target."""
+        return self.inputs if self.target is None else self.inputs[:-1]
+
+    @property
+    def scores(self) -> str:
+        """The path of the value that a loss's predictions are made from."""
+        assert isinstance(self.op, Loss)
+        output = self.op.scores()
+        return self.inputs[0] if output is None else f"{self.path}.{output}"
 
     @property
     def attended(self) -> list[Level]:
@@ -55,10 +77,16 @@ class Node:
         if self.path in batch.counts:
             return batch.counts[self.path]
         assert isinstance(self.op, Loss)
-        layout = batch.layouts[self.input_shapes[-1].level.name]
-        if (target := batch.values.get(self.inputs[-1])) is None:  # one that another node computes has no gaps
-            return float(layout.count)
-        return self.op.count(target if layout.count == len(target) else target[layout.real])
+        level = self.shape.level if self.target is None else self.input_shapes[-1].level
+        layout = batch.layouts[level.name]
+        target = batch.values.get(self.target or "")
+        if target is None:  # a target that another node computes has no gaps
+            rows = layout.count if batch.weights is None else batch.row_weights(level).sum(dtype=np.float64)
+            return float(rows * self.shape.pixels)
+        real = slice(None) if layout.count == len(target) else layout.real
+        if batch.weights is None:
+            return self.op.count(target[real])
+        return float(self.op.row_counts(target[real]) @ batch.row_weights(level)[real].astype(np.float64))
 
     def weight_name(self, parameter: str) -> str:
         return f"{self.share if self.share and parameter not in self.own else self.part_of or self.path}.{parameter}"
@@ -66,7 +94,11 @@ class Node:
     def part(self, name: str) -> Node:
         """The node for one of its op's named outputs. It shares the weights."""
         op = self.op.named_outputs()[name]
-        part = replace(self, path=f"{self.path}.{name}", op=op, shape=op.infer(self.input_shapes))
+        inputs = self.sources  # what a loss predicts doesn't need its target
+        shapes = self.input_shapes[: len(inputs)]
+        part = replace(
+            self, path=f"{self.path}.{name}", op=op, inputs=inputs, input_shapes=shapes, shape=op.infer(shapes)
+        )
         return replace(part, share=self.share or self.path, part_of=self.path)
 
 
@@ -75,6 +107,6 @@ def trained_kinds(nodes: Iterable[Node]) -> dict[str, set[str]]:
     kinds: dict[str, set[str]] = {}
     for node in nodes:
         for name, parameter in node.parameters.items():
-            if not node.frozen and parameter.kind != "statistic":
+            if not node.frozen and parameter.trainable:
                 kinds.setdefault(node.weight_name(name), set()).add(parameter.kind)
     return kinds

@@ -11,7 +11,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.network.gradient_sum import GradientSum
-from ops.network.node import Node
+from ops.network.node import Node, trained_kinds
 from ops.network.packing import Packing
 from ops.network.weights import Weights
 from ops.plan import transfer
@@ -28,6 +28,7 @@ from ops.runtime.program import ONCE, Call, Entry, Program
 
 # Gives the calls that end a step, from its packing and the array that will hold its losses.
 Update = Callable[[Packing, Array], list[Entry]]
+NO_WEIGHTS = np.zeros(0, np.float32)
 
 
 class Step:
@@ -76,14 +77,18 @@ class Step:
         self._backward: Program | None = None
         self._whole: dict[object, tuple[Program, Array, Array]] = {}  # both passes, their scales and their totals
         self._seeded: tuple[str, ...] = ()
+        self._row_weights: dict[str, Array] = {}  # by loss, once a batch has had weights
         self._forward_packing = {path: list(entries) for path, entries in plan.packing.items()}
         self._spent = True
 
     def _build(self, node: Node, parts: list[str], weights: Mapping[str, Weight]) -> None:
         """`parts` are the paths of the named outputs that are built with it."""
         inputs = [self.values[name] for name in node.inputs]
-        requires_grad = any(value.requires_grad for value in inputs) or (bool(weights) and not node.frozen)
-        own = NodePlan(self.plan, node.path, node.input_shapes, node.shape, not node.frozen, requires_grad)
+        requires_grad = any(value.requires_grad for value in inputs) or bool(trained_kinds([node]))
+        fixed = [weights[name] for name, parameter in node.parameters.items() if not parameter.trainable]
+        own = NodePlan(
+            self.plan, node.path, node.input_shapes, node.shape, not node.frozen, requires_grad, node.eval_mode, fixed
+        )
         outputs = node.op.build_with(own, inputs, weights, [path.rpartition(".")[2] for path in parts])
         for path, output in zip([node.path, *parts], outputs, strict=True):
             self.values[path] = output
@@ -110,11 +115,21 @@ class Step:
         Gives the losses' sums.
         """
         backward = self.prepare_backward(tuple(scales))
-        if (key := (update, *(picking := self._pick(batch)))) not in self._whole:
+        picking = self._pick(batch)
+        weighted = batch.weights is not None
+        key = (update, weighted, *picking)
+        row_weights = {path: self._weigh(path, batch) if weighted else NO_WEIGHTS for path in scales}
+        if key not in self._whole:
             given, totals = np.zeros((2, len(scales)))
             closing = [
-                Call(close_loss, ONCE, (loss.rows.span, loss.data, loss.gradient, given, totals, index), 0)
-                for index, loss in enumerate(self.values[path] for path in scales)
+                Call(
+                    close_loss,
+                    ONCE,
+                    (loss.rows.span, loss.data, loss.gradient, row_weights[path], given, totals, index),
+                    0,
+                )
+                for index, path in enumerate(scales)
+                for loss in [self.values[path]]
             ]
             entries = [entry for each in (*picking, self._forward) for entry in each.entries]
             entries += [*closing, *backward.entries, *(update(self.packing, totals) if update else ())]
@@ -126,6 +141,15 @@ class Step:
         self._spent = True
         program.run()
         return list(totals.tolist())
+
+    def _weigh(self, path: str, batch: Batch) -> Array:
+        """Fill and return the buffer that holds the weight of each row of a loss."""
+        shape = self._shapes[path]
+        if path not in self._row_weights:
+            self._row_weights[path] = np.zeros(self.values[path].rows.capacity, np.float32)
+        weights = np.repeat(batch.row_weights(shape.level), shape.pixels)
+        self._row_weights[path][: len(weights)] = weights
+        return self._row_weights[path]
 
     def _pick(self, batch: Batch) -> list[Program]:
         return [field.pick(batch.picked[field.name]) for field in self._inputs if field.name in batch.picked]
@@ -198,7 +222,10 @@ class Step:
 
     def total(self, path: str) -> float:
         value = self.values[path]
-        return float(np.add.reduce(value.data[: value.rows.span[1], 0], dtype=np.float64))
+        losses = value.data[: value.rows.span[1], 0]
+        if self.batch.weights is not None:
+            losses = losses * self._weigh(path, self.batch)[: len(losses)]
+        return float(np.add.reduce(losses, dtype=np.float64))
 
     def _program(self, by_node: Mapping[str, list[Entry]]) -> Program:
         return Program(fuse(list(chain.from_iterable(by_node.values()))), self.plan.threads)
@@ -211,12 +238,15 @@ class Step:
         require_memory(sum(sizes.values()) + self._weight_bytes, "one batch", advice, "batching.size")
 
 
-def close_loss(work: Work, rows: Array, loss: Array, gradient: Array, scales: Array, totals: Array, index: int) -> None:
-    """`rows` is a span, `loss` and `gradient` are [R, 1], and `scales` and `totals` have an entry for each loss."""
+def close_loss(
+    work: Work, rows: Array, loss: Array, gradient: Array, weights: Array, scales: Array, totals: Array, index: int
+) -> None:
+    """rows: a span; loss, gradient: [R, 1]; weights: [R], or empty for ones; scales, totals: [losses]."""
     totals[index] = 0.0
     for row in range(rows[1]):
-        totals[index] += loss[row, 0]
-        gradient[row, 0] = scales[index]
+        weight = weights[row] if len(weights) else 1.0
+        totals[index] += loss[row, 0] * weight
+        gradient[row, 0] = scales[index] * weight
 
 
 def _mask(plan: NodePlan, value: Value, computed: bool) -> None:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.cells.axes import Axes
@@ -36,8 +38,12 @@ class OnnxEquations:
         self._real: dict[str, Tensor] = {}
         for name, (x, rows) in (attended or {}).items():
             order = [rows.axis, *range(rows.axis)]
-            self._sources[name] = x("Transpose", perm=[*order, rows.axis + 1])
-            self._real[name] = rows.real("Transpose", perm=order)
+            self.attend(name, x("Transpose", perm=[*order, rows.axis + 1]), rows.real("Transpose", perm=order))
+
+    def attend(self, name: str, source: Tensor, real: Tensor) -> None:
+        """Set an attended input, with its rows on the first axis. `real` is false for its padding."""
+        self._sources[name] = source
+        self._real[name] = real
 
     def __call__(self, results: Sequence[Result], given: Mapping[Any, Tensor]) -> list[Tensor]:
         """From flat inputs by name, states by (link, state), and expressions that are known. Results are flat too."""
@@ -45,7 +51,8 @@ class OnnxEquations:
 
         def value(expression: Expression) -> _Value:
             if expression not in values:
-                key = {"input": expression.name, "prev": ("prev", expression.name)}.get(expression.op, expression)
+                key: Any = (expression.op, expression.name) if expression.op in ("prev", "own") else expression
+                key = expression.name if expression.op == "input" else key
                 values[expression] = (
                     self._unflat(given[key], self.axes.of_result(expression))
                     if key in given
@@ -88,7 +95,12 @@ class OnnxEquations:
         if op in FUNCTIONS:
             axes, form = self._ordered([axis for each in arguments for axis in each.axes]), FUNCTIONS[op].onnx
             assert form is not None
-            return _Value(self.builder.apply(form, *(self._aligned(each, axes) for each in arguments)), axes)
+            operands = [self._aligned(each, axes) for each in arguments]
+            return _Value(self.builder.apply(form, *operands) if isinstance(form, str) else form(*operands), axes)
+        if op == "index":
+            return _Value(constant(np.arange(float(self.sizes.width([name])))), (name,))
+        if op in ("training", "option"):
+            return _Value(constant(0.0 if op == "training" else float(self.weights[name].item())))
         if op == "width":
             return _Value(constant(float(self.sizes.width([name]))))
         if op == "number" or expression.mask or (op in ("vector", "product") and name not in self.weights):
@@ -102,6 +114,10 @@ class OnnxEquations:
             return _Value(real("Where", x, fill)(kind, [0], keepdims=0), axes)
         if op == "vector":
             return _Value(constant(self.weights[name].reshape(self._dims(own))), own)
+        if op == "product" and name in self.axes.over:
+            subscripts, dims = self.axes.contraction(expression, self.sizes)
+            operand = self._spread(arguments[0], self.axes.of_result(expression.arguments[0]))
+            return _Value(operand("Einsum", self.weights[name].reshape(dims), equation=subscripts), own)
         if op == "product":
             return self._unflat(self._flat(arguments[0], self.axes.of_operand(name)).affine(self.weights[name]), own)
         if op == "layer_norm":

@@ -42,7 +42,7 @@ class History:
         plan, rows = self.plan, self.plan.whole.lanes * self.depth
         ring = self.carried.ring(name, plan.matrix(rows, x.width), self.depth)
         self._kept.append((ring, x))
-        if not plan.training:
+        if not plan.whole.training:
             return ring
         before = plan.matrix(rows, x.width)
         plan.call(copy_rings, self.level.runs, before, ring, self.level.carry_in, self.depth, cost=0)

@@ -1,6 +1,6 @@
 """What an op builds on: its own share of a plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
@@ -26,6 +26,8 @@ class NodePlan:
     shape: Shape  # of the output
     trains: bool = False  # whether its weights need gradients
     requires_grad: bool = False  # whether its output needs one
+    eval_mode: bool = False  # it runs as in evaluation, even in a training step
+    fixed: Collection[Weight] = ()  # those of its weights that don't train although the node does
 
     @property
     def threads(self) -> int:
@@ -33,7 +35,7 @@ class NodePlan:
 
     @property
     def training(self) -> bool:
-        return self.whole.training
+        return self.whole.training and not self.eval_mode
 
     def level(self, level: Level) -> LevelBuffers:
         return self.whole.level(level)
@@ -121,7 +123,7 @@ class NodePlan:
         return self.matrix(self.threads * len(weight.data), weight.data.shape[1])
 
     def collect(self, weight: Weight, sums: Array) -> None:
-        if self.trains:
+        if self.trains and weight not in self.fixed:
             self.add(collecting(weight, sums))
 
 

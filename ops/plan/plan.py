@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ from ops.base.arrays import Array
 from ops.base.ranks import ALONE, Ranks
 from ops.plan.levels import LevelBuffers
 from ops.plan.memory import Memory
-from ops.plan.structure import Layout, Level
+from ops.plan.structure import Clock, Layout, Level
 from ops.plan.tape import Tape
 from ops.plan.value import Carried, Value
 from ops.plan.weights import Weight
@@ -26,6 +26,7 @@ class Feed:
 
     random: Array = field(default_factory=lambda: np.zeros(2, np.int64))  # the seed and the step
     layouts: Mapping[str, Layout] = field(default_factory=dict)
+    schedules: list[Callable[[Clock], None]] = field(default_factory=list)  # each writes an option's current value
 
 
 @dataclass

@@ -70,6 +70,8 @@ def add_weight_gradients(plan: NodePlan, products: Sequence[tuple[Rows, Weight, 
     """Each has the rows, the weight, its operand and the gradient of their product."""
     jobs: dict[Weight, list[Call]] = {}
     for rows, weight, x, d_out in products:
+        if weight in plan.fixed:
+            continue
         if weight in jobs or len(jobs) == SIDE_BY_SIDE:
             plan.add_side_by_side(list(jobs.values()))
             jobs = {}
@@ -109,8 +111,8 @@ def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Val
         call = replace(_weight_gradient(plan, x.rows, weight, x.data, d_out), order="late")
         if skips_zeros:
             call = replace(call, kernel=sparse.weight_gradient_sparse, arguments=(*call.arguments, *bits))
-        jobs = [plan.split_reduction(call, len(weight.grad), x.rows.capacity)]
-        if bias:
+        jobs = [] if weight in plan.fixed else [plan.split_reduction(call, len(weight.grad), x.rows.capacity)]
+        if bias and bias not in plan.fixed:
             sums = plan.thread_sums(bias)
             summing = replace(make_call(row_kernels.add_column_sums, x.rows.span, sums, d_out), order="late")
             jobs.append([summing, collecting(bias, sums)])

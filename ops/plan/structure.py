@@ -126,6 +126,14 @@ class Picked(NamedTuple):
     scale: float
 
 
+class Clock(NamedTuple):
+    """How far training has come. Options and the weights of losses may be expressions of these."""
+
+    step: float = 0  # updates that are done
+    epoch: float = 0
+    progress: float = 0  # from 0 to 1
+
+
 @dataclass(eq=False)
 class Batch:
     """Field values, `[rows]` ids or `[rows, *dims]` numbers, with the layout of each level by its name.
@@ -141,6 +149,16 @@ class Batch:
     padding: float = 0.0  # the share of rows that is padding
     picked: dict[str, Picked] = field(default_factory=dict)  # fields in place of `values`, for a training step alone
     counts: dict[str, float] = field(default_factory=dict)  # of targets, by loss node, where they are known already
+    weights: Array | None = None  # of each example, in every loss
+
+    def row_weights(self, level: Level) -> Array:
+        """Return the weight of each row of a level, which is its example's, and 0 for padding."""
+        layout = self.layouts[level.name]
+        if level.parent is None:
+            return np.ones(layout.rows, np.float32) if self.weights is None else self.weights
+        weights = np.zeros(layout.rows, np.float32)
+        weights[layout.real] = np.repeat(self.row_weights(level.parent), layout.lengths)
+        return weights
 
 
 def previous_of(field: str) -> str:

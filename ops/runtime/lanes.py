@@ -124,6 +124,10 @@ def if_less(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
     return np.asarray(np.where(a < b, then, otherwise), np.float32)
 
 
+def if_equal(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
+    return np.asarray(np.where(a == b, then, otherwise), np.float32)
+
+
 def sqrt(value: Vector) -> Vector:
     return np.sqrt(value)
 

@@ -42,6 +42,15 @@ class Graph:
     def losses(self) -> list[Node]:
         return [node for node in self.nodes.values() if isinstance(node.op, Loss)]
 
+    @property
+    def heads(self) -> list[Node]:
+        """The losses that predict a data field."""
+        return [
+            node
+            for node in self.losses
+            if node.target in self.fields and isinstance(node.op, Loss) and node.op.makes_predictions(node.input_shapes)
+        ]
+
     def shape(self, name: str) -> Shape:
         return self.fields[name] if name in self.fields else self.with_parts([name]).nodes[name].shape
 

@@ -35,7 +35,7 @@ class Head:
 
     @property
     def scores(self) -> str:
-        return self.node.inputs[0]
+        return self.node.scores
 
     @property
     def target(self) -> str:
@@ -71,7 +71,7 @@ def mean_losses(heads: Sequence[Head], sums: Mapping[str, Sequence[float]], spli
     means = {path: total / count for path, (total, count) in sums.items() if count}
     if not means:
         return {}
-    named = {f"{split}/loss": sum(head.op.weight * means.get(head.node.path, 0.0) for head in heads)}
+    named = {f"{split}/loss": sum(head.op.reported_weight * means.get(head.node.path, 0.0) for head in heads)}
     if len(heads) > 1:
         named |= {f"{split}/{path}/loss": mean for path, mean in means.items()}
     return named

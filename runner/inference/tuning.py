@@ -27,7 +27,7 @@ class Tuning:
         """`loss` compares the graph's output with a target. Without it, the graph's own losses apply."""
         nodes = _own_objective(graph) if loss is None else _with_loss(graph, loss)
         self.recipe, self.weights, self.steps = (loss, config.name), weights, 0
-        self.shares = {node.path: node.op.weight for node in nodes if isinstance(node.op, Loss)}
+        self.shares = {node.path: node.op.reported_weight for node in nodes if isinstance(node.op, Loss)}
         paths = {node.path for node in nodes}
         read = (pair for node in nodes for pair in zip(node.inputs, node.input_shapes))
         self.fields = {name: shape for name, shape in read if name not in paths}

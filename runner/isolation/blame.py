@@ -92,7 +92,7 @@ def _backward(graph: Graph, weights: Weights, real: Batch, carried: dict[str, Ar
     gradients: dict[str, Array] = {}
     for node in reversed(list(graph.nodes.values())):
         if isinstance(node.op, Loss):
-            share = node.op.weight / (node.op.count(real.values[node.inputs[-1]]) or 1)
+            share = node.op.reported_weight / (node.count_targets(real) or 1)
             gradients[node.path] = np.full_like(real.values[node.path], share)
         if node.path not in gradients or not _needs_gradient(graph, node.path):
             continue

@@ -67,7 +67,9 @@ def alone(node: Node) -> Node:
         while name in names:
             name += "_"
         names.append(name)
-    return dataclasses.replace(node, inputs=tuple(names), share=None, own=(), frozen=False, rates=Rates())
+    return dataclasses.replace(
+        node, inputs=tuple(names), share=None, own=(), frozen=False, frozen_weights=(), eval_mode=False, rates=Rates()
+    )
 
 
 def weights_of(node: Node, weights: Weights) -> dict[str, Array]:
@@ -150,7 +152,7 @@ class Kernels:
             name: self.network.gradient(name)[batch.layouts[self.case.shapes[name].level.name].real]
             for name in differentiable_inputs(node)
         }
-        trained = [name for name, parameter in node.parameters.items() if parameter.kind != "statistic"]
+        trained = [name for name, parameter in node.parameters.items() if parameter.trainable]
         return Outputs(value, inputs, {name: self.weights[node.weight_name(name)].gradient() for name in trained})
 
 
