@@ -1,7 +1,7 @@
-# A vector for each text, with no training: task=predict node=pool input=FILE output=FILE.
+# A vector for each text, as the model's publisher defines it, with no training: task=predict node=pool input=FILE output=FILE.
 model:
   nodes:
     encoder: {pretrained: sentence-transformers/all-MiniLM-L6-v2, input: text}
-    pool:    {op: pool, input: encoder, mode: mean}
+    pool:    {pretrained: encoder, head: embedding, input: encoder}
 data: table
 batching: {strategy: bucketed, size: 32}

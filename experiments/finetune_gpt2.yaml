@@ -2,7 +2,7 @@
 model:
   nodes:
     gpt:    {pretrained: distilbert/distilgpt2, input: chars}
-    logits: {op: dense, input: gpt, size: next_char.classes, bias: false, share: gpt.embed}
+    logits: {pretrained: gpt, head: language, input: gpt}
     loss:   {op: cross_entropy, input: logits, target: next_char}
 data: pydoc
 batching: {strategy: windows, size: 4, steps: 128}

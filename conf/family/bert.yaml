@@ -1,5 +1,7 @@
 # BERT, and the models that keep its layout, such as MiniLM and E5.
 block: bert
+architecture: Bert
+tokenizer: BertTokenizer
 args:
   size: hidden_size
   depth: num_hidden_layers
@@ -32,4 +34,40 @@ weights:
   encoder.layer.*.intermediate.dense.*: layers.*.grow.*
   encoder.layer.*.output.dense.*: layers.*.shrink.*
   encoder.layer.*.output.LayerNorm.*: layers.*.feed_norm.*
-unused: [embeddings.position_ids, embeddings.token_type_ids, pooler.dense.*, cls.*, classifier.*, qa_outputs.*]
+unused: [embeddings.position_ids, embeddings.token_type_ids, pooler.dense.*, cls.*, qa_outputs.*]
+pair:
+  nodes:
+    segment:   {op: embedding, input: segments, size: $size}
+    segmented: {op: add, input: [embed, segment]}
+    positions: {input: segmented, bias: false}
+  weights:
+    embeddings.token_type_embeddings.weight: segment.weight
+heads:
+  sequence:
+    architecture: ForSequenceClassification
+    args: {dropout: classifier_dropout}
+    nodes:
+      first:  {op: pool, input: x, mode: first}
+      pooler: {op: dense, input: first, size: x.size, activation: tanh}
+      drop:   {op: dropout, input: pooler, rate: $dropout}
+      scores: {op: dense, input: drop, size: $size}
+    weights: {bert.pooler.dense.*: pooler.*, classifier.*: scores.*}
+  token:
+    architecture: ForTokenClassification
+    args: {dropout: classifier_dropout}
+    nodes:
+      drop:   {op: dropout, input: x, rate: $dropout}
+      scores: {op: dense, input: drop, size: $size}
+    weights: {classifier.*: scores.*}
+  masked:
+    architecture: ForMaskedLM
+    tied: embed
+    nodes:
+      transform: {op: dense, input: x, size: x.size, activation: $activation}
+      norm:      {op: layer_norm, input: transform, eps: $eps}
+      scores:    {op: dense, input: norm, size: $size}
+    weights:
+      cls.predictions.transform.dense.*: transform.*
+      cls.predictions.transform.LayerNorm.*: norm.*
+      cls.predictions.decoder.weight: scores.weight
+      cls.predictions.bias: scores.bias

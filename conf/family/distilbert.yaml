@@ -1,5 +1,7 @@
 # DistilBERT is BERT with no segments, and no dropout after attention.
 block: bert
+architecture: DistilBert
+tokenizer: DistilBertTokenizer
 args:
   size: dim
   depth: n_layers
@@ -31,5 +33,28 @@ weights:
   transformer.layer.*.ffn.lin1.*: layers.*.grow.*
   transformer.layer.*.ffn.lin2.*: layers.*.shrink.*
   transformer.layer.*.output_layer_norm.*: layers.*.feed_norm.*
-unused:
-  [embeddings.position_ids, vocab_transform.*, vocab_layer_norm.*, vocab_projector.*, pre_classifier.*, classifier.*, qa_outputs.*]
+unused: [embeddings.position_ids, qa_outputs.*]
+heads:
+  sequence:
+    architecture: ForSequenceClassification
+    args: {dropout: [seq_classif_dropout, {value: 0.2}]}
+    nodes:
+      first:  {op: pool, input: x, mode: first}
+      pooler: {op: dense, input: first, size: x.size, activation: relu}
+      drop:   {op: dropout, input: pooler, rate: $dropout}
+      scores: {op: dense, input: drop, size: $size}
+    weights: {pre_classifier.*: pooler.*, classifier.*: scores.*}
+  token:
+    architecture: ForTokenClassification
+    nodes:
+      drop:   {op: dropout, input: x, rate: $dropout}
+      scores: {op: dense, input: drop, size: $size}
+    weights: {classifier.*: scores.*}
+  masked:
+    architecture: ForMaskedLM
+    tied: embed
+    nodes:
+      transform: {op: dense, input: x, size: x.size, activation: $activation}
+      norm:      {op: layer_norm, input: transform, eps: $eps}
+      scores:    {op: dense, input: norm, size: $size}
+    weights: {vocab_transform.*: transform.*, vocab_layer_norm.*: norm.*, vocab_projector.*: scores.*}

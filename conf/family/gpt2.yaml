@@ -1,5 +1,7 @@
 # GPT-2 stores its matrices as [inputs, outputs], with queries, keys and values side by side.
 block: gpt2
+architecture: GPT2
+tokenizer: GPT2Tokenizer
 args:
   size: n_embd
   depth: n_layer
@@ -17,7 +19,6 @@ requires:
   scale_attn_weights: true
   scale_attn_by_inverse_layer_idx: false
   add_cross_attention: false
-  tie_word_embeddings: true
   pruned_heads: {}
 rename: {"transformer.*": "*"}
 weights:
@@ -32,4 +33,22 @@ weights:
   h.*.mlp.c_fc.*: {to: layers.*.feed.grow.*, transpose: true}
   h.*.mlp.c_proj.*: {to: layers.*.feed.shrink.*, transpose: true}
   ln_f.*: norm.*
-unused: [h.*.attn.bias, h.*.attn.masked_bias, lm_head.weight, score.weight, classifier.*, qa_outputs.*]
+unused: [h.*.attn.bias, h.*.attn.masked_bias, qa_outputs.*]
+heads:
+  language:
+    architecture: LMHeadModel
+    tied: embed
+    nodes:
+      scores: {op: dense, input: x, size: $size, bias: false}
+    weights: {lm_head.weight: scores.weight}
+  sequence:
+    architecture: ForSequenceClassification
+    nodes:
+      last:   {op: pool, input: x, mode: last}
+      scores: {op: dense, input: last, size: $size, bias: false}
+    weights: {score.weight: scores.weight}
+  token:
+    architecture: ForTokenClassification
+    nodes:
+      scores: {op: dense, input: x, size: $size}
+    weights: {classifier.*: scores.*}

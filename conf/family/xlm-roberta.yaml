@@ -1,2 +1,4 @@
 # XLM-R differs from RoBERTa only in its tokenizer.
 like: roberta
+architecture: XLMRoberta
+tokenizer: XLMRobertaTokenizer

@@ -10,13 +10,14 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import attention as kernels
+from ops.kernels.maths import SMALLEST_EPS
 from ops.layers.adapters import Adaptable
 from ops.layers.base import Arrays, Context, Named, Parameter, at_least, log_softmax, option, sequences, vectors
 from ops.onnx.builder import Tensor
 from ops.onnx.node import LOWEST, OnnxNode
-from ops.plan.heads import build_heads, build_waves, frequencies
+from ops.plan.heads import build_head_norm, build_heads, build_waves, frequencies
 from ops.plan.history import History
-from ops.plan.initialisers import ZERO, by_fan_in
+from ops.plan.initialisers import ONE, ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
@@ -38,20 +39,28 @@ class Attention(Adaptable, name="attention"):
     arity = (1, 2)
     mixes_examples = True
 
-    heads: int = option("How many. They must divide `size`.", default=1)
+    heads: int = option("How many. Without `head_size`, they must divide `size`.", default=1)
     key_heads: int | None = option("Fewer heads of keys and values, each shared by neighbouring heads.", default=None)
-    size: int | None = option(
-        "The width of all heads together, and of the output; by default, the input's.", default=None
+    size: int | None = option("The width of the output; by default, the input's.", default=None)
+    head_size: int | None = option("The width of a head; by default, `size` over `heads`.", default=None)
+    head_norm: float | None = option(
+        "The eps of an RMS norm of each head's queries and keys, with the gains `g_q` and `g_k`.", default=None
     )
     causal: bool = option("A row sees only itself and earlier rows.", default=False)
     window: int | None = option("A row sees only rows that are fewer than this many away.", default=None)
-    rotary: bool = option("Turn queries and keys by their places, pairing the two halves of a head.", default=False)
-    rotary_base: float = option("About the longest wavelength of those turns, over 2π.", default=10000.0)
+    rotary: bool = option("Rotary position embeddings (RoPE), which pair the two halves of a head.", default=False)
+    rotary_base: float = option("About RoPE's longest wavelength, over 2π.", default=10000.0)
+    rotary_scaling: list[float] | None = option(
+        "`[factor, low, high, length]`, as in Llama 3.1. Waves that turn fewer than `low` times in `length` rows are "
+        "slowed by `factor`, and those that turn more than `high` times are not.",
+        default=None,
+    )
     dropout: float = option("In training, the chance that a share of attention is zeroed.", default=0.0)
     bias: bool = option("Add the biases `b_q`, `b_k`, `b_v` and `b_o`.", default=False)
+    output_bias: bool | None = option("Add `b_o`, or leave it out, whatever `bias` is.", default=None)
 
     def __post_init__(self) -> None:
-        at_least(self, 1, "heads", "key_heads", "size", "window", "rotary_base", "adapter")
+        at_least(self, 1, "heads", "key_heads", "size", "head_size", "window", "rotary_base", "adapter")
         if self.heads % (self.key_heads or 1):
             fix = f"Set key_heads to {_divisors(self.heads)}."
             raise InputError(
@@ -59,8 +68,15 @@ class Attention(Adaptable, name="attention"):
             )
         if not 0 <= self.dropout < 1:
             raise InputError(f"dropout must be at least 0 and less than 1, not {self.dropout}.", "dropout")
-        if self.rotary_base != Attention.rotary_base and not self.rotary:
-            raise InputError("rotary_base does nothing without `rotary: true`.", "rotary_base")
+        for name in ("rotary_base", "rotary_scaling"):
+            if getattr(self, name) != getattr(Attention, name) and not self.rotary:
+                raise InputError(f"{name} does nothing without `rotary: true`.", name)
+        scaling = self.rotary_scaling
+        if scaling is not None and not (len(scaling) == 4 and min(scaling) > 0 and scaling[1] < scaling[2]):
+            message = "rotary_scaling must be [factor, low, high, length], all above 0, with low below high."
+            raise InputError(message, "rotary_scaling")
+        if self.head_norm is not None and not self.head_norm >= SMALLEST_EPS:
+            raise InputError(f"head_norm is an eps, which must be at least {SMALLEST_EPS}.", "head_norm")
 
     def looks_ahead(self) -> bool:
         return not self.causal
@@ -79,26 +95,27 @@ class Attention(Adaptable, name="attention"):
         for name in ("causal", "window", "rotary"):
             if getattr(self, name) and x.level != source.level:
                 raise InputError(f"{name} compares places in one sequence, and its source is another. Remove it.", name)
-        if size % self.heads:
+        if size % self.heads and not self.head_size:
             fix = f"Set heads to {_divisors(size)}, or set a size that it divides."
             raise InputError(f"{self.heads} heads don't divide the width {size}. {fix}", "heads")
-        if self.rotary and size // self.heads % 2:
-            raise InputError(
-                f"rotary turns pairs, and a head has {size // self.heads} features. Change heads or size.", "rotary"
-            )
+        if self.rotary and (width := self._head_size(inputs)) % 2:
+            raise InputError(f"rotary turns pairs, and a head has {width} features. Change heads or size.", "rotary")
         return Shape(x.level, (size,))
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        size = self._size(inputs)
-        keys = (size // self.heads * (self.key_heads or self.heads), inputs[-1].width)
-        shapes = {"q": (size, inputs[0].width), "k": keys, "v": keys, "o": (size, size)}
-        biases = {f"b_{name}": Parameter(shape[:1], ZERO) for name, shape in shapes.items() if self.bias}
+        width = self._head_size(inputs)
+        inner = width * self.heads
+        keys = (width * (self.key_heads or self.heads), inputs[-1].width)
+        shapes = {"q": (inner, inputs[0].width), "k": keys, "v": keys, "o": (self._size(inputs), inner)}
+        biased = dict.fromkeys("qkvo", self.bias) | ({} if self.output_bias is None else {"o": self.output_bias})
+        biases = {f"b_{name}": Parameter(shape[:1], ZERO) for name, shape in shapes.items() if biased[name]}
+        gains = {f"g_{name}": Parameter((width,), ONE) for name in "qk" if self.head_norm}
         matrices = {f"W_{name}": Parameter(shape, by_fan_in(shape[1])) for name, shape in shapes.items()}
-        return self.with_adapters(matrices | biases)
+        return self.with_adapters(matrices | biases | gains)
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         """As in evaluation."""
-        mixed = np.zeros((len(inputs[0]), self._size(context.shapes)))
+        mixed = np.zeros((len(inputs[0]), len(weights["W_q"])))
         for (rows, source), shares in zip(_pairs(context), self.attention_maps(inputs, weights, context), strict=True):
             mixed[rows] = np.hstack(list(shares @ self._project("v", inputs[-1][source], weights)))
         return mixed @ self.merged(weights, "W_o").T + weights.get("b_o", 0.0)
@@ -114,16 +131,17 @@ class Attention(Adaptable, name="attention"):
         return maps
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        width, key_heads, level = (
-            plan.shape.width // self.heads,
-            self.key_heads or self.heads,
-            plan.level(plan.shapes[-1].level),
-        )
+        width = self._head_size(plan.shapes)
+        key_heads = self.key_heads or self.heads
+        level = plan.level(plan.shapes[-1].level)
         # A window of 1 needs no earlier row, but a ring can't be empty.
         history = History(plan, level, self.window and max(self.window - 1, 1))
-        waves = build_waves(plan, level.rows, history.places(), width, self.rotary_base) if self.rotary else None
+        waves = build_waves(plan, level.rows, history.places(), width, self._rates(width)) if self.rotary else None
         sources = {"q": inputs[0], "k": inputs[-1], "v": inputs[-1]}
         q, k, v = (self.build_linear(plan, x, weights, f"W_{name}", f"b_{name}") for name, x in sources.items())
+        if self.head_norm:
+            q = build_head_norm(plan, q, weights["g_q"], self.head_norm, trains=not self.adapter)
+            k = build_head_norm(plan, k, weights["g_k"], self.head_norm, trains=not self.adapter)
         q = build_heads(plan, q, self.heads, padded(width), width, waves)
         k = build_heads(plan, k, key_heads, padded(width), width, waves)
         v = build_heads(plan, v, key_heads, padded(width), width)
@@ -131,7 +149,7 @@ class Attention(Adaptable, name="attention"):
         return self.build_linear(plan, mixed, weights, "W_o", "b_o")
 
     def _build_tiles(self, plan: NodePlan, q: Value, k: Value, v: Value, history: History) -> Value:
-        own, source, width = plan.level(plan.shape.level), history.level, plan.shape.width // self.heads
+        own, source, width = plan.level(plan.shape.level), history.level, self._head_size(plan.shapes)
         runs, one_query = plan.integers(kernels.NUMBER + 1, source.runs.capacity), own is source.parent
         places = (own.starts, own.lengths, source.starts, source.lengths, source.carry_in, history.seen)
         plan.call(kernels.describe_runs, source.runs, runs, *places, source.first_run, one_query, cost=0)
@@ -176,6 +194,18 @@ class Attention(Adaptable, name="attention"):
     def _size(self, inputs: Sequence[Shape]) -> int:
         return self.size or inputs[0].width
 
+    def _head_size(self, inputs: Sequence[Shape]) -> int:
+        return self.head_size or self._size(inputs) // self.heads
+
+    def _rates(self, width: int) -> Array:
+        """Return the radians by which each pair of a head's features turns from one place to the next."""
+        rates = frequencies(width // 2, width, self.rotary_base)
+        if self.rotary_scaling is None:
+            return rates
+        factor, low, high, length = self.rotary_scaling
+        unscaled = np.clip((length * rates / (2 * np.pi) - low) / (high - low), 0, 1)
+        return np.asarray(rates * (unscaled + (1 - unscaled) / factor))
+
     def _reach(self) -> tuple[int, int]:
         """How many rows a row sees behind it, and ahead."""
         behind = min(self.window - 1, kernels.NO_LIMIT) if self.window else kernels.NO_LIMIT
@@ -189,29 +219,29 @@ class Attention(Adaptable, name="attention"):
             .reshape(len(x), len(weight) // width, width)
             .transpose(1, 0, 2)
         )
+        if self.head_norm and name != "v":
+            heads = heads / np.sqrt((heads * heads).mean(-1, keepdims=True) + self.head_norm) * weights[f"g_{name}"]
         if self.rotary and name != "v":
-            turns = np.exp(1j * np.arange(len(x))[:, None] * frequencies(width // 2, width, self.rotary_base))
+            turns = np.exp(1j * np.arange(len(x))[:, None] * self._rates(width))
             turned = (heads[..., : width // 2] + 1j * heads[..., width // 2 :]) * turns
             heads = np.concatenate([turned.real, turned.imag], axis=2)
         return np.repeat(heads, self.heads // len(heads), axis=0)
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        source, width, one_query = (
-            node.rows(-1),
-            node.shape.width // self.heads,
-            node.shape.level == node.shapes[-1].level.parent,
-        )
-        swap, key_heads, (behind, ahead) = (
-            [*range(source.axis), source.axis + 1, source.axis, source.axis + 2],
-            self.key_heads or self.heads,
-            self._reach(),
-        )
+        source = node.rows(-1)
+        width = self._head_size(node.shapes)
+        one_query = node.shape.level == node.shapes[-1].level.parent
+        swap = [*range(source.axis), source.axis + 1, source.axis, source.axis + 2]
+        key_heads = self.key_heads or self.heads
+        behind, ahead = self._reach()
 
         def project(name: str, x: Tensor, count: int) -> Tensor:
             """[..., heads, rows, features], with the keys and values of earlier calls first."""
             x = x.affine(self.merged(weights, f"W_{name}"), weights.get(f"b_{name}")).reshaped(1, [count, width])
+            if self.head_norm and name != "v":
+                x = x.standardised([-1], self.head_norm, centres=False) * weights[f"g_{name}"]
             if self.rotary and name != "v":
-                angles = node.angles(np.tile(frequencies(width // 2, width, self.rotary_base), 2)).widened(-2)
+                angles = node.angles(np.tile(self._rates(width), 2)).widened(-2)
                 x = x * angles("Cos") + x.part(width // 2, width)("Neg").joined(x.part(0, width // 2)) * angles("Sin")
             if name != "q":
                 x = node.after_earlier(name, x.reshaped(2, [count * width]), count * width, behind).reshaped(
@@ -227,7 +257,7 @@ class Attention(Adaptable, name="attention"):
         seen = known.widened(-3, -2) & (distances > -behind - 1) & (distances < ahead + 1)
         scores = q @ k("Transpose", perm=[*range(source.axis + 1), source.axis + 2, source.axis + 1]) * width**-0.5
         mixed = (seen("Where", scores, LOWEST)("Softmax") @ v)("Transpose", perm=swap)
-        return mixed.reshaped(3 if one_query else 2, node.shape.dims).affine(
+        return mixed.reshaped(3 if one_query else 2, [self.heads * width]).affine(
             self.merged(weights, "W_o"), weights.get("b_o")
         )
 

@@ -76,7 +76,8 @@ class Positions(Op, name="positions"):
         places = History(plan, plan.level(plan.shape.level), 0).places()
         text, vectors = ("x + y + bias", {"bias": weights["bias"]}) if self.bias else ("x + y", {})
         if length is None:
-            added = Value(x.rows, x.width, False, build_waves(plan, x.rows, places, x.width, BASE))
+            rates = frequencies((x.width + 1) // 2, x.width, BASE)
+            added = Value(x.rows, x.width, False, build_waves(plan, x.rows, places, x.width, rates))
             return build_formula(plan, text, [x, added], vectors)
 
         def check_length() -> None:

@@ -9,10 +9,10 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels import rows as row_kernels
 from ops.layers.base import Arrays, Context, Named, Op, sequences
-from ops.onnx.builder import Tensor
+from ops.onnx.builder import INT64, Tensor
 from ops.onnx.node import OnnxNode, depth
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import Layout, Level, Shape
+from ops.plan.structure import Layout, Level, Shape, ranges
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 
@@ -22,6 +22,7 @@ class Select(Op, name="select"):
     """For each id of its second input, the row at that place in the same example's first input, or zeros if none is.
 
     The result has the second input's rows, which may lie at any depth: a sentence's word pieces go under its words.
+    The first input may be a sequence of sequences, such as the windows of a long text. Places then count through them.
     """
 
     arity = (2, 2)
@@ -33,10 +34,7 @@ class Select(Op, name="select"):
         x, places = sequences(inputs[0]), inputs[1]
         if places.classes is None:
             raise InputError(f"its second input must hold places as ids, and {places} holds numbers.", "input")
-        above: Level | None = places.level
-        while above is not None and above != x.level.parent:
-            above = above.parent
-        if above is None:
+        if _common_level(x.level, places.level) is None:
             raise InputError(f"the rows of {x} and of its places {places} are unrelated.", "input")
         return Shape(places.level, x.dims)
 
@@ -59,18 +57,54 @@ class Select(Op, name="select"):
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
         rows, places = node.rows(), inputs[1]
+        if _common_level(node.shapes[0].level, node.shape.level) != node.shapes[0].level.parent:
+            return _onnx_of_nested(node, inputs[0], places)
         lengths = rows.lengths.widened(*range(rows.axis, depth(node.shape.level) + 1))
         found = (places > -1) & (places < lengths)
         return found.widened(-1)("Where", rows.pick(inputs[0], found("Where", places, 0)), 0.0)
 
 
+def _common_level(source: Level, places: Level) -> Level | None:
+    """Return the level whose rows own both: the source's parent, or else its grandparent."""
+    above: list[Level] = [places]
+    while above[-1].parent is not None:
+        above.append(above[-1].parent)
+    return next((level for level in (source.parent, source.parent and source.parent.parent) if level in above), None)
+
+
 def _source_rows(places: Array, shapes: Sequence[Shape], layouts: Mapping[str, Layout]) -> Array:
-    """-1 where there is none."""
-    source, level = layouts[shapes[0].level.name], shapes[1].level
+    """Return the row of the source for each place, or -1 where there is none."""
+    source_level, level = shapes[0].level, shapes[1].level
+    common = _common_level(source_level, level)
     owners = real = layouts[level.name].real
-    while level != shapes[0].level.parent and level.parent is not None:
+    while level != common and level.parent is not None:
         layout = layouts[level.name]
-        owners, level = np.searchsorted(layout.starts + layout.lengths, owners, "right"), level.parent
-    rows, wanted = np.full(len(places), -1), places[real]
-    rows[real] = np.where((wanted >= 0) & (wanted < source.lengths[owners]), source.starts[owners] + wanted, -1)
+        owners = np.searchsorted(layout.starts + layout.lengths, owners, "right")
+        level = level.parent
+
+    source = layouts[source_level.name]
+    before = np.append(0, np.cumsum(source.lengths))  # the real rows before each of its sequences
+    first, last = owners, owners + 1
+    if source_level.parent is not None and source_level.parent != common:
+        outer = layouts[source_level.parent.name]
+        first = outer.starts[owners]
+        last = first + outer.lengths[owners]
+    wanted = before[first] + places[real]
+    found = (places[real] >= 0) & (wanted < before[last])
+    rows = np.full(len(places), -1)
+    rows[real[found]] = ranges(source.starts, source.lengths)[wanted[found]]
     return rows
+
+
+def _onnx_of_nested(node: OnnxNode, x: Tensor, places: Tensor) -> Tensor:
+    inner = node.rows()
+    assert node.shapes[0].level.parent is not None
+    outer = node.levels[node.shapes[0].level.parent.name]
+    lengths = outer.real("Where", inner.lengths, 0)
+    ends = lengths("CumSum", -1).widened(*range(outer.axis, depth(node.shape.level) + 1))
+    passed = (ends < places.widened(-1) + 1)("Cast", to=INT64)
+    sequence = passed("ReduceSum", [-1], keepdims=0)
+    place = places - (passed * ends)("ReduceMax", [-1], keepdims=0)("Max", 0)
+    found = (places > -1) & (sequence < lengths.length(-1))
+    index = found.widened(-1)("Where", sequence.widened(-1).joined(place.widened(-1)), 0)
+    return found.widened(-1)("Where", x("GatherND", index, batch_dims=outer.axis), 0.0)

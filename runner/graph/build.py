@@ -20,21 +20,21 @@ def build_graph(
 ) -> Graph:
     """`labels` are the fields' vocabularies, and `counts` how often training has each class."""
     with (library := Definitions()).citing():
-        return assemble(model, fields, labels or {}, _opener(library, fields), counts)
+        return assemble(model, fields, labels or {}, _opener(library, fields, model), counts)
 
 
 def expand_model(model: Mapping[str, Any]) -> Expansion:
     """Its nodes and uses of blocks, as far as they are known before the data loads."""
     with (library := Definitions()).citing():
-        return expand(model, _opener(library, ()), library)
+        return expand(model, _opener(library, (), model), library)
 
 
-def _opener(library: Definitions, fields: Collection[str]) -> OpenCut:
+def _opener(library: Definitions, fields: Collection[str], model: Mapping[str, Any]) -> OpenCut:
     reuse = Reuse()
 
     def definition(path: str, key: str, settings: Mapping[str, Written], owns: bool) -> Definition:
         if given(settings, "checkpoint"):
             return reuse.definition(path, key, settings, owns)
-        return pretrained_block(path, settings, library, fields)
+        return pretrained_block(path, settings, library, fields, model)
 
     return definition

@@ -1,11 +1,12 @@
 """The tokenizers that a model brings to its data, found before the data loads."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from runner.data.model_tokenizer import read_tokenizer
+from runner.base.console import warn
 from runner.fields.adopting import adopt, is_continued, keeps_words
 from runner.fields.base import Field, Specs
 from runner.fields.tokenizer import Tokenizer
@@ -13,18 +14,19 @@ from runner.fields.types.subwords import Subwords
 from runner.graph.build import expand_model
 from runner.graph.entry import Entry
 from runner.graph.expand import Expansion
-from runner.graph.pretrained.weights import files_of, pretrained_uses
+from runner.graph.pretrained.sentences import MODULES, prompt_text, read_sentence_head, text_settings
+from runner.graph.pretrained.source import EMBEDDING, Source, head_uses, pretrained_uses
 from runner.graph.specs import given
 from runner.graph.trained import open_trained
 
-Wish = tuple[Entry, str, Tokenizer]  # a node wants a field to be cut by a tokenizer
+Request = tuple[Entry, str, Tokenizer]  # a node wants a field to be cut by a tokenizer
 
 
 def tokenizer_fields(model: Mapping[str, Any], specs: Specs) -> dict[str, Field]:
     """The fields that pretrained nodes read, and those that cuts of such nodes do."""
     expansion = expand_model(model)
     fields: dict[str, Field] = {}
-    chosen: dict[str, Wish] = {}
+    chosen: dict[str, Request] = {}
     for entry, name, tokenizer in [*_of_pretrained(expansion, specs), *_of_cuts(expansion, specs)]:
         first, _, its = chosen.setdefault(name, (entry, name, tokenizer))
         if its != tokenizer:
@@ -41,8 +43,11 @@ def tokenizer_fields(model: Mapping[str, Any], specs: Specs) -> dict[str, Field]
     return fields
 
 
-def _of_pretrained(expansion: Expansion, specs: Specs) -> Iterator[Wish]:
-    for path, args in pretrained_uses(expansion.blocks).items():
+def _of_pretrained(expansion: Expansion, specs: Specs) -> Iterator[Request]:
+    uses = pretrained_uses(expansion.blocks)
+    heads = head_uses(expansion.blocks).values()
+    embedders = {uses[head["pretrained"]]["pretrained"] for head in heads if head["head"] == EMBEDDING}
+    for path, args in uses.items():
         # A stored model has no uses left, only their nodes.
         entry = expansion.uses.get(path) or next(e for p, e in expansion.nodes.items() if p.startswith(f"{path}."))
         name = entry.inputs()[0].outermost().value
@@ -51,15 +56,38 @@ def _of_pretrained(expansion: Expansion, specs: Specs) -> Iterator[Wish]:
         if name not in specs:
             message = f"node {path!r} has its own tokenizer, so it must read a field of text, and not {name!r}."
             raise InputError(message + suggest(name, specs), entry.key_of("input"))
-        # A language model's text is cut into windows instead.
-        limit = None if is_continued(name, specs) else args.get("length")
         try:
-            yield entry, name, read_tokenizer(files_of(args), args["max_tokens"], limit)
+            yield entry, name, tokenizer_of(args, args["pretrained"] in embedders, is_continued(name, specs))
         except InputError as error:
-            raise InputError(f"node {path!r}: {error.message}", entry.key_of("pretrained")) from None
+            message = f"node {path!r}, from {args['pretrained']}: {error.message}"
+            raise InputError(message, entry.key_of("pretrained")) from None
 
 
-def _of_cuts(expansion: Expansion, specs: Specs) -> Iterator[Wish]:
+def tokenizer_of(args: Mapping[str, Any], embeds: bool = False, is_windowed: bool = False) -> Tokenizer:
+    """Return a pretrained node's tokenizer. If its model `embeds`, the files of sentence-transformers count too."""
+    from runner.data.model_tokenizer import read_tokenizer
+
+    source = Source.of(args)
+    files = source.files
+    if embeds and files.is_unknown(MODULES):
+        warn(f"{files.name} may define its own vector in {MODULES}, but that is not in the cache. Taking the mean.")
+    published_limit, lower = text_settings(files) if embeds else (None, False)
+    tokenizer = read_tokenizer(files, source.family.tokenizer, lower)
+    limits = [limit for limit in (args.get("length"), published_limit or tokenizer.most_tokens) if limit]
+    limit = args["max_tokens"] or (None if is_windowed else min(limits, default=None))
+    added = sum(map(len, tokenizer.ends))
+    if limit is not None and limit <= added:
+        raise InputError(f"max_tokens must be at least {added + 1}, as the tokenizer adds {added} to each text.")
+
+    prompt = args.get("prompt")
+    prefix = prompt_text(files, None if prompt is None else str(prompt)) if embeds or prompt is not None else ""
+    if prefix and embeds and not read_sentence_head(files).pools_prompt:
+        raise InputError("its pooling leaves out the prompt's tokens (include_prompt), which is not supported.")
+    segments = tokenizer.segments if source.family.pair else 0
+    return replace(tokenizer, most_tokens=limit, prefix=prefix, segments=segments)
+
+
+def _of_cuts(expansion: Expansion, specs: Specs) -> Iterator[Request]:
     opened: dict[str, tuple[Mapping[str, Field], Mapping[str, Any]]] = {}
     for entry in expansion.nodes.values():
         source = given(entry.settings, "source")

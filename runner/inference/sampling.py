@@ -14,7 +14,7 @@ from runner.base.console import warn
 from runner.fields.schema import Schema
 from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
-from runner.graph.pretrained.weights import pretrained_uses
+from runner.graph.pretrained.source import pretrained_uses
 from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import SearchConfig

@@ -11,7 +11,7 @@ from runner.fields.raw import Raw
 from runner.fields.schema import Schema
 from runner.graph.build import build_graph, expand_model
 from runner.graph.graph import Graph
-from runner.graph.pretrained.weights import pretrained_uses
+from runner.graph.pretrained.source import head_uses, pretrained_uses
 from runner.graph.specs import given
 from runner.graph.start import initial_weights
 from runner.graph.tokenizers import tokenizer_fields
@@ -28,7 +28,8 @@ def untrained(model: Mapping[str, Any], specs: Specs, node: str | None) -> tuple
     nodes = {name: spec for name, spec in model["nodes"].items() if str(name) in tops}
     schema = Schema(fields)
     graph = build_graph({**model, "nodes": nodes, "outputs": None}, schema.shapes, schema.entries)
-    known = tuple(f"{path}." for path in (*pretrained_uses(graph.blocks), *graph.sources))
+    heads = [path for path, args in head_uses(graph.blocks).items() if not args.get("new")]
+    known = tuple(f"{path}." for path in (*pretrained_uses(graph.blocks), *heads, *graph.sources))
     for each in graph.nodes.values():
         if not all(each.weight_name(name).startswith(known) for name in each.parameters):
             return None

@@ -1,66 +1,154 @@
-"""A node with `pretrained`: its family's block, with the arguments that the model's config gives."""
+"""Turns a node with `pretrained` into a block: the model's own, or with `head`, one of its task heads."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
-from ops.base.errors import InputError
+from ops.base.errors import InputError, suggest
 from runner.base.options import parse
-from runner.data.hub import CONFIG, ModelFiles
+from runner.data.hub import ModelFiles
 from runner.fields.adopting import piece_fields
 from runner.graph.blocks import Definition, read_definition
 from runner.graph.library import Definitions
-from runner.graph.pretrained.family import read_family
-from runner.graph.specs import Scope, Written, given
+from runner.graph.pretrained.family import Part
+from runner.graph.pretrained.sentences import read_sentence_head
+from runner.graph.pretrained.source import EMBEDDING, Source
+from runner.graph.specs import ARGUMENT, Scope, Written, given
 
 PIECES = "pieces"  # the node that puts a sentence's tokens under its words
+Settings = Mapping[str, Written]
 
 
 def pretrained_block(
-    path: str, settings: Mapping[str, Written], library: Definitions, fields: Collection[str]
+    path: str, settings: Settings, library: Definitions, fields: Collection[str], model: Mapping[str, Any]
 ) -> Definition:
-    """The node's own keys become arguments, so that the graph records where its weights come from."""
-    setting, revision, forced = settings["pretrained"], given(settings, "revision"), given(settings, "family")
-    name = setting.name(f"the model of {path!r}")
+    """Return the block. The node's own keys become arguments, so that the graph records where its weights come from."""
+    if given(settings, "head"):
+        return _head_block(path, settings, library, model)
+    setting = settings["pretrained"]
+    with _blaming(path, setting):
+        source = _open(settings, library)
+        block = _family_block(source, library, setting.key)
+
+    length = block.args["length"].value if "length" in block.args else None
+    most = given(settings, "max_tokens")
+    if most and not 0 < parse(int, most.value, most.key) <= (length or most.value):
+        limit = f"from 1 to {length or 'any number'}, the positions of {source.files.name}"
+        raise most.error(f"node {path!r}: max_tokens must be {limit}.")
+    recorded = {"pretrained": source.files.name, "commit": source.files.commit, "family": source.family_name}
+    block = _with_args(block, recorded | dict.fromkeys(("revision", "max_tokens", "prompt")), setting.key)
+
+    reads = given(settings, "input")
+    field = reads.names("its input")[0].outermost().value if reads and reads.value else ""
+    tokens, places = piece_fields(field)
+    if {tokens, places} <= set(fields):
+        return _under_words(block, tokens, places, setting.key)
+    if source.family.pair and f"{field}_segments" in fields:
+        return _for_pairs(block, source.family.pair, f"{field}_segments", setting.key)
+    return block
+
+
+def source_of_head(path: str, setting: Written, library: Definitions, model: Mapping[str, Any]) -> Source:
+    """Open the model of the pretrained node that a head's `pretrained` names."""
+    nodes = Written(model["nodes"], "model.nodes", Scope()).entries("nodes")
+    owners = {
+        name: node.entries(name)
+        for name, node in nodes.items()
+        if isinstance(node.value, dict) and node.value.get("pretrained") and not node.value.keys() & {"op", "head"}
+    }
+    owner = setting.name(f"the model of {path!r}")
+    if owner not in owners:
+        message = f"node {path!r} is a head, so its `pretrained` must name the node of its model, and not {owner!r}."
+        raise setting.error(message + suggest(owner, owners))
+    with _blaming(owner, owners[owner]["pretrained"]):
+        return _open(owners[owner], library)
+
+
+@contextmanager
+def _blaming(path: str, setting: Written, model: str | None = None) -> Iterator[None]:
+    name = model or setting.name(f"the model of {path!r}")
     try:
-        files = ModelFiles.find(name, revision.name("revision") if revision else None)
-        config = files.settings(CONFIG, required=True)
-        kind = forced.name("family") if forced else config.get("model_type")
-        if not isinstance(kind, str):
-            raise InputError(f"its {CONFIG} has no model_type. Name its `family` on the node.")
-        family = read_family(kind, library)
-        values = family.arguments(config)
-        if (written := library.open("block", family.block)) is None:
-            raise InputError(f"its family uses the block {family.block!r}, which is not in conf/block/.")
-        block = read_definition(family.block, written)
-        if unknown := family.args.keys() - block.args.keys():
-            raise InputError(f"its family sets {min(unknown)!r}, which is no argument of the block {block.name!r}.")
-        if len(block.inputs) != 1:
-            raise InputError(f"the block {block.name!r} must have one input, the ids of the tokens.")
+        yield
     except InputError as error:
         key = error.key if str(error.key).startswith("conf/") else setting.key
         raise InputError(f"node {path!r}, from {name}: {error.message}", key) from None
 
-    length = values.get("length", block.args["length"].value if "length" in block.args else None)
-    if (most := given(settings, "max_tokens")) and not 0 < parse(int, most.value, most.key) <= (length or most.value):
-        raise most.error(
-            f"node {path!r}: max_tokens must be from 1 to {length or 'any number'}, the positions of {name}."
-        )
-    values |= {"pretrained": name, "revision": None, "commit": files.commit, "family": kind, "max_tokens": None}
-    args = block.args | {argument: Written(value, setting.key, Scope()) for argument, value in values.items()}
-    block = dataclasses.replace(block, args=args)
-    source = given(settings, "input")
-    tokens, places = piece_fields(source.names("its input")[0].outermost().value if source and source.value else "")
-    return _under_words(block, tokens, places, setting.key) if {tokens, places} <= set(fields) else block
+
+def _open(settings: Settings, library: Definitions) -> Source:
+    names = {key: by.name(key) for key in ("pretrained", "revision", "family") if (by := given(settings, key))}
+    return Source.open(ModelFiles.find(names["pretrained"], names.get("revision")), names.get("family"), library)
+
+
+def _family_block(source: Source, library: Definitions, key: str) -> Definition:
+    family = source.family
+    if (written := library.open("block", family.block)) is None:
+        raise InputError(f"its family uses the block {family.block!r}, which is not in conf/block/.")
+    block = read_definition(family.block, written)
+    if unknown := family.args.keys() - block.args.keys():
+        raise InputError(f"its family sets {min(unknown)!r}, which is no argument of the block {block.name!r}.")
+    if len(block.inputs) != 1:
+        raise InputError(f"the block {block.name!r} must have one input, the ids of the tokens.")
+    return _with_args(block, family.arguments(source.config), key)
+
+
+def _with_args(block: Definition, values: Mapping[str, Any], key: str) -> Definition:
+    args = {name: Written(value, key, Scope()) for name, value in values.items()}
+    return dataclasses.replace(block, args=block.args | args)
+
+
+def _head_block(path: str, settings: Settings, library: Definitions, model: Mapping[str, Any]) -> Definition:
+    setting = settings["head"]
+    name = setting.name(f"the head of {path!r}")
+    source = source_of_head(path, settings["pretrained"], library, model)
+    owner = settings["pretrained"].value
+    with _blaming(path, setting, source.files.name):
+        if name == EMBEDDING:
+            mode = given(settings, "mode")
+            nodes = read_sentence_head(source.files, mode.name("mode") if mode else None).nodes
+            args: dict[str, Any] = {"mode": None}
+        else:
+            nodes, args = _task_head(source, name, owner, _family_block(source, library, setting.key))
+            args["new"] = given(settings, "size") is not None
+        block = read_definition(name, Written({"inputs": ["x"], "nodes": nodes}, setting.key, Scope()))
+    return _with_args(block, args | {"pretrained": owner, "head": name}, setting.key)
+
+
+def _task_head(source: Source, name: str, owner: str, base: Definition) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a head's nodes and arguments. It may use the arguments of the family's block too."""
+    head = source.head(name)
+    nodes = dict(head.nodes)
+    if head.tied and source.is_tied:
+        last = next(reversed(nodes))
+        nodes[last] = nodes[last] | {"share": f"{owner}.{head.tied}"}
+    used = set(ARGUMENT.findall(str(nodes)))
+    args = {key: by.value for key, by in base.args.items() if key in used} | head.arguments(source.config)
+    args["size"] = source.config.get("vocab_size") if head.tied else len(source.labels)
+    return nodes, args
+
+
+def _for_pairs(block: Definition, pair: Part, segments: str, key: str) -> Definition:
+    """Apply a family's changes for pairs. New nodes come first, so that they count among the embeddings."""
+    nodes = {name: Written({}, key, Scope()) for name in pair.nodes if name not in block.nodes} | block.nodes
+    for name, change in pair.nodes.items():
+        nodes[name] = dataclasses.replace(nodes[name], value=nodes[name].value | change)
+    block = dataclasses.replace(block, nodes=_rewired(nodes, "segments", segments))
+    return _with_args(block, {"pair": True}, key)
 
 
 def _under_words(block: Definition, tokens: str, places: str, key: str) -> Definition:
-    """The block reads the tokens of the whole sentence, and its result goes back under the words."""
-    nodes = {}
-    for name, node in block.nodes.items():
+    """Make the block read the tokens of the whole sentence, and put its result back under the words."""
+    nodes = _rewired(block.nodes, block.inputs[0], tokens)
+    nodes[PIECES] = Written({"op": "select", "input": [block.output, places]}, f"{key}.{PIECES}", Scope())
+    return dataclasses.replace(block, nodes=nodes, output=PIECES)
+
+
+def _rewired(nodes: Mapping[str, Written], old: str, new: str) -> dict[str, Written]:
+    rewired = {}
+    for name, node in nodes.items():
         spec = dict(node.value)
         for option in spec.keys() & {"input", "inputs"}:
             names = spec[option] if isinstance(spec[option], list) else [spec[option]]
-            spec[option] = [tokens if each == block.inputs[0] else each for each in names]
-        nodes[name] = dataclasses.replace(node, value=spec)
-    nodes[PIECES] = Written({"op": "select", "input": [block.output, places]}, f"{key}.{PIECES}", Scope())
-    return dataclasses.replace(block, nodes=nodes, output=PIECES)
+            spec[option] = [new if each == old else each for each in names]
+        rewired[name] = dataclasses.replace(node, value=spec)
+    return rewired

@@ -1,4 +1,4 @@
-"""A family of pretrained models: its block, and how their configs and weights map to it. They live in conf/family/."""
+"""A family of pretrained models: its block and heads, and how configs and weights map to them. See conf/family/."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from runner.graph.specs import MAX_BLOCK_DEPTH, brief
 
 # Whatever the family, these mean that the weights are not for the standard layers.
 REFUSED = {"auto_map": "asks for the model's own code, which is never run", "quantization_config": "is not supported"}
+Config = Mapping[str, Any]  # a model's config.json
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class ConfigKey:
     plus: int = 0
     choices: dict[str, Any] | None = None
 
-    def read(self, config: Mapping[str, Any]) -> Any:
-        value = self.value if self.key is None else config.get(self.key)
+    def read(self, config: Config) -> Any:
+        value = self.value if self.key is None else _lookup(config, self.key)
         if value is not None and self.choices is not None:
             if str(value) not in self.choices:
                 raise InputError(f"its config has {self.key}: {brief(value)}. Supported: {', '.join(self.choices)}.")
@@ -49,59 +50,117 @@ class Destination:
     row: int | None = None
     from_row: int = 0
 
+    @property
+    def targets(self) -> list[str]:
+        return [self.to] if isinstance(self.to, str) else self.to
 
-@dataclass(frozen=True)
-class Family:
-    block: str
-    weights: dict[str, Destination | str]
+    def views(self, array: Array) -> list[Array]:
+        """Return the part of a stored array for each target. Writing to one changes the array."""
+        array = array.T if self.transpose else array
+        array = array if self.row is None else array[self.row]
+        return np.split(array[self.from_row :], len(self.targets))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Some nodes of a model: where their arguments come from in the config, and their weights in the files."""
+
+    weights: dict[str, Destination | str] = field(default_factory=dict)
     args: dict[str, list[ConfigKey | str] | ConfigKey | str] = field(default_factory=dict)
+    nodes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rules(self) -> dict[str, Destination]:
+        return {name: Destination(rule) if isinstance(rule, str) else rule for name, rule in self.weights.items()}
+
+    def arguments(self, config: Config) -> dict[str, Any]:
+        """Return the arguments that the config sets. Of several sources, the first that has a value counts."""
+        found = {}
+        for name, sources in self.args.items():
+            keys = [ConfigKey(each) if isinstance(each, str) else each for each in _listed(sources)]
+            values = [value for key in keys if (value := key.read(config)) is not None]
+            if values:
+                found[name] = values[0]
+        return found
+
+    def locate(self, name: str) -> tuple[Destination, list[str]] | None:
+        """Return the rule for a stored weight, with the names of the weights that it sets."""
+        for pattern, rule in self.rules.items():
+            if (stars := _match(pattern, name)) is not None:
+                return rule, [_fill(target, stars) for target in rule.targets]
+        return None
+
+    def origin(self, local: str) -> str | None:
+        """Return the stored name that one of these nodes' weights comes from."""
+        for pattern, rule in self.rules.items():
+            for target in rule.targets:
+                if (stars := _match(target, local)) is not None:
+                    return _fill(pattern, stars)
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskHead(Part):
+    """Nodes from the hidden states `x` to `$size` scores. Its weights are listed under their full stored names."""
+
+    architecture: str = ""  # how the name of its class in `transformers` ends, such as "ForMaskedLM"
+    tied: str | None = None  # the node of the family's block whose weights its last node may share
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family(Part):
+    block: str
+    architecture: str = ""  # how the names of its classes in `transformers` start, such as "Bert"
+    tokenizer: str | None = None  # the class, where the model's files name none
+    defaults: dict[str, Any] = field(default_factory=dict)  # for keys that a config leaves out
     requires: dict[str, Any] = field(default_factory=dict)
     rename: dict[str, str] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
+    pair: Part | None = None  # changes to the block for a pair of texts, whose segments are the input `segments`
+    heads: dict[str, TaskHead] = field(default_factory=dict)
 
-    def arguments(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that the config sets. Of several sources, the first that has a value counts."""
+    def check(self, config: Config) -> None:
         for key, problem in REFUSED.items():
             if config.get(key):
                 raise InputError(f"its config has {key}, which {problem}.")
-        for key, wanted in self.requires.items():
-            if config.get(key) not in (None, wanted):
-                raise InputError(f"its config has {key}: {brief(config[key])}, and only {wanted!r} is supported.")
-        found = {}
-        for name, sources in self.args.items():
-            for source in reversed(sources) if isinstance(sources, list) else [sources]:
-                if (value := (ConfigKey(source) if isinstance(source, str) else source).read(config)) is not None:
-                    found[name] = value
-        return found
+        for key, allowed in self.requires.items():
+            if (value := _lookup(config, key)) not in (None, *_listed(allowed)):
+                supported = " or ".join(map(repr, _listed(allowed)))
+                raise InputError(f"its config has {key}: {brief(value)}, and only {supported} is supported.")
 
-    def convert(self, name: str, array: Array) -> Iterator[tuple[str, Array]]:
-        """A stored weight under the block's names and in its layout; nothing, if the family leaves it unused."""
-        plain = name
+    @property
+    def prefix(self) -> str:
+        """What a model with a head puts before the names of the other weights, such as "bert."."""
+        return next((pattern.removesuffix("*") for pattern, plain in self.rename.items() if plain == "*"), "")
+
+    def plain(self, name: str) -> str:
+        """Return a stored name as the table of weights spells it."""
         for pattern, replacement in self.rename.items():
-            if (stars := _match(pattern, plain)) is not None:
-                plain = _fill(replacement, stars)
-        for pattern, entry in self.weights.items():
-            if (stars := _match(pattern, plain)) is not None:
-                rule = Destination(entry) if isinstance(entry, str) else entry
-                targets = [rule.to] if isinstance(rule.to, str) else rule.to
-                try:
-                    array = array.T if rule.transpose else array
-                    parts = np.split((array if rule.row is None else array[rule.row])[rule.from_row :], len(targets))
-                except (IndexError, ValueError, ZeroDivisionError):
-                    raise InputError(f"its weight {name} has shape {list(array.shape)}, which doesn't fit.") from None
-                yield from zip([_fill(target, stars) for target in targets], parts, strict=True)
-                return
-        if all(_match(pattern, plain) is None for pattern in self.unused):
-            raise InputError(f"its weight {name} is left over: its family has it neither in `weights` nor in `unused`.")
+            if (stars := _match(pattern, name)) is not None:
+                name = _fill(replacement, stars)
+        return name
 
-    def origin(self, local: str) -> str:
-        """The stored name that a weight of the block comes from."""
-        for pattern, entry in self.weights.items():
-            targets = entry if isinstance(entry, str) else entry.to
-            for target in [targets] if isinstance(targets, str) else targets:
-                if (stars := _match(target, local)) is not None:
-                    return _fill(pattern, stars)
-        return "not in its family's table"
+    def table(self, is_pair: bool) -> Part:
+        changes = self.pair.weights if is_pair and self.pair else {}
+        return Part(weights=_extended(changes, self.weights))
+
+    def head_table(self, head: TaskHead) -> Part:
+        return Part(weights={self.plain(name): rule for name, rule in head.weights.items()})
+
+    def is_spare(self, name: str) -> bool:
+        """Return whether a stored weight belongs to a head, or is listed as unused."""
+        patterns = [*self.unused, *(self.plain(each) for head in self.heads.values() for each in head.weights)]
+        return any(_match(pattern, self.plain(name)) is not None for pattern in patterns)
+
+    def convert(self, name: str, array: Array, table: Part) -> Iterator[tuple[str, Array]]:
+        """Yield a stored weight under the nodes' names and in their layout, if the table has it."""
+        if found := table.locate(self.plain(name)):
+            rule, targets = found
+            try:
+                views = rule.views(array)
+            except (IndexError, ValueError, ZeroDivisionError):
+                raise InputError(f"its weight {name} has shape {list(array.shape)}, which doesn't fit.") from None
+            yield from zip(targets, views, strict=True)
 
 
 def read_family(name: str, library: Definitions) -> Family:
@@ -131,8 +190,20 @@ def _extended(own: Any, inherited: Any) -> Any:
     return inherited if own is None else own
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _lookup(config: Config, key: str) -> Any:
+    """Dots in a key lead into nested objects."""
+    value: Any = config
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else None
+    return value
+
+
 def _match(pattern: str, name: str) -> tuple[str, ...] | None:
-    """What each `*` stands for: whole parts of the name at either end of the pattern, and one part inside it."""
+    """Return what each `*` stands for: whole parts of the name at either end of the pattern, and one part inside it."""
     parts = pattern.split(".")
     stars = ["(.+)" if index in (0, len(parts) - 1) else "([^.]+)" for index in range(len(parts))]
     found = re.fullmatch(r"\.".join(star if part == "*" else re.escape(part) for part, star in zip(parts, stars)), name)

@@ -1,26 +1,18 @@
-"""The weights of a graph's pretrained blocks."""
+"""Loads the weights of a graph's pretrained nodes and their heads."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.adapters import adapter_names
 from ops.plan.weights import Weight
-from runner.data.hub import ModelFiles
-from runner.graph.graph import BlockUse, Graph
-from runner.graph.library import Definitions
-from runner.graph.pretrained.family import read_family
-
-
-def pretrained_uses(blocks: Mapping[str, BlockUse]) -> dict[str, Mapping[str, Any]]:
-    """The arguments of each."""
-    return {path: block.args for path, block in blocks.items() if {"pretrained", "commit"} <= block.args.keys()}
-
-
-def files_of(args: Mapping[str, Any]) -> ModelFiles:
-    return ModelFiles(str(args["pretrained"]), args["commit"])
+from runner.graph.graph import Graph
+from runner.graph.pretrained.family import Part
+from runner.graph.pretrained.sentences import WEIGHT_NAMES, read_sentence_head
+from runner.graph.pretrained.source import EMBEDDING, LANGUAGE, Source, head_uses, pretrained_uses
 
 
 def pretrained_weights(graph: Graph) -> dict[str, Weight]:
@@ -34,39 +26,96 @@ def pretrained_weights(graph: Graph) -> dict[str, Weight]:
     return weights
 
 
+class _Receiver:
+    """Collects the weights of one use, and checks each against its node."""
+
+    def __init__(self, graph: Graph, path: str, table: Part, is_new: bool = False) -> None:
+        """A head that `is_new` takes what the model has, except for its last node."""
+        self.path = path
+        self.table = table
+        self.is_new = is_new
+        self.loaded: dict[str, Weight] = {}
+        self._parameters = {}
+        self.owned = set()
+        for node in graph.under(path):
+            for name in node.parameters.keys() - adapter_names(node.op, node.parameters):
+                full = f"{node.path}.{name}"
+                self._parameters[full] = node.parameters[name]
+                if node.weight_name(name) != full or (is_new and node.path == graph.resolve(path)):
+                    continue
+                if name in node.init and not is_new:
+                    raise InputError(f"{full} starts from the model's weights, so it takes no `init`.")
+                self.owned.add(full)
+
+    def take(self, stored: str, local: str, array: Array) -> None:
+        name = f"{self.path}.{local}"
+        if name not in self._parameters and not self.is_new:
+            raise InputError(f"its weight {stored} is left over: the block has no {local}.")
+        if name not in self.owned:
+            return
+        parameter = self._parameters[name]
+        if array.shape != parameter.shape:
+            shapes = f"the shape {list(array.shape)}, but the block needs {list(parameter.shape)}"
+            raise InputError(f"its weight {stored} gives {local} {shapes}.")
+        if name in self.loaded:
+            raise InputError(f"its weight {stored} is left over: another has already set {local}.")
+        if array.dtype.kind in "iub" or not np.isfinite(array).all():
+            raise InputError(f"its weight {stored} must hold finite floating-point numbers.")
+        self.loaded[name] = Weight(parameter.shape, parameter.kind == "table")
+        self.loaded[name].set(array)
+
+    def finish(self, advice: str = "") -> dict[str, Weight]:
+        missing = sorted(name.removeprefix(f"{self.path}.") for name in self.owned - self.loaded.keys())
+        if missing and not self.is_new:
+            names = [f"{local} ({self.table.origin(local) or 'not in its table'})" for local in missing[:5]]
+            more = ", ..." if len(missing) > 5 else ""
+            raise InputError(f"{len(missing)} weight(s) are missing: {', '.join(names)}{more}.{advice}")
+        return self.loaded
+
+
 def _load(graph: Graph, path: str, args: Mapping[str, Any]) -> dict[str, Weight]:
-    nodes = graph.under(path)
-    wanted = {
-        f"{node.path}.{name}": (node, parameter)
-        for node in nodes
-        for name, parameter in node.parameters.items()
-        if name not in adapter_names(node.op, node.parameters)
-    }
-    owned = {name for name, (node, _) in wanted.items() if node.weight_name(name.rpartition(".")[2]) == name}
-    if not owned:
+    source = Source.of(args)
+    family = source.family
+    body = _Receiver(graph, path, family.table(bool(args.get("pair"))))
+    if not body.owned:  # it shares another node's
         return {}
-    for name, (node, _) in wanted.items():
-        if name.rpartition(".")[2] in node.init:
-            raise InputError(f"{name} starts from the model's weights, so it takes no `init`.")
-    family, loaded = read_family(args["family"], Definitions()), {}
-    for stored, whole in files_of(args).arrays():
-        for local, array in family.convert(stored, whole):
-            if (name := f"{path}.{local}") not in wanted:
-                raise InputError(f"its weight {stored} is left over: the block has no {local}.")
-            parameter = wanted[name][1]
-            if array.shape != parameter.shape:
-                raise InputError(
-                    f"its weight {stored} gives {local} the shape {list(array.shape)}, "
-                    f"but the block needs {list(parameter.shape)}."
-                )
-            if name in loaded:
-                raise InputError(f"its weight {stored} is left over: another has already set {local}.")
-            if array.dtype.kind in "iub" or not np.isfinite(array).all():
-                raise InputError(f"its weight {stored} must hold finite floating-point numbers.")
-            if name in owned:
-                loaded[name] = Weight(parameter.shape, parameter.kind == "table")
-                loaded[name].set(array)
-    if missing := sorted(owned - loaded.keys()):
-        names = [f"{local} ({family.origin(local)})" for local in (name.removeprefix(f"{path}.") for name in missing)]
-        raise InputError(f"{len(missing)} weight(s) are missing: {', '.join(names[:5])}{', ...' * (len(names) > 5)}.")
-    return loaded
+    uses = {name: use for name, use in head_uses(graph.blocks).items() if use["pretrained"] == path}
+    heads = [
+        _Receiver(graph, name, family.head_table(source.head(use["head"])), use["new"])
+        for name, use in uses.items()
+        if use["head"] != EMBEDDING
+    ]
+    _check_tying(graph, path, source)
+    for stored, whole in source.files.arrays():
+        if not body.table.locate(family.plain(stored)) and not family.is_spare(stored):
+            raise InputError(f"its weight {stored} is left over: its family has it neither in `weights` nor `unused`.")
+        for receiver in (body, *heads):
+            for local, array in family.convert(stored, whole, receiver.table):
+                receiver.take(stored, local, array)
+    weights = body.finish()
+    for head in heads:
+        weights |= head.finish(f" It was not saved with this head. To train a new one, give {head.path!r} a `size`.")
+    for name, use in uses.items():
+        if use["head"] == EMBEDDING:
+            weights |= _sentence_weights(graph, name, source)
+    return weights
+
+
+def _sentence_weights(graph: Graph, path: str, source: Source) -> dict[str, Weight]:
+    head = read_sentence_head(source.files)
+    receiver = _Receiver(graph, path, Part())
+    for node, folder in head.folders.items():
+        layer = WEIGHT_NAMES[head.nodes[node]["op"]]
+        for stored, array in source.files.arrays(folder):
+            receiver.take(f"{folder}/{stored}", f"{node}.{stored.removeprefix(f'{layer}.')}", array)
+    return receiver.finish()
+
+
+def _check_tying(graph: Graph, path: str, source: Source) -> None:
+    """An output layer that shares the embeddings is right only for a model that was trained so."""
+    for node in () if source.is_tied else graph.nodes.values():
+        if node.share and node.share.startswith(f"{path}.") and node.op.name != graph.nodes[node.share].op.name:
+            raise InputError(
+                f"its output layer has weights of its own, so {node.path!r} must not share {node.share!r}. "
+                f"Write that node as {{pretrained: {path}, head: {LANGUAGE}, input: {path}}}."
+            )

@@ -6,53 +6,18 @@ from runner.data.hub import ModelFiles
 from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 from tests.runner.graph.pretrained import tiny_models as tiny
+from tests.runner.graph.pretrained.published import FAMILIES, logits, save_model, torch, transformers
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-BERT = {
-    "hidden_size": tiny.WIDTH,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "intermediate_size": tiny.INNER,
-    "max_position_embeddings": 40,
-    "hidden_dropout_prob": 0.0,
-    "attention_probs_dropout_prob": 0.0,
-    "layer_norm_eps": 1e-3,
-}
-DISTILBERT = {"dim": tiny.WIDTH, "n_layers": 2, "n_heads": 2, "hidden_dim": tiny.INNER, "max_position_embeddings": 40}
-GPT2 = {"n_embd": tiny.WIDTH, "n_layer": 2, "n_head": 2, "n_positions": 40, "layer_norm_epsilon": 1e-3}
-# Each is saved with a head, as published models are.
-FAMILIES = {
-    "bert": ("AutoModelForPreTraining", None, BERT),
-    "distilbert": ("AutoModelForMaskedLM", None, DISTILBERT | {"dropout": 0.0, "attention_dropout": 0.0}),
-    "roberta": ("AutoModelForMaskedLM", ["<s>", "<pad>", "</s>", "<unk>", "<mask>"], BERT),
-    "gpt2": (
-        "AutoModelForCausalLM",
-        ["<|endoftext|>"],
-        GPT2 | {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
-    ),
-}
-
-
-def save_tiny(family, folder):
-    kind, specials, options = FAMILIES[family]
-    folder.mkdir()
-    size = tiny.write_byte_pairs(folder, specials) if specials else tiny.write_word_pieces(folder)
-    torch.manual_seed(0)
-    model = getattr(transformers, kind).from_config(
-        transformers.AutoConfig.for_model(family, vocab_size=size, **options)
-    )
-    with torch.no_grad():  # fresh biases are 0 and gains 1, which would hide a mix-up
-        for parameter in model.parameters():
-            parameter += 0.3 * torch.randn_like(parameter)
-    model.save_pretrained(folder)
-    return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)
+ENCODERS = ("bert", "distilbert", "roberta")
+TASKS = {"sequence": "ForSequenceClassification", "token": "ForTokenClassification"}
+TASKS |= {"masked": "ForMaskedLM", "language": "ForCausalLM"}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_ids_hidden_states_and_gradients_agree(family, tmp_path):
-    model, tokenizer = save_tiny(family, folder := tmp_path / family)
+    folder = tmp_path / family
+    task = "ForPreTraining" if family == "bert" else "ForMaskedLM" if family in ENCODERS else "ForCausalLM"
+    model, tokenizer = save_model(family, folder, task)
     rows = tokenizer(tiny.TEXTS)["input_ids"]
     assert tiny.ids_of(tiny.opened(folder), tiny.TEXTS) == rows  # from the vocabulary's own files
     tokenizer.save_pretrained(folder)
@@ -67,14 +32,40 @@ def test_ids_hidden_states_and_gradients_agree(family, tmp_path):
     network.backward({path: above.numpy()})
     table, compared = read_family(family, Definitions()), set()
     for name, parameter in model.base_model.named_parameters():
-        for local, gradient in table.convert(name, parameter.grad.numpy()) if parameter.grad is not None else ():
+        for local, gradient in table.convert(name, parameter.grad.numpy(), table) if parameter.grad is not None else ():
             compared.add(own := f"encoder.{local}")
             assert np.allclose(parts[1][own].gradient(), gradient, atol=1e-4 * max(1, abs(gradient).max())), own
     assert compared == set(parts[1])
 
 
+@pytest.mark.parametrize(
+    ("family", "head"),
+    [(family, head) for family in FAMILIES if family != "qwen2" for head in read_family(family, Definitions()).heads],
+)
+def test_each_head_gives_the_same_scores(family, head, tmp_path):
+    model, tokenizer = save_model(family, tmp_path / "model", TASKS[head], num_labels=3)
+    parts = tiny.opened(tmp_path / "model", head=head)
+    network, _ = tiny.network_on(parts, tiny.ids_of(parts, tiny.TEXTS))
+    expected = np.vstack([logits(model, tokenizer, text) for text in tiny.TEXTS])
+    assert np.allclose(network.value(parts[0].resolve("head")), expected, atol=1e-4)
+
+
+def test_an_output_layer_of_its_own_is_not_replaced_by_the_embeddings(tmp_path):
+    save_model("llama", tmp_path / "model", "ForCausalLM")
+    tied = {"op": "dense", "input": "encoder", "size": "text.classes", "bias": False, "share": "encoder.embed"}
+    with pytest.raises(InputError, match="weights of its own.*head: language"):
+        tiny.opened(tmp_path / "model", {"logits": tied})
+
+
+@pytest.mark.parametrize("scaling", [{"rope_type": "yarn", "factor": 4.0}, {"type": "linear", "factor": 2.0}])
+def test_other_kinds_of_rotary_scaling_are_refused(scaling, tmp_path):
+    tiny.write_bert(tmp_path, model_type="llama", rope_scaling=scaling)
+    with pytest.raises(InputError, match="rope_scaling.*'default' or 'llama3'"):
+        tiny.opened(tmp_path)
+
+
 def test_gpt2_continues_alike_before_and_after_training(tmp_path, run):
-    model, tokenizer = save_tiny("gpt2", tmp_path / "gpt2")
+    model, tokenizer = save_model("gpt2", tmp_path / "gpt2", "ForCausalLM")
     prompt = tokenizer("A good", return_tensors="pt")
     expected = tokenizer.decode(model.generate(**prompt, max_new_tokens=12, do_sample=False, eos_token_id=None)[0])
     experiment = ("+experiment=finetune_gpt2", "model.nodes.gpt.pretrained=gpt2")

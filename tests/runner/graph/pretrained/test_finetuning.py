@@ -179,9 +179,9 @@ def test_the_tools_see_ordinary_nodes(run, task):
 
 def test_a_long_text_gives_the_same_ids_in_parts(tmp_path, monkeypatch):
     folder = tmp_path / "bert"
-    tiny.write_bert(folder, vocab_size=tiny.write_byte_pairs(folder, []))
+    tiny.write_bert(folder, vocab_size=tiny.write_byte_pairs(folder, ["<|endoftext|>"]))
     (folder / "vocab.txt").unlink()
-    byte_pairs = read_tokenizer(ModelFiles(str(folder)), None, None)
+    byte_pairs = read_tokenizer(ModelFiles(str(folder)), "GPT2Tokenizer")
     text = "".join(np.random.default_rng(0).choice(["good", " film", " ", "\n", "\n\n", "'s", "é", "!"], 500))
     whole = list(next(byte_pairs.ids(iter([text]))))
     monkeypatch.setattr(tokenizer, "PART", 7)

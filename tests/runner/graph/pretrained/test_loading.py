@@ -1,6 +1,8 @@
 import json
+from types import SimpleNamespace
 
 import huggingface_hub.constants
+import huggingface_hub.errors
 import ml_dtypes
 import numpy as np
 import pytest
@@ -83,6 +85,10 @@ def test_a_missing_or_damaged_file_is_named(file, content, message):
         ({"frozn": True}, "Did you mean 'frozen'"),
         ({"input": "txt"}, "Did you mean 'text'"),
         ({"embed": {"init": "normal"}}, "takes no `init`"),
+        ({"head": "sequense"}, "Did you mean 'sequence'"),
+        ({"head": "sequence"}, "missing.*classifier.bias.*give 'head' a `size`"),
+        ({"more": {"h": {"pretrained": "model", "head": "token", "input": "encoder"}}}, "must name the node"),
+        ({"prompt": "query"}, "no prompt named 'query'"),
         ({"pretrained": "./absent"}, "not a folder"),
     ],
 )
@@ -91,19 +97,50 @@ def test_a_wrong_key_is_named(keys, message):
         opened(write_bert("model"), **keys)
 
 
-def test_old_names_shards_and_short_floats_load():
+def cached(tmp_path, revision="main", commit="0" * 40):
+    """Return the folder of a commit of someone/tiny in the cache."""
+    home = tmp_path / "cache/models--someone--tiny"
+    (home / "refs").mkdir(parents=True, exist_ok=True)
+    (home / "refs" / revision).write_text(commit)
+    return home / "snapshots" / commit
+
+
+def test_old_names_shards_and_short_floats_load_from_the_cache(tmp_path):
     arrays = bert_arrays()
     old = {
         f"bert.{name}".replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): array
         for name, array in arrays.items()
     }
-    folder = write_bert("model")
+    folder = write_bert(cached(tmp_path))
     (folder / "model.safetensors").unlink()
     shards = {name: "a.safetensors" if "layer.1" in name else "b.safetensors" for name in old}
     for file, kind in {"a.safetensors": ml_dtypes.bfloat16, "b.safetensors": np.float16}.items():
         save_file({name: old[name].astype(kind) for name in old if shards[name] == file}, folder / file)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    assert np.array_equal(query(folder), arrays[QUERY].astype(ml_dtypes.bfloat16).astype(np.float32))
+    assert np.array_equal(query("someone/tiny"), arrays[QUERY].astype(ml_dtypes.bfloat16).astype(np.float32))
+    (folder / "b.safetensors").unlink()
+    with pytest.raises(InputError, match="b.safetensors is not in the cache"):
+        opened("someone/tiny")
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_only_a_404_means_that_a_model_lacks_a_file(status, tmp_path, monkeypatch):
+    def download(name, file, revision):
+        cause = OSError(f"status {status}")
+        cause.response = SimpleNamespace(status_code=status)
+        raise huggingface_hub.errors.LocalEntryNotFoundError("no such file here") from cause
+
+    write_bert(cached(tmp_path))
+    files = hub.ModelFiles.find("someone/tiny")
+    with monkeypatch.context() as patch:
+        patch.setattr(huggingface_hub, "hf_hub_download", download)
+        if status == 404:
+            assert files.path("modules.json") is None
+        else:
+            with pytest.raises(InputError, match="status 503"):
+                files.path("modules.json")
+    hub._download.cache_clear()
+    assert files.is_unknown("modules.json") == (status == 503)  # offline, the cache remembers the 404
 
 
 def test_a_family_is_added_with_yaml_alone(tmp_path):
@@ -123,14 +160,8 @@ def test_a_family_is_added_with_yaml_alone(tmp_path):
 def test_with_no_network_the_cache_serves_each_revision(tmp_path):
     with pytest.raises(InputError, match="can't get someone/tiny from Hugging Face.*not in the cache"):
         opened("someone/tiny")
-    home = tmp_path / "cache/models--someone--tiny"
-    (home / "refs").mkdir(parents=True)
     for seed, revision in enumerate(["main", "v2"]):
-        (home / "refs" / revision).write_text(commit := str(seed) * 40)
-        write_bert(home / "snapshots" / commit, bert_arrays(seed))
-        (absent := home / ".no_exist" / commit).mkdir(parents=True)
-        for name in ("tokenizer.json", "tokenizer_config.json"):
-            (absent / name).touch()
+        write_bert(cached(tmp_path, revision, str(seed) * 40), bert_arrays(seed))
     assert np.array_equal(query("someone/tiny"), bert_arrays(0)[QUERY])
     assert np.array_equal(query("someone/tiny", revision="v2"), bert_arrays(1)[QUERY])
     assert opened("someone/tiny", revision="v2")[0].blocks["encoder"].args["commit"] == "1" * 40

@@ -18,6 +18,7 @@ LETTERS = "abcdefghijklmnopqrstuvwxyz"
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,!", *LETTERS, *(f"##{each}" for each in LETTERS)]
 PIECES += ["good", "bad", "film", "new", "york", "to", "from", "##ing"]
 TEXTS = ["A good film!", "bad", "Filming, from New York.", "é 中 to"]
+FIELDS = {"text": FieldConfig("text", "text")}
 
 
 def write_word_pieces(folder):
@@ -68,10 +69,12 @@ def write_bert(folder, arrays=None, **changes):
     return folder
 
 
-def opened(name, **keys):
-    """The graph, weights and schema of one pretrained node, `encoder`, that reads `text`."""
-    model = {"nodes": {"encoder": {"pretrained": str(name), "input": "text", **keys}}}
-    return untrained(model, {"text": FieldConfig("text", "text")}, None)
+def opened(name, more=(), head=None, **keys):
+    """The graph, weights and schema of one pretrained node, `encoder`, that reads `text`, and of any `more` nodes."""
+    nodes = {"encoder": {"pretrained": str(name), "input": "text", **keys}, **dict(more)}
+    if head:
+        nodes["head"] = {"pretrained": "encoder", "head": head, "input": "encoder"}
+    return untrained({"nodes": nodes}, FIELDS, None)
 
 
 def network_on(parts, rows, training=False):

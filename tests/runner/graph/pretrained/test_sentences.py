@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.runner.graph.pretrained import tiny_models as tiny
+from tests.runner.graph.pretrained.published import save_model, torch
+
+library = pytest.importorskip("sentence_transformers")
+modules = pytest.importorskip("sentence_transformers.sentence_transformer.modules")
+
+TEXTS = [*tiny.TEXTS, "a good film from new york " * 9]
+EMBED = ("+experiment=embed_text", "model.nodes.encoder.pretrained=model", "task=predict", "node=pool")
+
+
+@pytest.fixture(autouse=True)
+def texts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS), encoding="utf-8")
+
+
+def publish(folder, mode="mean", layers=(), family="bert", **settings):
+    save_model(family, folder / "base", "")
+    parts = [modules.Transformer(str(folder / "base")), modules.Pooling(tiny.WIDTH, mode), *layers]
+    parts[0].max_seq_length = 30
+    library.SentenceTransformer(modules=parts, **settings).save(str(folder / "model"), create_model_card=False)
+    return folder / "model"
+
+
+def assert_agrees(run, *keys, **options):
+    run(*EMBED, "input=texts.txt", "output=out.npy", *keys)
+    assert np.allclose(np.load("out.npy"), library.SentenceTransformer("model").encode(TEXTS, **options), atol=1e-4)
+
+
+def test_pooling_dense_layers_and_normalising_are_followed(run, tmp_path):
+    dense = [modules.Dense(3 * tiny.WIDTH, 7), modules.Dense(7, 5, False, torch.nn.Identity())]
+    layers = [*dense, modules.Dropout(), modules.LayerNorm(5), modules.Normalize()]
+    publish(tmp_path, ["max", "cls", "mean_sqrt_len_tokens"], layers)
+    assert_agrees(run)
+
+
+def test_the_older_files_give_the_limit_the_case_and_the_order_of_the_modes(run, tmp_path):
+    folder = publish(tmp_path, family="roberta")
+    (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 9, "do_lower_case": true}')
+    flags = {f"pooling_mode_{mode}": True for mode in ("lasttoken", "mean_tokens")}
+    (folder / "1_Pooling/config.json").write_text(json.dumps({"word_embedding_dimension": tiny.WIDTH} | flags))
+    assert_agrees(run)
+
+
+def test_a_model_with_no_such_files_gives_the_mean(run, tmp_path):
+    save_model("bert", tmp_path / "model", "")
+    assert_agrees(run)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("modules.json", ".Normalize", ".WordWeights", "a module WordWeights"),
+        ("modules.json", ".Pooling", ".CNN", "lists Transformer, CNN"),
+        ("modules.json", '"1_Pooling"', '"../1_Pooling"', "outside its folder"),
+        ("1_Pooling/config.json", '"mean"', '"weightedmean"', "mode 'weightedmean'"),
+        ("1_Pooling/config.json", "true", "false", "include_prompt"),
+        ("2_Dense/config.json", "Tanh", "Mish", "activation torch.nn.modules.activation.Mish"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(run, tmp_path, file, old, new, message):
+    layers = [modules.Dense(tiny.WIDTH, 7), modules.Normalize()]
+    path = publish(tmp_path, layers=layers, prompts={"query": "to "}, default_prompt_name="query") / file
+    path.write_text(path.read_text().replace(old, new))
+    assert message in run(*EMBED, "input=texts.txt", status=2).output
