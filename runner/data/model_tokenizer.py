@@ -105,7 +105,7 @@ def _pipeline(files: ModelFiles, kind: _TokenizerClass, options: Options) -> Pip
     pipeline.no_truncation()
     _add_tokens(pipeline, files, options, saved)
 
-    def token(role: str) -> tuple[str, int]:
+    def token(role: str) -> tuple[str, Any]:
         return _content(options[role]), pipeline.token_to_id(_content(options[role]))
 
     if kind.surround:
@@ -231,7 +231,7 @@ def _llama(files: ModelFiles, options: Options, saved: Pipeline | None) -> Pipel
 def _unigrams(files: ModelFiles, options: Options, saved: Pipeline | None) -> Pipeline:
     saved = _saved(files, options, saved)
     pipeline = Pipeline(saved.model)
-    steps = saved.normalizer if isinstance(saved.normalizer, normalizers.Sequence) else [saved.normalizer]
+    steps: Any = saved.normalizer if isinstance(saved.normalizer, normalizers.Sequence) else [saved.normalizer]
     pipeline.normalizer = next((step for step in steps if isinstance(step, normalizers.Precompiled)), None)
     scheme = "always" if options.get("add_prefix_space", True) else "never"
     marks = pre_tokenizers.Metaspace(prepend_scheme=scheme)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.runner.graph.pretrained import tiny_models as tiny
+from tests.runner.graph.pretrained.tiny_models import CHAT_TOKENS
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -27,7 +28,6 @@ ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 50,
 }
-CHAT_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 # By family: the special tokens of its byte-pair vocabulary, or None for word pieces, and its config.
 FAMILIES = {
     "bert": (None, BERT),
