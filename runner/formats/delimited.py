@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, ClassVar
@@ -23,7 +23,7 @@ from runner.formats.base import Writer, utf8
 from runner.formats.columns import fold, is_pattern
 from runner.formats.grid import HEADER_WITHIN, ROWS_LOOKED_AT, Grid, GridReader, Record
 from runner.formats.results import Results, to_cell
-from runner.formats.table import Batch
+from runner.formats.table import Batch, text_array, to_numpy
 
 BLOCK = 4 << 20  # characters that are parsed at once
 _LONGEST_ROW = 64 << 20  # characters, past which a quote is taken never to close
@@ -96,7 +96,7 @@ class Delimited(GridReader, name="csv"):
                 continue
             records, unfinished = _whole_records(block, line, delimiter, quoting, grid.path)
             line += block.count("\n") - unfinished.count("\n")
-            yield from grid.batches(records, _text_array)
+            yield from grid.batches(records, text_array)
         if unfinished:
             raise _open_quote(grid.path, line)
         grid.finish()
@@ -250,12 +250,8 @@ def _heights(table: pa.Table, block: str) -> Array:
     heights = np.ones(len(table), np.int64)
     if '"' in block and block.count("\n") != len(table):
         for column in table.columns:
-            heights += np.asarray(pc.count_substring(column, "\n"))
+            heights += to_numpy(pc.count_substring(column, "\n"))
     return heights
-
-
-def _text_array(cells: Sequence[str]) -> pa.Array:
-    return pa.array(cells, pa.string())
 
 
 def _is_quoted(text: Text, start: int, delimiter: str, path: Path) -> bool:

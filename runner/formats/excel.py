@@ -65,8 +65,7 @@ class Workbook(GridReader, name="xlsx"):
                 raise InputError(f"{path} has no sheet {wanted!r}.{suggest(wanted, names)}", "data.sheet")
             return wanted
         shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible] or names
-        filled = (each for each in shown if book.get_sheet_by_name(each, load_merged_cells=False).height)
-        name = str(next(filled, shown[0]))
+        name = str(max(shown, key=lambda each: self._merit(book, each)) if len(shown) > 1 else shown[0])
         if len(names) > 1:
             hidden = [each for each in names if each not in shown]
             also = f" (hidden: {listing(hidden)})" if hidden else ""
@@ -74,6 +73,12 @@ class Workbook(GridReader, name="xlsx"):
                 f"{path}: read the sheet {name!r} of {listing(shown)}{also}. data.sheet= picks another."
             )
         return name
+
+    def _merit(self, book: Any, name: str) -> tuple[int, bool, bool]:
+        """Rank a sheet by the wanted columns that it shows. A table comes before a cover, and that before nothing."""
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        top = [_filled(list(map(as_text, row))) for row in sheet.to_python(nrows=HEADER_WITHIN)]
+        return self.best_header(top)[0][0], sum(map(_is_row, top)) > 1, sheet.height > 0
 
     def _fill_merged(self, cells: list[list[Any]], areas: list[Area]) -> None:
         """A merged area stores its value in its first cell, and shows it for all."""

@@ -8,9 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runner.formats.table import ARROW, Batch, Column, as_arrow, cells_of, distinct, kind_of, text_array
+from runner.formats.table import (
+    ARROW,
+    Batch,
+    Column,
+    as_arrow,
+    cells_of,
+    distinct,
+    from_numpy,
+    kind_of,
+    take,
+    text_array,
+    text_scalar,
+    to_numpy,
+)
 
 CONLLU_LINES = "conllu_lines"  # the column that keeps a sentence's own lines, for the CoNLL-U writer alone
+
+_FEW = 30  # numbers, which Python converts sooner than Arrow
 
 Record = dict[str, Any]
 
@@ -19,7 +34,7 @@ Record = dict[str, Any]
 class Layout:
     """What the columns of a batch of predictions are. The batch has one row for each example."""
 
-    summary_keys: Sequence[str] = ()  # what a line of text or a NumPy file shows
+    summary_keys: Sequence[str] = ()  # what a line of text shows
     token_keys: Sequence[str] = ()  # the columns of lists with an item for each token, the tokens first
     token_columns: Mapping[str, str] = field(default_factory=dict)  # for each predicted tag, its training column
     # For each array of rows by classes: the classes, each with the name of its column in a flat table.
@@ -39,9 +54,14 @@ def _python_cells(column: Column) -> list[Any]:
     if type(column) is list:
         return [_python_cells(cell) if type(cell) is np.ndarray else None if cell != cell else cell for cell in column]
     if isinstance(column, ARROW) and pa.types.is_floating(column.type):
-        column = np.asarray(column)
+        column = to_numpy(column)
     if not isinstance(column, np.ndarray) or column.dtype.kind != "f":
         return cells_of(column)
+    if column.ndim == 1 and len(column) < _FEW:
+        return [None if cell != cell else float(str(cell)) for cell in column]
+    if column.size < _FEW:
+        rows = [_python_cells(row) for row in column]
+        return [None if row.count(None) == len(row) else row for row in rows]
     cells = _with_shortest_digits(column).tolist()
     if column.ndim == 1:
         return [None if cell != cell else cell for cell in cells]
@@ -53,9 +73,7 @@ def _with_shortest_digits(values: Any) -> Any:
     """Widen floats by way of their text, so that 0.1 doesn't become 0.10000000149."""
     if values.dtype == np.float64:
         return values
-    if values.size < 30:
-        return values.astype(str).astype(np.float64)
-    return np.asarray(as_arrow(values.astype(np.float32).ravel()).cast(pa.string()).cast(pa.float64())).reshape(
+    return to_numpy(as_arrow(values.astype(np.float32).ravel()).cast(pa.string()).cast(pa.float64())).reshape(
         values.shape
     )
 
@@ -74,16 +92,16 @@ def flatten(batch: Batch, layout: Layout) -> pa.Table:
         # An example with no tokens keeps one row.
         positions = [range(1, len(items) + 1) if items else [None] for items in tokens[layout.token_keys[0]]]
         owners = np.arange(len(batch)).repeat(list(map(len, positions)))
-        columns = {name: column.take(owners) for name, column in columns.items()}
-        columns["position"] = pa.array([position for each in positions for position in each], pa.int64())
+        columns = {name: take(column, owners) for name, column in columns.items()}
+        columns["position"] = from_numpy(
+            np.array([position or np.nan for each in positions for position in each])
+        ).cast(pa.int64())
         columns |= {key: _flat([item for items in lists for item in items or [None]]) for key, lists in tokens.items()}
     return pa.table({name.encode("utf-8", "backslashreplace").decode(): column for name, column in columns.items()})
 
 
 def _flat(column: Column) -> pa.Array:
     """Return one Arrow array of plain values, with lists as JSON and null for NaN."""
-    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind == "f":
-        return pa.array(column, from_pandas=True)
     if kind_of(column) == "list":
         return text_array(_python_cells(column))
     array = as_arrow(_python_cells(column) if isinstance(column, list) else column)
@@ -99,8 +117,8 @@ def as_text_column(column: Column) -> Column:
     if pa.types.is_floating(column.type):
         text = column.cast(pa.string())
         is_whole = pc.match_substring_regex(text, "^-?[0-9]+$")
-        return pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
+        return pc.if_else(is_whole, pc.binary_join_element_wise(text, text_scalar(".0"), text_scalar("")), text)
     if pa.types.is_integer(column.type) or column.type in (pa.string(), pa.null()):
         return column.cast(pa.string())
     ids, cells = distinct(column)
-    return text_array(cells).take(ids)
+    return take(text_array(cells), ids)

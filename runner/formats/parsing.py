@@ -20,7 +20,18 @@ from runner.formats.cells import CellError, as_label, code_of, is_gap
 from runner.formats.numbers import LARGEST, Numeral, is_numeral, numeral_of
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import quote
-from runner.formats.table import ARROW, Column, as_arrow, cells_of, distinct, is_arrow_text, kind_of
+from runner.formats.table import (
+    ARROW,
+    Column,
+    as_arrow,
+    cells_of,
+    distinct,
+    is_arrow_text,
+    kind_of,
+    take,
+    text_scalar,
+    to_numpy,
+)
 from runner.formats.times import POSIX_FIRST_YEAR, Moment, first_year_for, is_date, moment_of, start_of
 
 __all__ = [
@@ -152,13 +163,15 @@ class CellParser:
             with suppress(pa.ArrowInvalid):
                 _floats(column[:_VOTERS])  # a cast that fails is slow, so try a few cells first
                 return _floats(column)
-        is_clean = _matches(column, _CLEAN[mark])
-        clean = column.filter(is_clean)
+        is_clean = to_numpy(pc.ascii_is_decimal(column))
+        if not is_clean.all():
+            is_clean = _matches(column, _CLEAN[mark])
+        clean = take(column, is_clean)
         values = np.empty(len(column))
         values[is_clean] = _floats(pc.replace_substring(clean, ",", ".") if mark == "comma" else clean)
         others = np.flatnonzero(~is_clean)
         try:
-            values[others] = self._parsed_numbers(column.take(others), mark, name)
+            values[others] = self._parsed_numbers(take(column, others), mark, name)
         except CellError as error:
             raise CellError(error.message, int(others[error.index])) from None
         return values
@@ -221,6 +234,8 @@ class CellParser:
 
     def dates(self, column: Column, name: str = "", time_format: str | None = None) -> Times:
         """Read a column as times. Raise `CellError` for a cell that is in doubt or has its parts in another order."""
+        if type(column) is list and len(column) == 1 and (time := self._one_time(column[0], time_format)) is not None:
+            return Times(np.array([time], "datetime64[us]"), _NO_ROWS)
         if kind_of(column) == "date":
             return _typed_times(as_arrow(column))
         if time_format is None and (times := _iso_times(column)) is not None:
@@ -238,6 +253,14 @@ class CellParser:
             np.flatnonzero(np.array(unread)[ids]) if any(unread) else _NO_ROWS,
             np.array(offsets, np.float64)[ids] if set(offsets) - {None} else None,
         )
+
+    def _one_time(self, cell: Any, time_format: str | None) -> int | None:
+        """Read one record's time quickly, if it has no offset and leaves nothing to decide."""
+        moment = moment_of(cell, time_format) if type(cell) is str else None
+        day = moment and (moment.days.get(None) or moment.days.get(self.decided.date_order))
+        if moment is None or day is None or day.year < 100 or moment.offset is not None:
+            return None
+        return start_of(day, POSIX_FIRST_YEAR) + moment.clock
 
     def _order_of(self, moments: Sequence[Moment | None]) -> str | None:
         if self.decided.date_order:
@@ -296,6 +319,8 @@ def not_a_date(cell: Any) -> str:
 def labels(column: Column) -> tuple[Array, list[str]]:
     """Return each row's id and the label of each id. An empty cell has the label ""."""
     ids, cells = distinct(column)
+    if len(cells) == 1 and type(cells[0]) is str:
+        return ids, [as_label(cells[0])]
     index: dict[str, int] = {}
     merged = [index.setdefault(label, len(index)) for label in _each(cells, ids, as_label)]
     return ids if len(index) == len(cells) else np.array(merged, np.int64)[ids], list(index)
@@ -304,7 +329,7 @@ def labels(column: Column) -> tuple[Array, list[str]]:
 def gaps(column: Column) -> Array:
     """Mark the cells that hold no value, in any of the spellings of a missing number."""
     if kind_of(column) in ("number", "flag", "date", "duration"):
-        return _mask(pc.is_null(as_arrow(column), nan_is_null=True))
+        return to_numpy(pc.is_null(as_arrow(column), nan_is_null=True))
     return _by_cell(column, is_gap, _CLEAN["point"], False)
 
 
@@ -326,10 +351,10 @@ def looks_dated(column: Column) -> Array:
 def _by_cell(column: Column, test: Callable[[Any], bool], pattern: str, answer: bool) -> Array:
     """Test each distinct cell, except for texts that match a pattern whose `answer` is known."""
     result = np.full(len(column), answer)
-    rows: Array | slice = slice(None)
+    rows = np.arange(len(column))
     if is_arrow_text(column):
         rows = np.flatnonzero(~_matches(column, pattern))
-        column = column.take(rows)
+        column = take(column, rows)
     ids, cells = distinct(column)
     result[rows] = np.array(list(map(test, cells)), bool)[ids]
     return result
@@ -345,20 +370,17 @@ def _each(cells: Sequence[Any], ids: Array, read: Callable[[Any], Any]) -> list[
     return results
 
 
-def _mask(flags: Column) -> Array:
-    return np.asarray(flags.fill_null(False) if flags.null_count else flags)
-
-
 def _matches(column: Column, pattern: str) -> Array:
-    return _mask(pc.match_substring_regex(column, pattern))
+    return to_numpy(pc.match_substring_regex(column, pattern))
 
 
 def _floats(column: Column) -> Array:
-    return np.asarray(column.cast(pa.float64(), safe=False))
+    return to_numpy(column.cast(pa.float64(), safe=False))
 
 
 def _marks_proved(column: Column) -> Counter[str]:
     if is_arrow_text(column):
+        column = column.filter(pc.invert(pc.ascii_is_decimal(column)))
         column = column.filter(pc.match_substring_regex(column, "[0-9][.,]|[.,][0-9]"))
         column = column.filter(pc.invert(pc.match_substring_regex(column, _EITHER_MARK)))
     texts = [cell for cell in cells_of(column[: 100 * _VOTERS]) if isinstance(cell, str) and not cell.isdigit()]
@@ -381,7 +403,7 @@ def _typed_numbers(column: Column) -> Array | None:
 
 
 def _microseconds(column: Column) -> Array:
-    return np.asarray(column.cast(pa.timestamp("us"), safe=False))
+    return to_numpy(column.cast(pa.timestamp("us"), safe=False))
 
 
 def _typed_times(column: Column) -> Times:
@@ -396,11 +418,11 @@ def _iso_times(column: Column) -> Times | None:
     """Cast a column of ISO 8601 times and empty cells, with an offset on all or on none."""
     if not is_arrow_text(column) or not _matches(column[:100], "^[0-9]{4}-[0-9]{2}-|^$").all():
         return None
-    column = pc.if_else(pc.equal(column, ""), pa.scalar(None, column.type), column)
+    column = pc.if_else(pc.equal(column, text_scalar("")), text_scalar(None), column)
     with suppress(pa.ArrowInvalid):
         if not _matches(column[:100], ":.*" + _ISO_OFFSET).any():
-            return Times(np.asarray(column.cast(pa.timestamp("us"))), _NO_ROWS)
+            return Times(to_numpy(column.cast(pa.timestamp("us"))), _NO_ROWS)
         utc = _microseconds(column.cast(pa.timestamp("us", "UTC")))
-        local = np.asarray(pc.replace_substring_regex(column, _ISO_OFFSET, "").cast(pa.timestamp("us")))
+        local = to_numpy(pc.replace_substring_regex(column, _ISO_OFFSET, "").cast(pa.timestamp("us")))
         return Times(local, _NO_ROWS, (local - utc) / np.timedelta64(1, "s"))
     return None

@@ -76,6 +76,8 @@ def cells_of(column: Column) -> list[Any]:
 
 def distinct(column: Column) -> tuple[Array, list[Any]]:
     """Return each row's id and the cell of each id, in order of first appearance."""
+    if type(column) is list and len(column) == 1:
+        return np.zeros(1, np.int64), column
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuf" and len(column) > 100:
         column = as_arrow(column)
     if isinstance(column, ARROW) and len(column) and _is_hashable(column.type):
@@ -83,7 +85,7 @@ def distinct(column: Column) -> tuple[Array, list[Any]]:
             column = column.cast(column.type.value_type)
         encoded = pc.dictionary_encode(column, null_encoding="encode")
         chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
-        ids = np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks], dtype=np.int64)
+        ids = np.concatenate([to_numpy(chunk.indices) for chunk in chunks], dtype=np.int64)
         return ids, chunks[-1].dictionary.to_pylist()
     index: dict[Any, int] = {}
     cells: list[Any] = []
@@ -113,16 +115,19 @@ def _key(cell: Any) -> Any:
 def as_arrow(column: Column) -> pa.Array:
     """Convert a column to one Arrow array. Cells that share no type become text."""
     if isinstance(column, ARROW):
-        return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        if isinstance(column, pa.Array):
+            return column
+        return (
+            column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
+        )
     if isinstance(column, np.ndarray) and column.dtype.kind != "O":
         if column.ndim > 1:
             items = as_arrow(column.reshape(len(column) * column.shape[1], *column.shape[2:]))
             return pa.FixedSizeListArray.from_arrays(items, column.shape[1])
-        if column.dtype.kind in "Mm":
-            return pa.array(column.astype(f"{column.dtype.kind}8[us]"))
-        return pa.array(column.astype(column.dtype.newbyteorder("="), copy=False))
+        if column.dtype.kind in "biufMm":
+            return from_numpy(column)
     cells = cells_of(column)
-    if _share_a_type(cells):
+    if _has_own_type(cells):
         try:
             return pa.array(cells, from_pandas=True)
         except (pa.ArrowException, OverflowError, UnicodeError):
@@ -130,19 +135,60 @@ def as_arrow(column: Column) -> pa.Array:
     return text_array(cells)
 
 
-def _share_a_type(cells: list[Any]) -> bool:
-    """Arrow would also merge a date with a time, and put every time in the first one's zone."""
+def _has_own_type(cells: list[Any]) -> bool:
+    """Whether to let Arrow find the type. It would merge dates with times, and put all times in one zone."""
     kinds = set(map(type, cells)) - {type(None)}
+    if kinds == {str}:
+        return False
     if any(hasattr(kind, "tzinfo") for kind in kinds):
         return len(kinds) == 1 and len({cell.tzinfo for cell in cells if cell is not None}) == 1
     return len(kinds) < 2 or kinds <= {int, float} or kinds <= {list, tuple}
 
 
+# `pyarrow.array`, `pyarrow.scalar` and `Array.to_numpy` import pandas, which would add to the time of every start.
+# The next four functions go by the arrays' buffers instead.
+
+
 def text_array(cells: Iterable[Any]) -> pa.Array:
     """Return the cells as Arrow strings, with lists as JSON and null for None and NaN."""
-    texts = (None if cell is None or cell != cell else to_cell(cell) for cell in cells)
+    texts = [cell if type(cell) is str else None if cell is None or cell != cell else to_cell(cell) for cell in cells]
     # JSON input can hold half a surrogate pair.
-    return pa.array([text and text.encode("utf-8", "backslashreplace") for text in texts], pa.string())
+    encoded = [text.encode("utf-8", "backslashreplace") if text else b"" for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    validity = _bitmap(np.array([text is not None for text in texts])) if None in texts else None
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers).cast(pa.string())
+
+
+def text_scalar(text: str | None) -> pa.Scalar:
+    return text_array([text])[0]
+
+
+def from_numpy(values: Array) -> pa.Array:
+    """Convert a vector of numbers, flags or times. NaN and NaT become null."""
+    if values.dtype == bool:
+        return pa.Array.from_buffers(pa.bool_(), len(values), [None, _bitmap(values)])
+    is_time = values.dtype.kind in "Mm"
+    values = np.ascontiguousarray(values, f"{values.dtype.kind}8[us]" if is_time else values.dtype.newbyteorder("="))
+    is_valid = values == values if values.dtype.kind not in "iu" else np.True_
+    buffers = [None if is_valid.all() else _bitmap(is_valid), pa.py_buffer(values.view(np.uint8))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(column: Column) -> Array:
+    """Convert Arrow's numbers, flags or timestamps. A null becomes NaN, False or NaT, and else 0."""
+    array = as_arrow(column)
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    dtype = np.dtype(f"M8[{array.type.unit}]" if pa.types.is_timestamp(array.type) else array.type.to_pandas_dtype())
+    values = np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+    if not array.null_count:
+        return values
+    return np.where(to_numpy(array.is_null()), np.array({"f": "nan", "M": "NaT"}.get(dtype.kind, 0), dtype), values)
+
+
+def _bitmap(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def take(column: Column, rows: Array) -> Column:
@@ -150,7 +196,7 @@ def take(column: Column, rows: Array) -> Column:
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
     if isinstance(column, ARROW):
-        return column.take(rows)
+        return column.take(from_numpy(rows))
     return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows.tolist()]
 
 

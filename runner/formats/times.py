@@ -99,6 +99,7 @@ def first_year_for(short_years: Collection[int], this_year: int) -> int:
     return start - (99 - span) // 2
 
 
+@lru_cache(4096)
 def _from_text(text: str) -> Moment | None:
     if "\u202f" in text or "\xa0" in text:
         text = " ".join(text.split())

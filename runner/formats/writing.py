@@ -9,7 +9,6 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,11 +17,11 @@ from ops.base.errors import InputError, RunError
 from runner.formats.cells import to_cell, to_json
 from runner.formats.conllu import COLUMNS as CONLLU_COLUMNS
 from runner.formats.layout import CONLLU_LINES, Layout, Record, as_text_column, flatten, to_records
-from runner.formats.table import Batch, cells_of, concat
+from runner.formats.table import Batch, cells_of, text_array, text_scalar
 
 __all__ = ["WRITERS", "Layout", "Record", "check_output", "flatten", "spreadsheet_text", "to_records", "write"]
 
-_OTHER_PROGRAMS = (".safetensors", ".xlsx", ".xls", ".ods", ".gz", ".zip")
+_OTHER_PROGRAMS = (".safetensors", ".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".zip")
 # These two are read by Python and by Arrow alike.
 _FORMULA = "^(?:[\\s\xa0\u3000]*[=+\\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])"
 _NUMBER = r"^[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
@@ -179,7 +178,7 @@ def _parquet(batches: Iterable[Batch], layout: Layout, file: IO[bytes]) -> None:
 
     with _flat_tables(batches, layout) as (schema, _, tables):
         texts = [field.name for field in schema if field.type == pa.string()]
-        with ParquetWriter(file, schema, use_dictionary=texts) as writer:
+        with ParquetWriter(file, schema, use_dictionary=texts, write_statistics=False) as writer:
             for table in tables:
                 writer.write_table(table)
 
@@ -189,7 +188,7 @@ def _delimited(delimiter: str) -> Writer:
         with _flat_tables(batches, layout) as (schema, is_ascii, tables):
             file.write(b"" if is_ascii else _utf8("\ufeff"))  # without the mark, Excel takes UTF-8 for Windows-1252
             if schema.names:
-                _write_lines([pa.array([name]) for name in schema.names], delimiter, file)
+                _write_lines([text_array([name]) for name in schema.names], delimiter, file)
             for table in tables:
                 _write_lines(table.columns, delimiter, file)
 
@@ -198,49 +197,23 @@ def _delimited(delimiter: str) -> Writer:
 
 def _write_lines(columns: Sequence[Any], delimiter: str, file: IO[bytes]) -> None:
     """Arrow's own CSV writer would put quotes around every text."""
+    nothing, quote = text_scalar(""), text_scalar('"')
     texts = []
     for column in columns:
-        text = as_text_column(column).fill_null("")
-        if column.type == pa.string():
+        text = as_text_column(column).fill_null(nothing)
+        special = f'["\r\n{delimiter}]' + "|^$" * (len(columns) == 1)
+        if column.type == pa.string() and pc.any(pc.match_substring_regex(text, f"{_FORMULA}|{special}")).as_py():
             is_formula = pc.match_substring_regex(text, _FORMULA)
             if pc.any(is_formula).as_py():
                 is_formula = pc.and_not(is_formula, pc.match_substring_regex(text, _NUMBER))
-                text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
-            needs_quotes = pc.match_substring_regex(text, f'["\r\n{delimiter}]' + "|^$" * (len(columns) == 1))
+                text = pc.if_else(is_formula, pc.binary_join_element_wise(text_scalar("'"), text, nothing), text)
+            needs_quotes = pc.match_substring_regex(text, special)
             if pc.any(needs_quotes).as_py():
-                quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+                quoted = pc.binary_join_element_wise(quote, pc.replace_substring(text, '"', '""'), quote, nothing)
                 text = pc.if_else(needs_quotes, quoted, text)
         texts.append(text)
-    rows = pc.binary_join_element_wise(*texts, delimiter).to_pylist()
+    rows = pc.binary_join_element_wise(*texts, text_scalar(delimiter)).to_pylist()
     file.write("\r\n".join([*rows, ""]).encode() if rows else b"")
-
-
-def _arrays(batches: Iterable[Batch], layout: Layout) -> dict[str, Any]:
-    """Collect the summary's columns. Sequences lie end to end, with their lengths as `KEY_lengths`."""
-    parts: dict[str, list[Any]] = {}
-    for batch in batches:
-        for key in layout.summary_keys or batch.columns:
-            values = batch.columns[key]
-            if not isinstance(values, np.ndarray):
-                cells: list[Any] = [[] if cell is None else cell for cell in cells_of(values)]
-                if not all(isinstance(cell, list | np.ndarray) for cell in cells):
-                    raise InputError(f"{key!r} is not an array of numbers. Write .csv, .jsonl or .parquet.", "output")
-                filled = [np.asarray(cell, np.float32) for cell in cells if len(cell)]
-                parts.setdefault(key, []).extend([np.concatenate(filled)] if filled else [])
-                key, values = f"{key}_lengths", np.array(list(map(len, cells)), np.int64)
-            parts.setdefault(key, []).append(values)
-    return {key: concat(pieces) if pieces else np.zeros(0, np.float32) for key, pieces in parts.items()}
-
-
-def _npy(batches: Iterable[Batch], layout: Layout, file: IO[bytes]) -> None:
-    arrays = _arrays(batches, layout)
-    if len(arrays) != 1:
-        raise InputError(f"a .npy file holds one array, and there are {', '.join(arrays)}. Use .npz.", "output")
-    np.save(file, next(iter(arrays.values())), allow_pickle=False)
-
-
-def _npz(batches: Iterable[Batch], layout: Layout, file: IO[bytes]) -> None:
-    np.savez(file, **_arrays(batches, layout))
 
 
 WRITERS: dict[str, Writer] = {
@@ -254,6 +227,4 @@ WRITERS: dict[str, Writer] = {
     ".conll": _plain,
     ".trees": _plain,
     ".conllu": _conllu,
-    ".npy": _npy,
-    ".npz": _npz,
 }

@@ -180,6 +180,7 @@ def test_a_workbook_is_read_as_it_shows(tmp_path):
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["old", "figures"])
     book.active.sheet_state = "hidden"
+    book.create_sheet("Cover").append(["Made for the board"])
     sheet = book.create_sheet("Shown")
     for row in (["Sales"], ["shop", "sold", "lost"], ["north", 1, "#DIV/0!"], [None, 2, 3], ["south", 4, None]):
         sheet.append(row)

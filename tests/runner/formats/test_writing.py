@@ -1,12 +1,14 @@
 import csv
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-import pytest
 
-from ops.base.errors import InputError
 from runner.formats.table import Batch
 from runner.formats.writing import Layout, write
 
@@ -69,13 +71,19 @@ def test_tokens_have_a_row_each(tmp_path):
     assert (tmp_path / "a.conllu").read_text().splitlines()[1].split("\t")[:4] == ["2", "b", "_", "Y"]
 
 
-def test_arrays_go_to_numpy_files(tmp_path):
-    rows = batch(pool=np.eye(2, dtype=np.float32), steps=[np.ones((3, 2)), None])
-    write(tmp_path / "a.npy", [rows, rows], Layout(["pool"]))
-    assert np.load(tmp_path / "a.npy").shape == (4, 2)
-    write(tmp_path / "a.npz", [rows])
-    with np.load(tmp_path / "a.npz") as arrays:
-        assert (arrays["steps"].shape, arrays["steps_lengths"].tolist()) == ((3, 2), [3, 0])
-    with pytest.raises(InputError, match="Use .npz"):
-        write(tmp_path / "a.npy", [rows])
-    assert np.load(tmp_path / "a.npy").shape == (4, 2)
+def test_a_csv_file_is_read_and_written_without_importing_pandas(tmp_path):
+    (tmp_path / "a.csv").write_text('x,day,kind\n1.5,2024-01-02,"a,\nb"\n,,=c\n$2,2024-01-03,d\n')
+    script = """
+import sys
+from runner.formats import options, parsing, report, source, writing
+rows = source.open_source("a.csv", options.ReadOptions(), ["*"], report.ReadingNotes("a.csv"))
+batch = rows.read_all()
+x, day, kind = batch.columns.values()
+parsing.gaps(x), parsing.looks_dated(x), parsing.looks_numeric(kind)
+batch.columns |= {"a": rows.parser.numbers(x).values, "b": rows.parser.dates(day).values, "c": parsing.labels(kind)[1]}
+for suffix in ("csv", "jsonl", "parquet"):
+    writing.write(f"b.{suffix}", [batch])
+sys.exit("pandas" in sys.modules)
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
