@@ -83,7 +83,7 @@ def store(stored):
     shutil.rmtree(stored, ignore_errors=True)
     for name in ("runs", "sweep", "export"):
         neutralise(Path(name), os.getcwd())
-    neutralise(Path("export"), str(Path(treadle.__file__).parent))  # MLmodel says where its script came from
+    neutralise(Path("export"), str(see.ROOT))  # MLmodel says where its script came from
     for name in ("runs", "sweep"):
         shutil.copytree(name, stored / name, ignore=shutil.ignore_patterns(*LITTER))
     with tarfile.open(stored / "export.tar.xz", "w:xz", preset=9) as archive:

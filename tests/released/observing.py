@@ -15,6 +15,7 @@ import pytest
 import treadle
 
 HERE = Path(__file__).parent
+ROOT = HERE.parents[1]  # of the Treadle under test, since make.py runs in a copy of the release
 DEADLINE = 300  # seconds for one process, which may have to compile its kernels
 TRAINED = 1e-3  # rounding differs between CPUs, and adds up over steps
 
@@ -69,7 +70,7 @@ def python(*args):
 
 
 def environment():
-    return os.environ | {"PYTHONPATH": str(Path(treadle.__file__).parent), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    return os.environ | {"PYTHONPATH": str(ROOT), "MLFLOW_DISABLE_TELEMETRY": "true"}
 
 
 def run(*args):
