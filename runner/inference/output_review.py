@@ -26,5 +26,5 @@ class OutputReview(Review):
         return sorted(rated, key=lambda row: -row[3])[:count]
 
     def _rate(self, target: str, output: str) -> float:
-        wanted = self.target.units(target)
-        return edit_distance(wanted, self.target.units(output)) / max(len(wanted), 1)
+        units = self.target.units(target)
+        return edit_distance(units, self.target.units(output)) / max(len(units), 1)

@@ -23,7 +23,8 @@ WordsOf = Callable[[str, int], list[str]]  # from a level and an example
 
 class Review:
     def __init__(self, target: Target) -> None:
-        self.target, self.labels = target, target.labels
+        self.target = target
+        self.labels = target.labels
         self.level = target.shape.level.name  # of the rows of `worst`
         self._kept: dict[str, list[Array]] = {}
 
@@ -33,7 +34,8 @@ class Review:
         return "probability" if self.target.kind == "classes" else "error"
 
     def add(self, batch: Scored) -> None:
-        kind, kept = self.target.kind, {"places": batch.places, "target": batch.target, "predicted": batch.predicted}
+        kind = self.target.kind
+        kept = {"places": batch.places, "target": batch.target, "predicted": batch.predicted}
         if kind == "classes":
             assert batch.probabilities is not None
             kept["badness"] = batch.probabilities[np.arange(len(batch.places)), batch.predicted]
@@ -43,14 +45,17 @@ class Review:
         else:
             kept = {}
         if kind in ("classes", "flags") and is_ranked(self.target):
-            kept["chances"], kept["truths"] = one_against_rest(batch)
+            kept["probabilities"], kept["truths"] = one_against_rest(batch)
         for name, values in kept.items():
             self._kept.setdefault(name, []).append(values)
 
-    def worst(self, count: int) -> list[tuple[int, Any, Any, float]]:
-        """The most confident errors, or the largest: row, target, prediction and `measure`."""
+    def worst(self, count: int) -> list[tuple[int, Any, Any, float]] | None:
+        """List the most confident errors, or the largest: row, target, prediction and `measure`.
+
+        It is None for a kind of target whose errors aren't listed.
+        """
         if not (columns := self._columns("places", "target", "predicted", "badness")):
-            return []
+            return None
         places, target, predicted, badness = columns
         wrong = np.flatnonzero(target != predicted)
         chosen = wrong[np.lexsort((places[wrong], -badness[wrong]))[:count]]
@@ -74,17 +79,19 @@ class Review:
             yield "residuals", partial(figures.draw_residuals, *columns)
 
     def pictures(self, words_of: WordsOf) -> Iterator[tuple[str, Callable[[Figure], None]]]:
-        """The same, for those that show an example."""
+        """Each plot that shows an example, as in `figures`."""
         return iter(())
 
     def _rankings(self) -> dict[str, tuple[Array, Array]]:
         """For each class that some rows have and others don't, every row's probability of it and whether it is so."""
-        if not (columns := self._columns("chances", "truths")):
+        if not (columns := self._columns("probabilities", "truths")):
             return {}
         count = columns[0].shape[1]
         names = self.labels[: self.target.shape.classes][-count:] or [f"column {at + 1}" for at in range(count)]
         pairs = zip(names, columns[0].T, columns[1].T, strict=True)
-        return {name: (chances, truths) for name, chances, truths in pairs if truths.any() and not truths.all()}
+        return {
+            name: (probabilities, truths) for name, probabilities, truths in pairs if truths.any() and not truths.all()
+        }
 
     def _columns(self, *names: str) -> list[Array]:
         return [np.concatenate(self._kept[name]) for name in names] if self._kept.keys() >= set(names) else []

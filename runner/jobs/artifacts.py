@@ -10,12 +10,12 @@ from runner.base.console import warn
 from runner.base.secrets import scrub
 from runner.data.load import Dataset
 from runner.inference.evaluation import Evaluation
+from runner.inference.figures import draw_confusion
 from runner.inference.model import Model
 from runner.inference.review import Review
 from runner.jobs.attention_maps import attention_figures
 from runner.store.checkpoint import MODEL, SAVES
 from runner.store.folder import RunFolder
-from runner.tracking.figures import draw_confusion
 from runner.tracking.pages import Picture, Section, page
 from runner.tracking.tracker import Tracker
 
@@ -84,15 +84,16 @@ def log_review(tracker: Tracker, model: Model, dataset: Dataset, evaluation: Eva
 
 def _log_worst(tracker: Tracker, name: str, review: Review, dataset: Dataset, split: str, level: str) -> None:
     """As a table to sort and search, and as a page, since the table shows no image and cuts long texts short."""
-    columns, table, shown = ["input", "target", "predicted", review.measure, "from"], [], []
-    for row, *outcome in review.worst(WORST):
+    if (worst := review.worst(WORST)) is None:
+        return
+    columns = ["input", "target", "predicted", review.measure, "from"]
+    table, shown = [], []
+    for row, *outcome in worst:
         text, place = scrub([dataset.describe(split, level, row), dataset.place(split, level, row)])
         image = dataset.image(split, level, row)
         table.append([text, *outcome, place])
-        figures = [f"{value:.4g}" if isinstance(value, float) else value for value in outcome]
-        shown.append([text if image is None else Picture.of_pixels(image), *figures, place])
-    if table:
-        tracker.table(name, columns, table)
-        tracker.bytes(
-            f"{name}.html", page(f"The worst predictions on the {split} split", [Section("", "", columns, shown)])
-        )
+        shown.append([text if image is None else Picture.of_pixels(image), *outcome, place])
+    # Also when there are none, so that they replace those from before a resume.
+    tracker.table(name, columns, table)
+    section = Section("", "" if table else "Every prediction is right.", columns, shown)
+    tracker.bytes(f"{name}.html", page(f"The worst predictions on the {split} split", [section]))

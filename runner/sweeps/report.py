@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from runner.jobs.curves import Points, read_curves
 from runner.sweeps.ranking import Outcome, Ranking, mean_and_deviation
+from runner.tracking.description import short_key
 from runner.tracking.figures import figure_svg
-from runner.tracking.naming import short_key
-from runner.tracking.pages import Picture, Section, page
+from runner.tracking.pages import Picture, Section, number_text, page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,7 +81,7 @@ def _spreads(members: list[Outcome], keys: list[str]) -> list[str]:
 def _spread(mean: float | None, deviation: float | None) -> str:
     if mean is None:
         return "-"
-    return f"{mean:.4g}" + ("" if deviation is None else f"\xa0±\xa0{deviation:.2g}")
+    return number_text(mean) + ("" if deviation is None else f"\xa0±\xa0{number_text(float(f'{deviation:.2g}'))}")
 
 
 def _draw_importances(figure: Figure, importances: dict[str, float]) -> None:

@@ -14,10 +14,10 @@ from runner.formats.delimited import spreadsheet_text
 from runner.sweeps.plan import Record
 from runner.sweeps.ranking import Outcome, Ranking, Row, mean_and_deviation
 from runner.sweeps.report import draw_ranking, report_page
+from runner.tracking.description import short_key
 from runner.tracking.figures import figure_png
+from runner.tracking.journal import Receipt, receipt_path
 from runner.tracking.links import RunsView, monitor_tag
-from runner.tracking.naming import short_key
-from runner.tracking.receipt import Receipt, receipt_path
 from runner.tracking.tracker import Tracker
 
 REPORT = "report.html"

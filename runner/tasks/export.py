@@ -20,6 +20,7 @@ from runner.export.onnx_model import export_onnx
 from runner.jobs.job import Job
 from runner.jobs.models import required_checkpoint, required_model, trained_model
 from runner.jobs.tracked import origin_of, tracked
+from runner.store.checkpoint import MODEL
 from runner.store.results import Result
 from runner.tracking.journal import training_start
 from runner.tracking.store import is_server
@@ -65,7 +66,7 @@ def _write_for_mlflow(job: Job, result: Result) -> None:
         example = export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
         folder, run_id = origin_of(job, checkpoint)
         tracker.begin(f"export {config.name}", config.name, task="export", run_id=run_id, continues=folder, guest=True)
-        tracker.model(target, "model", checkpoint.step)
+        tracker.model(target, config.name, checkpoint.step, kept=checkpoint.path.name == MODEL)
     if tracker.model_id:
         say(f"Logged it to the run {tracker.run_id}, ready to register: models:/{tracker.model_id}")
     # A checkpoint never chooses the server, as it may be someone else's.

@@ -25,7 +25,8 @@ from runner.isolation.report import COLUMNS, table_rows
 from runner.isolation.writing import write_case
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data, trained_model
-from runner.jobs.tracked import begin, tracked
+from runner.jobs.tracked import begin, origin_of, tracked
+from runner.store.checkpoint import Checkpoint
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
 
@@ -41,16 +42,21 @@ def run(job: Job, result: Result) -> None:
     config = job.config
     show_compiling()
     with tracked(job, result) as tracker:
-        cases = list(_cases(job))
+        checkpoint = None if config.options.isolation or config.options.isolation_file else chosen_checkpoint(job)
+        cases = list(_cases(job, checkpoint))
         begin(job, tracker, f"isolate {cases[0].node.path if len(cases) == 1 else config.node or 'all'}")
         tracker.provenance(job.command, None)
+        if checkpoint:
+            tracker.source(*origin_of(job, checkpoint), checkpoint.step, scores=False)
+        elif config.options.isolation_file:  # a run writes these into its folder isolation/
+            tracker.source(Path(config.options.isolation_file).absolute().parent.parent, None, None)
         reports = [check(case, config.threads, config.seed) for case in cases]
         _publish(cases, reports, tracker, result)
         _save_configs(job, cases, reports, tracker)
     say("The node passed." if len(reports) == 1 else f"All {len(reports)} nodes passed.")
 
 
-def _cases(job: Job) -> Iterator[Case]:
+def _cases(job: Job, checkpoint: Checkpoint | None) -> Iterator[Case]:
     config, options = job.config, job.config.options
     if sum(map(bool, (options.isolation, options.isolation_file, config.node))) > 1:
         raise InputError("+isolation=, isolation_file= and node= each choose what to check. Give only one.")
@@ -63,7 +69,7 @@ def _cases(job: Job) -> Iterator[Case]:
             raise InputError(error.message, join("isolation", error.key)) from None
     else:
         captured = options.isolate.inputs == "captured"
-        if (checkpoint := chosen_checkpoint(job)) and not captured:
+        if checkpoint and not captured:
             model = trained_model(config, checkpoint)
         else:  # a fresh model reads its data even so, since the vocabularies give it its sizes
             model, dataset = model_and_data(config, checkpoint)

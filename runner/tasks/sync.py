@@ -1,6 +1,7 @@
 """Send MLflow what it missed.
 
 input=FOLDER        a run, or a folder of runs; by default, all under this folder
+tracking.send_data  true also sends a server the artifacts that show the data
 """
 
 from pathlib import Path
@@ -11,9 +12,9 @@ from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.store.results import Result
 from runner.tracking import store
-from runner.tracking.backlog import find_runs
 from runner.tracking.database import sqlite_file
 from runner.tracking.delivery import Delivery
+from runner.tracking.journal import find_runs
 
 
 def run(job: Job, result: Result) -> None:
@@ -31,7 +32,7 @@ def run(job: Job, result: Result) -> None:
             if not _has_moved(uri, address):
                 elsewhere.add(uri)
                 continue
-        if (delivery := Delivery(folder, address)).is_pending():
+        if (delivery := Delivery(folder, address, send_data=job.config.tracking.send_data)).is_pending():
             try:
                 delivery.send()
             except Exception as error:

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from ops.base.errors import InputError
@@ -16,13 +17,14 @@ class TrackingConfig:
     uri: str | None = None  # else MLFLOW_TRACKING_URI, else a SQLite file in the working directory
     experiment: str | None = None  # else the name of the Treadle experiment
     enabled: bool = True
+    send_data: bool = False  # whether artifacts that show rows of the data go to a store that isn't a local file
 
     def __post_init__(self) -> None:
         if self.experiment is not None and not 0 < len(self.experiment.strip()) <= 250:
             raise InputError("an experiment's name needs 1 to 250 characters.", "experiment")
         if self.uri and self.uri.startswith(SQLITE) and "?" in self.uri:
             raise InputError("a SQLite store takes no options. Remove the ? and what follows it.", "uri")
-        if self.enabled and not re.match(r"(?!file:)[a-z][\w+.-]*://|databricks$", self.address):
+        if self.enabled and not _names_store(self.address):
             source = "tracking.uri" if self.uri else "MLFLOW_TRACKING_URI"
             raise InputError(
                 f"{source} must name a database or a server, such as sqlite:///runs.db or http://host:5000. "
@@ -37,6 +39,12 @@ class TrackingConfig:
         if uri.startswith(SQLITE):
             return SQLITE + str(Path(uri.removeprefix(SQLITE)).expanduser().absolute())
         return uri
+
+
+def _names_store(address: str) -> bool:
+    if re.match(r"(?!file:)[a-z][\w+.-]*://|databricks$", address):
+        return True
+    return address.partition(":")[0] in metadata.entry_points(group="mlflow.tracking_store").names
 
 
 @dataclass(frozen=True)

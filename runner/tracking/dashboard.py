@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING
 from ops.base.errors import InputError, RunError, suggest
 from runner.base.secrets import scrub
 from runner.tracking import database, store
+from runner.tracking.description import is_setting
 from runner.tracking.links import MONITOR_TAG, SWEPT_TAG, RunsView, sweep_filter
-from runner.tracking.naming import is_telling
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -32,7 +32,7 @@ MOST_JOBS, RECENT_RUNS, MOST_COLUMNS = 200, 20, 3
 
 
 def view_to_show(address: str, experiment: str | None, sweep: str | None) -> RunsView:
-    """Of the named sweep or experiment, or else of whichever has the newest run."""
+    """Choose the view of the named sweep or experiment, or else of whichever has the newest run."""
     client = store.open_client(address)
     view = _choose_view(client, experiment, sweep)
     try:
@@ -52,8 +52,8 @@ def _choose_view(client: MlflowClient, experiment: str | None, sweep: str | None
             raise InputError(f"the store has no experiment {experiment!r}.{hint}", "tracking.experiment")
         pages = [{experiment: ids[experiment]}]
 
-    def newest(count: int, wanted: str = "") -> list[Run]:
-        runs = [run for page in pages for run in client.search_runs(list(page.values()), wanted, max_results=count)]
+    def newest(count: int, query: str = "") -> list[Run]:
+        runs = [run for page in pages for run in client.search_runs(list(page.values()), query, max_results=count)]
         return sorted(runs, key=lambda run: -run.info.start_time)[:count]
 
     latest = newest(1)
@@ -61,7 +61,8 @@ def _choose_view(client: MlflowClient, experiment: str | None, sweep: str | None
         if not (runs := [] if '"' in name else newest(MOST_JOBS, sweep_filter(name))) and sweep:
             raise InputError(f"the store has no sweep {name!r}. Its name is in its sweep.json.", "ui.sweep")
         if runs:
-            keys = json.loads(runs[0].data.tags.get(SWEPT_TAG, "[]")) or _differing(runs)
+            jobs = [run for run in runs if "summary" not in run.data.tags] or runs
+            keys = json.loads(jobs[0].data.tags.get(SWEPT_TAG, "[]")) or _differing(jobs)
             return RunsView(sorted({run.info.experiment_id for run in runs}), keys, _monitor(runs), name)
     shown = latest[0].info.experiment_id if latest else ids.get(experiment or "", "0")
     runs = client.search_runs([shown], "params.task = 'train'", max_results=RECENT_RUNS)
@@ -81,7 +82,7 @@ def _experiment_pages(client: MlflowClient) -> list[dict[str, str]]:
 def _differing(runs: list[Run]) -> list[str]:
     """The parameters that vary most."""
     keys = set.intersection(*(set(run.data.params) for run in runs)) if runs else set()
-    variety = {key: len({run.data.params[key] for run in runs}) for key in sorted(keys) if is_telling(key)}
+    variety = {key: len({run.data.params[key] for run in runs}) for key in sorted(keys) if is_setting(key)}
     return [key for key in sorted(variety, key=lambda key: -variety[key]) if variety[key] > 1][:MOST_COLUMNS]
 
 
@@ -89,11 +90,11 @@ def _monitor(runs: list[Run]) -> str | None:
     return next(filter(None, (run.data.tags.get(MONITOR_TAG) for run in runs)), None)
 
 
-def free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted else USUAL_PORTS:
+def free_port(chosen: int | None) -> int:
+    for port in [chosen] if chosen else USUAL_PORTS:
         with contextlib.suppress(OSError), socket.create_server((HOST, port)):
             return port
-    which = f"port {wanted} is" if wanted else "the usual ports are"
+    which = f"port {chosen} is" if chosen else "the usual ports are"
     raise InputError(f"{which} in use or not allowed. Choose another with ui.port=.", "ui.port")
 
 

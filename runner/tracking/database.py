@@ -1,17 +1,27 @@
-"""What MLflow's client can't do for a store that is a database: create it safely, move it, and take points back."""
+"""What MLflow's client can't do for a store that is a database: create it safely, move it, and take points back.
+
+MLflow has no API to delete a point or to move artifacts, so those two are SQL on its tables. That is why
+pyproject.toml allows only the versions of MLflow that have been tested.
+"""
 
 import functools
 import os
 import re
 import sqlite3
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from ops.base.atomic import replacing
+from ops.base.errors import RunError
 from runner.base.lock import locked
+from runner.base.spill import cache_root
 from runner.tracking.config import SQLITE
 
 LOCK_SECONDS = 120
@@ -24,6 +34,11 @@ LOCATIONS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+
+
+def is_database(address: str) -> bool:
+    """Whether MLflow opens the store through SQLAlchemy. Any other is a server's, or a plug-in's."""
+    return re.match(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?:", address) is not None
 
 
 def sqlite_file(address: str) -> Path | None:
@@ -41,7 +56,7 @@ def for_mlflow(address: str) -> str:
 
 
 def prepare(address: str, notify: Callable[[str], None]) -> None:
-    """Left to itself, MLflow migrates a store in place and unasked, and breaks it if interrupted or run twice."""
+    """Create or upgrade a store. MLflow would migrate it in place, and break it if interrupted or run twice."""
     if (file := sqlite_file(address)) is None:
         if _revision(address) not in (None, _latest_revision()):
             raise ConnectionError("another version of MLflow made it. Use that one, or back it up and upgrade it")
@@ -57,35 +72,26 @@ def prepare(address: str, notify: Callable[[str], None]) -> None:
 
 
 def keep_artifacts_local(address: str, location: str) -> None:
-    """For a run or model in an experiment that a dashboard made. They go where its server would put them."""
+    """Point a run or model of an experiment that a dashboard made at where its server would put the files."""
     if (file := sqlite_file(address)) and location.startswith(PROXIED):
         path = re.sub(rf"^{PROXIED}(//[^/]*)?/", "", location)
         _relocate(address, location, (artifact_root(file) / path).as_uri())
 
 
 def erase_points(address: str, run_id: str, after_step: int) -> None:
-    """Of every metric of one run."""
-    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric, SqlMetric
+    """Delete a run's points after a step, of every metric."""
+    from sqlalchemy import MetaData, Table
 
-    points, latest = SqlMetric.__table__, SqlLatestMetric.__table__
     with _engine(address).begin() as connection:
+        points, latest = (Table(name, MetaData(), autoload_with=connection) for name in ("metrics", "latest_metrics"))
         connection.execute(points.delete().where(points.c.run_uuid == run_id, points.c.step > after_step))
-        connection.execute(latest.delete().where(latest.c.run_uuid == run_id))
+        ended_later = latest.c.run_uuid == run_id, latest.c.step > after_step
+        keys = [row["key"] for row in connection.execute(latest.select().where(*ended_later)).mappings()]
+        connection.execute(latest.delete().where(*ended_later))
         kept = points.select().where(points.c.run_uuid == run_id).order_by(points.c.step, points.c.timestamp)
-        for point in {point["key"]: point for point in connection.execute(kept).mappings()}.values():
-            connection.execute(latest.insert().values(**point))
-
-
-def list_first(address: str, run_id: str, prefix: str) -> None:
-    """Of a run's metrics, which MLflow lists in the order of their rows."""
-    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric
-
-    latest = SqlLatestMetric.__table__
-    others = (latest.c.run_uuid == run_id) & ~latest.c.key.startswith(prefix)
-    with _engine(address).begin() as connection:
-        if rows := [dict(row) for row in connection.execute(latest.select().where(others)).mappings()]:
-            connection.execute(latest.delete().where(others))
-            connection.execute(latest.insert(), rows)
+        last = {point["key"]: point for point in connection.execute(kept).mappings()}
+        for key in filter(last.__contains__, keys):
+            connection.execute(latest.insert().values(**last[key]))
 
 
 def _create(file: Path) -> None:
@@ -96,19 +102,21 @@ def _create(file: Path) -> None:
         return
     with replacing(file) as draft:
         MlflowClient(for_mlflow(SQLITE + str(draft))).search_experiments()
+    with suppress(OSError, RunError), replacing(_revision_file()) as partial:
+        partial.write_text(str(_revision(SQLITE + str(file))))
 
 
 def _upgrade(file: Path, revision: str, notify: Callable[[str], None]) -> None:
-    from alembic.util import CommandError
-    from mlflow.store.db.utils import _upgrade_db
-
     copy = file.with_name(f"{file.name}.{revision}.bak")
     with TemporaryDirectory(prefix=f".{file.name}-", dir=file.parent) as scratch:
-        _copy(file, draft := Path(scratch, file.name))
-        try:
-            _upgrade_db(_engine(SQLITE + str(draft)))
-        except CommandError:
-            raise ConnectionError("a newer MLflow made it. Upgrade MLflow, or choose another tracking.uri") from None
+        _copy(file, draft := Path(scratch, "draft.db"))
+        command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", f"{SQLITE}draft.db"]
+        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace")
+        failure = done.stderr.strip().rpartition("\n")[2]
+        if done.returncode and revision in failure:  # this MLflow doesn't know the revision
+            raise ConnectionError("a newer MLflow made it. Upgrade MLflow, or choose another tracking.uri")
+        if done.returncode:
+            raise ConnectionError(f"an older MLflow made it, and `mlflow db upgrade` fails on it: {failure}")
         with replacing(copy) as partial:
             _copy(file, partial)
         _copy(draft, file)
@@ -116,19 +124,17 @@ def _upgrade(file: Path, revision: str, notify: Callable[[str], None]) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """In one transaction, so that it is safe while others have either file open."""
+    """Copy a database in one transaction, so that it is safe while others have either file open."""
     with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
         reader.backup(writer)
 
 
 def _follow_artifacts(address: str, file: Path) -> None:
     """After the project's folder has been moved or copied, its artifacts are the ones beside the store."""
-    from mlflow.utils.file_utils import local_file_uri_to_path
-
     with _transaction(address) as execute:
         locations = execute("SELECT artifact_location FROM experiments").scalars().all()
     for location in filter(re.compile(r"(file:)?/.*/(mlartifacts|mlruns)/[^/]+$").match, filter(None, locations)):
-        old = Path(local_file_uri_to_path(location))
+        old = Path(unquote(urlsplit(location).path) if location.startswith("file:") else location)
         new = file.parent / old.parent.name / old.name
         if old.resolve() != new.resolve() and (new.exists() or not os.path.exists(old.parents[1])):
             _relocate(address, location, new.as_uri())
@@ -153,10 +159,17 @@ def _revision(address: str) -> str | None:
 
 
 @functools.cache
-def _latest_revision() -> str:
-    from mlflow.store.db.utils import _get_latest_schema_revision
+def _latest_revision() -> str | None:
+    """Return the revision of a store that this MLflow makes. Finding out takes a second, so it is cached on disk."""
+    with suppress(OSError):
+        return _revision_file().read_text()
+    with TemporaryDirectory() as scratch:
+        _create(file := Path(scratch, "empty.db"))
+        return _revision(SQLITE + str(file))
 
-    return str(_get_latest_schema_revision())
+
+def _revision_file() -> Path:
+    return cache_root() / f"mlflow-{metadata.version('mlflow')}.revision"
 
 
 def _engine(address: str) -> Any:

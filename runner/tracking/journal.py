@@ -1,18 +1,25 @@
-"""A run's events as JSON lines in its own folder: what MLflow is told, whether or not it is listening."""
+"""A run's events as JSON lines in its own folder: what MLflow is told, and how much of it each store has."""
 
+import hashlib
 import json
+import os
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ops.base.atomic import replacing
 from ops.base.errors import InputError
 from runner.base.lock import HeldError, locked
+from runner.base.secrets import without_credentials
 
 VERSION = 2  # version 1 has fewer kinds of event, and is read too
 FOLDER = "tracking"
 NAME = "journal.jsonl"
 LOCK_SECONDS = 5  # a reader holds the lock for an instant
+SKIPPED = {"node_modules", "mlartifacts", "mlruns", "site-packages"}  # when looking for journals
 
 Event = dict[str, Any]
 
@@ -67,14 +74,14 @@ def read_events(run_folder: Path, offset: int = 0) -> list[tuple[Event, int]]:
 
 
 def starts(run_folder: Path) -> list[Event]:
-    """One for each command that has logged from this folder, the latest first."""
+    """Return a start event for each command that has logged from this folder, the latest first."""
     if not journal_path(run_folder).is_file():
         return []
     return [event for event, _ in reversed(read_events(run_folder)) if event["kind"] == "start"]
 
 
 def training_start(run_folder: Path) -> Event | None:
-    """Of the run whose checkpoints are in the folder. Other tasks may have used the folder since."""
+    """Return the start event of the run that trained in the folder. Other tasks may have used it since."""
     return next((event for event in starts(run_folder) if event.get("task") in (None, "train")), None)
 
 
@@ -86,3 +93,53 @@ def abandoned_size(run_folder: Path) -> int | None:
             return path.stat().st_size
     except HeldError:
         return None
+
+
+def find_runs(root: Path) -> list[tuple[Path, str]]:
+    """The run folders at or under `root`, oldest first, each with the URI that it logged to."""
+    latest = [(folder, found[0]) for folder in _folders(root) if (found := starts(folder))]
+    return [(folder, start["uri"]) for folder, start in sorted(latest, key=lambda pair: pair[1]["time"])]
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    for folder, children, _ in os.walk(root):
+        if FOLDER in children:
+            yield Path(folder)
+        children[:] = [name for name in children if not name.startswith(".") and name not in SKIPPED]
+
+
+def receipt_path(run_folder: Path, address: str) -> Path:
+    digest = hashlib.sha256(without_credentials(address).rstrip("/").encode()).hexdigest()[:12]
+    return run_folder / FOLDER / f"sent-{digest}.json"
+
+
+@dataclass
+class Receipt:
+    """How much of a journal one store has."""
+
+    version: int = VERSION
+    offset: int = 0
+    run_id: str = ""
+    experiment_id: str = ""
+    model_id: str | None = None  # the logged model that the run made, or that it scores
+    running: bool = False
+    guest: bool = False  # it adds to another command's run, whose status is not its to set
+    resume: str | None = None  # the command that continues the run
+    logged: dict[str, int] = field(default_factory=dict)  # each metric's last step before this run resumed
+    files: dict[str, str] = field(default_factory=dict)  # artifacts still to send: name -> path in the run folder
+    single: list[str] = field(default_factory=list)  # folders of artifacts that keep only their latest file
+    models: list[Event] = field(default_factory=list)  # still to send
+    send_data: bool = False  # whether the run asked that artifacts which show its data go to this store
+    withheld: dict[str, str] = field(default_factory=dict)  # those that were kept back, as in `files`
+    stale: list[str] = field(default_factory=list)  # the final scores from before this run resumed
+
+    @classmethod
+    def load(cls, path: Path) -> "Receipt":
+        try:
+            return cls(**json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return cls()  # starting again is safe
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as partial:
+            partial.write_text(json.dumps(asdict(self) | {"version": VERSION}))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from runner.tracking.record import BEST, valid_key
+from runner.tracking.record import BEST, STATUS_TAG, valid_key
 
 # Tags of a training run, by which `task=ui` finds its view.
 MONITOR_TAG = "mlflow.treadle.monitor"  # the metric, as `min:valid/loss`
@@ -25,8 +25,8 @@ def monitor_tag(metric: str, maximise: bool) -> str:
 
 
 def sweep_filter(name: str) -> str:
-    """Its jobs. Neither its summary nor an abandoned run has a group."""
-    return f'tags.sweep = "{name}" and tags.group != ""'
+    """Select a sweep's jobs, and the run that holds its report."""
+    return f'tags.sweep = "{name}" and tags.`{STATUS_TAG}` != "abandoned"'
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class RunsView:
     experiment_ids: Sequence[str]
     params: Sequence[str] = ()
     monitor: str | None = None  # as `monitor_tag` gives it
-    sweep: str | None = None  # only its jobs, the best first
+    sweep: str | None = None  # only its runs, the best first
 
     def saved(self) -> tuple[str, str]:
         """The experiment's tag that holds the view. An address can't choose columns, but can name such a tag."""

@@ -23,7 +23,8 @@ td { white-space: pre-wrap; overflow-wrap: break-word; max-width: 44em }
 {% if section.text %}<p>{{ section.text }}</p>{% endif %}
 {% if section.rows %}<table><tr>{% for name in section.columns %}<th>{{ name }}</th>{% endfor %}</tr>
 {% for row in section.rows %}<tr>{% for cell in row %}<td>
-{%- if cell.uri %}<img src="{{ cell.uri }}" alt="the example">{% else %}{{ cell }}{% endif -%}
+{%- if cell.uri %}<img src="{{ cell.uri }}" alt="the example">
+{%- elif cell is float %}{{ number_text(cell) }}{% else %}{{ cell }}{% endif -%}
 </td>{% endfor %}</tr>
 {% endfor %}</table>{% endif %}
 {% if section.picture %}<img src="{{ section.picture.uri }}" alt="{{ section.heading }}">{% endif %}
@@ -60,7 +61,16 @@ class Section:
     picture: Picture | None = None
 
 
+def number_text(value: float) -> str:
+    """Write four significant digits, or all of the whole ones: a price is 1,014,250 and not 1.014e+06."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def page(title: str, sections: Sequence[Section]) -> bytes:
     from jinja2 import Template
 
-    return Template(TEMPLATE, autoescape=True).render(title=title, sections=sections).encode(errors="replace")
+    return (
+        Template(TEMPLATE, autoescape=True)
+        .render(title=title, sections=sections, number_text=number_text)
+        .encode(errors="replace")
+    )

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from runner.tracking import description, naming
+from runner.tracking import description
 from runner.tracking.journal import Event
 
 if TYPE_CHECKING:
@@ -22,16 +22,20 @@ STEP_TAG = "treadle.step"  # of a logged model's weights
 # The dashboard lists no tag that starts with `mlflow.`.
 OUTCOME_TAG = "mlflow.treadle.outcome"  # the paragraph that Treadle put first in the Description
 SUCCESSOR_TAG = "mlflow.treadle.successor"  # the id of the run that has taken this one's place
+SCORES_TAG = "mlflow.treadle.scores"  # the kept model's, as the Description gives them
+REWOUND_TAG = "mlflow.treadle.rewound"  # when it last happened, so that sending a journal again doesn't repeat it
 DESCRIPTION_TAG = "mlflow.note.content"
 TABLES_TAG = "mlflow.loggedArtifacts"  # what the dashboard shows as tables
-MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}  # any other is KILLED
+MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
 WRITTEN_ONCE = ("command", DESCRIPTION_TAG)  # a resumed run keeps the first
 BEST = "best/"  # comparing runs plots the metric that was stored first, which should be this one
-LONGEST_KEY, LONGEST_VALUE = 240, 6000
+FINAL = ("final/", "test/")  # the scores of the kept model, which are not curves
+LONGEST_KEY = 240
+LONGEST_VALUE = 6000
 
 
 def find_run(client: MlflowClient, run_id: str | None, key: str | None, experiment_id: str) -> Run | None:
-    """By its id, or else by its key. A deleted run is not found."""
+    """Find a run by its id, or else by its key. A deleted run is not found."""
     from mlflow.exceptions import MlflowException
 
     if run_id:
@@ -63,26 +67,31 @@ class RunRecord:
 
     def set_status(self, status: str, time: int | None, cause: str | None = None, resume: str | None = None) -> None:
         known = self.read().data.tags
-        tags = _valid_pairs({STATUS_TAG: status} | ({"error": cause} if cause else {}))
-        old, new = known.get(OUTCOME_TAG, ""), _valid_text(description.outcome(status, cause, resume))
+        tags = {"error": _valid_text(cause)} if cause and status == "failed" else {}
+        if status == "finished" and "diverged" in known:
+            status = "diverged"
+            cause = known["diverged"].removeprefix("training diverged: ")
+        tags[STATUS_TAG] = status
+        old = known.get(OUTCOME_TAG, "")
+        new = _valid_text(description.outcome(status, cause, resume, known.get(SCORES_TAG), known.get("diagnosis")))
         if old != new:
             text = description.with_outcome(known.get(DESCRIPTION_TAG, ""), old, new)
             tags |= {OUTCOME_TAG: new, DESCRIPTION_TAG: text}
         self.set_tags(tags)
         if status == "running":
-            for stale in {"error", "diverged"} & set(known):
+            for stale in {"error", "diverged", "diagnosis", SCORES_TAG} & set(known):
                 self.client.delete_tag(self.run_id, stale)
             self.client.update_run(self.run_id, MLFLOW_STATUS[status])
         else:
             self.client.set_terminated(self.run_id, MLFLOW_STATUS.get(status, "KILLED"), time)
 
     def last_steps(self) -> dict[str, int]:
-        """Of each metric."""
+        """Return the last step of each metric."""
         history = self.client.get_metric_history
         return {key: max(point.step for point in history(self.run_id, key)) for key in self.read().data.metrics}
 
     def metrics(self, events: list[Event], logged: Mapping[str, int], model_id: str | None) -> None:
-        """Leaves out the steps up to those in `logged`."""
+        """Log the points, leaving out those of curves up to the steps in `logged`."""
         from mlflow.entities import Metric
 
         points = [
@@ -91,7 +100,7 @@ class RunRecord:
             for event in events
             for key, value in event["values"].items()
         ]
-        if new := [point for point in points if point.step > logged.get(point.key, -1)]:
+        if new := [point for point in points if point.key.startswith(FINAL) or point.step > logged.get(point.key, -1)]:
             self.client.log_batch(self.run_id, metrics=sorted(new, key=lambda point: not point.key.startswith(BEST)))
 
     def params(self, event: Event) -> None:
@@ -109,7 +118,7 @@ class RunRecord:
         self.set_tags({key: value for key, value in values.items() if key not in kept})
 
     def command(self, event: Event) -> None:
-        """The first reproduces the run. Those that resumed it follow."""
+        """Describe the command that reproduces the run, or one that resumed it."""
         known, text = self.read().data.tags, _valid_text(event["text"])
         first = known.get("command", text)
         paragraph = f"{'Reproduce' if first == text else 'Then resumed'} with: {description.code(text)}"
@@ -126,7 +135,7 @@ class RunRecord:
             before = f"attributes.start_time < {run.info.start_time} and params.task = 'train'"
             earlier = self.client.search_runs([run.info.experiment_id], before, max_results=1)
             params, typed = (earlier[0].data.params, earlier[0].data.tags.get("command", "")) if earlier else ({}, "")
-            name = naming.run_name(event["base"], event["words"], run.data.params, params, typed)
+            name = description.run_name(event["base"], event["words"], run.data.params, params, typed)
             self.client.update_run(self.run_id, name=_valid_text(name)[:LONGEST_KEY])
 
     def dataset(self, event: Event) -> None:
@@ -137,7 +146,7 @@ class RunRecord:
         self.client.log_inputs(self.run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", event["use"])])])
 
     def view(self, event: Event) -> None:
-        """A way to look at the runs table, which the experiment keeps."""
+        """Store a view of the runs table, in the run's experiment."""
         self.client.set_experiment_tag(self.read().info.experiment_id, event["tag"], event["state"])
 
     def list_as_table(self, name: str) -> None:
@@ -145,20 +154,42 @@ class RunRecord:
         if (entry := {"path": name, "type": "table"}) not in tables:
             self.set_tags({TABLES_TAG: json.dumps([*tables, entry])})
 
-    def link_to(self, source: Run, step: int) -> str | None:
-        """To the run whose weights of that step it uses. Returns the id of their logged model, if there is one."""
+    def link_to(self, source: Run, step: int | None) -> str | None:
+        """Link to the run whose weights this one uses. Return the id of their logged model, if there is one."""
         from mlflow.entities import LoggedModelInput
 
         info = source.info
-        self.set_tags({"model.run_id": info.run_id, "model.step": str(step)})
+        self.set_tags({"model.run_id": info.run_id} | ({} if step is None else {"model.step": str(step)}))
         page = f"#/experiments/{info.experiment_id}/runs/{info.run_id}?workflowType=machine_learning"
-        self.describe(f"The model is step {step} of [{description.plain(info.run_name)}]({page}).")
-        wanted = f"source_run_id = '{info.run_id}' AND tags.`{STEP_TAG}` = '{int(step)}'"
-        for model in self.client.search_logged_models([info.experiment_id], wanted, max_results=1):
+        which = "from" if step is None else f"step {step} of"
+        self.describe(f"The model is {which} [{description.plain(info.run_name)}]({page}).")
+        if step is None:
+            return None
+        query = f"source_run_id = '{info.run_id}' AND tags.`{STEP_TAG}` = '{int(step)}'"
+        for model in self.client.search_logged_models([info.experiment_id], query, max_results=1):
             if not self.read().inputs.model_inputs:
                 self.client.log_inputs(self.run_id, models=[LoggedModelInput(model.model_id)])
             return str(model.model_id)
         return None
+
+    def successor(self, step: int) -> RunRecord:
+        """Copy the run up to `step`, and mark this one as abandoned. MLflow's API can't delete a point."""
+        from mlflow.entities import Param
+
+        client = self.client
+        run = self.read()
+        info = run.info
+        tags = {key: value for key, value in run.data.tags.items() if key not in (KEY_TAG, TABLES_TAG)}
+        new = RunRecord(client, client.create_run(info.experiment_id, info.start_time, tags, info.run_name).info.run_id)
+        history = (point for key in run.data.metrics for point in client.get_metric_history(self.run_id, key))
+        params = [Param(*pair) for pair in run.data.params.items()]
+        client.log_batch(new.run_id, [point for point in history if point.step <= step], params)
+        new.set_tags({KEY_TAG: run.data.tags.get(KEY_TAG, "")})
+        self.set_tags({SUCCESSOR_TAG: new.run_id, KEY_TAG: "", "group": ""})
+        self.describe(f"Its steps after {step} were abandoned. It goes on as the run {new.run_id}.")
+        client.update_run(self.run_id, name=f"abandoned {info.run_name}"[:240])
+        self.set_status("abandoned", info.end_time)
+        return new
 
 
 def valid_key(key: str) -> str:

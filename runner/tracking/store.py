@@ -47,7 +47,8 @@ def import_mlflow() -> None:
 
 
 def is_server(address: str) -> bool:
-    return address.startswith(("http://", "https://", "databricks"))
+    """Whether the store is an MLflow server, which has the dashboard at the same address."""
+    return address.startswith(("http://", "https://"))
 
 
 def command_for(task: str, address: str, *words: str) -> str:
@@ -58,15 +59,15 @@ def command_for(task: str, address: str, *words: str) -> str:
 
 
 def open_client(address: str, notify: Callable[[str], None] = note) -> MlflowClient:
-    """A client of a store that has answered, or else ConnectionError. `notify` hears of changes to the store."""
+    """Return a client of a store that answers, or raise ConnectionError. `notify` is told of any upgrade."""
     import_mlflow()
     from mlflow import MlflowClient
 
     try:
-        if not is_server(address):
+        if database.is_database(address):
             database.prepare(address, notify)
         client = MlflowClient(for_mlflow(address))
-        with _impatient():
+        with _short_timeout():
             client.search_experiments(max_results=1)
     except Exception as error:  # MLflow passes on whatever its database and HTTP libraries raise
         raise ConnectionError(describe_failure(error)) from error
@@ -74,7 +75,7 @@ def open_client(address: str, notify: Callable[[str], None] = note) -> MlflowCli
 
 
 @contextmanager
-def _impatient() -> Iterator[None]:
+def _short_timeout() -> Iterator[None]:
     """A server gets its full time only once it has shown that it is there."""
     usual = os.environ[TIMEOUT]
     if usual == ENVIRONMENT[TIMEOUT]:

@@ -22,12 +22,14 @@ from runner.base.lock import HeldError
 from runner.base.secrets import scrub, without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig
-from runner.tracking.courier import Courier, Report
 from runner.tracking.figures import Draw, figure_svg
 from runner.tracking.links import RunsView
+from runner.tracking.pages import number_text
 from runner.tracking.provenance import provenance_tags
+from runner.tracking.record import SCORES_TAG
+from runner.tracking.uploader import Report, Uploader
 
-READY_SECONDS = 3.5  # how long after its helper starts a save may wait for the run's id
+READY_SECONDS = 3.5  # how long after its uploader starts a save may wait for the run's id
 FINISH_SECONDS = 180
 
 
@@ -37,11 +39,12 @@ class Tracker:
         self.run_id: str | None = None  # these three are known once the store has answered
         self.experiment_id: str | None = None
         self.model_id: str | None = None
-        self._folder, self._config = folder.resolve(), config or TrackingConfig(enabled=False)
+        self._folder = folder.resolve()
+        self._config = config or TrackingConfig(enabled=False)
         self._address = self._config.address if self._config.enabled else ""
         self._key = ""
         self._journal: journal.Journal | None = None
-        self._courier: Courier | None = None
+        self._uploader: Uploader | None = None
         self._answered = threading.Event()
         self._started = time.monotonic()
         self._problem: str | None = None
@@ -91,11 +94,12 @@ class Tracker:
                 uri=without_credentials(self._address),
                 task=task,
                 guest=guest,
+                send_data=self._config.send_data,
                 resume=scrub(resume),
             )
             self.tags(tags or {})
-            if self._courier:
-                self._courier.serve(self._folder, self._hear)
+            if self._uploader:
+                self._uploader.serve(self._folder, self._on_report)
 
     @property
     def active(self) -> bool:
@@ -104,11 +108,11 @@ class Tracker:
 
     @property
     def loading(self) -> bool:
-        """Whether the helper is still busy with loading MLflow and opening the store."""
-        return bool(self._courier and self._journal and not self._courier.warm and not self._answered.is_set())
+        """Whether the uploader is still busy with loading MLflow and opening the store."""
+        return bool(self._uploader and self._journal and not self._uploader.warm and not self._answered.is_set())
 
     def ready(self) -> None:
-        """Give the helper a moment to answer."""
+        """Give the uploader a moment to answer."""
         if self.loading:
             self._answered.wait(self._started + READY_SECONDS - time.monotonic())
 
@@ -138,6 +142,12 @@ class Tracker:
         if self._journal:
             self._append("metrics", step=int(step), values={key: float(value) for key, value in values.items()})
 
+    def final_scores(self, scores: Mapping[str, float], step: int) -> None:
+        """Log the kept model's scores under names that no curve has, and have the Description open with them."""
+        self.metrics({key if key.startswith("test/") else f"final/{key}": value for key, value in scores.items()}, step)
+        held_out = (f"{key} {number_text(value)}" for key, value in scores.items() if not key.startswith("train/"))
+        self.tags({SCORES_TAG: ", ".join(held_out) or None})
+
     def rewind(self, step: int) -> None:
         """The points logged after this step belong to training that has been abandoned."""
         self._append("rewind", step=step)
@@ -154,11 +164,14 @@ class Tracker:
     def dataset(self, name: str, source: str, fingerprint: str, use: Literal["train", "eval"]) -> None:
         self._append("dataset", name=scrub(name), source=scrub(source), fingerprint=fingerprint, use=use)
 
-    def source(self, folder: Path, run_id: str | None, step: int) -> None:
-        """Links to the training run whose weights this one uses. Call it before `metrics`."""
+    def source(self, folder: Path, run_id: str | None, step: int | None, scores: bool = True) -> None:
+        """Link to the training run whose weights this one uses. With `scores`, later metrics are its model's too."""
         if self._journal:
             start = journal.training_start(folder) or {}
-            self._append("source", key=start.get("key"), run_id=run_id or start.get("run_id"), step=step)
+            receipt = journal.Receipt.load(journal.receipt_path(folder, self._address))
+            run_id = run_id or start.get("run_id") or (receipt.run_id if start else None)
+            if start or run_id:
+                self._append("source", key=start.get("key"), run_id=run_id, step=step, scores=scores)
 
     def text(self, name: str, text: str) -> None:
         if self._journal:
@@ -183,37 +196,37 @@ class Tracker:
             with self._guard():
                 with replacing(path := self._copy_for(name)) as partial:
                     partial.write_bytes(data)
-                self._append("file", name=name, path=self._kept(path, name), table=table)
+                self._append("file", name=name, path=self._in_folder(path, name), table=table)
 
     def file(self, path: Path, name: str, single: bool = False) -> None:
         """Log a file or a folder. If `single`, it replaces the other files in its folder of artifacts."""
         if self._journal:
             with self._guard():
-                self._append("file", name=name, path=self._kept(path, name), single=single)
+                self._append("file", name=name, path=self._in_folder(path, name), single=single)
 
-    def model(self, folder: Path, name: str, step: int) -> None:
-        """Log a saved MLflow model, so that it can be registered."""
+    def model(self, folder: Path, name: str, step: int, kept: bool = False) -> None:
+        """Log a saved MLflow model, so that it can be registered. `kept` says that the run's final scores are its."""
         if self._journal:
             with self._guard():
-                self._append("model", name=name, path=self._kept(folder, name), step=step)
+                self._append("model", name=name, path=self._in_folder(folder, name), step=step, kept=kept)
 
-    def finish(self, status: Literal["finished", "failed", "interrupted"], cause: str | None = None) -> None:
+    def finish(self, status: Literal["finished", "failed", "interrupted", "pruned"], cause: str | None = None) -> None:
         """Mark the run, and wait until the store has everything or has failed to take it."""
         self._append("end", status=status, cause=scrub(cause))
         began, self._journal = self._journal, None
         if began:
             began.close()
-        courier, self._courier = self._courier, None
-        if courier and (problem := courier.release(FINISH_SECONDS) or self._problem) and began:
+        uploader, self._uploader = self._uploader, None
+        if uploader and (problem := uploader.release(FINISH_SECONDS) or self._problem) and began:
             _warn(
                 f"MLflow is missing some of this run ({problem}). It is all on disk. "
                 f"Send it later with: {store.command_for('sync', self._address)}"
             )
 
     def _start_helper(self) -> None:
-        self._courier = Courier.hire(self._address)
+        self._uploader = Uploader.start(self._address)
 
-    def _hear(self, report: Report) -> None:
+    def _on_report(self, report: Report) -> None:
         if "notice" in report:
             return note(report["notice"])
         self.run_id, self.experiment_id = report["run_id"] or None, report["experiment_id"]
@@ -226,8 +239,8 @@ class Tracker:
         self._problem = report["problem"]
         self._answered.set()
 
-    def _kept(self, path: Path, name: str) -> str:
-        """Its place in the run's folder. What is there already is not copied, but read when it is delivered."""
+    def _in_folder(self, path: Path, name: str) -> str:
+        """Return a file's place in the run's folder, copying it in if it lies elsewhere."""
         path = path.resolve()
         if not path.is_relative_to(self._folder):
             copy = self._copy_for(name)

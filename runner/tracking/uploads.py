@@ -1,12 +1,24 @@
 """Sends a run's files, and its exported models, to the artifact store."""
 
 import logging
+import re
 import tempfile
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from runner.tracking import database, store
 from runner.tracking.journal import Event
-from runner.tracking.record import KEY_TAG, STEP_TAG, RunRecord
+from runner.tracking.record import FINAL, KEY_TAG, STATUS_TAG, STEP_TAG, RunRecord
+
+REVIEWS = ("train", "valid", "test")  # folders of artifacts about a split's rows
+AGGREGATES = ("confusion", "roc", "precision_recall", "calibration", "importance")  # those that show no single row
+EXAMPLES = ("isolation", "attention")
+
+
+def shows_data(name: str) -> bool:
+    """Whether an artifact holds rows of the user's data. One about a split does, unless it is known not to."""
+    folder = name.partition("/")[0]
+    return folder in EXAMPLES or (folder in REVIEWS and PurePosixPath(name).stem not in AGGREGATES)
 
 
 def inside(folder: Path, path: str) -> Path | None:
@@ -36,7 +48,8 @@ def stored_beside(record: RunRecord, name: str) -> list[str]:
 
 
 def delete_others(record: RunRecord, name: str, address: str) -> None:
-    """Those in the same folder. A store that forbids deleting keeps them."""
+    """Delete the other artifacts in the same folder. A store that forbids deleting keeps them."""
+    # The client can't delete an artifact. The repository can, through the interface that MLflow's plug-ins implement.
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     try:
@@ -47,18 +60,39 @@ def delete_others(record: RunRecord, name: str, address: str) -> None:
 
 
 def upload_model(record: RunRecord, source: Path, event: Event, address: str) -> str:
-    """As `mlflow.pyfunc.log_model` would, for a model that is already saved. Returns its id."""
+    """Log a saved model with its scores, as `mlflow.pyfunc.log_model` would, and return its id."""
     from mlflow.entities import LoggedModelOutput
 
-    client, run = record.client, record.read()
-    experiment, tags = run.info.experiment_id, {KEY_TAG: str(int(event["time"])), STEP_TAG: str(event["step"])}
+    client = record.client
+    run = record.read()
+    experiment = run.info.experiment_id
+    tags = {KEY_TAG: str(int(event["time"])), STEP_TAG: str(event["step"])}
+    name = re.sub(r"[^\w-]", "_", f"{event['name'][:100]}-{record.run_id[:6]}-step-{event['step']}")
     begun = f"source_run_id = '{record.run_id}' AND tags.`{KEY_TAG}` = '{tags[KEY_TAG]}'"
     model = next(iter(client.search_logged_models([experiment], begun)), None) or client.create_logged_model(
-        experiment, event["name"], record.run_id, tags
+        experiment, name, record.run_id, tags
     )
     database.keep_artifacts_local(address, model.artifact_location)
     client.log_model_artifacts(model.model_id, str(source))
+    if scores := _scores_of(record, event["step"], event.get("kept", False), model.model_id):
+        client.log_batch(record.run_id, metrics=scores)
     client.finalize_logged_model(model.model_id, "READY")
     if model.model_id not in [output.model_id for output in (run.outputs.model_outputs if run.outputs else [])]:
         client.log_outputs(record.run_id, [LoggedModelOutput(model.model_id, event["step"])])
     return str(model.model_id)
+
+
+def _scores_of(record: RunRecord, step: int, is_kept: bool, model_id: str) -> list[Any]:
+    """Return the run's own points that describe the weights of a step, as points of their logged model."""
+    from mlflow.entities import Metric
+
+    run = record.read()
+    has_final = is_kept and run.data.tags.get(STATUS_TAG) in ("finished", "diverged")
+    points = []
+    for key in run.data.metrics:
+        if key.startswith("valid/"):
+            points += [point for point in record.client.get_metric_history(record.run_id, key) if point.step == step]
+        elif has_final and key.startswith(FINAL):
+            history = record.client.get_metric_history(record.run_id, key)
+            points.append(max(history, key=lambda point: (point.step, point.timestamp)))
+    return [Metric(point.key, point.value, point.timestamp, point.step, model_id) for point in points]

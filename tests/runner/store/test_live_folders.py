@@ -8,8 +8,7 @@ import pytest
 
 from ops.base.atomic import PARTIAL
 from runner.store import claims
-from runner.tracking.backlog import find_runs
-from runner.tracking.journal import VERSION, Journal
+from runner.tracking.journal import VERSION, Journal, find_runs
 from tests.conftest import observe
 
 

@@ -75,7 +75,7 @@ def test_one_helper_serves_a_whole_sweep(run, tmp_path, monkeypatch):
     started, popen = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda command, **how: started.append(command) or popen(command, **how))
     sweep = run("-m", "+experiment=text", "trainer.max_steps=1", "seed=1,2", "tracking.enabled=true")
-    assert sum("runner.tracking.helper" in command[-1] for command in started) == 1
+    assert sum("runner.tracking.uploader" in command[-1] for command in started) == 1
     client = store.open_client(f"sqlite:///{tmp_path}/mlflow.db")
     assert [each.info.status for each in client.search_runs(["1"])] == ["FINISHED"] * 3
     assert "report.html" in [file.path for file in client.list_artifacts(sweep.result["run_id"])]

@@ -64,7 +64,7 @@ def test_the_link_shows_the_swept_keys_and_the_score_sorted_and_comparing_plots_
     shown = [name.inner_text() for name in sorted(names.all(), key=lambda name: name.bounding_box()["y"])]
     scores = {row["config"]: row["mean"] for row in sweep.result["ranking"]}
     assert [scores[name] for name in shown] == list(scores.values())
-    assert page.get_by_text("4 matching runs").is_visible()
+    assert page.get_by_text("5 matching runs").is_visible() and page.get_by_role("link", name="summary").is_visible()
     assert page.get_by_role("link", name="Model registry").is_visible()  # only the training view has it
 
     page.locator(".ag-header-select-all input").first.click()

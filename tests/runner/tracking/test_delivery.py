@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
+from runner.inference.figures import draw_confusion, draw_precision_recall, draw_residuals, draw_roc, short_labels
 from runner.tracking import journal
 from runner.tracking.config import TrackingConfig
-from runner.tracking.figures import draw_confusion, figure_svg
+from runner.tracking.figures import figure_svg
 from runner.tracking.lookup import run_folder
+from runner.tracking.pages import Section, page
 from runner.tracking.tracker import Tracker
 from tests.runner.tracking.helpers import deliver, log_steps
 
@@ -166,3 +169,24 @@ def test_class_names_stay_text_in_the_confusion_matrix():
     root = ElementTree.fromstring(figure_svg(lambda f: draw_confusion(f, labels, np.diag(np.arange(62, 0, -1)))))
     assert {"<script>a</script>", "$a_b^$", "'\\x00'", "62"} <= set(root.itertext())
     assert "30 most common of 62" in "".join(root.itertext())
+
+
+def test_long_class_names_that_differ_look_different():
+    stem = "Billing and payments / Cards / A problem with a "
+    labels = [f"{stem}{kind} card that was issued in another country" for kind in ("credit", "debit")]
+    labels += [stem * 2 + "1", stem * 2 + "2", "a", "a ", "x" * 5000 + "1", "x" * 5000 + "2"]
+    short = short_labels(labels)
+    assert len({label.strip() for label in short}) == len(labels) and max(map(len, short)) < 70
+    assert "credit" in short[0] and "debit" in short[1] and short[4] == "a"
+
+
+def test_curves_give_their_areas_and_prices_are_written_out():
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    scores, truths = np.round(np.random.default_rng(0).random((2, 50)), 1)
+    pair = (scores, truths + scores > 1)
+    for draw, name, area in ((draw_roc, "AUC", roc_auc_score), (draw_precision_recall, "AP", average_precision_score)):
+        assert f"yes: {name} {area(*pair[::-1]):.3f}".encode() in figure_svg(partial(draw, {"yes": pair}))
+    plot = figure_svg(partial(draw_residuals, 1e6 + 3e6 * truths, 1e6 + 3e6 * scores))
+    assert b">2000000<" in plot and b">1e6<" not in plot
+    assert b"<td>1,014,250</td><td>0.9731</td>" in page("", [Section("", "", ["a", "b"], [[1014250.0, 0.97312]])])

@@ -15,7 +15,8 @@ from runner.tracking import dashboard, store
 from runner.tracking.config import TrackingConfig
 from runner.tracking.tracker import Tracker
 from tests.conftest import run_in
-from tests.runner.tracking.helpers import DEADLINE, TRAIN, eventually, running, unused_port, write_reviews
+from tests.runner.tracking.helpers import DEADLINE, TRAIN, artifacts, eventually, running, unused_port, write_reviews
+from tests.tiny import files_holding
 
 
 def test_a_run_saved_before_mlflow_answered_resumes_by_id_without_its_folder(run_cli, tmp_path, monkeypatch):
@@ -49,11 +50,51 @@ def test_what_a_server_missed_is_sent_by_sync(config, client, tmp_path, run_cli,
     with dashboard.serve(config.address, port, log):
         sent = [run_cli("task=sync", f"tracking.uri={url}").result["metrics"]["sync/runs"] for _ in range(2)]
         assert sent == [1, 0]
+        for asks in (False, True):
+            other = Tracker.start(TrackingConfig(uri=url, send_data=asks), tmp_path / str(asks), "name", "experiment")
+            other.text("valid/worst_predictions.html", "a row")
+            other.finish("finished")
+            assert bool(store.open_client(url).list_artifacts(other.run_id)) == asks
         late = store.open_client(url).download_artifacts(tracker.run_id, "samples/late.txt", str(tmp_path))
         assert Path(late).read_text() == "late"
         assert tracker.link() in run_cli("task=ui", f"tracking.uri={url}").output
     assert [point.step for point in client.get_metric_history(tracker.run_id, "loss")] == [1, 2]
     assert client.get_run(tracker.run_id).info.status == "FINISHED"
+
+
+PLUGIN_STORE = """
+import pandas  # which the uploader would otherwise keep MLflow from loading
+
+
+def open_store(store_uri, artifact_uri):
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    class Store(SqlAlchemyStore):
+        def log_inputs(self, *given, **named):
+            raise NotImplementedError
+
+    return Store("sqlite:///" + store_uri.partition("://")[2], "remote")
+"""
+
+
+@pytest.mark.slow
+def test_a_plug_in_store_is_used_and_gets_rows_of_the_data_only_when_asked(config, client, tmp_path, run_process):
+    (info := tmp_path / "site/lab_store-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: lab-store\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[mlflow.tracking_store]\nlab = lab_store:open_store\n")
+    (tmp_path / "site/lab_store.py").write_text(PLUGIN_STORE)
+    write_reviews(tmp_path)
+    environment = {"PYTHONPATH": str(tmp_path / "site"), "MLFLOW_TRACKING_URI": f"lab://{tmp_path}/mlflow.db"}
+    trained = run_process(*TRAIN, "trainer.max_steps=1", "optimizer.lr=1e-9", env=environment)
+    run = client.get_run(trained.result["run_id"])
+    assert run.info.status == "FINISHED" and "missing" not in trained.output
+    names = set(artifacts(client, run))
+    assert {"checkpoint/weights.safetensors", "valid/confusion.svg"} <= names
+    assert not [name for name in names if "worst" in name or "isolation" in name]
+    assert not files_holding("reviews.csv:", tmp_path / "remote") and files_holding("reviews.csv:", trained.folder)
+    assert "tracking.send_data=true" in run.data.tags["mlflow.note.content"]
+    assert run_process("task=sync", "tracking.send_data=true", env=environment).status == 0
+    assert {"valid/worst_predictions.html", "isolation/rnn.yaml"} <= set(artifacts(client, run))
 
 
 @pytest.mark.slow

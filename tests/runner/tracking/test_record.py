@@ -1,6 +1,7 @@
 """What the commands leave in a real store is true."""
 
 import json
+import math
 import signal
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from runner.jobs.curves import Curves
 from runner.tracking import description
-from runner.tracking.naming import run_name
+from runner.tracking.description import run_name
 from runner.tracking.tracker import Tracker
 from tests.runner.tracking.helpers import artifacts, curve, deliver
 
@@ -123,9 +124,33 @@ def test_the_checkpoint_and_isolation_configs_arrive_while_it_trains(track, clie
     assert {"checkpoint/weights.safetensors", "isolation/kind.yaml", "graph.svg"} <= set(seen)
 
 
-def test_a_run_that_diverges_is_tagged(track):
+def test_a_run_that_diverges_is_red_and_says_why(track):
     outcome, run = track("+experiment=tags", "optimizer=sgd", "optimizer.lr=1e6", "trainer.max_steps=8")
     assert run.data.tags["diverged"] in outcome.output
+    assert (run.info.status, run.data.tags["treadle.status"]) == ("FAILED", "diverged")
+    assert run.data.tags[NOTE].startswith("**Diverged:** the loss was ")
+
+
+def test_a_resume_leaves_no_error_or_score_of_the_earlier_model(track, client, tmp_path):
+    for name, rows in {"easy": "0,a\n1,b\n" * 20, "wrong": "0,b\n1,a\n", "right": "0,a\n1,b\n"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"x,label\n{rows}")
+    data = ("data.train=easy.csv", "data.label=label", "data.valid=right.csv", "data.test=wrong.csv")
+    _, run = track("+experiment=tabular", *data, "trainer.max_steps=30", "optimizer.lr=0.1")
+    assert table_of(client, run, "valid/worst_predictions.json") == [] and run.data.metrics["test/accuracy"] == 0
+    page = Path(client.download_artifacts(run.info.run_id, "valid/worst_predictions.html"))
+    assert "Every prediction is right" in page.read_text()
+    _, run = track("resume=last", "data.test=right.csv")  # which takes no step
+    assert run.data.metrics["test/accuracy"] == 1
+    _, run = track("resume=last", "data.test=null", "data.test_fraction=0")
+    assert math.isnan(run.data.metrics["test/accuracy"]) and "test/accuracy" not in run.data.tags[NOTE]
+
+
+def test_an_isolate_run_links_to_the_run_that_it_checked(track):
+    outcome, trained = track(TABLE, "trainer.max_steps=2")
+    for words in (["checkpoint=last", "node=kind"], [f"isolation_file={outcome.folder}/isolation/kind.yaml"]):
+        _, run = track("task=isolate", *words)
+        assert run.data.tags["model.run_id"] == trained.info.run_id
+        assert f"/runs/{trained.info.run_id}?" in run.data.tags[NOTE]
 
 
 def test_only_the_parameters_that_train_are_counted(run):
@@ -170,6 +195,10 @@ def test_export_and_evaluate_attach_to_the_run_that_trained(track, client):
     logged = client.get_logged_model(output.model_id)
     model = load_model(logged.artifact_location)
     assert (logged.status, logged.source_run_id, output.step) == ("READY", trained.info.run_id, 3)
+    assert logged.name == f"table-{trained.info.run_id[:6]}-step-3"
+    scores = {metric.key: metric.value for metric in logged.metrics}
+    assert scores["valid/loss"] == scores["final/valid/loss"] == trained.data.metrics["best/valid/loss"]
+    assert curve(client, source, "valid/loss") == curve(client, trained, "valid/loss")[:1]
     assert model.metadata.signature and model.predict(model.input_example)[0]["sign"]
 
     outcome, scored = track("task=evaluate", "checkpoint=last")
