@@ -65,7 +65,7 @@ def _python_cells(column: Column) -> list[Any]:
     cells = _with_shortest_digits(column).tolist()
     if column.ndim == 1:
         return [None if cell != cell else cell for cell in cells]
-    gaps = np.isnan(column).all(tuple(range(1, column.ndim)))
+    gaps = np.asarray(np.isnan(column).all(tuple(range(1, column.ndim))))
     return [None if is_gap else row for row, is_gap in zip(cells, gaps.tolist(), strict=True)]
 
 

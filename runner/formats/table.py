@@ -170,7 +170,7 @@ def from_numpy(values: Array) -> pa.Array:
         return pa.Array.from_buffers(pa.bool_(), len(values), [None, _bitmap(values)])
     is_time = values.dtype.kind in "Mm"
     values = np.ascontiguousarray(values, f"{values.dtype.kind}8[us]" if is_time else values.dtype.newbyteorder("="))
-    is_valid = values == values if values.dtype.kind not in "iu" else np.True_
+    is_valid = values == values
     buffers = [None if is_valid.all() else _bitmap(is_valid), pa.py_buffer(values.view(np.uint8))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 

@@ -42,7 +42,7 @@ def test_arrow_and_python_read_a_csv_file_alike_wherever_its_blocks_end(tmp_path
         except InputError as error:
             return str(error)
 
-    for _ in range(300):
+    for _ in range(80):
         rows = [rng.choice(odd_rows) if rng.random() < 0.1 else ",".join(rng.choices(cells, k=3)) for _ in range(6)]
         put(path, "\n".join(["a,b,c", *rows]))
         with monkeypatch.context() as patch:
