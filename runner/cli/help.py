@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from ops.base.errors import InputError
-from runner.base.paths import command_line, group_folders, list_configs
+from runner.base.paths import SHIPPED, command_line, group_folders, list_configs
 from runner.base.text import read_text
 from runner.tasks import TASKS, help_of
 
@@ -33,6 +33,16 @@ OVERRIDES = {
     "tracking.uri=URI": "the MLflow store; tracking.enabled=false logs nothing",
     "hydra.run.dir=DIR": "the output folder; hydra.sweep.dir= for a sweep",
 }
+LEADING = (
+    "tabular",
+    "forecast",
+    "classify_text",
+    "long_table",
+    "finetune_text",
+    "pretrained",
+    "embed_text",
+    "lstm_char",
+)
 BY_NODE = ("cell", "block")  # a node names these
 UNLISTED = {"experiment", "isolation"}
 FLAGS = {
@@ -52,7 +62,8 @@ def welcome() -> str:
 def help_text(words: list[str]) -> str:
     if named := [name for name in TASKS if f"task={name}" in words]:
         return f"Usage: run task={named[0]} [KEY=VALUE ...]\n\n{help_of(named[0])}"
-    experiments = {name: _description(path) for name, path in list_configs("experiment").items()}
+    files = list_configs("experiment")
+    experiments = {name: _description(files[name]) for name in sorted(files, key=lambda name: _rank(name, files[name]))}
     names = sorted({path.name for folder in group_folders("") for path in folder.glob("[!._]*/")} - UNLISTED)
     groups = {f"{g}{':' if g in BY_NODE else '='}": ", ".join(list_configs(g)) for g in names if list_configs(g)}
     sections = {
@@ -68,6 +79,13 @@ def help_text(words: list[str]) -> str:
         for name, text in rows.items():
             lines.append(textwrap.fill(f"  {name:<25} {text}", 116, subsequent_indent=" " * 28))
     return "\n".join(lines)
+
+
+def _rank(name: str, path: Path) -> int:
+    """Order experiments: the user's own, those for users' files, the examples, and last the benchmarks."""
+    if not path.is_relative_to(SHIPPED / "experiments"):
+        return -1
+    return LEADING.index(name) if name in LEADING else len(LEADING) + name.startswith("bench_")
 
 
 def _description(path: Path) -> str:

@@ -1,7 +1,6 @@
 """The config files of one command, and what Hydra makes of them."""
 
 import copy
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from hydra import version
 # The public way to a config loader, `hydra.initialize`, takes no custom source, and takes over the process's one
 # GlobalHydra, which a program that calls Treadle may be using.
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.defaults_list import Overrides, _create_defaults_list
 from hydra._internal.utils import create_config_search_path
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
@@ -135,16 +135,16 @@ class Library:
                 self._check_all_are_groups(found, choices)
             except MissingConfigException as error:
                 raise self._missing_file(error, choices) from None
-            except ConfigCompositionException as error:
-                match = re.search(r"Could not override '([^']+)'\. No match", str(error))
-                if not match or match[1] in (*added, *appended):
+            except ConfigCompositionException:
+                key = self._unlisted_choice(overrides, added)
+                if key is None or key in (*added, *appended):
                     raise
-                if not self.is_group(match[1].partition("@")[0]):
-                    raise self._missing_group(match[1], choices) from None
-                if match[1] in typed and match[1] not in GROUPS:
-                    appended.append(match[1])
+                if not self.is_group(key.partition("@")[0]):
+                    raise self._missing_group(key, choices) from None
+                if key in typed and key not in GROUPS:
+                    appended.append(key)
                 else:
-                    added[match[1]] = None
+                    added[key] = None
                 continue
             final = found.overrides.known_choices
             if primary and primary.path == SHIPPED_PRIMARY:
@@ -156,6 +156,15 @@ class Library:
                 own = set(added)
             unchosen = own - found.overrides.override_choices.keys()
             return Selection(self._layers(found), final, unchosen, overrides, added, found)
+
+    def _unlisted_choice(self, overrides: list[str], added: dict[str, str | None]) -> str | None:
+        """Return the first group that is overridden though no defaults list has it. Hydra's error doesn't carry it."""
+        with self._serving(added):
+            parsed, repository = self.loader._parse_overrides_and_create_caching_repo(self.primary, overrides)
+            state = Overrides(repository, parsed)
+            _create_defaults_list(repository, self.primary, state, prepend_hydra=True, skip_missing=True)
+        unused = (key for key, metadata in state.override_metadata.items() if not metadata.used)
+        return next((key for key in unused if key.partition("@")[0] not in state.known_choices_per_group), None)
 
     def _layers(self, found: Any) -> list[Layer]:
         layers = []

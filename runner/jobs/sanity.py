@@ -9,6 +9,7 @@ from runner.base.console import warn
 from runner.config.schema import Config
 from runner.data.load import Dataset
 from runner.fields.examples import Examples
+from runner.fields.schema import Field
 from runner.graph.graph import Graph
 from runner.inference.heads import Head
 from runner.inference.labels import require_known_labels
@@ -25,8 +26,7 @@ def check_training(model: Model, dataset: Dataset, config: Config, ranks: int = 
         for split, examples in dataset.splits.items():
             _check_range(head, model, examples, split)
             _check_alignments(head, examples, split)
-        if leak := _sees_answer(head, model):
-            warn(f"the loss {head.node.path!r} sees its own answer, so its scores will mean nothing: {leak}.")
+        _check_answer_is_hidden(head, model, config)
     for node in model.graph.needed_for(head.node.path for head in model.heads):
         if node.op.normalises_batch:
             _check_batch_statistics(node, config, train)
@@ -79,20 +79,43 @@ def _check_alignments(head: Head, examples: Examples, split: str) -> None:
         warn(problem)
 
 
-def _sees_answer(head: Head, model: Model) -> str | None:
+def _check_answer_is_hidden(head: Head, model: Model, config: Config) -> None:
+    leak = None if head.op.reconstructs else _find_leak(head, model)
+    if leak is None:
+        return
+    path = head.node.path
+    problem = f"the loss {path!r} sees its own answer, so its scores would mean nothing: {leak}."
+    if config.resume:  # a resumed run can't change its model, and refusing would lose its work
+        return warn(problem)
+    fix = f"If it is meant to, as in an autoencoder, set model.nodes.{path}.reconstructs=true."
+    raise InputError(f"{problem} {fix}", f"model.nodes.{path}")
+
+
+def _find_leak(head: Head, model: Model) -> str | None:
+    """Describe how the target reaches the scores, if it does."""
     nodes = model.graph.needed_for([head.scores])
+    fields = model.schema.fields
+    target = fields[head.target]
     for node in nodes:
         if head.predicts_trees and node.op.follows_transitions():  # it scores each before it takes it
             continue
         if head.target in node.inputs:
             return f"node {node.path!r} reads the target {head.target!r}"
-    if not model.schema.fields[head.target].next_of:
+        for name in (name for name in node.inputs if name in fields and _read_alike(fields[name], target)):
+            if shared := set(fields[name].columns or ()) & set(target.columns or ()):
+                return f"node {node.path!r} reads {name!r}, which is made of the target's column {min(shared)!r}"
+    if not target.next_of:
         return None
     level = head.node.input_shapes[-1].level
     for node in nodes:
         if sees_later_rows(node, level) and _reads_text(node, level, model.graph):
             return f"node {node.path!r} ({node.op.name}) reads later tokens. Make it causal, or forward only"
     return None
+
+
+def _read_alike(field: Field, target: Field) -> bool:
+    """Return whether both fields are whole cells. Others may share a column, as a tree's words and labels do."""
+    return field.shape.level == target.shape.level == EXAMPLE
 
 
 def _reads_text(node: Node, level: Level, graph: Graph) -> bool:

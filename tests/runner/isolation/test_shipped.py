@@ -9,7 +9,7 @@ from runner.base.plugins import plugin_of
 from runner.base.yaml_files import load_yaml
 from runner.isolation.checks import check
 from runner.isolation.reading import load_case
-from tests.shipped import NAMES, words_for
+from tests.shipped import NAMES, sample_for
 
 CONFIGS = sorted((SHIPPED / "conf/isolation").glob("*.yaml"))
 
@@ -30,13 +30,15 @@ def test_every_op_and_cell_has_a_config():
     assert {path.stem for path in (SHIPPED / "conf/cell").glob("*.yaml")} <= cells
 
 
+# Variants of other experiments, and published models, whose blocks tests/runner/graph/pretrained checks.
+VARIANTS = ("bench_", "search_", "sweep_", "finetune_", "embed_", "pretrained", "transformer_char_large")
 QUIET = ["threads=1", "tracking.enabled=false"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith(VARIANTS)])
 def test_every_node_of_an_experiment_passes(name, run_cli, request):
-    outcome = run_cli(*words_for(name, request), "task=isolate", *QUIET)
+    outcome = run_cli(*sample_for(name, request).words, "task=isolate", *QUIET)
     assert outcome.status == 0, outcome.output
     assert outcome.result["metrics"]["isolate/nodes"] >= 3
 

@@ -69,9 +69,17 @@ def middle(**options):
         ({"op": "embedding", "size": 8, "input": "next_char"}, True),
     ],
 )
-def test_a_next_token_loss_that_sees_its_answer_is_warned_of(run, options, leaks):
-    warnings = [line for line in run(*middle(**options)).output.splitlines() if "sees its own answer" in line]
-    assert len(warnings) == leaks and all("node 'middle'" in line for line in warnings)
+def test_a_next_token_loss_that_sees_its_answer_is_refused(run, options, leaks):
+    output = run(*middle(**options), status=2 * leaks).output
+    assert ("sees its own answer" in output and "node 'middle'" in output) == leaks
+
+
+@pytest.mark.parametrize("leak", ["model.nodes.hidden.input=y", "data.fields.x.column=[a,y]"])
+def test_a_loss_may_read_its_target_only_if_it_says_so(run, leak):
+    words = ["+experiment=table", "trainer.max_steps=1", leak]
+    refusal = run(*words, status=2).output
+    assert "sees its own answer" in refusal and "model.nodes.amount.reconstructs=true" in refusal
+    assert "own answer" not in run(*words, "model.nodes.amount.reconstructs=true").output
 
 
 def test_batch_norm_needs_rows_to_compare(run):
