@@ -17,7 +17,7 @@ RESULT = "result.json"
 CONFIG_FOLDER = ".hydra"
 CONFIG_FILES = ("config.yaml", "overrides.yaml", "hydra.yaml")
 FORMAT = 1
-Status = Literal["finished", "failed", "interrupted"]
+Status = Literal["finished", "failed", "interrupted", "pruned"]
 
 
 @dataclass
