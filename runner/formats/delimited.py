@@ -221,19 +221,11 @@ def _regular_rows(block: str, width: int, delimiter: str, quoting: bool) -> pa.T
         return None
     data = block.encode()
     has_quotes = quoting and '"' in block
-    if has_quotes or " " in block:
-        # Arrow lets text follow a closing quote, and keeps spaces around cells.
-        mark = f"\\x{ord(delimiter):02x}"
-        cell = rf'"(?:[^"]|"")*"|(?:[^" \n{mark}][^\n{mark}]*)?' if has_quotes else rf"(?:[^ \n{mark}][^\n{mark}]*)?"
-        whole = pa.Array.from_buffers(
-            pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
-        )
-        is_regular = pc.match_substring_regex(whole, rf"^(?:(?:{cell})[\n{mark}])*$")[0].as_py()
-        if not is_regular or " \n" in block:
-            return None
+    if has_quotes and (" \n" in block or not _has_plain_quotes(data, delimiter)):
+        return None
     names = [str(index) for index in range(width)]
     try:
-        return arrow_csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             arrow_csv.ParseOptions(
@@ -243,6 +235,19 @@ def _regular_rows(block: str, width: int, delimiter: str, quoting: bool) -> pa.T
         )
     except pa.ArrowInvalid:
         return None
+    if has_quotes or " " not in block:
+        return table
+    columns = [pc.ascii_ltrim(column, " ") for column in table.columns]
+    return pa.Table.from_arrays([*columns[:-1], pc.ascii_rtrim(columns[-1], " ")], names)
+
+
+def _has_plain_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether no text follows a closing quote and no cell starts with a space, both of which Arrow would let pass."""
+    mark = f"\\x{ord(delimiter):02x}"
+    cell = rf'"(?:[^"]|"")*"|(?:[^" \n{mark}][^\n{mark}]*)?'
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, buffers)
+    return bool(pc.match_substring_regex(whole, rf"^(?:(?:{cell})[\n{mark}])*$")[0].as_py())
 
 
 def _heights(table: pa.Table, block: str) -> Array:

@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from runner.formats import casts
+from runner.formats.casts import NO_ROWS, Times
 from runner.formats.cells import CellError, as_label, code_of, is_gap
 from runner.formats.numbers import LARGEST, Numeral, is_numeral, numeral_of
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import quote
 from runner.formats.table import (
-    ARROW,
     Column,
     as_arrow,
     cells_of,
@@ -29,7 +30,6 @@ from runner.formats.table import (
     is_arrow_text,
     kind_of,
     take,
-    text_scalar,
     to_numpy,
 )
 from runner.formats.times import POSIX_FIRST_YEAR, Moment, first_year_for, is_date, moment_of, start_of
@@ -54,15 +54,7 @@ __all__ = [
 
 _SET_MARK = "Set data.decimal=point (1,234.5) or data.decimal=comma (1.234,5)"
 _SET_ORDER = "Set data.date_order=dmy (31/12/2024) or data.date_order=mdy (12/31/2024)"
-_CLEAN = {
-    "point": r"^-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?$",
-    "comma": r"^-?[0-9]+(,[0-9]+)?([eE][+-]?[0-9]+)?$",
-    None: r"^-?[0-9]+$",
-}
-_EITHER_MARK = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-_ISO_OFFSET = r"(Z|[+-][0-9]{2}:?[0-9]{2})$"
 _VOTERS = 1000  # the cells of a column that choose the decimal mark
-_NO_ROWS = np.zeros(0, np.int64)
 _NO_TIME = np.iinfo(np.int64).min  # NaT
 
 
@@ -73,20 +65,6 @@ class NotANumberError(InputError):
 class Numbers(NamedTuple):
     values: Array  # float64, with NaN for a gap or an unreadable cell
     unreadable: Array  # the rows whose cells are neither numbers nor gaps
-
-
-class Times(NamedTuple):
-    values: Array  # datetime64[us] on the local clock, with NaT for a gap or an unreadable cell
-    unreadable: Array
-    offsets: Array | None = None  # seconds east of UTC, with NaN where a cell has none
-    zone: str | None = None  # of a typed column
-
-    @property
-    def utc(self) -> Array:
-        """The instants. A time with no offset stays as it is."""
-        if self.offsets is None:
-            return self.values
-        return self.values - np.nan_to_num(self.offsets).astype("timedelta64[s]")
 
 
 class CellParser:
@@ -142,8 +120,8 @@ class CellParser:
     def numbers(self, column: Column, name: str = "") -> Numbers:
         """Read a column as numbers. Raise `CellError` for a cell that is in doubt or has the other decimal mark."""
         if type(column) is list and len(column) == 1 and type(column[0]) in (int, float) and abs(column[0]) < LARGEST:
-            return Numbers(np.array(column, np.float64), _NO_ROWS)
-        values = _typed_numbers(column)
+            return Numbers(np.array(column, np.float64), NO_ROWS)
+        values = casts.typed_numbers(column)
         if values is None:
             mark = self.observe_numbers(column)
             if is_arrow_text(column):
@@ -161,20 +139,31 @@ class CellParser:
     def _text_numbers(self, column: Column, mark: str | None, name: str) -> Array:
         if mark == "point":  # as programs write numbers, which is most of a large file
             with suppress(pa.ArrowInvalid):
-                _floats(column[:_VOTERS])  # a cast that fails is slow, so try a few cells first
-                return _floats(column)
-        is_clean = to_numpy(pc.ascii_is_decimal(column))
-        if not is_clean.all():
-            is_clean = _matches(column, _CLEAN[mark])
-        clean = take(column, is_clean)
+                casts.floats(column[:_VOTERS])  # a cast that fails is slow, so try a few cells first
+                return casts.floats(column)
         values = np.empty(len(column))
-        values[is_clean] = _floats(pc.replace_substring(clean, ",", ".") if mark == "comma" else clean)
-        others = np.flatnonzero(~is_clean)
+        is_read = to_numpy(pc.ascii_is_decimal(column))
+        if not is_read.all():
+            is_read = casts.matches(column, casts.CLEAN[mark])
+        values[is_read] = casts.floats(casts.with_point(take(column, is_read), mark))
+        others = np.flatnonzero(~is_read)
+        if len(others) > casts.MANY:
+            rows = others[casts.matches(take(column, others), casts.FORMATTED[mark])]
+            values[rows] = self._formatted_numbers(take(column, rows), mark, name)
+            others = np.setdiff1d(others, rows, assume_unique=True)
         try:
             values[others] = self._parsed_numbers(take(column, others), mark, name)
         except CellError as error:
             raise CellError(error.message, int(others[error.index])) from None
         return values
+
+    def _formatted_numbers(self, column: Column, mark: str | None, name: str) -> Array:
+        for unit in ("[$€£]", "%"):
+            if len(rows := np.flatnonzero(casts.matches(column, unit))):
+                self._value(column[rows[0]].as_py(), mark, name)  # for its remark
+        for text in (" ", "$", "€", "£", "." if mark == "comma" else ","):
+            column = pc.replace_substring(column, text, "")
+        return casts.floats(pc.replace_substring(casts.with_point(column, mark), "%", "e-2"))
 
     def _parsed_numbers(self, column: Column, mark: str | None, name: str) -> Array:
         """An unreadable cell is infinite here."""
@@ -228,18 +217,30 @@ class CellParser:
 
     def observe_dates(self, column: Column, name: str = "") -> None:
         """Decide the order of day and month, if none is decided yet and the column's cells show it."""
-        if not self.decided.date_order and kind_of(column) in ("text", "category") and _iso_times(column) is None:
-            moments = [None if is_gap(cell) else moment_of(cell) for cell in distinct(column)[1]]
+        if not self.decided.date_order and kind_of(column) in ("text", "category") and casts.iso_times(column) is None:
+            days = (casts.day_and_clock(column) or [column])[0]
+            moments = [None if is_gap(cell) else moment_of(cell) for cell in distinct(days)[1]]
             self._order_of(moments)
 
     def dates(self, column: Column, name: str = "", time_format: str | None = None) -> Times:
         """Read a column as times. Raise `CellError` for a cell that is in doubt or has its parts in another order."""
         if type(column) is list and len(column) == 1 and (time := self._one_time(column[0], time_format)) is not None:
-            return Times(np.array([time], "datetime64[us]"), _NO_ROWS)
+            return Times(np.array([time], "datetime64[us]"), NO_ROWS)
         if kind_of(column) == "date":
-            return _typed_times(as_arrow(column))
-        if time_format is None and (times := _iso_times(column)) is not None:
+            return casts.typed_times(as_arrow(column))
+        if time_format is None and (times := casts.iso_times(column)) is not None:
             return times
+        if time_format is not None or (parts := casts.day_and_clock(column)) is None:
+            return self._parsed_times(column, name, time_format)
+        days, clocks = self._parsed_times(parts[0], name), self._parsed_times(parts[1], name)
+        offsets = [each.offsets for each in (days, clocks) if each.offsets is not None]
+        return Times(
+            days.values + (clocks.values - np.datetime64(0, "us")),
+            np.union1d(days.unreadable, clocks.unreadable),
+            np.fmax.reduce(offsets) if offsets else None,
+        )
+
+    def _parsed_times(self, column: Column, name: str, time_format: str | None = None) -> Times:
         ids, cells = distinct(column)
         moments = [moment_of(cell, time_format) if cell == cell else None for cell in cells]
         order = self._order_of(moments)
@@ -250,7 +251,7 @@ class CellParser:
         offsets = [moment and moment.offset for moment in moments]
         return Times(
             values[ids].view("datetime64[us]"),
-            np.flatnonzero(np.array(unread)[ids]) if any(unread) else _NO_ROWS,
+            np.flatnonzero(np.array(unread)[ids]) if any(unread) else NO_ROWS,
             np.array(offsets, np.float64)[ids] if set(offsets) - {None} else None,
         )
 
@@ -330,22 +331,24 @@ def gaps(column: Column) -> Array:
     """Mark the cells that hold no value, in any of the spellings of a missing number."""
     if kind_of(column) in ("number", "flag", "date", "duration"):
         return to_numpy(pc.is_null(as_arrow(column), nan_is_null=True))
-    return _by_cell(column, is_gap, _CLEAN["point"], False)
+    return _by_cell(column, is_gap, "[1-9]|^ *0", False)
 
 
 def looks_numeric(column: Column) -> Array:
     """Mark the cells that are numbers under either decimal mark."""
     if kind_of(column) in ("number", "duration"):
         return ~gaps(column)
-    return _by_cell(column, is_numeral, _CLEAN["point"], True)
+    return _by_cell(column, is_numeral, casts.ANY_USUAL_NUMBER, True)
 
 
 def looks_dated(column: Column) -> Array:
     """Mark the cells that are dates in either order."""
-    times = _typed_times(as_arrow(column)) if kind_of(column) == "date" else _iso_times(column)
+    times = casts.typed_times(as_arrow(column)) if kind_of(column) == "date" else casts.iso_times(column)
     if times is not None:
         return ~np.isnat(times.values)
-    return _by_cell(column, is_date, r"^\D*$|^-?([0-9]{1,7}|[0-9]*\.[0-9]*[1-9][0-9]*)$", False)
+    if (parts := casts.day_and_clock(column)) is not None:
+        return _by_cell(parts[0], is_date, casts.NO_DATE, False) & _by_cell(parts[1], is_date, casts.NO_DATE, False)
+    return _by_cell(column, is_date, casts.NO_DATE, False)
 
 
 def _by_cell(column: Column, test: Callable[[Any], bool], pattern: str, answer: bool) -> Array:
@@ -353,7 +356,7 @@ def _by_cell(column: Column, test: Callable[[Any], bool], pattern: str, answer: 
     result = np.full(len(column), answer)
     rows = np.arange(len(column))
     if is_arrow_text(column):
-        rows = np.flatnonzero(~_matches(column, pattern))
+        rows = np.flatnonzero(~casts.matches(column, pattern))
         column = take(column, rows)
     ids, cells = distinct(column)
     result[rows] = np.array(list(map(test, cells)), bool)[ids]
@@ -370,59 +373,10 @@ def _each(cells: Sequence[Any], ids: Array, read: Callable[[Any], Any]) -> list[
     return results
 
 
-def _matches(column: Column, pattern: str) -> Array:
-    return to_numpy(pc.match_substring_regex(column, pattern))
-
-
-def _floats(column: Column) -> Array:
-    return to_numpy(column.cast(pa.float64(), safe=False))
-
-
 def _marks_proved(column: Column) -> Counter[str]:
     if is_arrow_text(column):
         column = column.filter(pc.invert(pc.ascii_is_decimal(column)))
         column = column.filter(pc.match_substring_regex(column, "[0-9][.,]|[.,][0-9]"))
-        column = column.filter(pc.invert(pc.match_substring_regex(column, _EITHER_MARK)))
+        column = column.filter(pc.invert(pc.match_substring_regex(column, casts.EITHER_MARK)))
     texts = [cell for cell in cells_of(column[: 100 * _VOTERS]) if isinstance(cell, str) and not cell.isdigit()]
     return Counter(numeral.mark for numeral in map(numeral_of, texts) if numeral and numeral.mark)
-
-
-def _typed_numbers(column: Column) -> Array | None:
-    kind = kind_of(column)
-    if kind == "duration":
-        column = as_arrow(column)
-        unit = pa.duration("ns") if pa.types.is_time(column.type) else column.type
-        ticks = column.cast(pa.time64("ns")) if pa.types.is_time(column.type) else column
-        return _floats(ticks.cast(pa.int64())) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[unit.unit]
-    if kind in ("number", "flag"):
-        return _floats(column) if isinstance(column, ARROW) else np.asarray(column, np.float64)
-    if isinstance(column, list) and set(map(type, column)) <= {int, float, bool, type(None)}:
-        with suppress(OverflowError):
-            return np.array(column, np.float64)
-    return None
-
-
-def _microseconds(column: Column) -> Array:
-    return to_numpy(column.cast(pa.timestamp("us"), safe=False))
-
-
-def _typed_times(column: Column) -> Times:
-    zone = getattr(column.type, "tz", None)
-    if zone is None:
-        return Times(_microseconds(column), _NO_ROWS)
-    local = _microseconds(pc.local_timestamp(column))
-    return Times(local, _NO_ROWS, (local - _microseconds(column)) / np.timedelta64(1, "s"), zone)
-
-
-def _iso_times(column: Column) -> Times | None:
-    """Cast a column of ISO 8601 times and empty cells, with an offset on all or on none."""
-    if not is_arrow_text(column) or not _matches(column[:100], "^[0-9]{4}-[0-9]{2}-|^$").all():
-        return None
-    column = pc.if_else(pc.equal(column, text_scalar("")), text_scalar(None), column)
-    with suppress(pa.ArrowInvalid):
-        if not _matches(column[:100], ":.*" + _ISO_OFFSET).any():
-            return Times(to_numpy(column.cast(pa.timestamp("us"))), _NO_ROWS)
-        utc = _microseconds(column.cast(pa.timestamp("us", "UTC")))
-        local = to_numpy(pc.replace_substring_regex(column, _ISO_OFFSET, "").cast(pa.timestamp("us")))
-        return Times(local, _NO_ROWS, (local - utc) / np.timedelta64(1, "s"))
-    return None

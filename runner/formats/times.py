@@ -20,6 +20,7 @@ _CLOCK = re.compile(
     r"(?: [a-z]{3,5}| \(.*\)|\[.*\])?(?P<year> [0-9]{4})?$",
     re.IGNORECASE,
 )
+_CLOCK_WITHOUT_COLONS = re.compile(r"([^:]{7,}[0-9])[T ]([0-9]{2})(?:[.h]?([0-9]{2})(?:\.?([0-9]{2}))?)?(Z?)")
 _YEAR_FIRST = re.compile(r"([0-9]{4})(?:([-/.]) ?([0-9]{1,2})\2 ?([0-9]{1,2})\.?|年([0-9]{1,2})月([0-9]{1,2})日)")
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/]|\. ?)([0-9]{1,2})\2([0-9]{4}|[0-9]{2})")
 _MONTH = re.compile(r"(?P<year>[12][0-9]{3})[-/M](?P<month>[0-9]{1,2})")
@@ -108,9 +109,15 @@ def _from_text(text: str) -> Moment | None:
         if _ISO.fullmatch(text):
             with suppress(ValueError):
                 return moment_of(datetime.fromisoformat(text))
-        days = _days_of(text)
-        return Moment(days) if days else None
-    days = _days_of(text[: match.start()] + (match["year"] or ""))
+        if days := _days_of(text):
+            return Moment(days)
+        match = _CLOCK_WITHOUT_COLONS.fullmatch(text)
+        return (
+            None
+            if match is None
+            else _from_text(f"{match[1]} {match[2]}:{match[3] or '00'}:{match[4] or '00'}{match[5]}")
+        )
+    days = _days_of(text[: match.start()] + (match["year"] or ""), has_clock=True)
     hour, minute, second = int(match["hour"]), int(match["minute"] or 0), int(match["second"] or 0)
     if match["half"] and hour <= 12:
         hour = hour % 12 + 12 * (match["half"] in "Pp")
@@ -123,17 +130,17 @@ def _from_text(text: str) -> Moment | None:
 
 
 @lru_cache(1 << 16)
-def _days_of(text: str) -> dict[str | None, Day]:
+def _days_of(text: str, has_clock: bool = False) -> dict[str | None, Day]:
     text = _FILLER.sub(" ", text).strip()
     if match := _YEAR_LAST.fullmatch(text):
         first, second, last = int(match[1]), int(match[3]), int(match[4])
         days = {"dmy": Day(last, second, first), "mdy": Day(last, first, second), "ymd": Day(first, second, last)}
         return {order: day for order, day in days.items() if _exists(day)}
-    day = _day_of(text)
+    day = _day_of(text, has_clock)
     return {None: day} if day and _exists(day) else {}
 
 
-def _day_of(text: str) -> Day | None:
+def _day_of(text: str, has_clock: bool) -> Day | None:
     if match := _WEEKLY_PERIOD.fullmatch(text):
         text = match[1]
     if match := _YEAR_FIRST.fullmatch(text):
@@ -147,10 +154,10 @@ def _day_of(text: str) -> Day | None:
     if match := _WEEK.fullmatch(text):
         with suppress(ValueError):
             return Day(*date.fromisocalendar(int(match[1]), int(match[2]), int(match[3] or 1)).timetuple()[:3])
-    return _day_with_named_month(text)
+    return _day_with_named_month(text, has_clock)
 
 
-def _day_with_named_month(text: str) -> Day | None:
+def _day_with_named_month(text: str, has_clock: bool) -> Day | None:
     parts = re.findall(r"[0-9]+|[^0-9\s,./'-]+", _ORDINAL.sub("", text.lower()))
     words = [part for part in parts if not "0" <= part[0] <= "9"]
     numbers = [part for part in parts if part not in words]
@@ -163,7 +170,7 @@ def _day_with_named_month(text: str) -> Day | None:
     if len(numbers) != 1 or len(numbers[0]) == 1:
         return None
     number = int(numbers[0])
-    is_year = number > 31 or (parts[0] == words[0] and len(words[0]) == 3)  # Excel's `Jan-24`
+    is_year = number > 31 or (parts[0] == words[0] and len(words[0]) == 3 and not has_clock)  # Excel's `Jan-24`
     return Day(number, month, 1) if is_year else Day(2000, month, number)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from runner.formats import casts
 from runner.formats.cells import CellError
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.parsing import CellParser, code_of, gaps, is_date, is_numeral, labels, looks_dated, looks_numeric
@@ -61,6 +62,22 @@ def test_gaps_are_apart_from_unreadable_cells(column):
     assert np.flatnonzero(looks_numeric(cells)).tolist() == [0, 6, 7]
 
 
+@pytest.mark.parametrize("mark", ["point", "comma", None])
+def test_arrow_reads_a_long_column_as_python_reads_its_cells(mark, monkeypatch):
+    monkeypatch.setattr(casts, "MANY", 0)
+    numbers = ["7", "-$5", "12 %", " 3 ", "5 €", "", None, "n/a", "$", "1 2", "3K"]
+    numbers += ["$1,200.50", "-0.5%", "1,234", "1.5e3"] if mark else []
+    if mark == "comma":
+        numbers = [cell and cell.translate(str.maketrans(",.", ".,")) for cell in numbers]
+    times = ["25/03/24 9:30 PM", "1/4/24 24:00", "2-Mar-24 0:05 +0200", "3/4/24", "3/4/24 25:00", "", None, "soon"]
+    one, other = parser(decimal=mark), parser(decimal=mark)
+    np.testing.assert_equal(one.numbers(pa.array(numbers)), other.numbers(numbers))
+    np.testing.assert_equal(one.dates(pa.array(times)), other.dates(times))
+    assert len(one.take_remarks()) == len(other.take_remarks()) == 4
+    for test in (gaps, looks_numeric, looks_dated):
+        np.testing.assert_equal(test(pa.array(numbers + times)), test(numbers + times))
+
+
 def test_durations_are_seconds_however_they_are_held():
     span = timedelta(hours=1, seconds=1.5)
     for cells in ([span], [time(1, 0, 1, 500_000)], [str(span)]):
@@ -96,7 +113,7 @@ def test_a_file_with_another_delimiter_shows_its_own_decimal_mark():
         *["March 25, 2024", "Mon, 25 Mar 2024 00:00:00 GMT", "2024-03-25T00:00:00+01:00", "3/25/2024 12:00 AM"],
         *["2024-W13-1", "2024-W13", "2024-03-24 24:00", "24/03/2024 24:00:00", "Mon Mar 25 00:00:00 CET 2024"],
         *["Monday, 25th of March 2024", "25MAR2024", "25/Mar/2024:00:00:00 -0700", "2024-03-25T00", "20240325T0000"],
-        *["2024-03-25/2024-03-31", 20240325, date(2024, 3, 25)],
+        *["2024-03-25/2024-03-31", "25 March 2024 00h00", "25.3.2024 00.00", 20240325, date(2024, 3, 25)],
     ],
 )
 def test_spellings_of_a_day(cell):
