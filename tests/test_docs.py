@@ -91,10 +91,21 @@ def test_examples_run(page, run_cli, tmp_path, request):
             exec(compile(text, str(page), "exec"), namespace)
 
 
-def test_links_lead_somewhere():
+def anchors_of(page):
+    """Return the anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)$", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
     links = [
-        page.parent / target
-        for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+        (page, page.parent / target if target else page, anchor)
+        for page in (*PAGES, ROOT / "CHANGELOG.md")
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text("utf-8")))
     ]
-    assert links and not [link for link in links if not link.exists()]
+    broken = [
+        f"{page.name}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert links and not broken
