@@ -18,7 +18,7 @@ MAX_RATIO = 200
 
 
 def unpacked_limit(path: Path) -> int:
-    """How many bytes a compressed file may hold. The ratio stops a small, endless file early."""
+    """Return how many bytes a compressed file may hold. The ratio stops a small, endless file early."""
     return min(MAX_UNPACKED, max(ALWAYS_UNPACKED, MAX_RATIO * path.stat().st_size))
 
 
@@ -28,13 +28,13 @@ def check_unpacked(path: Path, size: int, fix: str = "If it really is that large
 
 
 def suffix(path: Path) -> str:
-    """The lower-case suffix that gives the format, looking past `.gz`."""
+    """Return the lower-case suffix that gives the format, looking past `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def open_binary(path: Path) -> Iterator[BufferedIOBase]:
-    """The file's unpacked bytes. Gzip is known by its content, as browsers unpack files without renaming them."""
+    """Open the file's unpacked bytes. Gzip is known by content, as browsers unpack files without renaming them."""
     try:
         with open(path, "rb") as file:
             if file.peek(2)[:2] == b"\x1f\x8b":

@@ -17,7 +17,6 @@ from runner.formats import (  # noqa: F401
     parallel,
     parquet,
     plain,
-    tree_sentences,
     ts,
 )
 from runner.formats.base import READERS, WRITERS, Reader
@@ -28,7 +27,7 @@ __all__ = ["READERS", "WRITERS", "Reader", "format_of", "open_reader", "reader_n
 
 
 def format_of(path: Path) -> str | None:
-    """The format that a file's name shows, if it does."""
+    """Name the format that a file's name shows, or return None."""
     return next((name for name, reader in READERS.items() if reader.claims(path)), None)
 
 
@@ -42,7 +41,7 @@ def reader_named(name: str) -> type[Reader]:
 def open_reader(
     path: Path, config: ReadOptions, columns: Sequence[str], report: ReadingNotes, trained: Dialect | None = None
 ) -> Reader:
-    """A setting decides the format, or else the suffix, or else the training file."""
+    """Make the file's reader. `data.format` decides the format, or else the suffix, or else the training file."""
     trained = trained or Dialect()
     name = (format_of(path) or trained.format or "csv") if config.format == "auto" else config.format
     reader = reader_named(name)(config, columns, report)

@@ -24,7 +24,7 @@ WRITERS: Registry[Writer] = Registry()  # by suffix
 
 
 class Reader:
-    """Subclass with `name=` to register a value of `data.format`."""
+    """Reads one file format. Subclass it with `name=` to register a value of `data.format`."""
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()  # those that `format: auto` gives to this reader
@@ -73,7 +73,7 @@ class Reader:
         return batches_of(self.read(path), str(path))
 
     def files(self, path: Path) -> list[Path]:
-        """Every file that `read` opens."""
+        """List every file that `read` opens."""
         return [path]
 
     def fits(self, path: Path, labels: Container[str]) -> bool:
@@ -81,12 +81,12 @@ class Reader:
         return True
 
     def text(self, path: Path) -> str:
-        """The file's text, whatever its compression, encoding and line ends."""
+        """Return the file's text, whatever its compression, encoding and line ends."""
         encoding = None if self.code_page else self.config.encoding
         return read_text(path, encoding, self.report.notes, self.code_page)
 
     def long_text(self, path: Path) -> Text:
-        """The same, for a reader that goes through it in order. A large file is then never in memory."""
+        """Return the file's text for a reader that goes through it in order. A large file is never in memory."""
         encoding = None if self.code_page else self.config.encoding
         return open_text(path, encoding, self.report.notes, self.code_page)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ops.base.errors import InputError
+from runner.formats import brackets
 from runner.formats.base import Reader, Row
 from runner.formats.report import quote
 
@@ -48,8 +49,27 @@ class BracketedTrees(Reader, name="trees"):
             line, position = line + data.count(b"\n", start, end), end
 
 
+class TreeSentences(BracketedTrees, name="tree_sentences"):
+    """Reads labelled trees as sentences: `text` is a tree's words, and `label` the label of its root."""
+
+    suffixes = ()  # type: ignore[assignment]
+    holds_trees = False
+
+    def fits(self, path: Path, labels: Container[str]) -> bool:
+        first = self.text(path).lstrip()[:100].split()
+        return bool(first) and first[0].startswith("(") and first[0][1:] in labels
+
+    def read(self, path: Path) -> Iterator[Row]:
+        for line, row in super().read(path):
+            try:
+                tree = brackets.parse(next(iter(row.values())), labelled=True)
+            except InputError as error:
+                raise InputError(f"{path}:{line}: {error.message}") from None
+            yield line, {"text": " ".join(word for word in tree.words if word is not None), "label": tree.labels[-1]}
+
+
 def holds_only_trees(text: str) -> bool:
-    """Or, where it is not all in brackets, whether it starts as only a tree does, so that its fault is reported."""
+    """Whether a text is all trees, or at least starts as only a tree does, so that its fault is reported."""
     text, depth = _COMMENT.sub("", text), 0
     for token in re.finditer(r"[()]|[^()\s]+", text):
         depth += (token[0] == "(") - (token[0] == ")")
@@ -59,7 +79,7 @@ def holds_only_trees(text: str) -> bool:
 
 
 def _spans(data: bytes, path: Path) -> Iterator[tuple[int, int]]:
-    """Where each outermost pair of brackets starts and ends."""
+    """Return where each outermost pair of brackets starts and ends."""
     codes = np.frombuffer(data, np.uint8)
     places = np.flatnonzero((codes | 1) == ord(")"))  # "(" is the code before ")"
     opens = codes[places] == ord("(")

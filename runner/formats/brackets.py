@@ -17,7 +17,7 @@ _TRACE = "-NONE-"
 
 
 def parse(text: str, labelled: bool, tagged_words: bool = True) -> ParsedTree:
-    """With `tagged_words`, `(NN cat)` is one labelled leaf; without, it is a node above a leaf."""
+    """Parse one tree. With `tagged_words`, `(NN cat)` is one labelled leaf, and otherwise a node above a leaf."""
     if labelled and "(ID" in text and _tokens(text)[:2] == ["(", "("]:
         text = _ID.sub(")", text)
     tree = ParsedTree([], [], [])
@@ -59,13 +59,13 @@ def parse(text: str, labelled: bool, tagged_words: bool = True) -> ParsedTree:
 
 
 def is_one_tree(text: str) -> bool:
-    """Whether its first bracket opens it, and closes at its end."""
+    """Whether the text opens with a bracket that closes at the text's end."""
     shape = "".join(token if token in "()" else "w" for token in _tokens(text))
     return shape[:1] + shape[-1:] == "()" and "()" not in shape and _is_wrapped(f"({shape})")
 
 
 def _without_traces(tree: ParsedTree) -> ParsedTree:
-    """The Penn Treebank's empty elements are not words. Nodes that hold nothing else go with them."""
+    """Remove the Penn Treebank's empty elements, and the nodes that hold nothing else."""
     result = ParsedTree([], [], [])
     kept: dict[int, list[int]] = {}
     for node, (parent, label, word) in enumerate(zip(*tree, strict=True)):
@@ -106,7 +106,7 @@ def detect_labels(texts: Sequence[str], known: Container[str] | None, expected: 
 
 
 def _vote(text: str) -> bool | None:
-    """True for a treebank's form, False for a bracket that has no room for a label, else None."""
+    """Return True if a tree must be labelled, False if it can't be, and None if it reads both ways."""
     shape = "".join(token if token in "()" else "w" for token in _tokens(text))
     # A treebank's outer bracket has no label. Historical corpora put an `(ID name)` in it, beside the tree.
     if shape.startswith("((w(") and _is_wrapped(shape) or _ID.search(text) and shape.startswith("((w"):

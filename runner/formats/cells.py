@@ -20,7 +20,7 @@ _NUMPY_NUMBERS = re.compile(r"\[\s*(-?[0-9][0-9.]*+\s*)++\]")
 
 
 class CellError(InputError):
-    """A fault in one of a list of cells. The caller knows its file and line."""
+    """A fault in the cell at `index` of a column. The caller knows its file and line."""
 
     def __init__(self, message: str, index: int) -> None:
         super().__init__(message)
@@ -32,7 +32,7 @@ def split(text: str) -> list[str]:
 
 
 def as_text(cell: Any) -> str:
-    """One spelling for a value, whether the format stored it as text or not."""
+    """Return one spelling for a value, whether the format stored it as text or not."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bytes):
@@ -50,7 +50,7 @@ def as_text(cell: Any) -> str:
 
 
 def as_label(cell: Any) -> str:
-    """As `as_text`, and undoes what spreadsheets do to labels: stray spaces, and `TRUE` for `true`."""
+    """Return a cell's text without what spreadsheets do to labels: stray spaces, and `TRUE` for `true`."""
     label = as_text(cell).strip()
     if not label.isascii():
         label = unicodedata.normalize("NFC", label).replace("\xa0", " ")
@@ -58,7 +58,7 @@ def as_label(cell: Any) -> str:
 
 
 def without_zero_fraction(label: str) -> str:
-    """Spreadsheets and pandas save the label `1` as `1.0`."""
+    """Turn `1.0` back into `1`, which spreadsheets and pandas save that way."""
     return whole[1] if "." in label and (whole := _WHOLE.fullmatch(label)) else label
 
 
@@ -74,7 +74,7 @@ def is_gap(cell: Any) -> bool:
 
 
 def as_tokens(cell: Any) -> Sequence[Any]:
-    """A list, a list as JSON, Python or NumPy writes it into a cell, or tokens between spaces."""
+    """Split a cell into items. It is a list, a list as JSON, Python or NumPy prints it, or tokens between spaces."""
     if isinstance(cell, list | tuple):
         return cell
     text = as_text(cell).strip(" \t\r\n")

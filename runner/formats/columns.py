@@ -38,7 +38,7 @@ def cells_in(row: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
 
 
 def given_for(column: str, settings: Mapping[str, str]) -> str | None:
-    """The setting for a column, however the user spelt its name."""
+    """Return the setting for a column, however the user spelt the column's name."""
     return next((value for name, value in settings.items() if fold(name) == fold(column)), None)
 
 

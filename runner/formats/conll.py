@@ -75,7 +75,7 @@ class ConllColumns(Reader, name="conll"):
 
 
 def _is_comment(line: str, fits: bool, tabs: bool, width: int) -> bool:
-    """For a line that opens a sentence with `#`. It is a token if it is laid out as the tokens are."""
+    """Whether a line that opens a sentence with `#` is a comment. It is a token if it is laid out as one."""
     if not fits:
         return len(cells_of(line)) > 1 or line == "#" or "=" in line  # a lone `#word` has lost its tag
     if tabs:

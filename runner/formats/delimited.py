@@ -102,13 +102,13 @@ class Delimited(GridReader, name="csv"):
         grid.finish()
 
     def _top(self, text: Text) -> tuple[list[str], str | None]:
-        """The first lines, and the delimiter of Excel's `sep=` line."""
+        """Return the first lines, and the delimiter that Excel's `sep=` line names."""
         top = list(islice(lines(text), HEADER_WITHIN))
         hint = re.match(r'"?sep=([^"])"?\s*$', top[0]) if top else None
         return (["", *top[1:]], hint[1]) if hint else (top, None)
 
     def _layout(self, top: list[str], given: str | None) -> tuple[int, str]:
-        """The table's first line and its delimiter. Training's stays, unless another shows more of the columns."""
+        """Find the table's first line and its delimiter. Training's stays, unless another shows more columns."""
         trained = self.trained.delimiter or ""
         rows = {each: [_split(line, each) for line in top] for each in given or trained + _DELIMITERS}
         found = {each: self.best_header(split) for each, split in rows.items()}
@@ -260,7 +260,7 @@ def _heights(table: pa.Table, block: str) -> Array:
 
 
 def _is_quoted(text: Text, start: int, delimiter: str, path: Path) -> bool:
-    """Spreadsheets quote cells in TSV files, but most scripts write a quote as ordinary text."""
+    """Whether quotes enclose cells. Spreadsheets quote cells in TSV files, but most scripts write quotes as text."""
     widths, joined = set(), None
     try:
         for line, cells in _records(text, start, delimiter, True, path):

@@ -57,7 +57,7 @@ class JsonArrayWriter(Writer, suffixes=[".json"]):
 
 
 def _items(pieces: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:
-    """Each value or outer bracket, with its line. One that a piece ends in is tried again with the next piece."""
+    """Yield each value or outer bracket with its line. A value that a piece cuts short waits for the next piece."""
     decode, text, line = json.JSONDecoder().raw_decode, "", 1
     counted = end = 0
     for piece, following in pairwise(chain(pieces, [None])):

@@ -22,7 +22,7 @@ class PlainText(Reader, name="text"):
 
 
 class TextLines(Reader, name="lines"):
-    """One example a line. To predict on, the line is raw text for whatever the model reads."""
+    """Reads one example from each line. To predict on, the line is raw text for whatever the model reads."""
 
     def read(self, path: Path) -> Iterator[Row]:
         return ((number, {"text": line}) for number, line in self.numbered(self.long_text(path)))
@@ -44,7 +44,7 @@ class PlainWriter(Writer, suffixes=[".txt", ".conll", ".trees"]):
 
 
 def text_rows(text: Text, unit: str) -> Iterator[Row]:
-    """A line or a paragraph is put between line ends, so that a model learns how one starts and when it stops."""
+    """Divide a text into examples. Each has line ends around it, so that a model learns to start and to stop."""
     if unit == "file":
         if text and not text.isspace():
             yield 1, {"text": text}

@@ -60,7 +60,7 @@ def rows_at(lines: Sequence[int], files: Sequence[str] = ()) -> str:
 
 
 def quote(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Quote a user's value, cut short enough for a message."""
     if isinstance(value, list | tuple | dict | set | frozenset):
         return "a mapping" if isinstance(value, dict) else "a list"
     text = str(value)

@@ -11,7 +11,7 @@ _LOOKED_AT = 200  # sentences, and lines of each
 
 
 def sentences(text: Text) -> Iterator[tuple[int, list[str]]]:
-    """Each run of lines between blank ones, with the number of its first line."""
+    """Yield each run of lines between blank ones, with the number of its first line."""
     block: list[str] = []
     number = 0
     for number, line in enumerate(lines(text), 1):
@@ -25,7 +25,7 @@ def sentences(text: Text) -> Iterator[tuple[int, list[str]]]:
 
 
 def cells_of(line: str) -> list[str]:
-    """Tabs where there are any, since a word may then hold a space."""
+    """Split a line at its tabs, since a word may then hold a space, or else at its spaces."""
     cells = line.split("\t" if "\t" in line else " ")
     if " " in line or "" in cells:
         return [stripped for cell in cells if (stripped := cell.strip(" "))]
@@ -33,7 +33,7 @@ def cells_of(line: str) -> list[str]:
 
 
 def first_sentences(text: Text) -> list[list[str]]:
-    """Their lines, less any that may be a comment or a marker."""
+    """Return the lines of the first sentences, without any that may be a comment or a marker."""
     blocks = (block[:_LOOKED_AT] for _, block in islice(sentences(text), _LOOKED_AT))
     return list(
         filter(None, ([line for line in each if not line.startswith(("#", DOCUMENT_MARKER))] for each in blocks))

@@ -9,7 +9,7 @@ from runner.formats.report import quote
 
 
 class ParsedTree(NamedTuple):
-    """Nodes in post-order, so the root is last."""
+    """A tree whose nodes are in post-order, so that the root is last."""
 
     parents: list[int]  # -1 for the root
     labels: list[str | None]
@@ -71,7 +71,7 @@ def left_branching(words: Sequence[str]) -> ParsedTree:
 
 
 def spans(parents: Sequence[int]) -> list[tuple[int, int]]:
-    """For each node of a tree in post-order, its first word and the one after its last."""
+    """Return each node's first word and the word after its last, for a tree in post-order."""
     found: list[tuple[int, int]] = []
     firsts: dict[int, int] = {}
     words = 0
@@ -87,7 +87,7 @@ _TRANSITION = re.compile(r"(shift|s)\b|(reduce|r)(?:[ _(-]*([0-9]{1,9})\)?)?(?!\
 
 
 def from_transitions(tokens: Sequence[str], transitions: Sequence[str]) -> ParsedTree:
-    """SHIFT, REDUCE and REDUCE k; or S and R; or SPINN's 0 and 1."""
+    """Build a tree from transitions: SHIFT, REDUCE and REDUCE k; or S and R; or SPINN's 0 and 1."""
     if set(transitions) <= {"0", "1"}:
         transitions = ["SR"[int(code)] for code in transitions]
     tree, shifted = ParsedTree([], [], []), 0
@@ -118,7 +118,7 @@ def from_transitions(tokens: Sequence[str], transitions: Sequence[str]) -> Parse
 
 
 def from_heads(heads: Sequence[str]) -> list[int]:
-    """Each word's parent, given its head counted from 1, with 0 for the root."""
+    """Return each word's parent, given its head counted from 1, with 0 for the root."""
     try:
         parents = [int(head) - 1 for head in heads]
     except (ValueError, TypeError, OverflowError):
@@ -149,7 +149,7 @@ def is_tree(parents: Sequence[int]) -> bool:
 
 
 def _find_cycle(parents: Sequence[int]) -> int | None:
-    """Walks up from each node until a visited one. Meeting the same walk again is a cycle."""
+    """Find a cycle by walking up from each node to a visited one. A walk that meets itself is a cycle."""
     walk = [-1] * len(parents)
     for start in range(len(parents)):
         node = start

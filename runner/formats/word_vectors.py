@@ -25,7 +25,7 @@ _LONGEST_WORD = 10_000  # bytes
 
 
 def read_word_vectors(path: Path, wanted: Container[str], size: int) -> dict[str, Array]:
-    """The file is streamed, as it may be gigabytes."""
+    """Read the vectors of the wanted words. The file is streamed, as it may be gigabytes."""
     with open_binary(path) as file:
         start = file.read(CHUNK)
         file.seek(0)
