@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from runner.formats import Reader
     from runner.inference.arrays import Tree
     from runner.inference.metrics.base import Metric
+    from runner.training.callback import Callback, TrainingRun
 
 __all__ = [
+    "Callback",
     "Classifier",
     "Context",
     "Init",
@@ -35,6 +37,7 @@ __all__ = [
     "Run",
     "RunError",
     "Shape",
+    "TrainingRun",
     "Tree",
     "load",
     "option",
@@ -53,6 +56,7 @@ _HOMES = {
     "runner.api.run": ("Run",),
     "runner.api.training": ("train",),
     "runner.inference.metrics.base": ("Metric",),
+    "runner.training.callback": ("Callback", "TrainingRun"),
     "runner.formats": ("Reader",),
     "runner.inference.arrays": ("Tree",),
 }

@@ -65,6 +65,9 @@ class OptimizerConfig:
         """Each weight's rate factor and decay. A later group beats an earlier one, and a node's own keys beat all."""
         own = {node.weight_name(name): node.rates for node in nodes for name in node.parameters}
         chosen: dict[str, list[Rates]] = {name: [Rates(1.0, self.weight_decay)] for name in own}
+        for node in nodes:
+            for name in (name for name, parameter in node.parameters.items() if not parameter.decays):
+                chosen[node.weight_name(name)].append(Rates(weight_decay=0.0))
         for index, group in enumerate(self.groups):
             for pattern in group.patterns:
                 names = [name for name in own if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]

@@ -12,13 +12,12 @@ from ops.base.arrays import Array
 from ops.base.ranks import ALONE, Ranks
 from ops.layers.base import Loss
 from ops.network.node import Node
-from ops.plan import trees
 from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, Picked, ranges
 from runner.batching import fit, groups, shares
 from runner.batching.config import BatchingConfig
-from runner.batching.lanes import Lanes, Pieces
+from runner.batching.lanes import Pieces
+from runner.batching.strategies import Epoch
 from runner.batching.table import table
-from runner.batching.windows import Windows
 from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
@@ -31,15 +30,23 @@ class Batcher:
     """An epoch is a pure function of the seed and its number, so a run can resume anywhere in it."""
 
     def __init__(
-        self, config: BatchingConfig, examples: Examples, nodes: Iterable[Node], seed: int = 0, training: bool = True
+        self,
+        config: BatchingConfig,
+        examples: Examples,
+        nodes: Iterable[Node],
+        seed: int = 0,
+        training: bool = True,
+        subset: Array | None = None,
     ) -> None:
+        """With `subset`, it takes only the examples that have those numbers."""
         nodes = list(nodes)
         self.config, self.examples, self.seed, self.training = config, examples, seed % 2**64, training
         read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
         self.fields = [name for name in examples.values if name in read]
         losses = [node for node in nodes if isinstance(node.op, Loss)]
-        targets, self._counted = {node.inputs[-1] for node in losses}, losses if training else []
-        inputs = {name for node in nodes for name in (node.inputs[:-1] if isinstance(node.op, Loss) else node.inputs)}
+        self._counted = losses if training else []
+        targets = {node.target for node in losses if node.target}
+        inputs = {name for node in nodes for name in node.sources}
         self._filled = examples.fills.keys() & inputs
         self._dropped = [name for name in self.fields if training and name in examples.word_dropout.keys() - targets]
         self._pickable = {
@@ -54,19 +61,21 @@ class Batcher:
         # The level of a target that has its own length. Its rows are the items.
         self._written = next((examples.field_levels[name] for name in examples.written if name in targets), None)
         self.strategy = fit.choose(config, examples, nodes, self._tops)
-        fit.check_lengths(config, self.strategy, examples, nodes)
-        if self.strategy == "stateful" and not training:
-            self.config = replace(config, steps=min(config.steps, LONGEST_EVALUATED))
-        # When each tree node is computed: at the transition that makes it, or with all others of its height.
-        order = trees.post_order if self.strategy == "shift_reduce" else trees.heights
+        fit.check_lengths(self.strategy, examples, nodes)
+        if self.strategy.carries_state and not training:
+            self.strategy = replace(self.strategy, steps=min(config.steps, LONGEST_EVALUATED))
+        self._pool = groups.Pool(
+            examples.count if subset is None else len(subset),
+            subset,
+            [examples.offsets[top.name] for top in self._tops],
+            examples.offsets[self._written] if self._written and len(self._tops) > 1 else None,
+        )
         forests = {level.name: fit.forest_of(examples, node, level) for node, level in fit.tree_readers(nodes)}
-        self._steps = {name: order(parents).astype(np.int32) for name, parents in forests.items()}
-        self._planned: tuple[int, groups.Groups | Lanes | Windows] | None = None
+        self._steps = {name: self.strategy.tree_steps(parents).astype(np.int32) for name, parents in forests.items()}
+        self._planned: tuple[int, Epoch] | None = None
 
     def count(self, epoch: int) -> int:
-        if self.strategy not in ("stateful", "windows") and self.config.tokens is None:
-            return -(-self.examples.count // self.config.size)
-        return len(self._plan(epoch))
+        return self.strategy.count(self._pool) or len(self._plan(epoch))
 
     def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE, picking: bool = False) -> Iterator[Batch]:
         """This rank's share of each batch. With `picking`, wide fields are left for the network to copy."""
@@ -86,42 +95,23 @@ class Batcher:
         yield from ready
 
     def largest(self, ranks: Ranks = ALONE) -> Batch:
-        """A batch about as large as any, to size the buffers by."""
+        """Return a batch about as large as any, to size the buffers by."""
         plan = self._plan(0)
-        if isinstance(plan, Windows):
-            whole = self._outline(plan.largest(self.config.size))
-        elif isinstance(plan, Lanes) or not self._tops:
-            whole = self._outline(plan[0] if len(plan) else np.arange(0))
-        else:
-            whole = self._outline(groups.bucketed(self.config, self._lengths, None)[0] if len(plan) else np.arange(0))
+        whole = self._outline(self.strategy.largest(self._pool, plan) if len(plan) else np.arange(0))
         return self._fill(self._share(whole, plan, 0, ranks))
 
     def lane_owners(self, epoch: int, ranks: Ranks) -> Array:
-        """The rank that carries each lane's state."""
-        plan = self._plan(epoch) if self.strategy == "stateful" else None
-        return plan.owners(ranks.count) if isinstance(plan, Lanes) else np.arange(0)
+        """Return the rank that carries each lane's state."""
+        owners = self.strategy.lane_owners(self._plan(epoch), ranks.count) if self.strategy.carries_state else None
+        return np.arange(0) if owners is None else owners
 
     def table(self, batch: Batch) -> str:
         return table(self.strategy, batch, self._tops, self.examples)
 
-    @functools.cached_property
-    def _lengths(self) -> Array:
-        return sum((np.diff(self.examples.offsets[top.name]) for top in self._tops), np.zeros(self.examples.count, int))
-
-    @property
-    def _target_lengths(self) -> Array | None:
-        return np.diff(self.examples.offsets[self._written]) if self._written and len(self._tops) > 1 else None
-
-    def _plan(self, epoch: int) -> groups.Groups | Lanes | Windows:
+    def _plan(self, epoch: int) -> Epoch:
         if self._planned is None or (self._planned[0] != epoch and self.training):
             rng = np.random.default_rng([self.seed, epoch]) if self.training else None
-            if self.strategy in ("stateful", "windows"):
-                cutter = Lanes if self.strategy == "stateful" else Windows
-                self._planned = epoch, cutter(self.config, self.examples.offsets[self._tops[0].name], rng)
-            elif self.strategy == "bucketed":
-                self._planned = epoch, groups.bucketed(self.config, self._lengths, rng, self._target_lengths)
-            else:
-                self._planned = epoch, groups.shuffled(self.config, self.examples.count, rng)
+            self._planned = epoch, self.strategy.epoch(self._pool, rng)
         return self._planned[1]
 
     def _outline(self, chosen: Array | Pieces) -> Batch:
@@ -147,14 +137,19 @@ class Batcher:
             )
         return batch
 
-    def _share(self, whole: Batch, plan: groups.Groups | Lanes | Windows, index: int, ranks: Ranks) -> Batch:
+    def _share(self, whole: Batch, plan: Epoch, index: int, ranks: Ranks) -> Batch:
         if ranks.count == 1:
             return whole
-        if isinstance(plan, Lanes) and len(plan):
-            return shares.cut(whole, self.levels, shares.of_owners(plan.owners(ranks.count)[plan[index].lanes], ranks))
+        owners = self.strategy.lane_owners(plan, ranks.count) if len(plan) else None
+        if owners is not None:
+            pieces = plan[index]
+            assert isinstance(pieces, Pieces)
+            return shares.cut(whole, self.levels, shares.of_owners(owners[pieces.lanes], ranks))
         return shares.cut(whole, self.levels, shares.balanced(whole, self._tops, ranks))
 
     def _fill(self, batch: Batch, picking: bool = False) -> Batch:
+        if "weight" in self.examples.keys:
+            batch.weights = self.examples.keys["weight"][batch.origins[EXAMPLE.name]]
         for name in self.fields:
             level_name = self.examples.field_levels[name]
             if picking and name in self._pickable and len(batch.origins[level_name]) == batch.layouts[level_name].rows:
@@ -174,7 +169,7 @@ class Batcher:
         lengths = offsets[owners + 1] - starts
         origins = ranges(starts, lengths)
         # Below the top, rectangles would be nearly all padding: each word as long as the batch's longest.
-        is_padded = self.strategy == "padded" and level.parent == EXAMPLE
+        is_padded = self.strategy.pads and level.parent == EXAMPLE
         layout = (Layout.padded if is_padded else Layout.packed)(_spread(lengths, above, 0))
         if level.name in self.examples.parents and level.tree:
             local = self.examples.parents[level.name][origins]

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ops.base.errors import InputError
+from runner.batching.strategies import STRATEGIES, Strategy
 
-Strategy = Literal["auto", "rows", "stateful", "windows", "padded", "bucketed", "shift_reduce", "levels"]
+StrategyName = Literal["auto", "rows", "stateful", "windows", "padded", "bucketed", "shift_reduce", "levels"]
+AUTO = "auto"
 LARGEST = 2**31
-READERS = {"steps": ("stateful", "windows"), "noise": ("bucketed",), "tokens": ("bucketed",)}
 
 
 @dataclass(frozen=True)
 class BatchingConfig:
-    strategy: Strategy = "auto"
+    strategy: StrategyName = "auto"
     size: int = 32  # examples, windows, or lanes for stateful
     steps: int = 64  # stateful and windows: the length of a window
     tokens: int | None = None  # bucketed: fill each batch up to this many tokens, in place of `size`
@@ -25,9 +26,18 @@ class BatchingConfig:
                 raise InputError(f"{name} must be from 1 to {LARGEST - 1:,}, not {value}.", name)
         if not 0 <= self.noise <= 1:
             raise InputError(f"noise must be from 0 to 1, not {self.noise}.", "noise")
-        if self.tokens is not None and self.strategy not in ("auto", "bucketed"):
+        if self.tokens is not None and "tokens" in self.unread():
             raise InputError("a budget of tokens needs batching=bucketed.", "tokens")
 
+    @property
+    def chosen(self) -> Strategy:
+        """The strategy that it names. For `auto`, which needs the model and the data to choose, the plain defaults."""
+        return self.configure(STRATEGIES.get(self.strategy, Strategy))
+
+    def configure(self, kind: type[Strategy]) -> Strategy:
+        return kind(self.size, self.steps, self.tokens, self.noise)
+
     def unread(self) -> list[str]:
-        """The options that this strategy has no use for."""
-        return [option for option, readers in READERS.items() if self.strategy not in ("auto", *readers)]
+        """Return the options that this strategy has no use for."""
+        options = ("steps", "noise", "tokens")
+        return [] if self.strategy == AUTO else [option for option in options if option not in self.chosen.reads]

@@ -6,10 +6,19 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Level
-from runner.batching.config import BatchingConfig, Strategy
+from runner.batching.config import AUTO, BatchingConfig
+from runner.batching.strategies import (
+    Bucketed,
+    IndependentWindows,
+    Levels,
+    Rows,
+    ShiftReduce,
+    Stateful,
+    Strategy,
+    growing_node,
+)
 from runner.fields.examples import Examples
 
 KEY = "batching.strategy"
@@ -22,60 +31,34 @@ def tree_readers(nodes: Sequence[Node]) -> list[tuple[Node, Level]]:
 
 
 def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], tops: Sequence[Level]) -> Strategy:
-    """The strategy to use; `tops` are the levels directly under the example."""
-    strategy, trees = config.strategy, tree_readers(nodes)
-    tracked = next((node for node in nodes if node.op.follows_transitions()), None)
-    best: Strategy = "shift_reduce" if tracked else "levels" if trees else "bucketed" if tops else "rows"
+    """Return the strategy to use, or say why it can't be. `tops` are the levels directly under the example."""
     if config.tokens is not None:  # no other strategy takes a budget
-        return "bucketed"
-    if strategy == "auto":
+        return config.configure(Bucketed)
+    candidates = map(config.configure, (Levels, ShiftReduce, Rows, Bucketed))  # the fastest first
+    best = next(each for each in candidates if not each.objection(nodes, tops))
+    growing = growing_node(nodes, tops)
+    if config.strategy == AUTO:
         mean = examples.offsets[tops[0].name][-1] / max(examples.count, 1) if len(tops) == 1 else 0
-        if mean > LONG_SEQUENCE and _against_cutting("stateful", nodes, tops) is None:
-            return "stateful"
-        if mean > ENDLESS_SEQUENCE and (node := _remembering_all(nodes, tops)):
+        stateful = config.configure(Stateful)
+        if mean > LONG_SEQUENCE and not stateful.objection(nodes, tops):
+            return stateful
+        if mean > ENDLESS_SEQUENCE and growing:
             raise InputError(
-                f"node {node.path!r} would attend to all {mean:,.0f} rows of a sequence at once. "
-                f"Use batching=windows, or batching={best} if that is meant.",
+                f"node {growing.path!r} would attend to all {mean:,.0f} rows of a sequence at once. "
+                f"Use batching=windows, or batching={best.name} if that is meant.",
                 KEY,
             )
         return best
-    if strategy == "rows" and tops:
-        raise InputError(
-            f"batching=rows is for examples of fixed size, but {tops[0].name!r} varies. Use batching={best}.", KEY
-        )
-    if strategy in ("shift_reduce", "levels") and not trees:
-        raise InputError(f"batching={strategy} is for trees, and no node reads one. Use batching={best}.", KEY)
-    if strategy == "levels" and tracked:
-        raise InputError(
-            f"batching=levels takes all nodes of one height at once, but the tracker of node {tracked.path!r} needs "
-            f"one transition at a time. Use batching={best}.",
-            KEY,
-        )
-    if strategy in ("stateful", "windows") and (reason := _against_cutting(strategy, nodes, tops)):
-        best = "windows" if _remembering_all(nodes, tops) and not _against_cutting("windows", nodes, tops) else best
-        raise InputError(f"batching={strategy} cuts sequences into windows, but {reason}. Use batching={best}.", KEY)
+    strategy = config.chosen
+    if objection := strategy.objection(nodes, tops):
+        windows = config.configure(IndependentWindows)
+        if strategy.cuts_sequences and growing and not windows.objection(nodes, tops):
+            best = windows
+        raise InputError(f"batching={strategy.name} {objection}. Use batching={best.name}.", KEY)
     return strategy
 
 
-def _against_cutting(strategy: Strategy, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
-    if len(tops) != 1:
-        return f"the model reads {len(tops)} sequences for each example, not one"
-    for node in nodes:
-        whole = node.op.looks_ahead() if strategy == "stateful" else node.op.reads_tree()
-        if whole and any(shape.level == tops[0] for shape in node.input_shapes):
-            return f"node {node.path!r} needs its whole sequence"
-        if isinstance(node.op, Loss) and node.input_shapes[-1].level.parent is None:
-            return f"node {node.path!r} has one target for each whole example"
-    if strategy == "stateful" and (growing := _remembering_all(nodes, tops)):
-        return f"node {growing.path!r} would have to carry every earlier row, as it has no `window`"
-    return None
-
-
-def _remembering_all(nodes: Sequence[Node], tops: Sequence[Level]) -> Node | None:
-    return next((node for node in nodes if node.op.carries() == "growing" and node.shape.level in tops), None)
-
-
-def check_lengths(config: BatchingConfig, strategy: Strategy, examples: Examples, nodes: Sequence[Node]) -> None:
+def check_lengths(strategy: Strategy, examples: Examples, nodes: Sequence[Node]) -> None:
     """Before the first step, rather than when the batch comes."""
     for node in nodes:
         level = node.shape.level
@@ -83,7 +66,7 @@ def check_lengths(config: BatchingConfig, strategy: Strategy, examples: Examples
             continue
         lengths, top = np.diff(examples.offsets[level.name]), level.parent == EXAMPLE
         most, option = limit
-        longest = min(lengths.max(initial=0), config.steps if strategy == "windows" and top else np.inf)
+        longest = min(lengths.max(initial=0), strategy.context if strategy.context and top else np.inf)
         if longest > most:
             place = examples.place(int(lengths.argmax())) if top else examples.source
             cut = f", or cut it with batching=windows batching.steps={most}" if top else ""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import ranges
-from runner.batching.config import BatchingConfig
+from runner.batching.groups import Pool
 
 EVALUATION_PIECE = 4096  # a fixed length, so that scores don't depend on the batch size
 
@@ -25,24 +25,26 @@ class Pieces(NamedTuple):
 
 
 class Lanes(Sequence[Pieces]):
-    def __init__(self, config: BatchingConfig, offsets: Array, rng: np.random.Generator | None) -> None:
-        examples = np.flatnonzero(np.diff(offsets))
+    def __init__(self, pool: Pool, size: int, steps: int, rng: np.random.Generator | None) -> None:
+        examples = np.flatnonzero(pool.lengths)
         examples = examples if rng is None else rng.permutation(examples)
-        lengths = np.diff(offsets)[examples]
+        lengths = pool.lengths[examples]
         pieces = -(-lengths // EVALUATION_PIECE)
         if rng is not None:  # with too few sequences to fill the lanes, long ones are cut
-            pieces = np.minimum(lengths * config.size // max(lengths.sum(), 1), lengths // config.steps)
-            pieces = np.maximum(pieces if len(examples) < config.size else 0 * pieces, 1)
+            pieces = np.minimum(lengths * size // max(lengths.sum(), 1), lengths // steps)
+            pieces = np.maximum(pieces if len(examples) < size else 0 * pieces, 1)
         owner, place = np.repeat(np.arange(len(examples)), pieces), ranges(0 * pieces, pieces)
         first, last = (lengths[owner] * (place + end) // pieces[owner] for end in (0, 1))
-        lanes, begins = _fill_lanes(last - first, config.size)
+        lanes, begins = _fill_lanes(last - first, size)
         order = np.lexsort((begins, lanes))
-        self._steps = config.steps
-        self._examples, self._starts = examples[owner][order], (offsets[examples][owner] + first)[order]
-        self._lanes, self._lengths = lanes[order], (last - first)[order]
-        self._count = int(-(-(begins + last - first).max(initial=0) // config.steps))
+        self._steps = steps
+        self._examples = pool.numbered(examples[owner][order])
+        self._starts = (pool.starts[examples][owner] + first)[order]
+        self._lanes = lanes[order]
+        self._lengths = (last - first)[order]
+        self._count = int(-(-(begins + last - first).max(initial=0) // steps))
         # On one axis, lane after lane, so that a window's pieces are found by bisection.
-        self._lane_origins = np.arange(lanes.max(initial=0) + 1) * self._count * config.steps
+        self._lane_origins = np.arange(lanes.max(initial=0) + 1) * self._count * steps
         self._begins = self._lane_origins[self._lanes] + begins[order]
         self._ends = self._begins + self._lengths
 

@@ -6,19 +6,20 @@ import numpy as np
 
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level
 from ops.plan.trees import heights, post_order
+from runner.batching.strategies import Strategy
 from runner.fields.examples import Examples
 
 MOST_STEPS = 200
 
 
-def table(strategy: str, batch: Batch, tops: Sequence[Level], examples: Examples) -> str:
+def table(strategy: Strategy, batch: Batch, tops: Sequence[Level], examples: Examples) -> str:
     """One line for each example."""
     places = [examples.place(int(example)) for example in batch.origins[EXAMPLE.name]]
     trees = [level for level in tops if batch.layouts[level.name].steps is not None]
     parts = []
     for level in trees or tops:
         layout = batch.layouts[level.name]
-        if strategy == "shift_reduce":
+        if strategy.follows_transitions:
             title, cells = (
                 "transitions; SHIFT n pushes the n-th leaf, and each column's reduces are one call",
                 _transitions(layout),

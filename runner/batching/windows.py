@@ -7,7 +7,6 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.plan.structure import ranges
 from runner.batching import groups
-from runner.batching.config import BatchingConfig
 from runner.batching.lanes import Pieces
 from runner.fields.raw import to_offsets
 
@@ -15,13 +14,17 @@ from runner.fields.raw import to_offsets
 class Windows(Sequence[Pieces]):
     """Every row is in one window. Training moves the edges in each epoch, so that a row meets new contexts."""
 
-    def __init__(self, config: BatchingConfig, offsets: Array, rng: np.random.Generator | None) -> None:
-        lengths, steps = np.diff(offsets), config.steps
+    def __init__(self, pool: groups.Pool, size: int, steps: int, rng: np.random.Generator | None) -> None:
+        lengths = pool.lengths
         early = 0 * lengths if rng is None else rng.integers(0, steps, len(lengths)) * (lengths > steps)
         counts = -(-(lengths + early) // steps)
         # Windows are numbered through all the sequences, and worked out when wanted: a long text has many millions.
-        self._offsets, self._early, self._steps, self._firsts = offsets, early, steps, to_offsets(counts)
-        self._groups = groups.shuffled(config, int(self._firsts[-1]), rng)
+        self._firsts = to_offsets(counts)
+        self._pool = pool
+        self._starts = pool.starts
+        self._early = early
+        self._steps = steps
+        self._groups = groups.shuffled(size, int(self._firsts[-1]), rng)
 
     def __len__(self) -> int:
         return len(self._groups)
@@ -36,7 +39,8 @@ class Windows(Sequence[Pieces]):
 
     def _pieces(self, chosen: Array) -> Pieces:
         owners = self._firsts.searchsorted(chosen, "right") - 1
-        starts = self._offsets[owners]
+        starts = self._starts[owners]
         edges = starts + (chosen - self._firsts[owners]) * self._steps - self._early[owners]
-        first, last = np.maximum(edges, starts), np.minimum(edges + self._steps, self._offsets[owners + 1])
-        return Pieces(owners, first, last - first)
+        first = np.maximum(edges, starts)
+        last = np.minimum(edges + self._steps, starts + self._pool.lengths[owners])
+        return Pieces(self._pool.numbered(owners), first, last - first)

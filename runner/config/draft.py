@@ -33,6 +33,11 @@ class Draft:
         value = map_texts(value, lambda text: Template(text) if interpolate and "${" in text else text)
         if key.startswith(NODES) and "." in key.removeprefix(NODES):
             apply(self.values.setdefault("model", {}), key.removeprefix(NODES), value)
+        elif key.startswith("stages.") and key.count(".") > 1:  # a stage's own keys stay dotted, and apply in order
+            _, stage, override = key.split(".", 2)
+            _merge(self.values, {"stages": {stage: {}}}, "")
+            self.values["stages"][stage].pop(override, None)
+            self.values["stages"][stage][override] = value
         else:
             _merge(self.values, nest(key, value), "")
 

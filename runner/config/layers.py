@@ -58,7 +58,7 @@ def add_layers(draft: Draft, layers: list[Layer], selection: Selection) -> None:
             if size := values.get("batching.size") or select(values, "batching.size"):
                 draft.set("batching.size", size, file.origin("batching.size"))
             values = {key: value for key, value in values.items() if restart.get(key.partition(".")[0], 0) <= number}
-            _clear_for(draft, dict(leaves(values)), CLEARS)
+            clear_for(draft, dict(leaves(values)), CLEARS)
         add_layer(draft, layer, values)
 
 
@@ -101,7 +101,7 @@ def add_settings(draft: Draft, settings: list[Argument]) -> None:
     for long, short in SHORTHANDS.items():
         if typed.get(long) is not None and typed.get(short) not in (None, typed[long], str(typed[long])):
             raise InputError(f"{short} is short for {long}, and the two are given different values. Drop one.")
-    _clear_for(draft, typed, TYPING_CLEARS)
+    clear_for(draft, typed, TYPING_CLEARS)
     for argument in settings:
         if argument.text is None:
             if not draft.remove(argument.key):
@@ -116,7 +116,7 @@ def add_settings(draft: Draft, settings: list[Argument]) -> None:
             raise InputError(f"{argument.origin}: {error.message}") from None
 
 
-def _clear_for(draft: Draft, values: dict[str, Any], clears: dict[str, list[str]]) -> None:
+def clear_for(draft: Draft, values: dict[str, Any], clears: dict[str, list[str]]) -> None:
     for key, cleared in clears.items():
         if any(is_within(given, key) for given in values) and not (key == "data.source" and not values.get(key)):
             for other in cleared:

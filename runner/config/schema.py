@@ -38,6 +38,7 @@ class Config(SearchConfig):
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
+    stages: dict[str, dict[str, Any] | None] | None = None  # by name, the overrides of each
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
 
     checkpoint: str | None = None

@@ -18,7 +18,7 @@ INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimize
 def stored_draft(folder: Path, resuming: bool) -> Draft:
     stored = read_config(folder)
     keys = (*INHERITED, "threads", "precision") if resuming else INHERITED  # these must match for the same bits
-    draft = Draft({key: stored[key] for key in (*keys, *SEARCH_KEYS) if key in stored})
+    draft = Draft({key: stored[key] for key in (*keys, "stages", *SEARCH_KEYS) if key in stored})
     draft.origins = dict.fromkeys(draft.values, f"{STORED} {shown(folder)}")
     if (plugins := stored.get("plugins")) and isinstance(plugins, list):
         # A reader's name doesn't say which file defines it.

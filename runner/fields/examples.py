@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import EXAMPLE, Level
+from runner.base import spill
 from runner.formats.report import place
 
 
@@ -25,6 +28,8 @@ class Spelt(NamedTuple):
 @dataclass(eq=False)
 class Examples:
     """One split. Rows of every level are in the file's order, with no padding."""
+
+    refits_on: ClassVar[tuple[str, ...]] = ("valid",)  # the held-out splits that `trainer.refit` adds to this one
 
     count: int
     levels: dict[str, Level]  # by name, parents before their children, `example` first
@@ -51,6 +56,7 @@ class Examples:
     # By field of targets that have their own length: what outputs are compared with.
     written: dict[str, Spelt] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)  # if `source` is a pattern, those that `lines` count in
+    keys: dict[str, Array] = field(default_factory=dict)  # by option of `data`: each example's weight, group or time
 
     def only(self, fields: Collection[str]) -> Examples:
         return replace(self, values={name: self.values[name] for name in fields}, written={})
@@ -88,4 +94,37 @@ class Examples:
             offsets=offsets,
             parents={name: parents[rows[name]] for name, parents in self.parents.items()},
             lines=None if self.lines is None else self.lines[start:stop],
+            keys={option: values[start:stop] for option, values in self.keys.items()},
         )
+
+    def joined(self, others: Sequence[Examples]) -> Examples:
+        """Return these examples and then those of other splits, which the same schema has encoded."""
+        parts = [self, *others]
+        one_file = all(part.source == self.source and part.lines is not None for part in parts)
+        unseen = {name for part in parts for name in part.unseen}
+        return replace(
+            self,
+            count=sum(part.count for part in parts),
+            values={name: spill.joined([part.values[name] for part in parts]) for name in self.values},
+            offsets={name: _joined_offsets([part.offsets[name] for part in parts]) for name in self.offsets},
+            parents={name: spill.joined([part.parents[name] for part in parts]) for name in self.parents},
+            unseen={name: [text for part in parts for text in part.unseen.get(name, [])] for name in unseen},
+            lines=np.concatenate([part.lines for part in parts if part.lines is not None]) if one_file else None,
+            written={name: _joined_tokens([part.written[name] for part in parts]) for name in self.written},
+            keys={
+                option: np.concatenate([part.keys[option] for part in parts])
+                for option in self.keys
+                if all(option in part.keys for part in parts)
+            },
+        )
+
+
+def _joined_offsets(parts: Sequence[Array]) -> Array:
+    return np.cumsum(np.concatenate([[0], *map(np.diff, parts)]))
+
+
+def _joined_tokens(parts: Sequence[Spelt]) -> Spelt:
+    firsts = np.cumsum([0, *(len(part.entries) for part in parts)])
+    ids = np.concatenate([part.ids.astype(np.int64) + first for part, first in zip(parts, firsts, strict=False)])
+    entries = [entry for part in parts for entry in part.entries]
+    return Spelt(entries, ids, _joined_offsets([part.offsets for part in parts]))

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError, suggest
 from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
@@ -15,11 +18,12 @@ from runner.batching import Batcher, BatchingConfig
 from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
+from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
-from runner.inference.findings import BatchOutcome, joined
+from runner.inference.findings import BatchOutcome, concatenated, joined
 from runner.inference.generation import SequenceGenerator, generating_heads
-from runner.inference.heads import heads_of, mean_losses
+from runner.inference.heads import Head, heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
 from runner.inference.metrics.loss import MeanLoss
@@ -29,6 +33,8 @@ from runner.inference.scorecard import Scorecard
 from runner.inference.search.config import SearchConfig
 
 GOLD = "gold_parses/"  # starts the name of a score on gold trees, where the model could have used its own
+SMALL = 1 << 20  # numbers in a model's weights, and in a split, up to which plans and batches are kept for next time
+TALLIED_AT_ONCE = 1 << 15  # numbers
 
 
 @dataclass
@@ -44,6 +50,37 @@ class Evaluation:
         if not self.metrics:
             warn(f"the {self.split} split has no labels, so it has no scores.")
         return self.metrics
+
+
+class Scorer:
+    """A network, with the rows of a split that it scores."""
+
+    def __init__(self, network: Network, batcher: Batcher) -> None:
+        self.network = network
+        self.batcher = batcher
+        self._keeps_plan = sum(weight.data.size for weight in network.weights.values()) <= SMALL
+        self._batches: list[Batch] | None = None
+        self._ranks = ALONE
+
+    def batches(self, ranks: Ranks = ALONE) -> Iterator[Batch]:
+        """Yield this rank's share of each batch, with the network ready for it."""
+        self.network.reset_state()
+        if self._batches is not None and ranks is self._ranks:
+            yield from self._batches
+            return
+        self.network.prepare(self.batcher.largest(ranks))
+        kept = []
+        size = 0
+        for batch in self.batcher.epoch(0, ranks=ranks):
+            size += sum(values.size for values in batch.values.values())
+            if size <= SMALL:
+                kept.append(batch)
+            yield batch
+        if self._keeps_plan and size <= SMALL and not self.batcher.strategy.cuts_sequences:
+            self._batches = kept
+            self._ranks = ranks
+        else:
+            self.network.release()
 
 
 class Evaluator:
@@ -85,6 +122,35 @@ class Evaluator:
         self.batchers = {
             split: Batcher(batching, examples, nodes, training=False) for split, examples in splits.items()
         }
+        # By split: the model, or under `score_out_of_fold` each member with its fold. Every row is in one of them.
+        self.scorers = {split: [Scorer(self.network, batcher)] for split, batcher in self.batchers.items()}
+
+    def score_out_of_fold(self, split: str, folds: Array) -> None:
+        """Have each example of a split scored by the member of the ensemble that `folds` names for it."""
+        whole = self.network
+        nodes = member_graph(self.graph).needed_for([head.node.path for head in self.heads])
+        keep = [head.scores for head in self.heads]
+        config = self.batchers[split].config
+        self.scorers[split] = [
+            Scorer(
+                Network(nodes, weights, keep=keep, bfloat16=whole.bfloat16),
+                Batcher(config, self.splits[split], nodes, training=False, subset=np.flatnonzero(folds == index)),
+            )
+            for index, weights in enumerate(member_weights(self.graph, whole.weights))
+        ]
+
+    def raw_scores(self, split: str, head: Head) -> tuple[Array, Array]:
+        """Return what a loss reads, and its target, for each real row of a split in order. It is out of fold."""
+        parts = []
+        for scorer in self.scorers[split]:
+            for batch in scorer.batches():
+                scorer.network.forward(batch)
+                real = batch.layouts[head.level].real
+                values = (scorer.network.value(path)[real] for path in (head.scores, head.target))
+                parts.append((batch.origins[head.level], *values))
+        places, scores, targets = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(places)
+        return scores[order], targets[order]
 
     def monitorable(self, monitor: str, split: str) -> str:
         """`monitor` if the split has that metric, or else its stand-in."""
@@ -104,7 +170,7 @@ class Evaluator:
     def evaluate(self, split: str, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Evaluation:
         """Each rank runs its share of each batch, and all get the same scores."""
         cards = own = self._scorecards(self.splits[split])
-        if broken := self._score(self.batchers[split], cards, stop, ranks):
+        if broken := self._score(self.scorers[split], cards, stop, ranks):
             return Evaluation(split, {}, {}, broken)
         reviews = {path: card.review for path, card in cards.items()}
         if parsed_levels := self._parser.levels:
@@ -112,7 +178,7 @@ class Evaluator:
             self._parser.release()
             own = self._scorecards(parsed)
             batcher = Batcher(self.batchers[split].config, parsed, self.network.nodes.values(), training=False)
-            if self._on_parses and (broken := self._score(batcher, own, stop, ranks)):
+            if self._on_parses and (broken := self._score([Scorer(self.network, batcher)], own, stop, ranks)):
                 return Evaluation(split, {}, {}, broken)
             for head in self.heads:
                 if head.level not in parsed_levels and head.node.path in self._on_parses:
@@ -132,33 +198,35 @@ class Evaluator:
         return Evaluation(split, metrics, reviews, None)
 
     def _score(
-        self, batcher: Batcher, cards: dict[str, Scorecard], stop: StopRequest | None, ranks: Ranks
+        self, scorers: list[Scorer], cards: dict[str, Scorecard], stop: StopRequest | None, ranks: Ranks
     ) -> Batch | None:
         """Fills the cards, unless it returns a batch whose loss is not finite."""
-        network = self.network
-        network.prepare(batcher.largest(ranks))
-        network.reset_state()
-        for index, batch in enumerate(batcher.epoch(0, ranks=ranks)):
-            if stop:
-                stop.check()
-            found = joined(self._findings(batch, cards), ranks)
-            if not all(math.isfinite(each.loss[0]) for each in found.values()):
-                return next(batcher.epoch(0, index))
-            for path, (loss, answers, target) in found.items():
-                if answers is None or target is None:
-                    cards[path].add_loss(loss)
-                else:
-                    cards[path].add(answers, target, loss)
-        network.release()
+        pending: list[dict[str, BatchOutcome]] = []  # metrics cost less for many rows at once
+        size = 0
+        for scorer in scorers:
+            for index, batch in enumerate(scorer.batches(ranks)):
+                if stop:
+                    stop.check()
+                found = joined(self._findings(scorer.network, batch, cards), ranks)
+                if not all(math.isfinite(each.loss[0]) for each in found.values()):
+                    return next(scorer.batcher.epoch(0, index))
+                pending.append(found)
+                size += sum(each.size for each in found.values())
+                if size > TALLIED_AT_ONCE:
+                    _tally(pending, cards)
+                    pending = []
+                    size = 0
+        _tally(pending, cards)
+        examples = scorers[0].batcher.examples
         for path, generator in self._generators.items():
-            cards[path].add_outputs([best.text for best, *_ in generator.generate(batcher.examples, stop, ranks)])
+            cards[path].add_outputs([best.text for best, *_ in generator.generate(examples, stop, ranks)])
             generator.release()
         return None
 
-    def _findings(self, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, BatchOutcome]:
+    def _findings(self, network: Network, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, BatchOutcome]:
         if not batch.layouts[EXAMPLE.name].rows:  # a batch may have fewer examples than there are ranks
             return dict.fromkeys(cards, BatchOutcome((0.0, 0.0)))
-        (network := self.network).forward(batch)
+        network.forward(batch)
         losses = network.losses()
         found = {path: BatchOutcome(losses[path]) for path in cards}
         for head in self.heads if all(math.isfinite(total) for total, _ in losses.values()) else ():
@@ -188,6 +256,15 @@ class Evaluator:
 
     def _scorecards(self, examples: Examples) -> dict[str, Scorecard]:
         return {head.node.path: Scorecard(head, self.graph, self.schema, examples) for head in self.heads}
+
+
+def _tally(batches: list[dict[str, BatchOutcome]], cards: dict[str, Scorecard]) -> None:
+    for path, card in cards.items() if batches else ():
+        loss, answers, target = concatenated([found[path] for found in batches])
+        if answers is None or target is None:
+            card.add_loss(loss)
+        else:
+            card.add(answers, target, loss)
 
 
 def stand_in(monitor: str, names: list[str]) -> str:

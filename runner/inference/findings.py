@@ -14,6 +14,18 @@ class BatchOutcome(NamedTuple):
     answers: Answers | None = None
     target: Array | None = None  # a row for each answer
 
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        if self.answers is None:
+            return 1
+        return int((self.answers.values if self.answers.probabilities is None else self.answers.probabilities).size)
+
+
+def concatenated(outcomes: list[BatchOutcome]) -> BatchOutcome:
+    """Return the outcome that one batch holding them all would have."""
+    return outcomes[0] if len(outcomes) == 1 else _join([_arrays(each) for each in outcomes])
+
 
 def joined(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
     """As one process would have found them, so that no metric needs to know about ranks."""

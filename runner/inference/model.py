@@ -22,11 +22,13 @@ from runner.data import predictions
 from runner.data.config import DataConfig
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema, Vocabulary
+from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
 from runner.graph.reuse import WeightsMode
 from runner.graph.trained import stored_graph
 from runner.inference.arrays import bind_inputs, by_example
 from runner.inference.evaluation import Evaluator
+from runner.inference.generation import generating_heads
 from runner.inference.heads import Head, heads_of
 from runner.inference.predicting import Predictor
 from runner.inference.sampling import Sampler, language_head
@@ -49,6 +51,7 @@ class Model:
         self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
         self.threads, self.bfloat16 = 1, False
         self.fingerprints: dict[str, str] = {}  # of the splits that it was trained and validated on
+        self.stored_scores: dict[str, float] = {}  # as `Checkpoint.scores`
         self._needed = graph.needed_for(graph.outputs)
         read = {name for node in self._needed for name in node.inputs}
         self._inputs = {name: shape for name, shape in graph.fields.items() if name in read}
@@ -63,6 +66,7 @@ class Model:
         weights.assign(checkpoint.weights)
         model = cls(graph, weights, checkpoint.schema, config=checkpoint.config)
         model.fingerprints = checkpoint.fingerprints
+        model.stored_scores = checkpoint.scores
         return model
 
     def __repr__(self) -> str:
@@ -162,7 +166,9 @@ class Model:
             raise InputError("only a whole model can be saved. To keep a cut's training, cut with weights='share'.")
         if is_run(Path(folder)):
             raise InputError(f"{folder} already holds a checkpoint. Save to a new folder.")
-        save_model(Path(folder), self.config, self.schema, self.parameters.arrays(), self.fingerprints)
+        save_model(
+            Path(folder), self.config, self.schema, self.parameters.arrays(), self.fingerprints, self.stored_scores
+        )
 
     # What follows is for Treadle's own tasks.
 
@@ -171,13 +177,33 @@ class Model:
         return heads_of(self.graph)
 
     @property
+    def fields_read(self) -> list[str]:
+        """The data fields that its predictions depend on."""
+        read = {name for node in self.graph.needed_for(head.scores for head in self.heads) for name in node.inputs}
+        return [name for name in self.graph.fields if name in read]
+
+    @property
+    def generates(self) -> bool:
+        """Whether it is scored on whole sequences that it writes."""
+        return bool(generating_heads(self.heads, self.graph, self.schema))
+
+    def first_member(self) -> Model:
+        """Return one member of an ensemble, on the same weights. A single model is its own."""
+        return self.with_graph(member_graph(self.graph))
+
+    def with_graph(self, graph: Graph) -> Model:
+        """Return the first member's weights under a graph that differs from its own only in options."""
+        if graph is self.graph:
+            return self
+        return Model(graph, member_weights(self.graph, self.parameters)[0], self.schema, config=self.config)
+
+    @property
     def can_sample(self) -> bool:
         return language_head(self.graph, self.schema) is not None
 
     def sampler(self, threads: int | None = None) -> Sampler:
         batching = self._section(BatchingConfig, "batching") if self.config else BatchingConfig()
-        context = batching.steps if batching.strategy == "windows" else None
-        return Sampler(self.graph, self.parameters, self.schema, threads or self.threads, context)
+        return Sampler(self.graph, self.parameters, self.schema, threads or self.threads, batching.chosen.context)
 
     def evaluator(self, splits: dict[str, Examples]) -> Evaluator:
         return Evaluator(

@@ -53,11 +53,12 @@ def require_same_program(ranks: Ranks, config: Config) -> None:
 def require_same_start(ranks: Ranks, trainer: Trainer) -> None:
     if ranks.count == 1:
         return
-    facts: dict[str, Any] = {f"the {split} data": mark for split, mark in trainer.dataset.fingerprints.items()}
+    facts: dict[str, Any] = {f"the {split} data": mark for split, mark in trainer.saver.fingerprints.items()}
     facts["word dropout"] = {
-        name: _digest(chances.tobytes()) for name, (_, chances) in trainer.batcher.examples.word_dropout.items()
+        name: _digest(chances.tobytes()) for name, (_, chances) in trainer.stage.examples.word_dropout.items()
     }
-    facts |= dict(leaves(trainer.stored["model"], "model"))
+    facts |= dict(leaves((trainer.model.config or {})["model"], "model"))
+    facts["the stages"] = [repr((each.name, each.trainer, each.optimizer, each.schedule)) for each in trainer.stages]
     facts |= {"the step to start from": trainer.progress.step, "the first weights": trainer.model.parameters.checksum()}
     _require_same(ranks, facts)
 

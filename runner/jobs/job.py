@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from runner.config.task import Tasks
 
 if TYPE_CHECKING:  # importing the formats would slow `run --help`
     from runner.formats.base import Content
+    from runner.training.callback import Callback
 
 Given = Mapping[str, "Content"]  # by split, rows in place of a file
 
@@ -29,4 +30,5 @@ class Job:
     group: str | None = None  # what differs from the sweep's other jobs, less seed and fold
     swept: dict[str, str] = field(default_factory=dict)  # its value of each key that its sweep varies
     given: Given = field(default_factory=dict)
+    callbacks: Sequence[Callback] = ()  # beside those of trainer.callbacks
     ranks: Ranks = ALONE  # only the first has the folder

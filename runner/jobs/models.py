@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.network.weights import Weights
 from ops.plan.structure import Batch
 from ops.runtime import cpu
 from runner.base.console import note
@@ -20,6 +22,14 @@ from runner.fields.declared import settle
 from runner.fields.encoding import check_fits
 from runner.fields.schema import Field, Schema
 from runner.graph.build import build_graph
+from runner.graph.ensemble import (
+    average_loss_weights,
+    ensemble_of,
+    for_each_member,
+    member_graph,
+    prefixes,
+    stored_size,
+)
 from runner.graph.graph import Graph
 from runner.graph.start import initial_weights
 from runner.graph.tokenizers import tokenizer_fields
@@ -29,6 +39,7 @@ from runner.inference.model import Model
 from runner.jobs.job import Given, Job
 from runner.jobs.untrained import untrained
 from runner.store.checkpoint import Checkpoint, load_checkpoint
+from runner.training.members import member_seed
 
 
 def chosen_checkpoint(job: Job) -> Checkpoint | None:
@@ -49,9 +60,12 @@ def required_model(job: Job) -> Model:
     return trained_model(config, required_checkpoint(job))
 
 
-def model_and_data(config: Config, checkpoint: Checkpoint | None, given: Given | None = None) -> tuple[Model, Dataset]:
+def model_and_data(
+    config: Config, checkpoint: Checkpoint | None, given: Given | None = None, members: int | None = None
+) -> tuple[Model, Dataset]:
+    """Without `members`, the model has as many as its checkpoint, or else one."""
     if checkpoint is not None:
-        model = trained_model(config, checkpoint)
+        model = trained_model(config, checkpoint, members)
         dataset = load_to_train(partial(_load, config, None, given), config.data, _trained_on(checkpoint))
         model.schema = dataset.schema
         return model, _tell(dataset)
@@ -61,16 +75,54 @@ def model_and_data(config: Config, checkpoint: Checkpoint | None, given: Given |
     if (data := _with_plain_targets(config.data, graph, dataset.schema)) != config.data:
         dataset = _load(config, None, given, data, ready=ready)
     _tell(dataset)
-    weights = initial_weights(graph, dataset.schema, config.seed, config.data_root)
+    graph = ensemble_of(graph, members or 1)
+    weights = _fresh_weights(config, graph, dataset.schema)
     return _configured(Model(graph, weights, dataset.schema), config), dataset
 
 
-def trained_model(config: Config, checkpoint: Checkpoint) -> Model:
+def trained_model(config: Config, checkpoint: Checkpoint, members: int | None = None) -> Model:
+    """With `members`, a single model's checkpoint gives its weights to each of so many."""
     check_fits(checkpoint.schema, settle(config.data.resolved_fields(), checkpoint.schema.fields))
     graph = build_graph(config.model, checkpoint.schema.shapes, checkpoint.schema.entries, checkpoint.schema.counts)
     advice = "A checkpoint's weights can't change shape: drop the override, or train a new model."
-    check_weights(graph, checkpoint.weights, advice)
+    size = stored_size(checkpoint.config)
+    check_weights(ensemble_of(graph, size), checkpoint.weights, advice)
+    graph = ensemble_of(graph, members or size)
+    if members not in (None, size):
+        if size > 1 or checkpoint.training:
+            problem = f"the checkpoint has {size} member(s), and that number can't change. Drop the override"
+            raise InputError(f"{problem}, or train a new model.", "trainer.members")
+        checkpoint = replace(checkpoint, weights=for_each_member(graph, checkpoint.weights))
+    config = replace(config, trainer=replace(config.trainer, members=members or size))
     return _configured(Model.restore(checkpoint, graph), config)
+
+
+def first_weights(config: Config, model: Model, start: str | None) -> dict[str, Array]:
+    """Return the weights that a run began with: those of the checkpoint `start`, or fresh ones."""
+    if start:
+        return trained_model(config, load_checkpoint(start), config.trainer.members).parameters.arrays()
+    return {name: weight.view() for name, weight in _fresh_weights(config, model.graph, model.schema).items()}
+
+
+def _fresh_weights(config: Config, graph: Graph, schema: Schema) -> Weights:
+    """Each member has a seed of its own."""
+    member = member_graph(graph)
+    weights = Weights()
+    for index, prefix in enumerate(prefixes(graph)):
+        own = initial_weights(member, schema, member_seed(config.seed, index), config.data_root)
+        weights |= {prefix + name: weight for name, weight in own.items()}
+    if graph is not member:
+        weights = Weights.create(graph.nodes.values(), config.seed, weights)
+        average_loss_weights(graph, weights)
+    return weights
+
+
+def load_training_file(config: Config, schema: Schema, path: str) -> Dataset:
+    """Load all of a further file as a training split, with the vocabularies and scaling that the model has."""
+    data = replace(
+        config.data, train=path, valid=None, test=None, valid_fraction=0.0, test_fraction=0.0, folds=None, fold=0
+    )
+    return _tell(_load(config, ["train"], None, data, replace(schema, split=None)))
 
 
 def load_data(config: Config) -> Dataset:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +23,7 @@ MODEL = "weights.safetensors"
 SAVES = "checkpoints"
 RUN = "run.json"
 CONTINUED = "continued.json"
+FINAL = "final/"  # starts the names, in a save's `extra`, of weights that take the place of the best
 _FILES = ("train", "valid", "test")  # the keys of `data` that are paths
 
 
@@ -33,9 +34,10 @@ class TrainingState:
     progress: dict[str, Any]
     optimizer: dict[str, Array]
     carried: dict[str, Array]  # recurrent state
-    best: dict[str, Array]  # empty where the best weights are the current ones
-    closing_best: bool = False  # the current weights won a closing validation, which `progress` leaves out
+    best: dict[str, Array]  # the best weights, where they differ from the current ones
+    closing_best: bool = False  # from version 0.1: the current weights won a validation that `progress` leaves out
     run_id: str | None = None
+    extra: dict[str, Array] = field(default_factory=dict)  # what followed the last step, such as a refit
 
 
 @dataclass
@@ -47,13 +49,19 @@ class Checkpoint:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of the data, by split
     training: TrainingState | None = None
     path: Path = field(default_factory=Path)  # the file that it was read from
+    # Of the held-out splits that the model has trained on, by refit or in folds: those that it got without doing so.
+    scores: dict[str, float] = field(default_factory=dict)
 
     def best(self) -> Checkpoint:
         """The best model so far, without the training state."""
-        weights, step = self.weights, self.step
-        if self.training and self.training.best and not self.training.closing_best:
-            weights, step = self.training.best, self.training.progress["best_step"]
-        return Checkpoint(self.config, self.schema, weights, step, self.fingerprints, None, self.path)
+        if (state := self.training) is None:
+            return self
+        best = {} if state.closing_best else state.best
+        step = state.progress["best_step"] if best else None
+        final = {name.removeprefix(FINAL): array for name, array in state.extra.items() if name.startswith(FINAL)}
+        return replace(
+            self, weights=self.weights | best | final, step=self.step if step is None else step, training=None
+        )
 
 
 def save_model(
@@ -62,9 +70,11 @@ def save_model(
     schema: Schema,
     weights: Mapping[str, Array],
     fingerprints: Mapping[str, str] | None = None,
+    scores: Mapping[str, float] | None = None,
 ) -> None:
     """Makes `folder` something that `checkpoint=` loads."""
-    write_model(Checkpoint(dict(config), schema, dict(weights), 0, dict(fingerprints or {})), Path(folder) / MODEL)
+    checkpoint = Checkpoint(dict(config), schema, dict(weights), 0, dict(fingerprints or {}), scores=dict(scores or {}))
+    write_model(checkpoint, Path(folder) / MODEL)
 
 
 def write_model(checkpoint: Checkpoint, path: Path) -> None:
@@ -75,6 +85,7 @@ def write_save(checkpoint: Checkpoint, folder: Path) -> Path:
     state = checkpoint.training
     assert state is not None
     parts = {"weights": checkpoint.weights, "best": state.best, "optimizer": state.optimizer, "carried": state.carried}
+    parts["extra"] = state.extra
     arrays = {f"{part}/{name}": array for part, named in parts.items() for name, array in named.items()}
     training = {"progress": state.progress, "closing_best": state.closing_best, "run_id": state.run_id}
     path = folder / SAVES / f"step-{checkpoint.step}.safetensors"
@@ -169,6 +180,7 @@ def _record(checkpoint: Checkpoint) -> dict[str, Any]:
         "schema": checkpoint.schema.to_json(),
         "step": checkpoint.step,
         "fingerprints": checkpoint.fingerprints,
+        "scores": checkpoint.scores,
     }
 
 
@@ -183,10 +195,17 @@ def _read(path: Path) -> Checkpoint:
         if "training" in record:
             weights = part("weights/")
             state = TrainingState(
-                optimizer=part("optimizer/"), carried=part("carried/"), best=part("best/"), **record["training"]
+                optimizer=part("optimizer/"),
+                carried=part("carried/"),
+                best=part("best/"),
+                extra=part("extra/"),
+                **record["training"],
             )
         schema = Schema.from_json(record["schema"])
-        return Checkpoint(record["config"], schema, weights, record["step"], record["fingerprints"], state, path)
+        scores = record.get("scores", {})
+        return Checkpoint(
+            record["config"], schema, weights, record["step"], record["fingerprints"], state, path, scores
+        )
     except (KeyError, TypeError) as error:
         raise DamagedError(path, "its record is incomplete") from error
 

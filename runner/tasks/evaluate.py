@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ops.base.errors import InputError
-from runner.base.console import show_compiling
+from runner.base.console import note, show_compiling
 from runner.base.options import parse
 from runner.config.task import Task
 from runner.data.config import DataConfig
@@ -49,8 +49,17 @@ def run(job: Job, result: Result) -> None:
     stored = parse(DataConfig, read_config(job.checkpoint_folder or checkpoint.path)["data"], "data")
     if config.data == stored:
         warn_of_changed_data(checkpoint, dataset.fingerprints)
-    evaluator = model.evaluator(found)
-    evaluations = [evaluator.evaluate(split) for split in found]
+    for split in found:
+        stored_scores = {name: score for name, score in checkpoint.scores.items() if name.startswith(f"{split}/")}
+        is_the_same = checkpoint.fingerprints.get(split) == dataset.fingerprints[split]
+        if stored_scores and (is_the_same or (split in dataset.drawn and not config.input)):
+            note(
+                f"The model has trained on the {split} rows, so these are the scores that its run got without doing so."
+            )
+            result.metrics |= stored_scores
+    unseen = {split: each for split, each in found.items() if f"{split}/loss" not in result.metrics}
+    evaluator = model.evaluator(unseen)
+    evaluations = [evaluator.evaluate(split) for split in unseen]
     for evaluation in evaluations:
         result.metrics |= evaluation.checked_metrics()
     if not result.metrics:

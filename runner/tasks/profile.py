@@ -74,7 +74,7 @@ def run(job: Job, result: Result) -> None:
 
 
 def _network(config: Config, model: Model, nodes: Sequence[Node]) -> Network:
-    bfloat16, padded = config.precision == "bfloat16", config.batching.strategy == "padded"
+    bfloat16, padded = config.precision == "bfloat16", config.batching.chosen.pads
     return Network(nodes, model.parameters, config.threads, config.seed, bfloat16=bfloat16, padded=padded)
 
 

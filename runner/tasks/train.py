@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ops.base.errors import InputError
-from runner.base.console import say
+from runner.base.console import say, show_compiling
 from runner.config.task import Task
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
@@ -23,9 +23,6 @@ from runner.store.folder import RunFolder, claim
 from runner.store.last import last_unless_refused
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
-
-if TYPE_CHECKING:
-    from runner.jobs.session import Session
 
 
 def run(job: Job, result: Result) -> None:
@@ -46,7 +43,7 @@ def run(job: Job, result: Result) -> None:
         result.status = "failed"
         try:
             with tracked(job, result) as tracker:
-                _open_session(job, result, folder, tracker, earlier, start).run()
+                _train(job, result, folder, tracker, earlier, start)
         except KeyboardInterrupt:
             result.status = "interrupted"
         finally:
@@ -55,22 +52,24 @@ def run(job: Job, result: Result) -> None:
 
 
 def _follow(job: Job) -> None:
-    from runner.jobs.trainers import follow
+    from runner.jobs.training_setup import follow
 
     source = job.checkpoint_folder
-    if source and job.config.resume and list_checkpoints(source):
-        return follow(job, load_checkpoint(source, "last"))
-    start = (read_run(source) or {}).get("start") if source and job.config.resume else source
-    follow(job, load_checkpoint(start) if start else None)
+    if source and job.config.resume:
+        saved = load_checkpoint(source, "last") if list_checkpoints(source) else None
+        follow(job, saved, (read_run(source) or {}).get("start"))
+    else:
+        follow(job, None, str(source) if source else None)
 
 
-def _open_session(
+def _train(
     job: Job, result: Result, folder: RunFolder, tracker: Tracker, earlier: Mapping[str, Any], start: str | None
-) -> Session:
+) -> None:
     """MLflow hears of the run only when it has been accepted, or when a new one fails."""
     # Imported only now, so that a run killed in its first second can be resumed.
-    from runner.jobs.session import Session
     from runner.jobs.summary import resume_command
+    from runner.jobs.training import prepare, train
+    from runner.jobs.training_setup import set_up
 
     resumed = job.checkpoint_folder if job.config.resume else None
     saved = _latest_save(resumed, folder) if resumed else None
@@ -79,23 +78,29 @@ def _open_session(
         "continues": resumed if resumed and resumed.is_dir() else None,
         "resume": resume_command(job),
     }
+    show_compiling()
     try:
-        session = Session(job, result, folder, tracker, saved or (load_checkpoint(start) if start else None))
+        training = set_up(job, folder, saved, start)
+        prepare(job, training, folder, tracker)
     except BaseException as error:
         if not (resumed or isinstance(error, InputError)):
             begin(job, tracker, job.config.name, **identity)
             tracker.provenance(job.command, None)
         raise
-    folder.describe(session.trainer.stored, start)
+    stored = training.trainer.model.config or {}
+    folder.describe(stored, start)
     begin(job, tracker, job.config.name, **identity)
-    if resumed and _steps_differ(earlier.get("config") or (saved.config if saved else {}), session.trainer.stored):
-        tracker.rewind(saved.step if saved else 0)
-    return session
+    if resumed and _steps_differ(earlier.get("config") or (saved.config if saved else {}), stored):
+        tracker.rewind(training.trainer.step)
+    del saved  # and its memory
+    train(job, result, training, folder, tracker)
 
 
 def _steps_differ(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
     """Else the steps since the last save come out as they did, and what was logged of them stands."""
-    return any(before.get(section) != now[section] for section in ("optimizer", "schedule", "trainer"))
+    if now["trainer"]["max_seconds"] or "max_seconds" in str(now["stages"]):  # the rates go by the clock
+        return True
+    return any(before.get(section) != now[section] for section in ("optimizer", "schedule", "trainer", "stages"))
 
 
 def _latest_save(resumed: Path, folder: RunFolder) -> Checkpoint | None:
@@ -117,6 +122,7 @@ TASK = Task(
         "optimizer",
         "schedule",
         "trainer",
+        "stages",
         "precision",
         "checkpoint",
         "resume",

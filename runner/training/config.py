@@ -1,14 +1,13 @@
 """The `trainer` and `schedule` sections of a config."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ops.base.errors import InputError
-from ops.network.optimizer_config import OptimizerConfig
-from runner.batching import BatchingConfig
 
 MOST_STRETCH = 10
+MOST_MEMBERS = 64
 _READERS = {
     "floor": ("cosine", "linear", "step", "exponential", "plateau"),
     "factor": ("step", "exponential", "plateau"),
@@ -22,6 +21,7 @@ class TrainerConfig:
     epochs: int = 10
     max_steps: int | None = None  # overrides epochs
     min_steps: int | None = None  # adds epochs for a small data set, up to MOST_STRETCH times as many
+    max_seconds: float | None = None  # the schedule runs its whole course within this
     clip_norm: float | None = None
     accumulate: int = 1  # batches in one step
     validate_every: int | None = None  # steps; by default, each epoch
@@ -29,16 +29,31 @@ class TrainerConfig:
     patience: int | None = None  # validations without a better score before training stops
     monitor: str = "loss"  # METRIC, or NODE/METRIC
     checkpoint_every: int | None = None  # steps; each validation saves too
+    checkpoint_seconds: float | None = 60.0  # a run that is killed loses about this much at most
+    average: float | None = None  # the decay of a moving average of the weights, which is what is validated and kept
+    members: int = 1  # models in an ensemble
+    refit: bool = False  # train again, on the validation rows too, for as long as validation chose
+    callbacks: list[str] = field(default_factory=list)  # names of plug-ins
+    max_examples: int | None = None  # train on only the first so many
+    overfit: bool = False  # train on the first batch alone, with no validation
 
     def __post_init__(self) -> None:
-        _at_least(
-            self, 1, "epochs", "max_steps", "min_steps", "accumulate", "validate_every", "patience", "checkpoint_every"
-        )
+        _at_least(self, 1, "epochs", "max_steps", "min_steps", "accumulate", "validate_every", "patience")
+        _at_least(self, 1, "checkpoint_every", "members", "max_examples")
+        for name in ("max_seconds", "checkpoint_seconds"):
+            if (seconds := getattr(self, name)) is not None and seconds <= 0:
+                raise InputError(f"{name} must be above 0, not {seconds}. Use null for none.", name)
+        if self.average is not None and not 0 <= self.average < 1:
+            raise InputError(
+                f"average is a decay, such as 0.99: at least 0 and below 1, not {self.average}.", "average"
+            )
+        if self.members > MOST_MEMBERS:
+            raise InputError(f"members must be at most {MOST_MEMBERS}, not {self.members}.", "members")
         if self.clip_norm is not None and not 0 < self.clip_norm < math.inf:
             raise InputError(f"clip_norm must be above 0, not {self.clip_norm}. Use null for no clipping.", "clip_norm")
 
     def epochs_for(self, batches: int) -> int:
-        """With this many batches in each."""
+        """Return the number of epochs, given the batches in each."""
         steps = max(1, math.ceil(batches / self.accumulate))
         return min(max(self.epochs, math.ceil((self.min_steps or 0) / steps)), MOST_STRETCH * self.epochs)
 
@@ -51,6 +66,7 @@ class ScheduleConfig:
     factor: float = 0.5  # step, exponential and plateau multiply the rate by this
     every: int = 1  # step: epochs between drops
     patience: int = 1  # plateau: validations without a better score before a drop
+    formula: str | None = None  # a further factor: an expression of step, epoch and progress
 
     def __post_init__(self) -> None:
         _at_least(self, 0, "warmup")
@@ -59,21 +75,14 @@ class ScheduleConfig:
             raise InputError(f"floor is a share of optimizer.lr, so it must be from 0 to 1, not {self.floor}.", "floor")
         if not 0 < self.factor <= 1:
             raise InputError(f"factor must be above 0 and at most 1, not {self.factor}.", "factor")
+        if self.formula is not None:
+            from ops.cells.scalars import first_value  # which would slow `run --help`
+
+            first_value(self.formula, "formula")
 
     def unread(self) -> list[str]:
         """The options that this schedule has no use for."""
         return [option for option, names in _READERS.items() if self.name not in names]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The sections of a config that the loop reads."""
-
-    trainer: TrainerConfig
-    optimizer: OptimizerConfig
-    schedule: ScheduleConfig
-    batching: BatchingConfig
-    seed: int
 
 
 def _at_least(config: object, minimum: int, *names: str) -> None:

@@ -1,247 +1,578 @@
-"""The training loop."""
+"""The training loop. The members of an ensemble go through it in lockstep, so that they are one run."""
 
 from __future__ import annotations
 
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
-from typing import NoReturn
-
-import numpy as np
+from dataclasses import asdict, dataclass, field
+from typing import Any, NoReturn
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError
 from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
-from ops.network.optimizer import Optimizer
 from ops.plan.structure import Batch
 from ops.runtime.buffers import return_freed_memory
 from ops.runtime.cache import compile_seconds
 from runner.base.console import say
 from runner.base.interrupts import Stopped, StopRequest
-from runner.batching import Batcher
-from runner.data.load import Dataset
-from runner.inference.evaluation import Evaluation, stand_in
-from runner.inference.heads import mean_losses
+from runner.graph.ensemble import average_loss_weights, member_weights, prefixes
+from runner.inference.evaluation import Evaluation, Evaluator, stand_in
+from runner.inference.heads import Head, mean_losses
 from runner.inference.metrics import metric_named
 from runner.inference.model import Model
+from runner.inference.weight_arrays import WeightArrays
 from runner.store.checkpoint import Checkpoint, TrainingState
-from runner.store.folder import RunFolder
-from runner.training.config import Recipe
+from runner.training.callback import Callback, EarlyStopping, overrides, plain_metrics
+from runner.training.members import Member, Stage, StepResult, StepSettings, Workers, in_stage
 from runner.training.progress import Progress
-from runner.training.schedule import rate_factor
+from runner.training.saving import REMEDIES, Saver, Snapshot, prefixed, under
+from runner.training.schedule import Course, rate_factor
 
-REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
 DIVERGED = 20  # times the first loss. Validation gets more room, since its targets may be on another scale.
+POINTS = 100  # on a stage's curve, unless that would leave more than LONGEST_GAP steps between two
+LONGEST_GAP = 1000
+BURST_SECONDS = 0.1  # of steps in a row, with no look at signals or the clock
+SAVE_SPACING = 30  # times the length of a save, between those that are not due at a set step
 
 
-class Watcher:
-    """What the loop tells of its work. This one takes no notice."""
+@dataclass
+class _Recent:
+    """Sums over the steps since the curves' last point."""
 
-    @property
-    def run_id(self) -> str | None:
-        return None
-
-    def stepped(self, batches: list[Batch], norm: float, rate: float) -> bool:
-        """Whether there is something to report."""
-        return False
-
-    def begin_epoch(self, total_steps: int) -> None: ...
-    def report(self) -> None: ...
-    def log(self) -> None: ...
-    def saved(self) -> None: ...
-    def validated(self, evaluation: Evaluation | None, best: bool) -> None: ...
+    items: int  # the run's counters at that point
+    seconds: float
+    steps: int = 0
+    norm: float = 0.0
+    padding: float = 0.0
+    rate: float = 0.0
+    losses: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Trainer:
-    def __init__(
-        self, config: Recipe, model: Model, dataset: Dataset, folder: RunFolder | None, ranks: Ranks = ALONE
-    ) -> None:
-        """Of several `ranks`, only the first has a `folder`."""
-        assert model.config is not None
-        self.config, self.model, self.folder, self.dataset = config, model, folder, dataset
-        self.ranks = ranks
-        held_out = {split: examples for split, examples in self.dataset.splits.items() if split != "train"}
-        self.evaluator = model.evaluator(held_out)
-        self.validates = "valid" in held_out
-        self.monitor = self._choose_monitor()
-        nodes = model.graph.needed_for([node.path for node in model.graph.losses])
-        self.batcher = Batcher(config.batching, self.dataset.splits["train"], nodes, seed=config.seed)
-        padded = self.batcher.strategy == "padded"
-        self.network = Network(
-            nodes, model.parameters, model.threads, config.seed, bfloat16=model.bfloat16, ranks=ranks, padded=padded
-        )
-        self.optimizer = Optimizer(config.optimizer, model.parameters, nodes, model.threads, config.trainer.clip_norm)
-        self.stored = model.config
-        self.progress = Progress(validation_due=config.trainer.validate_first and self.validates)
-        self.best: dict[str, Array] = {}
-        self.best_evaluation: Evaluation | None = None
-        self._full_window = self.batcher.largest().items if self.batcher.strategy == "stateful" else 0
-        self._epochs = config.trainer.epochs_for(self.batcher.count(0))
-        self._valid_loss: float | None = None
-        self._mark = 0.0
+    """Takes a model through its stages. Callbacks are given it as their `TrainingRun`."""
 
-    def restore(self, state: TrainingState, weights: dict[str, Array]) -> None:
-        self.progress = Progress(**state.progress)
-        self.optimizer.set_state(state.optimizer)
-        self.network.set_state(state.carried)
+    def __init__(
+        self,
+        model: Model,
+        stages: Sequence[Stage],
+        evaluator: Evaluator | None,
+        saver: Saver,
+        seed: int,
+        max_seconds: float | None = None,
+        ranks: Ranks = ALONE,
+    ) -> None:
+        """Do all that could refuse a stage. `evaluator` is for validation, if there is any."""
+        self.model = model
+        self.stages = stages
+        self.evaluator = evaluator
+        self.saver = saver
+        self.seed = seed
+        self.max_seconds = max_seconds
+        self.ranks = ranks
+        self.callbacks: list[Callback] = [EarlyStopping()]
+        self.progress = Progress(folds=stages[-1].folds is not None)
+        self.progress.validation_due = stages[0].trainer.validate_first and evaluator is not None
+        self.best: dict[str, Array] = {}  # of the weights that change
+        self.best_evaluation: Evaluation | None = None
+        self.evaluation: Evaluation | None = None  # the latest
+        self.scores: dict[str, float] = {}  # as in `Checkpoint`
+        self.extra: dict[str, Array] = {}  # as in `TrainingState`
+        self.adjusted: dict[str, Array] = {}  # by `set_weights`
+
+        self._prefixes = prefixes(model.graph)
+        self._kept = member_weights(model.graph, model.parameters)
+        for weights in self._kept if len(self._kept) > 1 else ():
+            weights.count_changes_apart()
+        self.workers = Workers(len(self._kept), model.threads, ranks)
+        changing = set().union(*(stage.changing_weights() for stage in stages))
+        self.changing = [prefix + name for prefix in self._prefixes for name in sorted(changing)]
+        self.changing += average_loss_weights(model.graph, model.parameters)
+        self._monitors: list[str] = []
+        for stage in stages:
+            with in_stage(stage.name):
+                self._monitors.append(self._choose_monitor(stage))
+        for stage in stages[1:]:
+            self._make_member(stage, 0)
+        self.members: list[Member] = []
+        self._open_stage()
+        self._unsaved = True
+        self._closing_was_best = False
+        self._save_seconds = 0.0
+        self._mark = self._saved_at = _clock()
+
+    # What callbacks see: `TrainingRun` describes these.
+
+    @property
+    def step(self) -> int:
+        return self.progress.step
+
+    @property
+    def epoch(self) -> int:
+        return self.progress.epoch + (self.progress.batch > 0)
+
+    @property
+    def stage_name(self) -> str:
+        return self.stage.name
+
+    @property
+    def share_done(self) -> float:
+        return min(1.0, self._stage_steps / self.course().total_steps)
+
+    @property
+    def best_score(self) -> float | None:
+        return self.progress.best_score
+
+    @property
+    def patience_left(self) -> int | None:
+        patience = self.stage.trainer.patience
+        return None if patience is None else patience - self.progress.stale
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        return WeightArrays(self.members[0].weights)
+
+    @property
+    def gradients(self) -> Mapping[str, Array]:
+        weights = self.members[0].weights
+        return {name: weights[name].gradient() for name in sorted(self.stage.changing_weights())}
+
+    def evaluate(self) -> dict[str, float]:
+        average_loss_weights(self.model.graph, self.model.parameters)
+        return self.evaluator.evaluate("valid").metrics if self.evaluator else {}
+
+    def log(self, metrics: Mapping[str, float]) -> None:
+        self.emit("on_log", plain_metrics(metrics))
+
+    def end_stage(self, reason: str) -> None:
+        self.progress.end_reason = str(reason) or "a callback ended it"
+
+    def stop(self, reason: str) -> None:
+        self.progress.stop_reason = str(reason) or "a callback stopped it"
+
+    def set_weights(self, arrays: Mapping[str, Array]) -> None:
+        self.adjusted |= arrays
+
+    # What a job uses.
+
+    @property
+    def stage(self) -> Stage:
+        return self.stages[self.progress.stage]
+
+    @property
+    def monitor(self) -> str:
+        return self._monitors[self.progress.stage]
+
+    @property
+    def adjusts_weights(self) -> bool:
+        return any(overrides(callback, "on_best") for callback in self.callbacks)
+
+    def restore(self, saved: Snapshot | Checkpoint, state: TrainingState) -> None:
+        """Continue from a save, whose weights the model has."""
+        self.progress = Progress.from_stored(state.progress)
+        if self.progress.stage:
+            self._open_stage()
+        self._plan_epoch()
+        for prefix, member in zip(self._prefixes, self.members, strict=True):
+            member.optimizer.set_state(under(prefix, state.optimizer))
+            member.network.set_state(under(prefix, state.carried))
         if self.progress.best_step is not None:
-            self.best = state.best or weights
+            self.best = {name: state.best.get(name, saved.weights[name]) for name in self.changing}
+        self.scores = saved.scores
+        self.extra = state.extra
+        self._closing_was_best = state.closing_best
 
     def prepare(self) -> None:
-        self.network.prepare(self.batcher.largest(self.ranks), True)
-        if first := next(self.batcher.epoch(self.progress.epoch, ranks=self.ranks, picking=True), None):
-            self.network.warm_up(first)
+        self.workers.map(lambda index: self.members[index].prepare(self.progress.epoch), in_turn=True)
         return_freed_memory()
 
-    def train(self, watcher: Watcher, stop: StopRequest) -> None:
-        """Runs to the end, and leaves the best weights in the model. Saves before it raises `Stopped`."""
+    def train(self, stop: StopRequest) -> None:
+        """Go through the stages, and save. It also saves before it raises `Stopped`."""
         progress = self.progress
-        self._mark = _clock()
+        for callback in self.callbacks:
+            if type(callback).__name__ in progress.callbacks:
+                callback.set_state(progress.callbacks[type(callback).__name__])
+        self.emit("on_start")
+        self._mark = self._saved_at = _clock()
         try:
-            if progress.validation_due:
-                self._validate(watcher, stop)
-            while not self._done():
-                self._run_epoch(watcher, stop)
-            self._close(watcher, stop)
+            if self._closing_was_best:  # version 0.1 didn't store its score
+                self._validate(stop, closing=True)
+            self._train_stage(stop)
+            while progress.stage + 1 < len(self.stages) and not progress.stop_reason:
+                self._next_stage()
+                self._train_stage(stop)
+            if self._unsaved:
+                self.save()
         except Stopped:
-            self._save(watcher)
+            self.save()
             raise
         finally:
-            self.optimizer.finish()  # or, after an error, the threads would keep the model's memory
+            self._finish_updates()  # or, after an error, the threads would keep the model's memory
 
-    def final_evaluations(self, stop: StopRequest) -> list[Evaluation]:
-        """Of the weights that are kept, on each held-out split."""
-        return [
-            (split == "valid" and self.best_evaluation) or self.evaluator.evaluate(split, stop, self.ranks)
-            for split in self.evaluator.splits
-        ]
+    def course(self) -> Course:
+        """Return the course of the current stage, as far as it can be foreseen."""
+        progress = self.progress
+        steps = self._stage_steps
+        total: float = self._planned_steps
+        if self._budget is not None and steps:
+            spent = progress.elapsed - progress.stage_elapsed
+            total = min(total, max(steps, steps * (self._budget - progress.validation_seconds) / max(spent, 1e-9)))
+        best = (progress.best_step or 0) - progress.stage_step
+        best_is_its_own = progress.best_step is not None and (best > 0 or not progress.stage)
+        per_epoch = math.ceil(self._batch_count / self.stage.trainer.accumulate)
+        chosen = best if best_is_its_own else steps
+        return Course(self._planned_steps, total, per_epoch, progress.drop_steps, progress.stage_step, chosen)
 
-    def out_of_patience(self) -> bool:
-        patience = self.config.trainer.patience
-        return patience is not None and self.progress.stale >= patience
+    def train_losses(self) -> dict[str, float]:
+        """Return the means over the current epoch so far."""
+        return mean_losses(self._heads, self.progress.losses, "train")
 
     def divergence(self) -> str | None:
-        """After training: why it seems to have blown up, although every number stayed finite."""
+        """After training, say why it seems to have blown up, although every number stayed finite."""
         first = self.progress.first_loss
-        last = mean_losses(self.evaluator.heads, self.progress.losses, "train").get("train/loss")
-        for what, loss, growth in (("training", last, DIVERGED), ("validation", self._valid_loss, 50 * DIVERGED)):
+        last = self.train_losses().get("train/loss")
+        valid = self.evaluation.metrics.get("valid/loss") if self.evaluation else None
+        for what, loss, growth in (("training", last, DIVERGED), ("validation", valid, 50 * DIVERGED)):
             if first is not None and loss is not None and loss > growth * max(first, 1.0):
                 course = f"the loss was {first:.3g} at first, and the {what} loss ended at {loss:.3g}"
                 return f"training diverged: {course}. {REMEDIES}"
         return None
 
-    def _done(self) -> bool:
-        options, progress = self.config.trainer, self.progress
-        reached = progress.step >= options.max_steps if options.max_steps else progress.epoch >= self._epochs
-        return reached or self.out_of_patience()
+    def emit(self, hook: str, *arguments: Any) -> None:
+        for callback in self.callbacks:
+            getattr(callback, hook)(self, *arguments)
 
-    def _run_epoch(self, watcher: Watcher, stop: StopRequest) -> None:
-        config, options, progress = self.config, self.config.trainer, self.progress
-        count = self.batcher.count(progress.epoch)
-        if not count:
-            raise InputError("the training split is too short to make one batch. Give it more data.", "data.train")
-        total = options.max_steps or progress.step + _steps_left(progress, count, self._epochs, options.accumulate)
-        if progress.batch == 0:
-            self.network.reset_state()
-            progress.losses = {node.path: [0.0, 0.0] for node in self.model.graph.losses}
-        watcher.begin_epoch(total)
-        epoch = self.batcher.epoch(progress.epoch, progress.batch, self.ranks, picking=True)
-        for batches in _groups(epoch, options.accumulate):
-            if stop.anywhere(stop.made):
-                self._pause()
-                raise Stopped
-            epochs = progress.epoch + progress.batch / count
-            rate = config.optimizer.lr * rate_factor(config.schedule, progress.step, total, epochs, progress.drops)
-            norm = self._step(batches, rate, watcher)
-            if progress.batch == count:
-                progress.epoch, progress.batch = progress.epoch + 1, 0
-            if watcher.stepped(batches, norm, rate):
-                self._pause()
-                watcher.report()
-            if progress.step % options.validate_every == 0 if options.validate_every else progress.batch == 0:
-                self._pause()
-                self._validate(watcher, stop)
-            elif options.checkpoint_every and progress.step % options.checkpoint_every == 0:
-                self._pause()
-                self._save(watcher)
-            if self._done():
-                break
-        self._pause()
-        watcher.log()
-
-    def _step(self, batches: list[Batch], rate: float, watcher: Watcher) -> float:
+    def snapshot(self) -> Snapshot:
+        """Return the state to save. Its arrays are views, which the next step changes."""
         progress = self.progress
-        # To find the source of a NaN, the step must be run again from the state that it started with.
-        carried = self.network.state() if self._full_window else None
-        # A mean over the few items of a short window would give each of them many times the usual gradient.
-        share = sum(batch.items for batch in batches) / (self._full_window * len(batches)) if self._full_window else 1.0
-        losses, norm = self.optimizer.train(self.network, batches, progress.step, rate, share)
-        if not math.isfinite(norm):
-            if carried is not None:
-                self.network.set_state(carried)
-            whole = list(itertools.islice(self.batcher.epoch(progress.epoch, progress.batch), len(batches)))
-            finite = all(math.isfinite(total) for total, _ in losses.values())
-            self._diverged("gradient" if finite else "loss", whole, watcher, training=True)
-        if progress.first_loss is None:
-            progress.first_loss = mean_losses(self.evaluator.heads, losses, "train").get("train/loss")
-        for path, (total, count) in losses.items():
-            sums = progress.losses[path]
-            sums[0] += float(total)
-            sums[1] += float(count)
-        for batch in batches:
-            progress.items += int(batch.items)
-        progress.step += 1
-        progress.batch += len(batches)
-        return norm
+        average_loss_weights(self.model.graph, self.model.parameters)
+        states = {type(callback).__name__: callback.state() for callback in self.callbacks}
+        progress.callbacks |= {name: state for name, state in states.items() if state is not None}
+        weights = {name: weight.view() for name, weight in self.model.parameters.items()}
+        best = {} if progress.best_step == progress.step else self.best
+        if self.stage.trainer.average and not best:
+            best = {name: weights[name] for name in self.changing}
+        state = TrainingState(asdict(progress), {}, {}, best, self._closing_was_best, extra=self.extra)
+        for prefix, member in zip(self._prefixes, self.members, strict=True):
+            weights |= {prefix + name: weight.view() for name, weight in member.weights.items()}
+            state.optimizer |= prefixed(prefix, member.optimizer.state())
+            state.carried |= prefixed(prefix, member.carried(progress.epoch))
+        return Snapshot(weights, state, self.scores)
 
-    def _validate(self, watcher: Watcher, stop: StopRequest) -> None:
-        progress = self.progress
-        progress.validation_due = True  # if it is interrupted, resuming starts with it
-        evaluation = self._evaluate(watcher, stop)
-        improved = False
-        if evaluation:
-            improved = progress.validated(self._score(evaluation), self.monitor, self.config.schedule)
-        if improved:
-            self.best = {}  # freed first, to keep the peak down
-            self.best, self.best_evaluation = self.model.parameters.arrays(), evaluation
-        progress.validation_due, progress.validated_step = False, progress.step
-        watcher.validated(evaluation, improved)
+    def save(self) -> None:
+        self._count_time()
+        if self.ranks.count > 1 and len(set(self.ranks.gather(self.model.parameters.checksum()))) > 1:
+            raise RunError(
+                f"the ranks' weights differ after step {self.step}, so their processors don't round alike. "
+                f"Resume on machines of one kind. {self.saver.last_good()}"
+            )
+        self.saver.run_id()  # waiting for MLflow is not training
         self._mark = _clock()
-        self._save(watcher)
+        self.saver.write(self.snapshot())
+        self._save_seconds = self._count_time()
+        self._unsaved = False
+        self.emit("on_save")
+        self._count_time(training=False)
+        self._saved_at = self._mark
 
-    def _close(self, watcher: Watcher, stop: StopRequest) -> None:
-        """The last weights get a validation of their own. `progress` doesn't record it, so that a run which is
-        extended later goes on exactly as one that never stopped here."""
-        progress, closing_best = self.progress, False
-        self.network.set_state(self.network.state())  # frees training's buffers, to keep the peak down
-        if progress.validated_step != progress.step:
-            evaluation = self._evaluate(watcher, stop)
-            if evaluation and progress.beaten_by(self._score(evaluation), self.monitor):
-                closing_best, self.best_evaluation = True, evaluation
-            watcher.validated(evaluation, closing_best)
-        if progress.validated_step != progress.step or self.ranks.any(bool(self.folder and not self.folder.published)):
-            self._save(watcher, closing_best)
-        self.network.release()
-        if self.best and not closing_best and progress.best_step != progress.step:
+    # Stages.
+
+    @property
+    def _stage_steps(self) -> int:
+        return self.progress.step - self.progress.stage_step
+
+    def _make_member(self, stage: Stage, index: int) -> Member:
+        threads = self.workers.threads_each
+        with in_stage(stage.name):
+            return Member(stage, index, self._kept[index], self.seed, threads, self.model.bfloat16, self.ranks)
+
+    def _open_stage(self) -> None:
+        stage = self.stage
+        self.members = []  # freed first, to keep the peak down
+        self.members = [self._make_member(stage, index) for index in range(len(self._kept))]
+        self._heads = list(map(Head, stage.graph.losses))
+        self._epochs = stage.trainer.epochs_for(self._count_batches(self.progress.stage_epoch))
+        self._budget = self._stage_budget()
+        self._step_seconds = math.inf
+        self._plan_epoch()
+
+    def _stage_budget(self) -> float | None:
+        """Stages that name no time share what the others leave."""
+        own = self.stage.max_seconds
+        if self.max_seconds is None:
+            return own
+        left = self.max_seconds - self.progress.stage_elapsed
+        coming = [stage.max_seconds for stage in self.stages[self.progress.stage :]]
+        return min(own, left) if own else (left - sum(filter(None, coming))) / coming.count(None)
+
+    def _next_stage(self) -> None:
+        progress = self.progress
+        course = self.course()
+        progress.courses.append(asdict(course))
+        if course.chosen_steps < self._stage_steps:
             self.model.parameters.assign(self.best)
-            say(f"Keeping the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
+            say(f"Going on from the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
+        monitor = self.monitor
+        progress.start_next_stage()
+        if self.monitor != monitor:
+            progress.best_score = None
+        self._open_stage()
+        self.prepare()
+        self.save()
 
-    def _evaluate(self, watcher: Watcher, stop: StopRequest) -> Evaluation | None:
-        if not self.validates:
-            return None
-        evaluation = self.evaluator.evaluate("valid", stop, self.ranks)
+    def _train_stage(self, stop: StopRequest) -> None:
+        progress = self.progress
+        options = self.stage.trainer
+        self._recent = _Recent(progress.items, progress.seconds)
+        self.emit("on_stage")
+        if progress.validation_due:
+            self._validate(stop)
+        opened = None
+        while self._goes_on(stop):
+            if opened != progress.epoch:
+                opened = progress.epoch
+                self._open_epoch()
+            validates = self._take_steps()
+            if validates or progress.batch == 0 or self._stage_steps % self._gap == 0:
+                self._log_recent()
+            self.emit("on_step")
+            if validates:
+                self._validate(stop)
+            if options.checkpoint_every and progress.step % options.checkpoint_every == 0 and self._unsaved:
+                self.save()
+        self._log_recent()
+        for member in self.members:
+            member.network.set_state(member.network.state())  # frees training's buffers, to keep the peak down
+        if progress.validated_step != progress.step:
+            self._validate(stop, closing=True)
+
+    def _goes_on(self, stop: StopRequest) -> bool:
+        """Settle among the ranks whether there is another step, and save if it is time to."""
+        progress = self.progress
+        options = self.stage.trainer
+        self._count_time()
+        leads = self.ranks.leads
+        pause = max(options.checkpoint_seconds or math.inf, SAVE_SPACING * self._save_seconds)
+        agreed = self.ranks.totals(
+            {
+                "signal": stop.made,
+                "end": bool(progress.end_reason),
+                "stop": bool(progress.stop_reason),
+                "save": leads and self._mark - self._saved_at >= pause,
+                "elapsed": leads * progress.elapsed,
+                "validation": leads * progress.validation_seconds,
+            }
+        )
+        progress.elapsed = agreed["elapsed"]
+        progress.validation_seconds = agreed["validation"]
+        if agreed["stop"] and not progress.stop_reason:
+            self.stop("rank 0 has stopped")
+        if agreed["end"] and not progress.end_reason:
+            self.end_stage("rank 0 has ended it")
+        if agreed["end"] or agreed["stop"] or self._is_complete() or self.is_out_of_time():
+            return False
+        if agreed["signal"]:
+            raise Stopped
+        if agreed["save"] and self._unsaved:
+            self.save()
+        return True
+
+    def _is_complete(self) -> bool:
+        most = self.stage.trainer.max_steps
+        return self._stage_steps >= most if most else self.progress.epoch - self.progress.stage_epoch >= self._epochs
+
+    def is_out_of_time(self) -> bool:
+        return self._budget is not None and not self._is_complete() and self.share_done >= 1
+
+    # Steps.
+
+    def _count_batches(self, epoch: int) -> int:
+        """A member that has fewer waits for the others."""
+        return max(member.batcher.count(epoch) for member in self.members)
+
+    def _plan_epoch(self) -> None:
+        """The plan is exact unless a token budget gives later epochs another number of batches."""
+        progress = self.progress
+        options = self.stage.trainer
+        self._batch_count = max(1, self._count_batches(progress.epoch))
+        later_epochs = progress.stage_epoch + self._epochs - progress.epoch - 1
+        left = self._steps_in(self._batch_count - progress.batch) + later_epochs * self._steps_in(self._batch_count)
+        self._planned_steps = options.max_steps or max(1, self._stage_steps + left)
+        self._gap = min(max(1, self._planned_steps // POINTS), LONGEST_GAP)
+
+    def _steps_in(self, batches: int) -> int:
+        return math.ceil(batches / self.stage.trainer.accumulate)
+
+    def _open_epoch(self) -> None:
+        progress = self.progress
+        for member in self.members:
+            member.open_epoch(progress.epoch, progress.batch)
+        self._plan_epoch()
+        if progress.batch == 0:
+            progress.losses = {head.node.path: [0.0, 0.0] for head in self._heads}
+
+    def _take_steps(self) -> bool:
+        """Train until something else is due, and return whether that is a validation."""
+        progress = self.progress
+        options = self.stage.trainer
+        course = self.course()
+        if self._budget is not None:
+            self._gap = min(max(1, int(course.total_steps) // POINTS), LONGEST_GAP)
+        to_epoch_end = self._steps_in(self._batch_count - progress.batch)
+        to_validation = _until(self._stage_steps, options.validate_every) if options.validate_every else to_epoch_end
+        to_end = max(1, math.ceil(course.total_steps) - self._stage_steps)
+        count = min(to_epoch_end, to_validation, to_end, _until(self._stage_steps, self._gap), self._longest_burst())
+        if options.checkpoint_every:
+            count = min(count, _until(progress.step, options.checkpoint_every))
+        steps = [self._settings(course, ahead) for ahead in range(count)]
+        inspects = count in (to_validation, to_end) and any(overrides(each, "on_gradients") for each in self.callbacks)
+
+        def train(index: int) -> list[StepResult]:
+            member = self.members[index]
+            inspect: Callable[[], None] | None = (lambda: self.emit("on_gradients")) if inspects and not index else None
+            results = member.train(progress.step, steps, inspect)
+            if len(self.members) > 1:
+                member.optimizer.finish()  # only this thread can
+            return results
+
+        by_member = self.workers.map(train)
+        self._step_seconds = self._count_time() / count
+        for ahead, (rate, _) in enumerate(steps):
+            self._count_step({index: own[ahead] for index, own in enumerate(by_member) if ahead < len(own)}, rate)
+        if progress.batch == self._batch_count:
+            progress.epoch += 1
+            progress.batch = 0
+        self._forget_ending()
+        return count == to_validation
+
+    def _longest_burst(self) -> int:
+        if self.ranks.count > 1 or any(each.every_step and overrides(each, "on_step") for each in self.callbacks):
+            return 1
+        return max(1, int(BURST_SECONDS / max(self._step_seconds, 1e-6)))
+
+    def _settings(self, course: Course, ahead: int) -> StepSettings:
+        """Return those of the step that comes after `ahead` more."""
+        progress = self.progress
+        stage = self.stage
+        step: float = self._stage_steps + ahead
+        if stage.replay:
+            step = round(step / course.total_steps * stage.replay.chosen_steps, 6)
+            course = stage.replay
+            epochs = step / course.steps_per_epoch
+            drops = sum(drop <= step for drop in course.drop_steps)
+        else:
+            batch = progress.batch + ahead * stage.trainer.accumulate
+            epochs = progress.epoch - progress.stage_epoch + batch / self._batch_count
+            drops = progress.drops
+        rate = stage.optimizer.lr * rate_factor(stage.schedule, course, step, epochs, drops)
+        return StepSettings(rate, course.clock(step, epochs))
+
+    def _count_step(self, results: Mapping[int, StepResult], rate: float) -> None:
+        """Add up one step's results, by member."""
+        progress = self.progress
+        recent = self._recent
+        for index, (losses, norm, items, padding) in results.items():
+            if not math.isfinite(norm):
+                self._step_diverged(self.members[index], losses)
+            if progress.first_loss is None:
+                progress.first_loss = mean_losses(self._heads, losses, "train").get("train/loss")
+            for path, (total, count) in losses.items():
+                for sums in (progress.losses[path], recent.losses.setdefault(path, [0.0, 0.0])):
+                    sums[0] += float(total)
+                    sums[1] += float(count)
+            progress.items += items
+            recent.norm += norm / len(results)
+            recent.padding += padding / len(results)
+        recent.steps += 1
+        recent.rate = rate
+        progress.step += 1
+        progress.batch = min(progress.batch + self.stage.trainer.accumulate, self._batch_count)
+        self._unsaved = True
+
+    def _forget_ending(self) -> None:
+        """What followed the end of a run no longer holds once the run is extended."""
+        self.extra = {}
+        self.progress.refit = None
+        self.progress.refitted = False
+        if not self.progress.folds:
+            self.scores = {}
+
+    def _log_recent(self) -> None:
+        progress = self.progress
+        recent = self._recent
+        if not recent.steps:
+            return
+        self._recent = _Recent(progress.items, progress.seconds)
+        losses = mean_losses(self._heads, recent.losses, "train")
+        metrics = self.train_losses() | {
+            **{name.removesuffix("loss") + "recent_loss": value for name, value in losses.items()},
+            "train/lr": recent.rate,
+            "train/gradient_norm": recent.norm / recent.steps,
+            "train/padding": recent.padding / recent.steps,
+            "train/items_per_s": (progress.items - recent.items) / max(progress.seconds - recent.seconds, 1e-9),
+        }
+        self.emit("on_log", metrics)
+
+    def _count_time(self, training: bool = True) -> float:
+        """Add the time since the last call to the counters, and return it."""
+        now = _clock()
+        seconds = now - self._mark
+        self._mark = now
+        self.progress.elapsed += seconds
+        self.progress.seconds += training * seconds
+        return seconds
+
+    def _finish_updates(self) -> None:
+        for member in self.members:
+            member.optimizer.finish()
+
+    # Validation.
+
+    def _validate(self, stop: StopRequest, closing: bool = False) -> None:
+        """A `closing` validation is that of a stage's last weights, where none was due."""
+        progress = self.progress
+        self._finish_updates()
+        self._count_time()
+        progress.validation_due = not closing  # if it is interrupted, resuming starts with it
+        metrics = self.train_losses()
+        if self.evaluator:
+            self.evaluation = self._evaluate(self.evaluator, stop)
+            metrics |= self.evaluation.metrics
+            score = self._score(self.evaluation)
+            if not closing:
+                progress.count_validation(score, self.monitor, self.stage.schedule)
+            if progress.keep_if_best(score, self.monitor):
+                self.best = {}  # freed first, to keep the peak down
+                self.best = {name: self.model.parameters[name].get() for name in self.changing}
+                self.best_evaluation = self.evaluation
+                self.scores = self.evaluation.metrics if progress.folds else self.scores
+        progress.validation_due = self._closing_was_best = False
+        if not closing:
+            progress.validated_step = progress.step
+        self._unsaved = True
+        self.emit("on_validation", metrics)
+        progress.validation_seconds = self._count_time(training=False)
+        # An ensemble of small models would spend most of its time saving.
+        is_cheap = len(self.members) == 1 or self._mark - self._saved_at >= SAVE_SPACING * self._save_seconds
+        if not closing and self.ranks.any(is_cheap):
+            self.save()
+
+    def _evaluate(self, evaluator: Evaluator, stop: StopRequest) -> Evaluation:
+        average_loss_weights(self.model.graph, self.model.parameters)
+        evaluation = evaluator.evaluate("valid", stop, self.ranks)
         if evaluation.broken:
-            self._diverged("validation loss", [evaluation.broken], watcher, training=False)
-        self._valid_loss = evaluation.metrics.get("valid/loss")
+            self._diverged("validation loss", [evaluation.broken], None)
         return evaluation
 
     def _score(self, evaluation: Evaluation) -> float:
         if f"valid/{self.monitor}" not in evaluation.metrics and evaluation.metrics:
-            self.monitor = stand_in(self.monitor, [name.removeprefix("valid/") for name in evaluation.metrics])
+            names = [name.removeprefix("valid/") for name in evaluation.metrics]
+            absent = self.monitor
+            other = stand_in(absent, names)
+            self._monitors = [other if monitor == absent else monitor for monitor in self._monitors]
         if (name := f"valid/{self.monitor}") not in evaluation.metrics:
             raise InputError(
                 f"there is no {name}, since no validation row has a label that training has. "
@@ -249,95 +580,60 @@ class Trainer:
             )
         return evaluation.metrics[name]
 
-    def _save(self, watcher: Watcher, closing_best: bool = False) -> None:
-        if self.ranks.count > 1 and len(set(self.ranks.gather(self.model.parameters.checksum()))) > 1:
-            raise RunError(
-                f"the ranks' weights differ after step {self.progress.step}, so their processors don't round alike. "
-                f"Resume on machines of one kind. {self._last_good()}"
-            )
-        carried = self._carried()
-        if self.folder:
-            self._write(self.folder, carried, watcher, closing_best)
+    def _choose_monitor(self, stage: Stage) -> str:
+        monitor = stage.trainer.monitor
+        metric_named(monitor)
+        if self.evaluator:
+            return self.evaluator.monitorable(monitor, "valid")
+        if stage.schedule.name == "plateau" and not (stage.replay or stage.trainer.overfit):
+            advice = "Give data.valid, or set schedule=cosine."
+            raise InputError(f"schedule=plateau needs a validation split. {advice}", "schedule.name")
+        return monitor
 
-    def _carried(self) -> dict[str, Array]:
-        if self.ranks.count == 1:
-            return self.network.state()
-        return self.network.whole_state(self.batcher.lane_owners(self.progress.epoch, self.ranks))
+    # Numbers that are not finite.
 
-    def _write(
-        self, folder: RunFolder, carried: dict[str, Array], watcher: Watcher, closing_best: bool = False
-    ) -> None:
-        progress, began = self.progress, _clock()
-        run_id = watcher.run_id
-        self._mark += _clock() - began  # waiting for MLflow is not training
-        is_best = progress.best_step == progress.step
-        weights = self.best if is_best else self.model.parameters.arrays()
-        if broken := [name for name, array in weights.items() if not np.isfinite(array).all()]:
-            raise RunError(f"the weight {broken[0]} is not finite after step {progress.step}. {self._advice()}")
-        best = {} if is_best else self.best
-        state = TrainingState(asdict(progress), self.optimizer.state(), carried, best, closing_best, run_id)
-        fingerprints = dict(self.dataset.fingerprints)
-        folder.save(Checkpoint(self.stored, self.model.schema, weights, progress.step, fingerprints, state))
-        began = _clock()
-        watcher.saved()
-        self._mark += _clock() - began  # uploading is not training
+    def _step_diverged(self, member: Member, losses: Mapping[str, tuple[float, float]]) -> NoReturn:
+        batches = member.batcher.epoch(self.progress.epoch, self.progress.batch)
+        whole = list(itertools.islice(batches, self.stage.trainer.accumulate))
+        finite = all(math.isfinite(total) for total, _ in losses.values())
+        self._diverged("gradient" if finite else "loss", whole, member)
 
-    def _diverged(self, what: str, batches: list[Batch], watcher: Watcher, training: bool) -> NoReturn:
-        """Rank 0 looks for the cause alone, in whole `batches`."""
+    def _diverged(self, what: str, batches: list[Batch], member: Member | None) -> NoReturn:
+        """Rank 0 looks for the cause alone, in whole `batches`: in a member's training, or else in the model."""
         from runner.isolation.blame import blame
 
-        step, folder, carried, advice = self.progress.step, self.folder, self._carried(), self._advice()
-        problem = f"the {what} stopped being finite, with {step} steps done."
+        folder = self.saver.folder
+        snapshot = self.snapshot()
+        carried = member.carried(self.progress.epoch) if member else {}
+        whose = f" of member {self.members.index(member) + 1}" if member and len(self.members) > 1 else ""
+        problem = f"the {what}{whose} stopped being finite, with {self.step} steps done."
         if folder is None:
             raise RunError(problem)
+        advice = f"{self.saver.last_good()} {REMEDIES}"
         # An earlier save is the safer one to keep as the newest, since these weights may have blown up already.
-        if step and not folder.latest:
+        if self.step and not folder.latest and not whose:
             with suppress(RunError):  # a weight is not finite, or the disk is full
-                self._write(folder, carried, watcher)
+                self.saver.write(snapshot)
+                self.emit("on_save")
                 advice = f"The weights so far are finite, and saved in {folder.latest}. {REMEDIES}"
-        self.network.release()
-        model, nodes = self.model, self.network.nodes.values()
+        for each in self.members:
+            each.network.release()
+        graph = member.graph if member else self.model.graph
+        weights = member.weights if member else self.model.parameters
+        seed = member.network.seed if member else self.seed
         # The evaluator's network keeps few values, and training's would wait for the other ranks.
-        alone = Network(nodes, model.parameters, model.threads, self.config.seed, bfloat16=model.bfloat16)
-        alone.set_state(carried if training else {})
-        cause = blame(model.graph, model.parameters, alone, batches, step, folder.path, training)
+        nodes = graph.needed_for(node.path for node in graph.losses)
+        alone = Network(nodes, weights, self.workers.threads_each, seed, bfloat16=self.model.bfloat16)
+        alone.set_state(carried)
+        cause = blame(graph, weights, alone, batches, self.step, folder.path, member is not None)
         raise RunError(f"{problem} {cause}\n{advice}")
-
-    def _advice(self) -> str:
-        return f"{self._last_good()} {REMEDIES}"
-
-    def _last_good(self) -> str:
-        latest = self.folder and self.folder.latest
-        return f"The last good checkpoint is {latest}." if latest else "Nothing was saved yet."
-
-    def _pause(self) -> None:
-        """Between steps, before anything looks at the weights or the time."""
-        self.optimizer.finish()
-        now = _clock()
-        self.progress.seconds += now - self._mark
-        self._mark = now
-
-    def _choose_monitor(self) -> str:
-        metric_named(monitor := self.config.trainer.monitor)
-        if not self.validates:
-            if self.config.schedule.name == "plateau":
-                advice = "Give data.valid, or set schedule=cosine."
-                raise InputError(f"schedule=plateau needs a validation split. {advice}", "schedule.name")
-            return monitor
-        return self.evaluator.monitorable(monitor, "valid")
 
 
 def _clock() -> float:
-    """Stands still while a kernel compiles."""
+    """Return a time in seconds, which stands still while a kernel compiles."""
     return time.perf_counter() - compile_seconds()
 
 
-def _steps_left(progress: Progress, count: int, epochs: int, accumulate: int) -> int:
-    """Exact unless a token budget gives later epochs another number of batches."""
-    later = (epochs - progress.epoch - 1) * math.ceil(count / accumulate)
-    return math.ceil((count - progress.batch) / accumulate) + later
-
-
-def _groups(batches: Iterator[Batch], size: int) -> Iterator[list[Batch]]:
-    while group := list(itertools.islice(batches, size)):
-        yield group
+def _until(steps: int, period: int) -> int:
+    """Return the steps from `steps` to the next multiple of `period`."""
+    return period - steps % period

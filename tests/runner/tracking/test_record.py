@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.jobs.curves import Curves
+from runner.jobs.callbacks import TrainLogger
 from runner.tracking import description
 from runner.tracking.description import run_name
 from runner.tracking.tracker import Tracker
@@ -23,14 +23,14 @@ def no_drawing(monkeypatch):
 
 
 def at_step(monkeypatch, step, act):
-    stepped = Curves.stepped
+    on_step = TrainLogger.on_step
 
-    def hooked(self, *arguments):
-        if self.progress.step == step:
-            act(self)
-        return stepped(self, *arguments)
+    def hooked(self, run):
+        if run.step == step:
+            act(run)
+        on_step(self, run)
 
-    monkeypatch.setattr(Curves, "stepped", hooked)
+    monkeypatch.setattr(TrainLogger, "on_step", hooked)
 
 
 def table_of(client, run, name):
@@ -42,7 +42,8 @@ def test_a_resumed_run_keeps_its_notes_and_command_and_no_curve_lies(track, clie
     _, first = track(TABLE, "trainer.max_steps=25")
     client.set_tag(first.info.run_id, NOTE, typed := f"Ask Ann.\n\n{first.data.tags[NOTE]} (on the old data)")
     outcome, run = track("resume=last", "trainer.max_steps=45")
-    assert run.data.tags[NOTE].startswith(f"{typed}\n\nThen resumed with: ` run ")
+    notes, _, command = typed.split("\n\n", 2)  # with the kept model's scores between them, which have changed
+    assert run.data.tags[NOTE].startswith(notes) and f"{command}\n\nThen resumed with: ` run " in run.data.tags[NOTE]
     assert run.data.tags["command"] == first.data.tags["command"] and "resume=" not in run.data.tags["command"]
     assert [step for step, _ in curve(client, run)] == list(range(1, 46))
     assert [step for step, _ in curve(client, run, "valid/loss")] == [20, 25, 40, 45]
@@ -107,7 +108,7 @@ def test_a_failure_before_the_first_step_is_on_record(track, monkeypatch):
 
 def test_interrupts_leave_a_resume_command_and_one_save(track, client, monkeypatch):
     for step in (2, 4):
-        at_step(monkeypatch, step, lambda curves: signal.raise_signal(signal.SIGTERM))
+        at_step(monkeypatch, step, lambda run: signal.raise_signal(signal.SIGTERM))
     track(TABLE, status=1)
     outcome, run = track("resume=last", status=1)
     assert run.data.tags[NOTE].count("Interrupted") == 1
@@ -119,7 +120,7 @@ def test_interrupts_leave_a_resume_command_and_one_save(track, client, monkeypat
 
 def test_the_checkpoint_and_isolation_configs_arrive_while_it_trains(track, client, config, monkeypatch):
     seen = []
-    at_step(monkeypatch, 21, lambda curves: seen.extend(artifacts(client, deliver(config, curves.trainer.folder.path))))
+    at_step(monkeypatch, 21, lambda run: seen.extend(artifacts(client, deliver(config, run.saver.folder.path))))
     track(TABLE, "trainer.max_steps=22")
     assert {"checkpoint/weights.safetensors", "isolation/kind.yaml", "graph.svg"} <= set(seen)
 

@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 from ops.base.errors import RunError
 from ops.runtime.pool import pool_of
-from runner.jobs.curves import Curves
+from runner.jobs.callbacks import TrainLogger
 from runner.store.checkpoint import MODEL, load_checkpoint
 
 
@@ -38,7 +38,7 @@ def test_an_error_between_steps_leaves_no_update_with_the_threads(run, monkeypat
         assert pool_of(2)._rest is not None
         raise RunError("between steps")
 
-    monkeypatch.setattr(Curves, "stepped", fail)
+    monkeypatch.setattr(TrainLogger, "on_step", fail)
     assert "between steps" in run("+experiment=text", "threads=2", status=1).output
     assert pool_of(2)._rest is None
 

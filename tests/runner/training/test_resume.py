@@ -7,7 +7,6 @@ import sys
 import time
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 
 from ops.base.errors import InputError
@@ -16,6 +15,7 @@ from runner.inference.evaluation import Evaluator
 from runner.store.checkpoint import MODEL, list_saves, load_checkpoint
 from runner.tracking.config import TrackingConfig
 from runner.training.loop import Trainer
+from tests.runner.training.runs import assert_same_run
 
 ENDLESS = "trainer.max_steps=1000000"
 
@@ -39,16 +39,6 @@ def wait_until(condition, process):
 def newest_step(folder):
     saves = list_saves(folder)
     return int(saves[0].stem.removeprefix("step-")) if saves else 0
-
-
-def assert_same_run(one, other):
-    assert one.folder != other.folder
-    for which in ("best", "last"):
-        mine, theirs = (load_checkpoint(outcome.folder, which) for outcome in (one, other))
-        assert mine.step == theirs.step
-        np.testing.assert_equal(mine.weights, theirs.weights)
-    np.testing.assert_equal(mine.training.optimizer, theirs.training.optimizer)
-    assert one.result["metrics"] == other.result["metrics"]
 
 
 @pytest.mark.parametrize("experiment", ["text", "tags", "trees"])

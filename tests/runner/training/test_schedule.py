@@ -3,7 +3,7 @@ import pytest
 from ops.base.errors import InputError
 from runner.training.config import ScheduleConfig, TrainerConfig
 from runner.training.progress import Progress
-from runner.training.schedule import rate_factor
+from runner.training.schedule import Course, rate_factor
 
 
 @pytest.mark.parametrize(
@@ -19,15 +19,15 @@ from runner.training.schedule import rate_factor
     ],
 )
 def test_rates_over_two_epochs_of_two_steps(options, expected):
-    rates = [rate_factor(ScheduleConfig(**options), step, 4, step / 2, 0) for step in range(4)]
+    rates = [rate_factor(ScheduleConfig(**options), Course(4, 4, 2, []), step, step / 2, 0) for step in range(4)]
     assert rates == pytest.approx(expected, abs=1e-6)
 
 
 def test_plateau_drops_after_each_run_of_stale_validations():
     schedule, progress, rates = ScheduleConfig("plateau", patience=2), Progress(), []
     for score in (3, 3, 2, 2, 2, 2, 2, 1):
-        progress.validated(score, "loss", schedule)
-        rates.append(rate_factor(schedule, 0, 1, 0, progress.drops))
+        progress.count_validation(score, "loss", schedule)
+        rates.append(rate_factor(schedule, Course(1, 1, 1, []), 0, 0, progress.drops))
     assert rates == [1, 1, 1, 1, 0.5, 0.5, 0.25, 0.25]
 
 
@@ -35,7 +35,7 @@ def test_plateau_drops_after_each_run_of_stale_validations():
 def test_the_monitor_has_a_direction(monitor, best):
     progress = Progress()
     for score in (2, 3, 1, 2):
-        progress.validated(score, monitor, ScheduleConfig())
+        progress.keep_if_best(score, monitor)
     assert progress.best_score == best
 
 

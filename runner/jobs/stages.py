@@ -1,0 +1,143 @@
+"""From the `stages` of a config, each a set of overrides, to the stages that a trainer goes through."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
+from ops.layers.base import Loss
+from runner.base.console import note
+from runner.base.options import field_types, parse
+from runner.base.paths import find_config
+from runner.base.yaml_files import load_yaml
+from runner.config.draft import NODES, Draft
+from runner.config.layers import TYPING_CLEARS, clear_for
+from runner.config.schema import Config
+from runner.data.copies import find_originals
+from runner.data.dataset import Dataset
+from runner.fields.examples import Examples
+from runner.graph.build import build_graph
+from runner.graph.ensemble import member_graph
+from runner.graph.graph import Graph
+from runner.inference.model import Model
+from runner.training.members import Stage, in_stage
+
+SECTIONS = ("trainer", "optimizer", "schedule", "batching")
+NODE_OPTIONS = ("frozen", "lr_factor", "weight_decay", "rate", "dropout")  # and any option of a loss
+WHOLE_RUN = ("trainer.members", "trainer.refit", "trainer.callbacks", "trainer.overfit")
+WIRING = ("op", "input", "inputs", "target", "share", "init")
+FILES = "data.train"
+
+
+def make_stages(
+    config: Config, model: Model, dataset: Dataset, folds: Array | None, load_file: Callable[[str], Dataset]
+) -> list[Stage]:
+    """Return the run's stages. The fingerprints of any further training files are added to the data set's."""
+    sections = (config.trainer, config.optimizer, config.schedule, config.batching)
+    plain = Stage("", *sections, member_graph(model.graph), dataset.splits["train"], folds)
+    stages = []
+    for name, overrides in (config.stages or {}).items():
+        if overrides is None:
+            continue
+        with in_stage(name):
+            settings = dict(_flat(overrides))
+            stage = replace(_with_settings(plain, settings, model), name=name)
+            if settings.get(FILES) not in (None, config.data.train):
+                own = load_file(parse(str, settings[FILES], FILES))
+                dataset.fingerprints[f"stage {name}'s train"] = own.fingerprints["train"]
+                examples = own.splits["train"]
+                stage = replace(stage, examples=examples, folds=None, usable=_not_held_out(examples, dataset, model))
+        stages.append(stage)
+    return stages or [plain]
+
+
+def _flat(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each override under its dotted key."""
+    for key, value in overrides.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _with_settings(plain: Stage, settings: Mapping[str, Any], model: Model) -> Stage:
+    assert model.config is not None
+    draft = Draft(copy.deepcopy({key: model.config[key] for key in (*SECTIONS, "model")}))
+    for key in settings:
+        _check_changeable(key, plain.graph)
+    for section in SECTIONS:
+        if settings.get(section):
+            _choose_file(draft, section, settings[section])
+    values = {key: value for key, value in settings.items() if key not in (*SECTIONS, FILES)}
+    clear_for(draft, values, TYPING_CLEARS)
+    for key, value in values.items():
+        draft.set(key, value, key, interpolate=False)
+    stage = replace(plain, **{name: parse(field_types(Config)[name], draft.get(name), name) for name in SECTIONS})
+    if "trainer.max_seconds" in values:
+        stage = replace(stage, max_seconds=stage.trainer.max_seconds)
+    if any(key.startswith(NODES) for key in values):
+        schema = model.schema
+        stage = replace(stage, graph=build_graph(draft.get("model"), schema.shapes, schema.entries, schema.counts))
+        _check_same_weights(stage.graph, plain.graph)
+    if not stage.changing_weights():
+        raise InputError("every weight is frozen, so it has nothing to train.")
+    return stage
+
+
+def _check_changeable(key: str, graph: Graph) -> None:
+    if key in WHOLE_RUN:
+        raise InputError(f"{key} is for the whole run. Set it outside `stages`.", key)
+    if key == FILES or key.partition(".")[0] in SECTIONS:
+        return
+    path, _, option = key.removeprefix(NODES).rpartition(".")
+    is_loss = path in graph.nodes and isinstance(graph.nodes[path].op, Loss)
+    if not key.startswith(NODES) or not (option in NODE_OPTIONS or (is_loss and option not in WIRING)):
+        raise InputError(
+            f"a stage can't change {key}, so set that outside `stages`. It can change {', '.join(SECTIONS)}, {FILES}, "
+            f"a loss's options, and a node's {', '.join(NODE_OPTIONS)}.",
+            key,
+        )
+    name = path.partition(".")[0]
+    if name not in graph.nodes and name not in graph.blocks:
+        raise InputError(f"the model has no node {name!r}.{suggest(name, [*graph.nodes, *graph.blocks])}", key)
+
+
+def _choose_file(draft: Draft, group: str, name: Any) -> None:
+    """As `schedule=cosine` does on the command line."""
+    path = find_config(group, name) if isinstance(name, str) else None
+    if path is None:
+        raise InputError(f"there is no file conf/{group}/{name}.yaml.", group)
+    kept = {"size": draft.get("batching.size")} if group == "batching" else {}
+    draft.values[group] = kept | (load_yaml(path) or {})
+
+
+def _check_same_weights(graph: Graph, original: Graph) -> None:
+    def shapes(each: Graph, path: str) -> object:
+        node = each.nodes.get(path)
+        return node and (node.shape, {name: parameter.shape for name, parameter in node.parameters.items()})
+
+    for path in {**original.nodes, **graph.nodes}:
+        if shapes(graph, path) != shapes(original, path):
+            raise InputError(f"it changes the shape of node {path!r}. Set that outside `stages`.", NODES + path)
+
+
+def _not_held_out(examples: Examples, dataset: Dataset, model: Model) -> Array | None:
+    """Return the examples of a stage's own file that are no copy of a held-out one, unless that is all."""
+    held_out = [each for split, each in dataset.splits.items() if split != "train"]
+    if not held_out or dataset.holds_out_the_end:
+        return None
+    originals = find_originals(examples.joined(held_out), model.fields_read)
+    if originals is None:
+        return None
+    usable = np.flatnonzero(~np.isin(originals[: examples.count], originals[examples.count :]))
+    if not len(usable):
+        raise InputError(f"every example of {examples.source} is one that the run validates or tests on.", FILES)
+    if len(usable) < examples.count:
+        note(
+            f"{examples.source}: {examples.count - len(usable):,} examples are left out, as the run is scored on them."
+        )
+    return usable

@@ -1,0 +1,111 @@
+"""Makes a job's trainer. Every rank does this, and it is where a command may still be refused."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ops.base.arrays import Array
+from ops.base.errors import InputError
+from runner.base.interrupts import StopRequest, deferred_signals
+from runner.config.schema import Config
+from runner.data.dataset import Dataset
+from runner.inference.evaluation import Evaluation, Evaluator
+from runner.inference.model import Model
+from runner.jobs.agreement import require_same_start
+from runner.jobs.job import Job
+from runner.jobs.models import first_weights, load_training_file, model_and_data
+from runner.jobs.sanity import check_training
+from runner.jobs.stages import make_stages
+from runner.store.checkpoint import Checkpoint, load_checkpoint
+from runner.store.folder import RunFolder
+from runner.training.finishing import SELECTION_SHARE, Refit, finish
+from runner.training.folds import with_folds
+from runner.training.loop import Trainer
+from runner.training.members import in_stage
+from runner.training.resuming import check_resumable
+from runner.training.saving import Saver
+
+
+@dataclass
+class Training:
+    """A run that is ready for its first step."""
+
+    trainer: Trainer
+    dataset: Dataset
+    evaluator: Evaluator  # of the held-out splits
+    refit: Refit | None
+
+    def finish(self, stop: StopRequest) -> list[Evaluation]:
+        return finish(self.trainer, self.evaluator, self.refit, stop)
+
+
+def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: str | None) -> Training:
+    """`saved` is the save to continue, and `start` the checkpoint that the run's first weights are from."""
+    config = job.config
+    options = config.trainer
+    checkpoint = saved or (load_checkpoint(start) if start else None)
+    model, dataset = model_and_data(config, checkpoint, job.given, options.members)
+    assert model.config is not None
+    dataset, folds = _with_folds(config, model, dataset, checkpoint)
+    stages = make_stages(config, model, dataset, folds, partial(load_training_file, config, model.schema))
+    if saved:
+        check_resumable(saved, model.config, dataset.fingerprints)
+    for stage in stages:
+        own = replace(config, trainer=stage.trainer, batching=stage.batching)
+        splits = dataset.splits | {"train": stage.examples}
+        with in_stage(stage.name):
+            check_training(model.with_graph(stage.graph), replace(dataset, splits=splits), own, job.ranks.count)
+
+    evaluator = model.evaluator({split: each for split, each in dataset.splits.items() if split != "train"})
+    if folds is not None:
+        evaluator.score_out_of_fold("valid", folds)
+    validates = "valid" in dataset.splits and not options.overfit
+    refit = None
+    seconds = options.max_seconds
+    if options.refit and validates:
+        refit = Refit(dataset, partial(first_weights, config, model, start), seconds)
+        seconds = seconds and seconds * SELECTION_SHARE
+    saver = Saver(folder, model, dataset.fingerprints)
+    trainer = Trainer(model, stages, evaluator if validates else None, saver, config.seed, seconds, job.ranks)
+    if saved and saved.training:
+        trainer.restore(saved, saved.training)
+    require_same_start(job.ranks, trainer)
+    return Training(trainer, dataset, evaluator, refit)
+
+
+def follow(job: Job, saved: Checkpoint | None, start: str | None) -> None:
+    """Be a rank other than 0, which takes a share of each batch and writes nothing."""
+    training = set_up(job, None, saved, start)
+    training.trainer.prepare()
+    with deferred_signals(job.ranks.any) as stop:
+        training.trainer.train(stop)
+        training.finish(stop)
+    stop.check()
+
+
+def _with_folds(
+    config: Config, model: Model, dataset: Dataset, checkpoint: Checkpoint | None
+) -> tuple[Dataset, Array | None]:
+    """Decide whether each member validates on its own fold, so that none is scored on rows that it has trained on."""
+    # An ensemble's outputs can be searched only as a whole, and the user's own folds are held out from all members.
+    wanted = config.trainer.members > 1 and not (config.data.folds or config.trainer.overfit or model.generates)
+    if checkpoint and checkpoint.training:
+        wanted = checkpoint.training.progress.get("folds", False)
+    elif checkpoint and any(
+        checkpoint.fingerprints.get(split) == dataset.fingerprints.get(split, "") for split in ("train", "valid")
+    ):
+        same_rows = all(
+            checkpoint.fingerprints.get(split) == dataset.fingerprints.get(split) for split in ("train", "valid")
+        )
+        had_folds = bool(checkpoint.scores) and not checkpoint.config["trainer"]["refit"]
+        wanted = wanted and had_folds and same_rows and "valid" in dataset.drawn
+        if (
+            checkpoint.scores
+            and not wanted
+            and checkpoint.fingerprints.get("valid") == dataset.fingerprints.get("valid")
+        ):
+            raise InputError(
+                "the checkpoint has trained on its validation rows, so they can't validate a run that starts from it. "
+                "Give other rows as data.valid=FILE, or set data.valid_fraction=0, or continue its run with resume=.",
+                "checkpoint",
+            )
+    return (wanted and with_folds(dataset, model, config.trainer.members)) or (dataset, None)
