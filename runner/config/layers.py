@@ -138,7 +138,8 @@ def _forget_optimizer(draft: Draft, name: str) -> None:
 def _spells_out(group: str, section: Any) -> bool:
     if group == "model":
         nodes = _mapping(select(section, "nodes")).values()
-        return any(defines_node(node) and {"input", "inputs"} & node.keys() for node in nodes)
+        defined = (node for node in nodes if defines_node(node) or "pretrained" in _mapping(node))
+        return any({"input", "inputs"} & node.keys() for node in defined)
     return bool({"data": {"format", "fields"}, "optimizer": {"name"}}.get(group, set()) & _mapping(section).keys())
 
 

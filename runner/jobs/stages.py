@@ -77,6 +77,8 @@ def _with_settings(plain: Stage, settings: Mapping[str, Any], model: Model) -> S
     for key, value in values.items():
         draft.set(key, value, key, interpolate=False)
     stage = replace(plain, **{name: parse(field_types(Config)[name], draft.get(name), name) for name in SECTIONS})
+    if "trainer.epochs" in values and "trainer.max_steps" not in values:
+        stage = replace(stage, step_limit=plain.trainer.max_steps)
     if "trainer.max_seconds" in values:
         stage = replace(stage, max_seconds=stage.trainer.max_seconds)
     if any(key.startswith(NODES) for key in values):

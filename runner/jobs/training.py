@@ -204,6 +204,6 @@ def _more_training(trainer: Trainer) -> str:
         if stage.max_seconds and spent > 0.9 * stage.max_seconds:
             return f"{prefix}.max_seconds={2 * max(spent, stage.max_seconds):.3g}"
         return f"trainer.max_seconds={4 * progress.elapsed:.3g}"
-    if stage.trainer.max_steps:
-        return f"{prefix}.max_steps={2 * max(stage.trainer.max_steps, progress.step - progress.stage_step)}"
+    if stage.trainer.max_steps or progress.step - progress.stage_step == stage.step_limit:
+        return f"{prefix}.max_steps={2 * max(stage.trainer.max_steps or 1, progress.step - progress.stage_step)}"
     return f"{prefix}.epochs={2 * max(1, progress.epoch - progress.stage_epoch)}"

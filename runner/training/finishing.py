@@ -164,4 +164,4 @@ def _replayed(stage: Stage, course: Course, examples: Examples) -> Stage:
         steps = math.ceil(steps * math.ceil(batches.count(0) / options.accumulate) / course.steps_per_epoch)
     # With nothing to validate, saves go by the clock.
     options = replace(options, max_steps=steps, validate_every=steps, patience=None)
-    return replace(stage, trainer=options, examples=examples, folds=None, replay=course)
+    return replace(stage, trainer=options, examples=examples, folds=None, step_limit=None, replay=course)

@@ -381,6 +381,8 @@ class Trainer:
         return True
 
     def _is_complete(self) -> bool:
+        if self.stage.step_limit and self._stage_steps >= self.stage.step_limit:
+            return True
         most = self.stage.trainer.max_steps
         return self._stage_steps >= most if most else self.progress.epoch - self.progress.stage_epoch >= self._epochs
 
@@ -401,6 +403,7 @@ class Trainer:
         later_epochs = progress.stage_epoch + self._epochs - progress.epoch - 1
         left = self._steps_in(self._batch_count - progress.batch) + later_epochs * self._steps_in(self._batch_count)
         self._planned_steps = options.max_steps or max(1, self._stage_steps + left)
+        self._planned_steps = min(self._planned_steps, self.stage.step_limit or self._planned_steps)
         self._gap = min(max(1, self._planned_steps // POINTS), LONGEST_GAP)
 
     def _steps_in(self, batches: int) -> int:

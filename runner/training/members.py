@@ -47,6 +47,7 @@ class Stage:
     folds: Array | None = None  # for each example, the member that must not train on it
     usable: Array | None = None  # the numbers of the examples to train on, if some are to be left out
     max_seconds: float | None = None  # its own part of the run's budget, if it names one
+    step_limit: int | None = None  # the experiment's max_steps, where the stage is set in epochs
     replay: Course | None = None  # in a refit: the rates to go through again
 
     def changing_weights(self) -> set[str]:

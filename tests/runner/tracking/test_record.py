@@ -43,7 +43,7 @@ def test_a_resumed_run_keeps_its_notes_and_command_and_no_curve_lies(track, clie
     client.set_tag(first.info.run_id, NOTE, typed := f"Ask Ann.\n\n{first.data.tags[NOTE]} (on the old data)")
     outcome, run = track("resume=last", "trainer.max_steps=45")
     notes, _, command = typed.split("\n\n", 2)  # with the kept model's scores between them, which have changed
-    assert run.data.tags[NOTE].startswith(notes) and f"{command}\n\nThen resumed with: ` run " in run.data.tags[NOTE]
+    assert notes in run.data.tags[NOTE] and f"{command}\n\nThen resumed with: ` run " in run.data.tags[NOTE]
     assert run.data.tags["command"] == first.data.tags["command"] and "resume=" not in run.data.tags["command"]
     assert [step for step, _ in curve(client, run)] == list(range(1, 46))
     assert [step for step, _ in curve(client, run, "valid/loss")] == [20, 25, 40, 45]

@@ -67,6 +67,10 @@ def test_numbers_are_expressions_of_the_stage_s_own_steps(run, staged, logged, p
     assert np.array_equal(*guesses[:2]) and not np.array_equal(*guesses[1:])
 
 
+def test_max_steps_bounds_each_stage(run, staged):
+    assert run(staged, "trainer.max_steps=3").result["steps"] == 6
+
+
 def test_a_stage_that_does_harm_is_not_kept(run, staged):
     outcome = run(
         staged, "stages.whole.optimizer=adam", "stages.whole.optimizer.lr=30", "stages.whole.schedule=constant"
