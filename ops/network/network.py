@@ -20,6 +20,7 @@ from ops.network.packing import Packing
 from ops.network.step import Step, Update
 from ops.network.weights import Weights
 from ops.plan import transfer
+from ops.plan.compact import is_outdated
 from ops.plan.plan import Plan
 from ops.plan.structure import EXAMPLE, Batch, Clock, Level, Shape
 from ops.runtime.program import Entry, Program, calls_of
@@ -225,6 +226,9 @@ class Network:
     def _begin(self, batch: Batch, training: bool) -> Step:
         self._deepen(batch)
         current = self._steps.get(training)
+        if current is not None and current.plan.compacted and is_outdated(current.plan):
+            self._drop_steps()
+            current = None
         if current is None or not current.holds_layouts(batch):
             current = self._step_for(batch, training)
         if training and self.clock is not None:

@@ -52,6 +52,7 @@ class Plan:
         self.forward: dict[str, list[Entry]] = defaultdict(list)
         self.backward: dict[str, list[Entry]] = defaultdict(list)
         self.copied: dict[Call, Weight] = {}  # what each of those in `packing` reads, if that is a weight
+        self.compacted: list[tuple[Weight, object]] = []  # each with the `compact` that calls read, while it has that
         self.building: dict[str, list[Entry]] = self.forward
 
     def level(self, level: Level) -> LevelBuffers:

@@ -8,6 +8,7 @@ from ops.kernels import matmul, sparse
 from ops.kernels import rows as row_kernels
 from ops.plan import half_products
 from ops.plan.calls import make_call
+from ops.plan.compact import compact_panels
 from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan, collecting
 from ops.plan.value import Value
@@ -36,7 +37,9 @@ def product(
 ) -> Call:
     """`x` times weights, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
     depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
-    if len(weights) == 1 and backward == weights[0].table:
+    if len(weights) == 1 and (compact := compact_panels(plan, weights[0], backward)) is not None:
+        panels = compact
+    elif len(weights) == 1 and backward == weights[0].table:
         panels = weights[0].data  # already the right way round
     else:
         panels = _packed(plan, weights, depth, vectors, backward)

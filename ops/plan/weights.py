@@ -39,6 +39,7 @@ class Weight:
         self.touched_span = span()
         self.changes = _SHARED_COUNT
         self.update_threads: int | None = None  # those of its optimiser, which may still be at work between steps
+        self.compact: dict[bool, Array | None] = {}  # see ops/plan/compact.py
 
     def wait(self) -> None:
         """Let the latest update end. Whatever reads or writes the values outside a training step calls this first."""
@@ -73,6 +74,7 @@ class Weight:
             )
         self.view()[...] = values
         self.changes.value += 1
+        self.compact = {}
 
     def add_gradient(self, values: Array) -> None:
         self.wait()

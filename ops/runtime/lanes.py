@@ -190,10 +190,13 @@ def tile(
     """A block of `c` becomes `a @ b`, plus rows of `addend` unless `addend_row` is negative.
 
     Matrices of uint32 hold what `pair` gives, and each half of `a` is multiplied with the same half of `b`.
+    A `b` of uint16 holds the upper halves of floats.
     Meanwhile memory is prefetched from the address `ahead`, moving on by `ahead_step` bytes for each row of `b`.
     """
     width = vectors * LANES
     left, right = block(a, a_row, rows, a_column, depth), block(b, b_row, depth, b_column, width)
+    if b.dtype == np.uint16:
+        right = (right.astype(np.uint32) << 16).view(np.float32)
     product = sum(map(np.matmul, _halves(left), _halves(right))) if b.dtype == np.uint32 else left @ right
     if addend_row >= 0:
         product += block(addend, addend_row, rows if addend_step else 1, column, width)

@@ -38,7 +38,8 @@ def _tile(e: Emitter, *arguments: Any) -> None:
     e.check(c, row, column, rows, width)
     e.check(a, a_row, a_column, rows, depth)
     e.check(b, b_row, b_column, depth, width)
-    c_at, b_at = e.at(c, row, column), e.at(b, b_row, b_column)
+    is_compact = e.argument_types[8].dtype == types.uint16
+    c_at, b_at = e.at(c, row, column), e.at(b, b_row, b_column, I64(2 if is_compact else 4))
     a_at, addend_at = e.at(a, a_row, a_column, e.stride(a, 1)), e.at(addend, addend_row, column)
     addend_stride = e.ir.mul(e.stride(addend, 0), addend_step)
     ahead = e.ir.inttoptr(ahead, POINTER)
@@ -46,6 +47,12 @@ def _tile(e: Emitter, *arguments: Any) -> None:
 
     def cell(start: Any, stride: Any, i: int, j: int) -> Any:
         return e.move(e.move(start, I64(i), stride), I64(j), VECTOR_BYTES)
+
+    def read_right(start: Any, j: int) -> Any:
+        if not is_compact:
+            return e.read(e.move(start, I64(j), VECTOR_BYTES))
+        halves = e.read(e.move(start, I64(j), I64(2 * LANES)), ir.VectorType(ir.IntType(16), LANES))
+        return e.ir.bitcast(e.ir.shl(e.ir.zext(halves, INTEGERS), integers(16)), FLOATS)
 
     def multiply(height: int, span: int) -> None:
         cells = [(i, j) for i in range(height) for j in range(span)]
@@ -59,7 +66,7 @@ def _tile(e: Emitter, *arguments: Any) -> None:
 
         def add_one_term() -> None:
             offset, b_k, ahead_k = map(e.ir.load, cursors)
-            right = [e.read(e.move(b_k, I64(j), VECTOR_BYTES)) for j in range(span)]
+            right = [read_right(b_k, j) for j in range(span)]
             e.prefetch(ahead_k, locality=2)
             for i in range(height):
                 left = e.spread(e.read(e.ir.gep(a_rows[i], [offset]), FLOAT))
