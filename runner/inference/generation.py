@@ -1,4 +1,4 @@
-"""The output sequences of a head whose target has its own length, found from the inputs alone."""
+"""Generates the output sequences of a head whose target has its own length, from the inputs alone."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ class Output:
 
 
 class SequenceGenerator:
-    """By a search where the scores read the target's earlier tokens, and else by the loss's own rule."""
+    """Writes a head's target from its inputs.
+
+    That takes a search if the scores read the target's earlier tokens. Otherwise the loss has its own rule, as CTC has.
+    """
 
     def __init__(
         self,
@@ -54,27 +57,34 @@ class SequenceGenerator:
         threads: int,
         bfloat16: bool,
     ) -> None:
-        field = schema.fields[head.target]
-        assert isinstance(field, TargetSequence) and field.vocabulary is not None
-        self.head, self.field, self.vocabulary, self.config = head, field, field.vocabulary, config
+        self.head = head
+        self.config = config
         self.nodes = graph.needed_for([head.scores])
         self.inputs = sources_of(head, graph, schema)
+        self.most_tokens = LONGEST  # in an output, whatever its own limit
+        self.written = 0  # tokens so far
         self._batching = BatchingConfig(
             "bucketed", _more(batching.size), tokens=batching.tokens and _more(batching.tokens)
         )
+        self._runs = self._set_up(graph, weights, schema, threads, bfloat16)
+
+    def _set_up(
+        self, graph: Graph, weights: Weights, schema: Schema, threads: int, bfloat16: bool
+    ) -> Decoder | Network:
+        head = self.head
+        field = schema.fields[head.target]
+        assert isinstance(field, TargetSequence) and field.vocabulary is not None
+        self.field = field
+        self.vocabulary = field.vocabulary
         self._tokens = SpecialTokens(field.end, field.vocabulary.unknown)
-        self.most_tokens = LONGEST  # in an output, whatever its own limit
-        self.written = 0  # tokens so far
-        self._runs: Decoder | Network
         if any(field.next_of in node.inputs for node in self.nodes):
-            self._runs = Decoder(graph, weights, head.scores, str(field.next_of), threads, bfloat16)
-        elif head.op.predicts(head.node.input_shapes) == "sequences":
-            self._runs = Network(self.nodes, weights, threads, keep=[head.scores], bfloat16=bfloat16)
-        else:
-            raise InputError(f"node {head.node.path!r} can't write a sequence. Use cross_entropy on a decoder, or ctc.")
+            return Decoder(graph, weights, head.scores, str(field.next_of), threads, bfloat16)
+        if head.op.predicts(head.node.input_shapes) == "sequences":
+            return Network(self.nodes, weights, threads, keep=[head.scores], bfloat16=bfloat16)
+        raise InputError(f"node {head.node.path!r} can't write a sequence. Use cross_entropy on a decoder, or ctc.")
 
     def generate(self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> list[list[Output]]:
-        """For each example, its `n_best` with the best first. Each rank searches for its share, and all get all."""
+        """Return each example's `n_best` outputs, best first. The processes divide the search, and each gets all."""
         outputs: list[list[Output]] = [[] for _ in range(examples.count)]
         for batch in self._batches(examples, ranks):
             if stop:
@@ -94,12 +104,14 @@ class SequenceGenerator:
         return outputs
 
     def columns(self, examples: Examples) -> dict[str, list[Any]]:
-        """The texts and scores of each rank, by what follows the target's name in their keys."""
-        outputs, columns = self.generate(examples), dict[str, list[Any]]()
+        """Return the columns of texts and scores, each by what follows the target's name in its key."""
+        outputs = self.generate(examples)
+        columns: dict[str, list[Any]] = {}
         if cut := [number for number, own in enumerate(outputs) if own[0].is_cut]:
             warn(f"{len(cut):,} output(s) ran to their limit, the first for {examples.place(cut[0])}. See max_length=.")
         for rank in range(self.config.n_best):
-            ending, ranked = f"_{rank + 1}" * (rank > 0), [own[rank] if own[rank:] else None for own in outputs]
+            ending = f"_{rank + 1}" if rank else ""
+            ranked = [own[rank] if rank < len(own) else None for own in outputs]
             columns[ending] = [each and each.text for each in ranked]
             columns[f"{ending}_score"] = [each and float(f"{each.score:.5g}") for each in ranked]
         return columns
@@ -111,8 +123,7 @@ class SequenceGenerator:
         for batch in self._batches(examples):
             numbers = batch.origins[EXAMPLE.name].tolist()
             draws = Draws(numbers, self._limits(batch), sampling, self._tokens, len(self.vocabulary))
-            decoder.encode(batch)
-            search(decoder, np.arange(len(numbers)), [[self.field.end]] * len(numbers), draws)
+            search(decoder, np.arange(len(numbers)), self._prompts(decoder, batch), draws)
             for number, ids in zip(numbers, draws.found, strict=True):
                 texts[number] = self._text(ids)
         return texts
@@ -126,12 +137,17 @@ class SequenceGenerator:
                 0, ranks=ranks
             )
 
+    def _prompts(self, decoder: Decoder, batch: Batch) -> list[list[int]]:
+        """Prepare the decoder for a batch, and return the tokens that each output follows."""
+        decoder.encode(batch)
+        return [[self.field.end]] * batch.layouts[EXAMPLE.name].rows
+
     def _best(self, batch: Batch, limits: Array) -> list[list[Hypothesis]]:
         if isinstance(self._runs, Decoder):
-            self._runs.encode(batch)
-            return best_outputs(self._runs, [[self.field.end]] * len(limits), limits, self.config, self._tokens)
+            return best_outputs(self._runs, self._prompts(self._runs, batch), limits, self.config, self._tokens)
         self._runs.forward(batch)
-        scores, config = self._runs.value(self.head.scores), self.config
+        scores = self._runs.value(self.head.scores)
+        config = self.config
         found = []
         for run in batch.layouts[self.head.node.input_shapes[0].level.name].runs():
             scored = self.head.op.transcribe(scores[run], config.beam)
@@ -141,7 +157,7 @@ class SequenceGenerator:
         return found
 
     def _limits(self, batch: Batch) -> Array:
-        """From each example alone, so that its batch can't change its output."""
+        """Return the most tokens for each output. Each comes from its own example, so that batches change nothing."""
         limits = np.full(batch.layouts[EXAMPLE.name].rows, self.field.longest)
         for shape in (shape for node in self.nodes for shape in node.input_shapes):
             if shape.level.parent == EXAMPLE and shape.level.name in batch.layouts:
@@ -164,11 +180,11 @@ def has_own_length(head: Head, schema: Schema) -> bool:
 
 
 def sources_of(head: Head, graph: Graph, schema: Schema) -> list[str]:
-    """The fields that its scores read, beside the target's own earlier tokens."""
+    """Return the fields that a head's scores read, beside the target's own earlier tokens."""
     read = {name for node in graph.needed_for([head.scores]) for name in node.inputs} | {head.scores}
     return [name for name in schema.fields if name in read and name != schema.fields[head.target].next_of]
 
 
 def generating_heads(heads: list[Head], graph: Graph, schema: Schema) -> list[Head]:
-    """Those that write a sequence for an input. With no input, a head is a language model."""
+    """Return the heads that write a sequence for an input. With no input, a head is a language model."""
     return [head for head in heads if has_own_length(head, schema) and sources_of(head, graph, schema)]

@@ -13,8 +13,9 @@ from ops.plan.structure import EXAMPLE
 from runner.base.console import warn
 from runner.fields.schema import Schema
 from runner.fields.types.sequence import TargetSequence
+from runner.fields.types.subwords import Subwords
 from runner.graph.graph import Graph
-from runner.graph.pretrained.source import pretrained_uses
+from runner.graph.pretrained.source import pretrained_uses, published_length
 from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import SearchConfig
@@ -26,7 +27,7 @@ PROMPTS_AT_ONCE = 32
 
 
 def language_head(graph: Graph, schema: Schema) -> Head | None:
-    """The output that predicts the next token from the earlier ones alone, if there is one."""
+    """Return the output that predicts the next token from the earlier ones alone, if there is one."""
     for head in map(Head, graph.losses):
         target = schema.fields.get(head.target)
         if target and target.next_of and head.op.independent_classes and target.shape.level.parent == EXAMPLE:
@@ -38,7 +39,13 @@ def language_head(graph: Graph, schema: Schema) -> Head | None:
 
 class Sampler:
     def __init__(
-        self, graph: Graph, weights: Weights, schema: Schema, threads: int = 1, context: int | None = None
+        self,
+        graph: Graph,
+        weights: Weights,
+        schema: Schema,
+        threads: int = 1,
+        context: int | None = None,
+        bfloat16: bool = False,
     ) -> None:
         """`context` is the length of the windows that the model was trained on, if it was."""
         head = language_head(graph, schema)
@@ -51,29 +58,32 @@ class Sampler:
         self.field = target if isinstance(target, TargetSequence) else schema.fields[str(target.next_of)]
         assert self.field.vocabulary is not None
         self.vocabulary = self.field.vocabulary
-        self._tokens = SpecialTokens(
-            target.end if isinstance(target, TargetSequence) else None, self.vocabulary.unknown
-        )
-        context = None if pretrained_uses(graph.blocks) else context  # it has seen longer texts than those windows
-        self._decoder = Decoder(graph, weights, head.scores, str(target.next_of), threads, context=context)
+        end = target.end if isinstance(target, TargetSequence) else None
+        stops = self.field.tokenizer.stop_ids if isinstance(self.field, Subwords) else []
+        self._tokens = SpecialTokens(end, self.vocabulary.unknown, stops)
+        if pretrained_uses(graph.blocks):  # it has seen longer texts than those windows
+            context = published_length(graph.blocks)
+        self._decoder = Decoder(graph, weights, head.scores, str(target.next_of), threads, bfloat16, context)
         self.written = 0  # tokens so far
 
     def continue_text(
         self, prompt: str, length: int, temperature: float = 1.0, top_k: int | None = None, seed: int = 0
     ) -> str:
-        """The prompt, and up to `length` more tokens."""
+        """Return the prompt, followed by up to `length` more tokens."""
         return self.draw([prompt], length, SamplingConfig(temperature, top_k, None, seed))[0]
 
     def draw(self, prompts: Sequence[str], length: int, sampling: SamplingConfig) -> list[str]:
-        encoded, texts = self._encode(prompts), list[str]()
+        encoded = self._encode(prompts)
+        texts: list[str] = []
         for first in range(0, len(prompts), PROMPTS_AT_ONCE):
             found = self._draw(encoded[first : first + PROMPTS_AT_ONCE], length, sampling, first)
             texts += map(self._continued, prompts[first:], found)
         return texts
 
     def likeliest(self, prompts: Sequence[str], length: int, config: SearchConfig) -> list[list[tuple[str, float]]]:
-        """For each prompt, its `n_best` texts, with the scores of their continuations."""
-        encoded, texts = self._encode(prompts), []
+        """Return each prompt's `n_best` texts, with the scores of their continuations."""
+        encoded = self._encode(prompts)
+        texts = []
         for first in range(0, len(prompts), PROMPTS_AT_ONCE):
             group = encoded[first : first + PROMPTS_AT_ONCE]
             found = best_outputs(self._decoder, group, np.full(len(group), length), config, self._tokens)
@@ -101,7 +111,8 @@ class Sampler:
         if strange := list(dict.fromkeys(token for text in texts for token in text if token not in self.vocabulary)):
             shown = ", ".join(map(repr, strange[:10])) + (f" and {len(strange) - 10} more" if strange[10:] else "")
             warn(f"the prompt holds {shown}, outside the model's vocabulary. The model reads each as unknown.")
-        start, ids = [] if self._tokens.end is None else [self._tokens.end], self.vocabulary.ids
+        start = [] if self._tokens.end is None else [self._tokens.end]
+        ids = self.vocabulary.ids
         # With no prompt and no start token, start as if a line or a sentence had just ended.
-        unprompted = [next((ids[token] for token in ("\n", ".", " ") if token in ids), 0)]
+        unprompted = [*self._tokens.stops[:1]] or [next((ids[token] for token in ("\n", ".", " ") if token in ids), 0)]
         return [[*start, *self.vocabulary.encode(text).tolist()] or unprompted for text in texts]

@@ -1,20 +1,23 @@
-"""Write a model for MLflow to serve, or as ONNX.
+"""Write a model for MLflow to serve, as ONNX, or in Hugging Face's layout.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 output=FOLDER       by default, model/ in the output folder
 output=NAME.onnx    ONNX; with node=PATH, of that node's values
+layout=huggingface  a fine-tuned model for transformers, with its adapters merged
 """
 
 import dataclasses
 import json
 import shlex
 from pathlib import Path
+from typing import Literal
 
 from ops.base.errors import InputError
 from runner.base.console import say, warn
 from runner.base.paths import shown
 from runner.base.secrets import without_credentials
 from runner.config.task import Task
+from runner.export.hugging_face import export_hugging_face
 from runner.export.mlflow_model import REQUEST, SCRIPT, export_model
 from runner.export.onnx_model import export_onnx
 from runner.jobs.job import Job
@@ -28,14 +31,33 @@ from runner.tracking.store import is_server
 LONGEST_BODY = 400  # characters of a request that is shown whole
 
 
+@dataclasses.dataclass(frozen=True)
+class Options:
+    layout: Literal["mlflow", "huggingface"] = "mlflow"  # of a folder
+
+
 def run(job: Job, result: Result) -> None:
     config = job.config
     if config.output and Path(config.output).suffix.lower() == ".onnx":
+        if config.options.layout != Options.layout:
+            raise InputError(f"layout={config.options.layout} is for a folder, and not for an ONNX file.", "output")
         _write_onnx(job, Path(config.output).expanduser().resolve())
     elif config.node:
         raise InputError("only an ONNX export takes node=. Add output=NAME.onnx.", "node")
+    elif config.options.layout == "huggingface":
+        _write_for_transformers(job)
     else:
         _write_for_mlflow(job, result)
+
+
+def _write_for_transformers(job: Job) -> None:
+    target = Path(job.config.output).expanduser().resolve() if job.config.output else job.folder / "model"
+    if Path.cwd().is_relative_to(target):
+        raise InputError(f"{shown(target)} is the working directory, or holds it. Name a new folder.", "output")
+    export = export_hugging_face(required_model(job), target)
+    if export.left_out:
+        warn(f"this layout has no place for the weights of {', '.join(export.left_out)}, so they are left out.")
+    say(f"Wrote {shown(target)}. Load it with:\n  {export.load}({shown(target)!r})")
 
 
 def _write_onnx(job: Job, target: Path) -> None:
@@ -84,4 +106,4 @@ def _write_for_mlflow(job: Job, result: Result) -> None:
     say(f"  curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' -d {body}")
 
 
-TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "output", "node"))
+TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "output", "node"), options=Options)

@@ -27,8 +27,8 @@ def pretrained_block(
     if given(settings, "head"):
         return _head_block(path, settings, library, model)
     setting = settings["pretrained"]
+    source = open_source(path, settings, library)
     with _blaming(path, setting):
-        source = _open(settings, library)
         block = _family_block(source, library, setting.key)
 
     length = block.args["length"].value if "length" in block.args else None
@@ -49,8 +49,8 @@ def pretrained_block(
     return block
 
 
-def source_of_head(path: str, setting: Written, library: Definitions, model: Mapping[str, Any]) -> Source:
-    """Open the model of the pretrained node that a head's `pretrained` names."""
+def model_settings(path: str, setting: Written, model: Mapping[str, Any]) -> Settings:
+    """Return the keys of the pretrained node that a head's `pretrained` names."""
     nodes = Written(model["nodes"], "model.nodes", Scope()).entries("nodes")
     owners = {
         name: node.entries(name)
@@ -61,8 +61,7 @@ def source_of_head(path: str, setting: Written, library: Definitions, model: Map
     if owner not in owners:
         message = f"node {path!r} is a head, so its `pretrained` must name the node of its model, and not {owner!r}."
         raise setting.error(message + suggest(owner, owners))
-    with _blaming(owner, owners[owner]["pretrained"]):
-        return _open(owners[owner], library)
+    return owners[owner]
 
 
 @contextmanager
@@ -75,9 +74,10 @@ def _blaming(path: str, setting: Written, model: str | None = None) -> Iterator[
         raise InputError(f"node {path!r}, from {name}: {error.message}", key) from None
 
 
-def _open(settings: Settings, library: Definitions) -> Source:
+def open_source(path: str, settings: Settings, library: Definitions) -> Source:
     names = {key: by.name(key) for key in ("pretrained", "revision", "family") if (by := given(settings, key))}
-    return Source.open(ModelFiles.find(names["pretrained"], names.get("revision")), names.get("family"), library)
+    with _blaming(path, settings["pretrained"]):
+        return Source.open(ModelFiles.find(names["pretrained"], names.get("revision")), names.get("family"), library)
 
 
 def _family_block(source: Source, library: Definitions, key: str) -> Definition:
@@ -100,8 +100,9 @@ def _with_args(block: Definition, values: Mapping[str, Any], key: str) -> Defini
 def _head_block(path: str, settings: Settings, library: Definitions, model: Mapping[str, Any]) -> Definition:
     setting = settings["head"]
     name = setting.name(f"the head of {path!r}")
-    source = source_of_head(path, settings["pretrained"], library, model)
     owner = settings["pretrained"].value
+    owners_keys = model_settings(path, settings["pretrained"], model)
+    source = open_source(owner, owners_keys, library)
     with _blaming(path, setting, source.files.name):
         if name == EMBEDDING:
             mode = given(settings, "mode")
@@ -109,6 +110,10 @@ def _head_block(path: str, settings: Settings, library: Definitions, model: Mapp
             args: dict[str, Any] = {"mode": None}
         else:
             nodes, args = _task_head(source, name, owner, _family_block(source, library, setting.key))
+            fixes_embeddings = any(by.value for key in ("adapter", "frozen") if (by := given(owners_keys, key)))
+            if source.head(name).tied and not source.is_tied and fixes_embeddings and not given(settings, "frozen"):
+                last = next(reversed(nodes))  # as large as the embeddings, so it stays fixed when they do
+                nodes[last] = nodes[last] | {"frozen": True}
             args["new"] = given(settings, "size") is not None
         block = read_definition(name, Written({"inputs": ["x"], "nodes": nodes}, setting.key, Scope()))
     return _with_args(block, args | {"pretrained": owner, "head": name}, setting.key)

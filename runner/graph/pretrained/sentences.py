@@ -85,6 +85,27 @@ def prompt_text(files: ModelFiles, chosen: str | None) -> str:
     return str(prompts.get(chosen, chosen) or "")
 
 
+def module_of(op: str, options: dict[str, Any], width: int) -> tuple[str, dict[str, Any]]:
+    """Return the kind and the config of the module that does what a `pool` or a `dense` node does."""
+    if op == "pool":
+        modes = [mode for mode, own in POOL_MODES.items() if own == options["mode"]]
+        if not modes:
+            raise InputError(f"sentence-transformers has no pooling like the mode {options['mode']}.")
+        flags = {flag: mode in modes for flag, mode in POOLING_FLAGS.items()}
+        return "Pooling", {"word_embedding_dimension": width} | flags
+    function = next(name for name, own in ACTIVATIONS.items() if own == options["activation"])
+    sizes = {"in_features": width, "out_features": options["size"]}
+    return "Dense", sizes | {"bias": options["bias"], "activation_function": f"torch.nn.{function}"}
+
+
+def module_list(modules: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Return the content of modules.json, given each module's kind and folder."""
+    return [
+        {"idx": index, "name": str(index), "path": folder, "type": f"sentence_transformers.models.{kind}"}
+        for index, (kind, folder) in enumerate(modules)
+    ]
+
+
 def _kind(module: dict[str, Any]) -> str:
     """Return a class of the library by its last name, since the library has moved them, and any other in full."""
     name = str(module.get("type"))

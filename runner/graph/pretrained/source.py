@@ -81,3 +81,8 @@ def pretrained_uses(blocks: Mapping[str, BlockUse]) -> dict[str, Mapping[str, An
 def head_uses(blocks: Mapping[str, BlockUse]) -> dict[str, Mapping[str, Any]]:
     """Return the arguments of each head, by its path. Its `pretrained` is the path of its model's node."""
     return {path: block.args for path, block in blocks.items() if {"pretrained", "head"} <= block.args.keys()}
+
+
+def published_length(blocks: Mapping[str, BlockUse]) -> int | None:
+    """Return the most tokens that a graph's pretrained models were made for."""
+    return min((args["length"] for args in pretrained_uses(blocks).values() if args.get("length")), default=None)

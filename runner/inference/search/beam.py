@@ -43,8 +43,14 @@ class Beam:
     def __init__(
         self, width: int, count: int, penalty: float, limits: Array, bars: Array, vocabulary: SpecialTokens
     ) -> None:
-        self.width, self._count, self._penalty, self._limits, self.bars = width, count, penalty, limits, bars
-        self._end, self._unknown = vocabulary
+        self.width = width
+        self.bars = bars
+        self._count = count
+        self._penalty = penalty
+        self._limits = limits
+        self._end = vocabulary.end
+        self._ends = vocabulary.ends
+        self._unknown = vocabulary.unknown
         self._longest = (limits + (self._end is not None)) ** penalty
         self.found: list[list[Hypothesis]] = [[] for _ in limits]
         self.passed_over = np.full(len(limits), -np.inf)  # the highest score that the width may have cost
@@ -56,9 +62,10 @@ class Beam:
         parents, tokens, sums = self._likeliest(self._allowed(scores))
         examples, length = self._examples[parents], self._tokens.shape[1] + 1
         texts = np.column_stack([self._tokens[parents], tokens])
-        ended = self._limits[examples] <= length if self._end is None else tokens == self._end
+        closed = np.isin(tokens, self._ends)
+        ended = closed | (self._limits[examples] <= length) if self._end is None else closed
         for at in np.flatnonzero(ended).tolist():
-            text = texts[at, : length - (self._end is not None)].tolist()
+            text = texts[at, : length - int(closed[at])].tolist()
             self._finish(examples[at], Hypothesis(text, sums.item(at) / length**self._penalty))
         alive = np.flatnonzero(~ended & (sums / self._longest[examples] > self.bars[examples]))
         unmoved = np.array_equal(parents[alive], np.arange(len(scores)))

@@ -1,4 +1,4 @@
-"""The training graph, run a token at a time for many hypotheses."""
+"""Runs the graph that was trained one token at a time, for many hypotheses at once."""
 
 from __future__ import annotations
 
@@ -35,22 +35,32 @@ class Decoder:
         threads: int = 1,
         bfloat16: bool = False,
         context: int | None = None,
+        places: str | None = None,
     ) -> None:
-        """`tokens` is the field that it reads, and `context` the length of the windows that it trained on, if any."""
-        self.scores, self.tokens, self.level = scores, tokens, graph.shape(tokens).level
-        self.nodes, stepped = graph.needed_for([scores]), dict[str, Node]()
+        """`tokens` is the field that it reads, and `context` the most tokens that it was trained on, if known.
+
+        `places` is a field that selects the rows to score. Then only each hypothesis's last row is scored.
+        """
+        self.scores = scores
+        self.tokens = tokens
+        self.level = graph.shape(tokens).level
+        self._places = {places: graph.shape(places).level} if places else {}
+        self.nodes = graph.needed_for([scores])
+        stepped: dict[str, Node] = {}
         for node in self.nodes:
             if any(name == tokens or name in stepped for name in node.inputs):
                 stepped[node.path] = node
         read = {name: shape for node in stepped.values() for name, shape in zip(node.inputs, node.input_shapes)}
-        self._given = {name: shape.level for name, shape in read.items() if name != tokens and name not in stepped}
+        self._given = {name: shape.level for name, shape in read.items() if name not in (tokens, places, *stepped)}
         encoder = [node for node in self.nodes if node.path not in stepped]
         self._encoder = Network(encoder, weights, threads, keep=self._given, bfloat16=bfloat16) if encoder else None
         # What it computes from the encoder's rows must last from step to step, so then no buffers are shared.
         self._network = Network(
             stepped.values(), weights, threads, keep=None if self._given else [scores], bfloat16=bfloat16
         )
-        self._carries = not any(sees_later_rows(node, self.level) for node in stepped.values())
+        self._carries = not any(
+            sees_later_rows(node, self.level) for node in stepped.values() if places not in node.inputs
+        )
         limits = [limit[0] for node in stepped.values() if (limit := node.op.longest())]
         self.longest = min(limits, default=None)  # of a sequence, in rows
         limits += [context] if context else []
@@ -68,12 +78,14 @@ class Decoder:
         self._source = Batch(values, {name: replace(layout) for name, layout in batch.layouts.items()})
 
     def start(self, examples: Array, prompts: Sequence[Sequence[int]], width: int = 1) -> Array:
-        """The scores after a prompt for each of these examples. Each may come to have `width` hypotheses."""
+        """Return the scores after a prompt for each of these examples. Each may come to have `width` hypotheses."""
         count = len(examples) * width
         self._network.prepare(self._batch(examples.repeat(width), np.arange(count), np.ones(count, np.int64)))
         self._network.reset_state()
-        self._examples, self._texts = examples, [list(prompt) for prompt in prompts]
-        self._held, self._steps = np.zeros(len(examples), np.int64), 0
+        self._examples = examples
+        self._texts = [list(prompt) for prompt in prompts]
+        self._held = np.zeros(len(examples), np.int64)
+        self._steps = 0
         if self._carries:
             kept = self._context or max(map(len, prompts))
             self._read(np.arange(len(examples)), [text[-kept:-1] for text in self._texts])
@@ -81,7 +93,7 @@ class Decoder:
         return self.advance(None, np.array([text.pop() for text in self._texts]))
 
     def advance(self, parents: Array | None, tokens: Array) -> Array:
-        """The next scores, where hypothesis i is `parents[i]` and then `tokens[i]`. None leaves each in its place."""
+        """Return the next scores, where hypothesis i is `parents[i]` and then `tokens[i]`. None moves none."""
         if parents is not None:
             self._follow(parents)
         if self._context:
@@ -89,7 +101,7 @@ class Decoder:
                 text.append(token)
             if not self._carries:
                 last = self._read(np.arange(len(tokens)), [text[-self._context :] for text in self._texts])
-                return self._network.value(self.scores)[last]
+                return self._network.value(self.scores)[slice(None) if self._places else last]
             if self._steps >= self._room:
                 self._make_room(self._context)
         self._steps += 1
@@ -103,7 +115,8 @@ class Decoder:
 
     def _follow(self, parents: Array) -> None:
         self._network.copy_lanes(parents)
-        self._examples, self._held = self._examples[parents], self._held[parents]
+        self._examples = self._examples[parents]
+        self._held = self._held[parents]
         if self._context:
             self._texts = [self._texts[parent].copy() for parent in parents.tolist()]
         self._lay_out()
@@ -123,20 +136,26 @@ class Decoder:
     def _read(self, lanes: Array, texts: Sequence[Sequence[int]]) -> Array:
         """Runs these lanes over texts, and gives the row of each one's last token."""
         whole = lengths = np.array([len(text) for text in texts])
-        self._held[lanes], window = whole - self._steps, WINDOW if self._carries else int(whole.max())
+        self._held[lanes] = whole - self._steps
+        window = WINDOW if self._carries else int(whole.max())
         for start in range(0, whole.max(), window):
-            batch = self._batch(self._examples[lanes], lanes, lengths := np.clip(whole - start, 0, window))
+            lengths = np.clip(whole - start, 0, window)
+            batch = self._batch(self._examples[lanes], lanes, lengths)
             batch.values[self.tokens] = np.fromiter(chain(*(text[start : start + window] for text in texts)), np.int64)
             self._network.forward(batch)
         return np.asarray(lengths.cumsum() - 1)
 
     def _batch(self, examples: Array, lanes: Array, lengths: Array) -> Batch:
-        """Without its tokens."""
+        """Return a batch that lacks only its tokens."""
         own = Layout.packed(lengths)
         own = replace(own, carry_in=lanes, carry_out=lanes) if self._carries else own
         batch = Batch({}, {EXAMPLE.name: Layout.flat(len(examples)), self.level.name: own})
+        for name, level in self._places.items():
+            batch.values[name] = np.maximum(lengths - 1, 0)
+            batch.layouts[level.name] = Layout.packed(np.ones_like(lengths))
         for name, level in self._given.items():
-            values, layout = self._source.values[name], self._source.layouts[level.name]
+            values = self._source.values[name]
+            layout = self._source.layouts[level.name]
             batch.values[name] = values[examples] if level == EXAMPLE else values
             if level.name not in batch.layouts:
                 shared = Layout(layout.rows, layout.starts[examples], layout.lengths[examples], shares=layout)
@@ -145,6 +164,9 @@ class Decoder:
 
 
 def sees_later_rows(node: Node, level: Level) -> bool:
-    """Of this level. An op that carries nothing, and whose last input is another sequence, looks ahead only there."""
+    """Return whether a node's rows on this level depend on later ones.
+
+    An op that carries nothing, and whose last input is another sequence, looks ahead only in that sequence.
+    """
     crosses = node.op.carries() == "nothing" and node.input_shapes[-1].level != level == node.shape.level
     return node.op.looks_ahead() and not crosses

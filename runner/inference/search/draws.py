@@ -29,7 +29,10 @@ class Draws:
     def __init__(
         self, numbers: Sequence[int], limits: Array, sampling: SamplingConfig, vocabulary: SpecialTokens, classes: int
     ) -> None:
-        self._limits, self._sampling, (self._end, self._unknown) = limits, sampling, vocabulary
+        self._limits = limits
+        self._sampling = sampling
+        self._ends = set(vocabulary.ends)
+        self._unknown = vocabulary.unknown
         self._cut = classes - sampling.top_k if sampling.top_k and sampling.top_k < classes else 0
         self._narrows = bool(self._cut or sampling.top_p)
         self._noise = _gumbel(numbers, int(limits.max()), classes, sampling, self._unknown)
@@ -48,11 +51,12 @@ class Draws:
         for row, token in enumerate(drawn := tokens.tolist()):
             self._texts[row].append(token)
         self._drawn += 1
-        if self._drawn < self._soonest and self._end not in drawn:
+        if self._drawn < self._soonest and self._ends.isdisjoint(drawn):
             return None, tokens
         if np.isnan(scores).any():
             raise broken_scores()
-        for row in np.flatnonzero(ended := tokens == self._end).tolist():
+        ended = np.isin(tokens, list(self._ends))
+        for row in np.flatnonzero(ended).tolist():
             self._texts[row].pop()
         alive = np.flatnonzero(~ended & (self._limits[self._examples] > self._drawn))
         self._keep(self._examples[alive])
@@ -82,12 +86,16 @@ class Draws:
 def _gumbel(
     numbers: Sequence[int], steps: int, classes: int, sampling: SamplingConfig, unknown: int | None
 ) -> Iterator[Array]:
-    """For each step, `[examples, classes]`."""
+    """Yield the noise of each step, as `[examples, classes]`."""
     generators = [np.random.default_rng([sampling.seed, number] if number else sampling.seed) for number in numbers]
     block = max(1, NOISE_BLOCK // classes // len(numbers))
     for start in range(0, steps, block):
-        uniform = np.stack([each.random((min(block, steps - start), classes)) for each in generators], 1) + 1e-300
-        noise = (-min(sampling.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
+        count = min(block, steps - start)
+        if sampling.temperature:
+            uniform = np.stack([each.random((count, classes)) for each in generators], 1) + 1e-300
+            noise = (-min(sampling.temperature, 1e30) * np.log(-np.log(uniform))).astype(np.float32)
+        else:
+            noise = np.zeros((count, len(numbers), classes), np.float32)
         if unknown is not None:
             noise[..., unknown] = -np.inf
         yield from noise

@@ -11,8 +11,13 @@ from runner.inference.search.decoder import Decoder
 class SpecialTokens(NamedTuple):
     """What a search must know of a vocabulary."""
 
-    end: int | None  # without one, an output runs to its limit
+    end: int | None  # every output closes with it, also at its limit
     unknown: int | None  # it is never written
+    stops: Sequence[int] = ()  # a pretrained model's end tokens. An output that reaches its limit is just cut
+
+    @property
+    def ends(self) -> list[int]:
+        return [*self.stops] if self.end is None else [self.end, *self.stops]
 
 
 class Hypothesis(NamedTuple):
