@@ -70,7 +70,9 @@ def plain(cell: Any) -> Any:
         return plain(cells_of(np.asarray(cell)[None])[0]) if cell.dtype.kind in "OMm" else cell.tolist()
     if type(cell).__name__ in ("NAType", "NaTType"):
         return None
-    return cell.start_time if type(cell).__name__ == "Period" else cell
+    if type(cell).__name__ == "Period":
+        return cell.start_time
+    return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
 def _by_column(rows: Sequence[Mapping[Any, Any]], spellings: dict[str, str]) -> dict[str, list[Any]]:

@@ -14,9 +14,10 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.base.text import lines
 from runner.formats.base import Reader
+from runner.formats.cells import code_of
 from runner.formats.report import quote
 from runner.formats.table import Batch
-from runner.formats.times import moment_of, start_of
+from runner.formats.times import POSIX_FIRST_YEAR, moment_of, start_of
 
 _VALUES_AT_ONCE = 1_000_000
 _PAIR = re.compile(r"\(([^()]*),([^(),]*)\)")
@@ -81,18 +82,18 @@ class _Header:
 
     def __init__(self, filled: Iterator[tuple[int, str]], path: Path) -> None:
         tags: dict[str, list[str]] = {}
-        for number, line in filled:
-            if not line.startswith("@"):
-                raise InputError(f"{path}:{number}: a .ts file has only lines that start with @ or # before @data.")
+        for _, line in filled:
             tag, *words = line.lower().split()
             if tag == "@data":
                 break
             tags[tag] = words
+        else:
+            raise InputError(f"{path}: it has no line `@data`, which a .ts file has between its header and its series.")
         flags = {tag for tag, words in tags.items() if words[:1] == ["true"]}
         self.has_times = "@timestamps" in flags
         self.has_classes = "@classlabel" in flags
         self.has_target = "@targetlabel" in flags
-        self._classes = set(tags.get("@classlabel", [])[1:])
+        self._classes = set(map(code_of, tags.get("@classlabel", [])[1:]))
         self._dimensions: int | None = None
         self._has_dates: bool | None = None
 
@@ -114,7 +115,7 @@ class _Header:
             return None
         if text and not self.has_classes:
             return float(_numbers([text])[0])
-        if text and self._classes and text.lower() not in self._classes:
+        if text and self._classes and code_of(text.lower()) not in self._classes:
             raise InputError(f"the label {quote(text)} is not among those of @classLabel. Is the line cut short?")
         return text
 
@@ -140,7 +141,7 @@ class _Header:
         moment = moment_of(text)
         if moment is None or None not in moment.days:
             raise InputError(f"{quote(text)} is not a time. Write it as 2024-12-31 23:59:00.")
-        return np.datetime64(start_of(moment.days[None], 1969) + moment.clock, "us")
+        return np.datetime64(start_of(moment.days[None], POSIX_FIRST_YEAR) + moment.clock, "us")
 
 
 def _by_step(parts: list[str]) -> Array:
