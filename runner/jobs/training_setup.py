@@ -66,6 +66,7 @@ def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: 
         seconds = seconds and seconds * SELECTION_SHARE
     saver = Saver(folder, model, dataset.fingerprints)
     trainer = Trainer(model, stages, evaluator if validates else None, saver, config.seed, seconds, job.ranks)
+    saver.frozen = dict.fromkeys(sorted(model.parameters.keys() - set(trainer.changing)))
     if saved and saved.training:
         trainer.restore(saved, saved.training)
     require_same_start(job.ranks, trainer)

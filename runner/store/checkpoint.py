@@ -1,16 +1,20 @@
 """Checkpoints: the model that `checkpoint=` loads, and the saves that `resume=` continues from.
 
-Each is one file that needs no other, so that one rename commits it.
+Each is one file, so that one rename commits it. A model needs no other file. A save may leave its frozen weights to the
+model beside it.
 """
 
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
@@ -81,16 +85,20 @@ def write_model(checkpoint: Checkpoint, path: Path) -> None:
     write_arrays(path, checkpoint.weights, _record(checkpoint))
 
 
-def write_save(checkpoint: Checkpoint, folder: Path) -> Path:
+def write_save(checkpoint: Checkpoint, path: Path, frozen: Mapping[str, int]) -> None:
+    """`frozen` has the checksum of each weight to leave out, because the run's model holds it."""
     state = checkpoint.training
     assert state is not None
-    parts = {"weights": checkpoint.weights, "best": state.best, "optimizer": state.optimizer, "carried": state.carried}
+    weights = {name: array for name, array in checkpoint.weights.items() if name not in frozen}
+    parts = {"weights": weights, "best": state.best, "optimizer": state.optimizer, "carried": state.carried}
     parts["extra"] = state.extra
     arrays = {f"{part}/{name}": array for part, named in parts.items() for name, array in named.items()}
     training = {"progress": state.progress, "closing_best": state.closing_best, "run_id": state.run_id}
-    path = folder / SAVES / f"step-{checkpoint.step}.safetensors"
-    write_arrays(path, arrays, _record(checkpoint) | {"training": training})
-    return path
+    write_arrays(path, arrays, _record(checkpoint) | {"training": training, "frozen": dict(frozen)})
+
+
+def checksum(array: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).data)
 
 
 def list_saves(folder: Path) -> list[Path]:
@@ -193,7 +201,7 @@ def _read(path: Path) -> Checkpoint:
     try:
         weights, state = arrays, None
         if "training" in record:
-            weights = part("weights/")
+            weights = part("weights/") | _frozen_weights(path, record.get("frozen", {}))
             state = TrainingState(
                 optimizer=part("optimizer/"),
                 carried=part("carried/"),
@@ -208,6 +216,19 @@ def _read(path: Path) -> Checkpoint:
         )
     except (KeyError, TypeError) as error:
         raise DamagedError(path, "its record is incomplete") from error
+
+
+def _frozen_weights(save: Path, checksums: Mapping[str, int]) -> dict[str, Array]:
+    if not checksums:
+        return {}
+    model = save.resolve().parent.parent / MODEL
+    try:
+        arrays, _ = read_arrays(model)
+    except InputError as error:
+        raise DamagedError(save, f"its frozen weights are in {model}, which is missing or damaged") from error
+    if any(name not in arrays or checksum(arrays[name]) != expected for name, expected in checksums.items()):
+        raise DamagedError(save, f"its frozen weights are no longer in {model}")
+    return {name: arrays[name] for name in checksums}
 
 
 def is_run(folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from runner.store.checkpoint import (
     RUN,
     SAVES,
     Checkpoint,
+    checksum,
     list_checkpoints,
     list_saves,
     write_model,
@@ -25,29 +26,53 @@ from runner.store.checkpoint import (
 )
 from runner.store.records import write_record
 
+LEAST_FROZEN = 0.1  # below this share of the weights, a save stays whole, and so can replace a damaged model
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.latest: Path | None = None  # the newest save that is known to be intact
         self.published: int | None = None  # the step of the weights in MODEL
+        self._checksums: dict[str, int] = {}
 
     def describe(self, config: Mapping[str, Any], start: str | None) -> None:
         """Stores enough to start again: the config, and the checkpoint that the first weights come from."""
         write_record(self.path / RUN, {"config": config, "start": start, "directory": str(project().folder)})
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        """Keeps this save and the one before it. Nothing is deleted until both new files are whole."""
-        path = write_save(checkpoint, self.path)
-        previous, self.latest = self.latest, path
+    def save(self, checkpoint: Checkpoint, frozen: Collection[str] = ()) -> None:
+        """Keep this save and the one before it. Nothing is deleted until both new files are whole.
+
+        The weights in `frozen` never change. Where they are much of the model, only MODEL holds them.
+        """
+        path = self.path / SAVES / f"step-{checkpoint.step}.safetensors"
         best = checkpoint.best()
-        if best.step != self.published:
-            write_model(best, self.path / MODEL)
-            self.published = best.step
+        left_out = self._checksums_of([name for name in frozen if best.weights[name] is checkpoint.weights[name]], best)
+        if left_out and not (self.path / MODEL).exists():
+            with replacing(path) as partial:  # the save is of no use until the model is there
+                write_save(checkpoint, partial, left_out)
+                self._publish(best)
+        else:
+            write_save(checkpoint, path, left_out)
+        previous = self.latest
+        self.latest = path
+        self._publish(best)
         if previous != path:
             for old in list_saves(self.path):
                 if old not in (path, previous):
                     old.unlink()
+
+    def _publish(self, best: Checkpoint) -> None:
+        if best.step != self.published:
+            write_model(best, self.path / MODEL)
+            self.published = best.step
+
+    def _checksums_of(self, names: list[str], model: Checkpoint) -> dict[str, int]:
+        sizes = {name: array.nbytes for name, array in model.weights.items()}
+        if sum(sizes[name] for name in names) < LEAST_FROZEN * sum(sizes.values()):
+            return {}
+        self._checksums |= {name: checksum(model.weights[name]) for name in names if name not in self._checksums}
+        return {name: self._checksums[name] for name in names}
 
 
 @contextmanager
@@ -115,8 +140,8 @@ def _earlier_run_set_aside(folder: Path) -> Iterator[None]:
 def _copy_run(source: Path, folder: Path) -> None:
     if source.is_file():
         return
-    # The saves go first: a folder that holds only RUN would start again from step 0.
-    for file in [*list_saves(source), source / MODEL, source / RUN]:
+    # RUN goes last: a folder that holds only RUN would start again from step 0.
+    for file in [source / MODEL, *list_saves(source), source / RUN]:
         if file.is_file():
             with replacing(folder / file.relative_to(source)) as partial:
                 shutil.copyfile(file, partial)

@@ -1,6 +1,6 @@
 """Writes a run's checkpoints."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +29,7 @@ class Saver:
     model: Model
     fingerprints: Mapping[str, str]
     run_id: Callable[[], str | None] = lambda: None
+    frozen: Collection[str] = ()  # the weights that no stage changes
 
     def write(self, snapshot: Snapshot) -> None:
         if self.folder is None:
@@ -41,11 +42,11 @@ class Saver:
         checkpoint = Checkpoint(self.model.config, self.model.schema, snapshot.weights, step, dict(self.fingerprints))
         checkpoint.training = state
         checkpoint.scores = snapshot.scores
-        self.folder.save(checkpoint)
+        self.folder.save(checkpoint, self.frozen)
 
     def require_finite(self, weights: Mapping[str, Array], step: int) -> None:
         for name, array in weights.items():
-            if not np.isfinite(array).all():
+            if name not in self.frozen and not np.isfinite(array).all():
                 raise RunError(f"the weight {name} is not finite after step {step}. {self.last_good()} {REMEDIES}")
 
     def last_good(self) -> str:

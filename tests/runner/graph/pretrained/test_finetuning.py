@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import treadle
 from runner.base.options import parse
@@ -43,7 +44,7 @@ def test_a_classifier_learns_and_its_checkpoint_stands_alone(run, tmp_path):
     (tmp_path / "new.txt").write_text("a GOOD film\nz bad film\n")
     run("task=predict", f"checkpoint={trained.folder}", "input=new.txt", "output=out.txt")
     assert [line.split("\t")[0] for line in (tmp_path / "out.txt").read_text().splitlines()] == ["Good", "bad"]
-    run("task=evaluate", f"checkpoint={trained.folder}", "data=table", "data.train=films.csv", "tracking.enabled=false")
+    run("task=evaluate", f"checkpoint={trained.folder}", "input=films.csv", "tracking.enabled=false")
 
 
 @pytest.mark.parametrize(
@@ -102,6 +103,23 @@ def test_only_adapters_train(run, keys, inside):
     moved, weights = changed(trained), treadle.load(trained.folder).weights
     assert all(name.endswith(("_up", "_down")) and name.removeprefix("encoder.").startswith(inside) for name in moved)
     assert all(weights[f"encoder.{place}{'' if 'attend' in place else 'attend.'}W_v_up"].any() for place in inside)
+
+
+def test_saves_hold_only_what_trains(run):
+    trained = run(*BRIEF, "model.nodes.encoder.adapter=2", "trainer.checkpoint_every=1")
+    shutil.rmtree("bert")
+    saves = sorted(trained.folder.glob("checkpoints/*"))
+    assert len(saves) == 2
+    for save in saves:
+        stored = [name for name in load_file(save) if "encoder" in name]
+        assert stored and all("_up" in name or "_down" in name for name in stored)
+        assert treadle.load(save).weights.keys() == treadle.load(trained.folder).weights.keys()
+    run(f"resume={trained.folder}", "trainer.max_steps=6", "hydra.run.dir=moved")
+
+    shutil.copy(shutil.copytree("moved", "other") + "/weights.safetensors", "alone.safetensors")
+    assert len(treadle.load("alone.safetensors").predict("a good film")) == 1
+    Path("other/weights.safetensors").unlink()
+    assert "its frozen weights are in" in run("resume=other", status=2).output
 
 
 def test_a_frozen_adapter_is_refused(run):
