@@ -8,15 +8,18 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.layers.base import Arrays, Context, Loss, Named, class_scores, log_softmax, option, option_by_class
+from ops.layers.base import Arrays, Context, Loss, Named, Parameter, class_scores, log_softmax, option, option_by_class
 from ops.layers.softmax import exponentiate
-from ops.onnx.builder import Tensor
+from ops.onnx.builder import INT64, Tensor
 from ops.onnx.node import OnnxNode
+from ops.plan.initialisers import Init
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, columns, keep, load, put, share, splat, total
+
+THRESHOLD = "threshold"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,11 @@ class CrossEntropy(Loss, name="cross_entropy"):
 
     class_weights: list[float] | None = option_by_class("A weight for each class, in the vocabulary's order.")
     label_smoothing: float = option("The share of the target that is spread evenly over all classes.", default=0.0)
+    tune_threshold: bool = option(
+        "For two classes: predict the second where its probability is above `threshold`, a weight that each "
+        "validation chooses for `trainer.monitor`.",
+        default=False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,6 +53,11 @@ class CrossEntropy(Loss, name="cross_entropy"):
             raise InputError("class_weights are all 0, which leaves nothing to learn.", "class_weights")
         return Shape(scores.level, (1,))
 
+    def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
+        if not (self.tune_threshold and inputs[-1].classes == 2):
+            return {}
+        return {THRESHOLD: Parameter((1,), Init("constant", value=0.5), "statistic")}
+
     def row_counts(self, target: Array) -> Array:
         if self.class_weights is None:
             return super().row_counts(target)
@@ -58,7 +71,10 @@ class CrossEntropy(Loss, name="cross_entropy"):
         return losses.sum(1, keepdims=True)
 
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
-        return scores.argmax(1), np.exp(log_softmax(scores))
+        probabilities = np.exp(log_softmax(scores))
+        if THRESHOLD in weights:
+            return (probabilities[:, 1] > weights[THRESHOLD]).astype(np.int64), probabilities
+        return scores.argmax(1), probabilities
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         (x, target), out = inputs, plan.output()
@@ -74,7 +90,11 @@ class CrossEntropy(Loss, name="cross_entropy"):
         return out
 
     def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
-        return scores("ArgMax", axis=-1, keepdims=0), scores("Softmax")
+        probabilities = scores("Softmax")
+        if THRESHOLD in weights:
+            is_second = probabilities("Gather", 1, axis=-1) > float(weights[THRESHOLD][0])
+            return is_second("Cast", to=INT64), probabilities
+        return scores("ArgMax", axis=-1, keepdims=0), probabilities
 
 
 # A row's loss weighs its target's class by `own[C]`, and every class by `spread[1, C]`, whose sum is `spread_sum`.

@@ -21,6 +21,7 @@ from runner.fields.schema import Schema
 from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
+from runner.inference.constant import constant_scores
 from runner.inference.findings import BatchOutcome, concatenated, joined
 from runner.inference.generation import SequenceGenerator, generating_heads
 from runner.inference.heads import Head, heads_of, mean_losses
@@ -98,6 +99,7 @@ class Evaluator:
         search: SearchConfig,
     ) -> None:
         self.graph, self.schema, self.splits = graph, schema, splits
+        self.batching = batching
         self.heads = heads_of(graph)
         nodes = graph.needed_for([head.node.path for head in self.heads])
         self.network = Network(
@@ -116,6 +118,7 @@ class Evaluator:
             if parsable & trees_read(graph, head.scores) and not head.predicts_trees
         }
         self._baselines: dict[str, dict[str, float]] = {}
+        self._folds: dict[str, Array] = {}
         for split, examples in splits.items():
             require_known_labels(self.heads, schema, examples, split)
         # Made now, so that a fault in the test split is found before training rather than after it.
@@ -127,6 +130,7 @@ class Evaluator:
 
     def score_out_of_fold(self, split: str, folds: Array) -> None:
         """Have each example of a split scored by the member of the ensemble that `folds` names for it."""
+        self._folds[split] = folds
         whole = self.network
         nodes = member_graph(self.graph).needed_for([head.node.path for head in self.heads])
         keep = [head.scores for head in self.heads]
@@ -137,6 +141,20 @@ class Evaluator:
                 Batcher(config, self.splits[split], nodes, training=False, subset=np.flatnonzero(folds == index)),
             )
             for index, weights in enumerate(member_weights(self.graph, whole.weights))
+        ]
+
+    def held_out(self, split: str, most: int) -> list[tuple[Weights, Array]]:
+        """Return each member's weights, with the numbers of examples that it never trains on: about `most` in all."""
+        members = member_weights(self.graph, self.network.weights)
+        order = np.random.default_rng(0).permutation(self.splits[split].count)
+        folds = self._folds.get(split)
+        each = math.ceil(most / len(members))
+        return [
+            (
+                weights,
+                np.sort((np.roll(order, -index * each) if folds is None else order[folds[order] == index])[:each]),
+            )
+            for index, weights in enumerate(members)
         ]
 
     def raw_scores(self, split: str, head: Head) -> tuple[Array, Array]:
@@ -190,12 +208,24 @@ class Evaluator:
         for name, path, metric, on_own in self._reported(cards):
             if (score := scores[(own if on_own else cards)[path]].get(metric)) is not None:
                 metrics.setdefault(f"{split}/{name}", score)
-        if isinstance(windows := self.splits[split], SeriesWindows):
-            if split not in self._baselines:
-                self._baselines[split] = baseline_scores(self.heads[0], self.graph, self.schema, windows)
-            metrics |= {f"{split}/{name}": score for name, score in self._baselines[split].items()}
+        if metrics:
+            metrics |= {f"{split}/{name}": score for name, score in self._baseline_scores(split).items()}
         metrics = ranks.gather(metrics)[0]  # what follows from them must not hang on a machine's rounding
         return Evaluation(split, metrics, reviews, None)
+
+    def _baseline_scores(self, split: str) -> dict[str, float]:
+        """Return what the first head would score with no model, by `BASELINE/METRIC`."""
+        if split not in self._baselines:
+            head = self.heads[0]
+            examples = self.splits[split]
+            if isinstance(examples, SeriesWindows):
+                scores = baseline_scores(head, self.graph, self.schema, examples)
+            else:
+                scores = constant_scores(head, Scorecard(head, self.graph, self.schema, examples))
+            if len(self.graph.losses) > 1:  # the model's loss is then a sum
+                scores.pop("baseline/loss", None)
+            self._baselines[split] = scores
+        return self._baselines[split]
 
     def _score(
         self, scorers: list[Scorer], cards: dict[str, Scorecard], stop: StopRequest | None, ranks: Ranks

@@ -52,7 +52,7 @@ class Head:
     def answer(self, network: Network, batch: Batch, probabilities: bool = True) -> Answers:
         """After `network.forward(batch)`. For a large vocabulary, `probabilities` cost far more than the classes."""
         scores, real, places = network.value(self.scores), batch.layouts[self.level].real, batch.origins[self.level]
-        if self.op.independent_classes and not probabilities:
+        if self.op.independent_classes and not probabilities and not self.node.parameters:
             return Answers(places, scores.argmax(1)[real])
         values, chances = self.predict(network, batch, scores)
         quantiles = np.sort(scores[real]) if self.op.quantile_levels() else None

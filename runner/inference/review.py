@@ -45,7 +45,7 @@ class Review:
         else:
             kept = {}
         if kind in ("classes", "flags") and is_ranked(self.target):
-            kept["probabilities"], kept["truths"] = one_against_rest(batch)
+            kept["probabilities"], kept["truths"] = one_against_rest(batch, self.target.positive)
         for name, values in kept.items():
             self._kept.setdefault(name, []).append(values)
 
@@ -87,7 +87,9 @@ class Review:
         if not (columns := self._columns("probabilities", "truths")):
             return {}
         count = columns[0].shape[1]
-        names = self.labels[: self.target.shape.classes][-count:] or [f"column {at + 1}" for at in range(count)]
+        names = self.labels[:count] or [f"column {at + 1}" for at in range(count)]
+        if self.target.shape.classes == 2:
+            names = [self.labels[self.target.positive]]
         pairs = zip(names, columns[0].T, columns[1].T, strict=True)
         return {
             name: (probabilities, truths) for name, probabilities, truths in pairs if truths.any() and not truths.all()

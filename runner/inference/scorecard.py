@@ -1,6 +1,6 @@
 """One head's metrics on one split, added up a batch at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from runner.graph.graph import Graph
 from runner.inference.forecast_review import ForecastReview
 from runner.inference.generation import generating_heads
 from runner.inference.heads import Answers, Head
+from runner.inference.labels import positive_class
 from runner.inference.metrics import METRICS
 from runner.inference.metrics.base import Kind, Metric, Scored, Target
 from runner.inference.output_review import OutputReview
@@ -36,7 +37,8 @@ class Scorecard:
             self.ids, labels = _number_unseen(examples.values[head.target], labels, examples.unseen.get(head.target))
         nodes = graph.needed_for([head.scores])
         reads_tree = shape.level.tree and any(node.op.reads_tree() and node.shape.level.tree for node in nodes)
-        self.target = Target(kind, shape, examples, labels, reads_tree, head.op.quantile_levels())
+        quantiles = head.op.quantile_levels()
+        self.target = Target(kind, shape, examples, labels, reads_tree, quantiles, positive=positive_class(self.field))
         candidates = (metric(self.target) for metric in METRICS.values() if kind in metric.kinds)
         self.tallies = [_Tally(metric) for metric in candidates if metric.fits()]
         self.review = (
@@ -57,6 +59,27 @@ class Scorecard:
     def names(self) -> list[str]:
         return [tally.metric.name for tally in self.tallies]
 
+    def keep_only(self, names: Collection[str]) -> None:
+        self.tallies = [tally for tally in self.tallies if tally.metric.name in names]
+
+    def weights_of(self, places: Array) -> Array | None:
+        """Return the weight of each row's example, if the data has weights."""
+        examples = self.target.examples
+        if "weight" not in examples.keys:
+            return None
+        level = self.target.shape.level
+        while level.parent is not None:
+            places = examples.offsets[level.name].searchsorted(places, "right") - 1
+            level = level.parent
+        return examples.keys["weight"][places].astype(np.float64)
+
+    def score_alone(self, name: str, rows: Scored) -> float | None:
+        """Return one metric of some rows, which are not added to the card."""
+        for tally in (_Tally(each.metric) for each in self.tallies if each.metric.name == name):
+            tally.add(replace(rows, weights=self.weights_of(rows.places)))
+            return tally.score()
+        return None
+
     def add_loss(self, loss: tuple[float, float]) -> None:
         self.loss = [self.loss[0] + loss[0], self.loss[1] + loss[1]]
 
@@ -70,10 +93,13 @@ class Scorecard:
         if not keep.any():
             return
         rows = slice(None) if keep.all() else keep
-        chances, quantiles = (
+        probabilities, quantiles = (
             None if each is None else each[rows] for each in (answers.probabilities, answers.quantiles)
         )
-        as_seen = Scored(answers.places[rows], target[rows], answers.values[rows], chances, quantiles, loss)
+        places = answers.places[rows]
+        as_seen = Scored(
+            places, target[rows], answers.values[rows], probabilities, quantiles, loss, self.weights_of(places)
+        )
         as_written = self._in_file_units(as_seen) if self.target.kind == "numbers" else as_seen
         for tally in self.tallies:
             if tally.metric.target.kind != "sequences":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ops.base.errors import InputError
+from ops.cells.scalars import ScalarFormula
 
 MOST_STRETCH = 10
 MOST_MEMBERS = 64
@@ -18,13 +19,14 @@ _READERS = {
 
 @dataclass(frozen=True)
 class TrainerConfig:
-    epochs: int = 10
+    epochs: int | str = 10  # or an expression of `batches`, the number in an epoch
     max_steps: int | None = None  # overrides epochs
     min_steps: int | None = None  # adds epochs for a small data set, up to MOST_STRETCH times as many
     max_seconds: float | None = None  # the schedule runs its whole course within this
     clip_norm: float | None = None
     accumulate: int = 1  # batches in one step
     validate_every: int | None = None  # steps; by default, each epoch
+    validation_gap: int | None = None  # without validate_every: skip short epochs, to leave this many steps between
     validate_first: bool = False  # so that the weights before the first step can be the best
     patience: int | None = None  # validations without a better score before training stops
     monitor: str = "loss"  # METRIC, or NODE/METRIC
@@ -38,8 +40,9 @@ class TrainerConfig:
     overfit: bool = False  # train on the first batch alone, with no validation
 
     def __post_init__(self) -> None:
-        _at_least(self, 1, "epochs", "max_steps", "min_steps", "accumulate", "validate_every", "patience")
-        _at_least(self, 1, "checkpoint_every", "members", "max_examples")
+        self.epochs_for(1)
+        _at_least(self, 1, "max_steps", "min_steps", "accumulate", "validate_every", "patience")
+        _at_least(self, 1, "checkpoint_every", "members", "max_examples", "validation_gap")
         for name in ("max_seconds", "checkpoint_seconds"):
             if (seconds := getattr(self, name)) is not None and seconds <= 0:
                 raise InputError(f"{name} must be above 0, not {seconds}. Use null for none.", name)
@@ -55,7 +58,22 @@ class TrainerConfig:
     def epochs_for(self, batches: int) -> int:
         """Return the number of epochs, given the batches in each."""
         steps = max(1, math.ceil(batches / self.accumulate))
-        return min(max(self.epochs, math.ceil((self.min_steps or 0) / steps)), MOST_STRETCH * self.epochs)
+        epochs = self._epochs(batches)
+        return min(max(epochs, math.ceil((self.min_steps or 0) / steps)), MOST_STRETCH * epochs)
+
+    def _epochs(self, batches: int) -> int:
+        if not isinstance(self.epochs, str):
+            _at_least(self, 1, "epochs")
+            return self.epochs
+        try:
+            epochs = ScalarFormula(self.epochs, ["batches"])(batches=max(batches, 1))
+        except InputError as error:
+            raise InputError(
+                f"epochs is a whole number, or an expression of batches: {error.message}", "epochs"
+            ) from None
+        if not 0 < epochs < math.inf:
+            raise InputError(f"epochs must be above 0, but with {batches:,} batches it is {epochs:g}.", "epochs")
+        return math.ceil(epochs)
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,10 @@ def finish(trainer: Trainer, evaluator: Evaluator, refit: Refit | None, stop: St
         scores = score(refit.splits if refit else ["valid"] if progress.folds else [])
         final = adjusted
         if refit:
+            fitted = trainer.calibrator.weight_names if trainer.calibrator else []
+            calibration = {name: weights[name].get() for name in fitted}
             weights.assign(unadjusted)
-            final = _refit(trainer, refit, saved, stop) | adjusted
+            final = _refit(trainer, refit, saved, stop) | calibration | adjusted
             weights.assign(final)
         saved.scores = scores
         saved.state.extra = prefixed(FINAL, final)

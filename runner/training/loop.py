@@ -20,6 +20,7 @@ from ops.runtime.cache import compile_seconds
 from runner.base.console import say
 from runner.base.interrupts import Stopped, StopRequest
 from runner.graph.ensemble import average_loss_weights, member_weights, prefixes
+from runner.inference.calibration import Calibrator
 from runner.inference.evaluation import Evaluation, Evaluator, stand_in
 from runner.inference.heads import Head, mean_losses
 from runner.inference.metrics import metric_named
@@ -69,6 +70,7 @@ class Trainer:
         self.model = model
         self.stages = stages
         self.evaluator = evaluator
+        self.calibrator = evaluator and Calibrator(evaluator)
         self.saver = saver
         self.seed = seed
         self.max_seconds = max_seconds
@@ -425,7 +427,7 @@ class Trainer:
         if self._budget is not None:
             self._gap = min(max(1, int(course.total_steps) // POINTS), LONGEST_GAP)
         to_epoch_end = self._steps_in(self._batch_count - progress.batch)
-        to_validation = _until(self._stage_steps, options.validate_every) if options.validate_every else to_epoch_end
+        to_validation = self._steps_to_validation(to_epoch_end)
         to_end = max(1, math.ceil(course.total_steps) - self._stage_steps)
         count = min(to_epoch_end, to_validation, to_end, _until(self._stage_steps, self._gap), self._longest_burst())
         if options.checkpoint_every:
@@ -450,6 +452,14 @@ class Trainer:
             progress.batch = 0
         self._forget_ending()
         return count == to_validation
+
+    def _steps_to_validation(self, to_epoch_end: int) -> int:
+        options = self.stage.trainer
+        if options.validate_every:
+            return _until(self._stage_steps, options.validate_every)
+        per_epoch = self._steps_in(self._batch_count)
+        period = math.ceil((options.validation_gap or 1) / per_epoch)
+        return to_epoch_end + per_epoch * (_until(self.progress.epoch - self.progress.stage_epoch, period) - 1)
 
     def _longest_burst(self) -> int:
         if self.ranks.count > 1 or any(each.every_step and overrides(each, "on_step") for each in self.callbacks):
@@ -565,6 +575,8 @@ class Trainer:
 
     def _evaluate(self, evaluator: Evaluator, stop: StopRequest) -> Evaluation:
         average_loss_weights(self.model.graph, self.model.parameters)
+        if self.calibrator:
+            self.calibrator.fit(self.monitor, lambda values: self.ranks.gather_arrays({"": values})[0][""])
         evaluation = evaluator.evaluate("valid", stop, self.ranks)
         if evaluation.broken:
             self._diverged("validation loss", [evaluation.broken], None)

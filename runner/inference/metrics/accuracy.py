@@ -11,7 +11,7 @@ class Accuracy(Metric, name="accuracy"):
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         right = batch.predicted == (batch.target >= 0.5 if self.target.kind == "flags" else batch.target)
-        return right.sum(), right.size
+        return batch.mean_parts(right)
 
 
 class RootAccuracy(Metric, name="root_accuracy"):
@@ -24,4 +24,4 @@ class RootAccuracy(Metric, name="root_accuracy"):
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         roots = self.target.examples.parents[self.target.shape.level.name][batch.places] < 0
-        return (batch.predicted == batch.target)[roots].sum(), roots.sum()
+        return batch.total((batch.predicted == batch.target) & roots), batch.total(roots)

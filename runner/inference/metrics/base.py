@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
+
+import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
@@ -30,6 +33,7 @@ class Target:
     reads_tree: bool = False  # the model follows the tree that the rows form
     quantiles: Sequence[float] = ()  # those that the model estimates
     units: Callable[[str], Sequence[str]] = str.split  # the tokens of a sequence's text
+    positive: int = 1  # of two classes, the id of the one to be found
 
     @property
     def is_forecast(self) -> bool:
@@ -46,6 +50,16 @@ class Scored:
     probabilities: Array | None = None  # `[rows, classes]`, or one for each flag
     quantiles: Array | None = None  # `[rows, quantiles]`
     loss: tuple[float, float] = (0.0, 0.0)  # its sum, and what that is divided by
+    weights: Array | None = None  # `[rows]`, from `data.weight`
+
+    def total(self, values: Array) -> Array:
+        """Return the sum of `[rows, ...]` values over the rows, each times its weight."""
+        return values.sum(0, np.float64) if self.weights is None else np.tensordot(self.weights, values, 1)
+
+    def mean_parts(self, values: Array) -> tuple[float, float]:
+        """Return the sum and the count that give the weighted mean of `[rows, ...]` values."""
+        rows = len(values) if self.weights is None else self.weights.sum()
+        return self.total(values).sum(), rows * math.prod(values.shape[1:])
 
 
 class Metric:
@@ -58,6 +72,7 @@ class Metric:
     # What `measure` gives for each batch is summed, or else joined row by row in the order of the split.
     adds_up: ClassVar[Literal["sum", "join"]] = "sum"
     kinds: ClassVar[tuple[Kind, ...]] = ()
+    reads_predictions: ClassVar[bool] = True  # and not only probabilities, so that a threshold can change it
     at_roots: ClassVar[bool] = False  # of a tree it scores only the root, which any parse has
     extra: ClassVar[str | None] = None  # of Treadle's optional dependencies, the one that it needs
     # For `trainer.monitor`: the metric that takes its place where the data doesn't allow it, and why that happens.

@@ -22,7 +22,8 @@ class Moments(Metric):
         if self.origins is None:
             self.origins = np.stack([batch.predicted[:1], batch.target[:1]])
         x, y = np.stack([batch.predicted, batch.target]) - self.origins
-        return len(x), *(each.sum(0) for each in (x, y, x * x, y * y, x * y, (batch.predicted - batch.target) ** 2))
+        terms = (np.ones(len(x)), x, y, x * x, y * y, x * y, (batch.predicted - batch.target) ** 2)
+        return [batch.total(each) for each in terms]
 
 
 class Pearson(Moments, name="pearson"):
@@ -33,7 +34,7 @@ class Pearson(Moments, name="pearson"):
 
     def score(self, *totals: Any) -> float:
         count, x, y, xx, yy, xy, _ = (np.asarray(each).item() for each in totals)
-        spread = (xx - x * x / count) * (yy - y * y / count)
+        spread = (xx - x * x / count) * (yy - y * y / count) if count else 0
         return (xy - x * y / count) / math.sqrt(spread) if spread > 0 else 0.0
 
 

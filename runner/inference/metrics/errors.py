@@ -15,7 +15,7 @@ class MeanAbsoluteError(Metric, name="mae"):
     kinds = ("numbers",)
 
     def measure(self, batch: Scored) -> Sequence[Any]:
-        return np.abs(batch.predicted - batch.target).sum(), batch.target.size
+        return batch.mean_parts(np.abs(batch.predicted - batch.target))
 
 
 class MeanSquaredError(Metric, name="mse"):
@@ -24,7 +24,7 @@ class MeanSquaredError(Metric, name="mse"):
     kinds = ("numbers",)
 
     def measure(self, batch: Scored) -> Sequence[Any]:
-        return np.square(batch.predicted - batch.target, dtype=np.float64).sum(), batch.target.size
+        return batch.mean_parts(np.square(batch.predicted - batch.target, dtype=np.float64))
 
 
 class RootMeanSquaredError(Metric, name="rmse"):
@@ -33,8 +33,8 @@ class RootMeanSquaredError(Metric, name="rmse"):
     kinds = ("numbers",)
 
     def measure(self, batch: Scored) -> Sequence[Any]:
-        return np.square(batch.predicted - batch.target).sum(), batch.target.size
+        return batch.mean_parts(np.square(batch.predicted - batch.target))
 
-    def score(self, *totals: Any) -> float:
+    def score(self, *totals: Any) -> float | None:
         squares, count = totals
-        return math.sqrt(squares / count)
+        return math.sqrt(squares / count) if count else None

@@ -13,6 +13,7 @@ class MeanLoss(Metric, name="loss"):
     higher_is_better = False
     units = "model"
     kinds = ("classes", "tokens", "flags", "numbers", "sequences", "trees")
+    reads_predictions = False
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         return batch.loss
@@ -26,9 +27,9 @@ class Perplexity(Metric, name="perplexity"):
     def measure(self, batch: Scored) -> Sequence[Any]:
         if batch.probabilities is None:  # they are left out where the loss is the likelihood itself
             return batch.loss
-        known = np.flatnonzero(batch.target >= 0)
-        chances = batch.probabilities[known, batch.target[known]].astype(np.float64)
-        return -np.log(np.maximum(chances, 1e-45)).sum(), len(known)
+        known = batch.target >= 0
+        probabilities = batch.probabilities[np.arange(len(known)), batch.target * known].astype(np.float64)
+        return batch.total(-np.log(np.maximum(probabilities, 1e-45)) * known), batch.total(known)
 
     def score(self, *totals: Any) -> float | None:
         loss = super().score(*totals)

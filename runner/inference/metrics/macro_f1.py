@@ -14,9 +14,11 @@ class MacroF1(Metric, name="macro_f1"):
     def measure(self, batch: Scored) -> Sequence[Any]:
         if self.target.kind == "flags":
             said, true = batch.predicted >= 0.5, batch.target >= 0.5
-            return (said & true).sum(0), said.sum(0) + true.sum(0)
-        hits, either = batch.target[batch.predicted == batch.target], np.append(batch.target, batch.predicted)
-        return [np.bincount(ids, minlength=len(self.target.labels)) for ids in (hits, either)]
+            return batch.total(said & true), batch.total(said) + batch.total(true)
+        weights = np.ones(len(batch.target)) if batch.weights is None else batch.weights
+        classes = len(self.target.labels)
+        hits = np.bincount(batch.target, weights * (batch.predicted == batch.target), classes)
+        return hits, np.bincount(batch.target, weights, classes) + np.bincount(batch.predicted, weights, classes)
 
     def score(self, *totals: Any) -> float:
         hits, either = totals

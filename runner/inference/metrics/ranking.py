@@ -16,22 +16,22 @@ def is_ranked(target: Target) -> bool:
     return shape.level.parent is None and (shape.classes or shape.width) <= MOST_CLASSES
 
 
-def one_against_rest(batch: Scored) -> tuple[Array, Array]:
-    """Probabilities and truths, with a column for each class or flag. Of two classes, the second is the positive."""
+def one_against_rest(batch: Scored, positive: int) -> tuple[Array, Array]:
+    """Return probabilities and truths, with a column for each class or flag. Of two classes, `positive` alone."""
     assert batch.probabilities is not None
     if batch.target.ndim > 1:
         return batch.probabilities, batch.target >= 0.5
     classes = np.arange(batch.probabilities.shape[1])
-    classes = classes[1:] if len(classes) == 2 else classes
+    classes = classes[[positive]] if len(classes) == 2 else classes
     return batch.probabilities[:, classes], batch.target[:, None] == classes
 
 
-def positives_above(chances: Array, truths: Array) -> tuple[Array, Array]:
+def positives_above(probabilities: Array, truths: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """The true and the false positives as the threshold falls through each distinct probability, from none."""
-    order = np.argsort(-chances, kind="stable")
-    ends = np.flatnonzero(np.diff(chances[order], append=-1))
-    true = np.cumsum(truths[order])[ends]
-    return np.append(0, true), np.append(0, ends + 1 - true)
+    order = np.argsort(-probabilities, kind="stable")
+    ends = np.flatnonzero(np.diff(probabilities[order], append=-1))
+    each = 1 if weights is None else weights[order]
+    return np.append(0, np.cumsum(truths[order] * each)[ends]), np.append(0, np.cumsum(~truths[order] * each)[ends])
 
 
 class RankMetric(Metric):
@@ -39,16 +39,19 @@ class RankMetric(Metric):
 
     adds_up = "join"
     kinds = ("classes", "flags")
+    reads_predictions = False
 
     def fits(self) -> bool:
         return is_ranked(self.target)
 
     def measure(self, batch: Scored) -> Sequence[Any]:
-        return one_against_rest(batch)
+        weights = np.ones(len(batch.target)) if batch.weights is None else batch.weights
+        return *one_against_rest(batch, self.target.positive), weights
 
     def score(self, *totals: Any) -> float | None:
-        columns = zip(*(each.T for each in totals), strict=True)
-        areas = [self.area(*positives_above(*pair)) for pair in columns if pair[1].any() and not pair[1].all()]
+        probabilities, truths, weights = (each[totals[-1] > 0] for each in totals)
+        columns = zip(probabilities.T, truths.T, strict=True)
+        areas = [self.area(*positives_above(*pair, weights)) for pair in columns if pair[1].any() and not pair[1].all()]
         return sum(areas) / len(areas) if areas else None
 
     def area(self, true: Array, false: Array) -> float:

@@ -41,6 +41,8 @@ CASES = [
     ("concat", "one x sentence x", {}),
     ("concat", "image image", {}),
     ("dropout", "x", {"rate": 0.0}),
+    ("rocket", "x", {"dilations": [1, 2, 5], "kernels": 3}),
+    ("rocket", "letters", {"dilations": [1]}),
     ("batch_norm", "x", {}),
     ("batch_norm", "image", {}),
     *(("pool", "x", {"mode": mode}) for mode in ("last", "first", "ends", "mean", "max", "sum", "attention")),
@@ -103,7 +105,7 @@ def test_op(op, inputs, options, make, threads, training):
 
 def test_every_op_has_a_case():
     shipped = {name for name, op in OPS.items() if op.__module__.startswith("ops.")}
-    assert shipped == {op for op, _, _ in CASES}
+    assert shipped == {op for op, _, _ in CASES} | {"calibration"}  # by chance in training: see test_calibration.py
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])

@@ -21,7 +21,8 @@ def scores(run, *args):
 def test_metrics_fit_the_target_and_ignore_the_batching(run, experiment, strategies, names):
     trained = run(f"+experiment={experiment}", "trainer.max_steps=4").result["metrics"]
     del trained["train/loss"]
-    assert trained.keys() == {f"valid/{name}" for name in names}
+    baselines = {"accuracy", "perplexity" if "perplexity" in names else "loss"}
+    assert trained.keys() == {f"valid/{name}" for name in names} | {f"valid/baseline/{name}" for name in baselines}
     for strategy in strategies:
         for size in (1, 7, 100):
             batching = (f"batching={strategy}", f"batching.size={size}")
