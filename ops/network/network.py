@@ -153,6 +153,14 @@ class Network:
     def value(self, path: str) -> Array:
         return self._read(path, gradient=False)
 
+    def real_value(self, path: str) -> Array | None:
+        """Return a value without its padding rows, or None if the last pass stored it nowhere."""
+        step = self._last
+        if step is None or all(buffer is None for buffer in step.values[path].buffers()):
+            return None
+        layout = step.batch.layouts[self.shapes[path].level.name]
+        return self.value(path) if layout.count == layout.rows else self.value(path)[layout.real]
+
     def gradient(self, path: str) -> Array:
         return self._read(path, gradient=True)
 

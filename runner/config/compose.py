@@ -1,7 +1,7 @@
 """Puts one job's config together. From the bottom: the files or a checkpoint, then the command line."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,11 @@ from runner.config.library import Selection
 from runner.config.locate import find_run
 from runner.config.request import MISSING, Request
 from runner.config.schema import GROUPS, SHARED
-from runner.config.stored import stored_draft
+from runner.config.stored import STORED, rerun_draft, stored_draft
 from runner.store.results import read_overrides
 from runner.tracking.config import TrackingConfig
 
+RUN_KEYS = ("resume", "checkpoint", "rerun")
 LABELS = {"name", "tracking"}  # a run works whatever these hold, so a secret's text is always hidden in them
 
 
@@ -38,9 +39,14 @@ def compose(command: Command) -> Request:
         base = command.library.select([choice for choice in command.choices if choice.key not in GROUPS])
     draft = fresh = Draft()
     add_layers(draft, base.layers, base)
-    folder, resuming = _find_checkpoint(hydra, fresh, settings)
+    runs = _find_runs(hydra, fresh, settings)
+    folder = runs.get("rerun") or runs.get("resume") or runs.get("checkpoint")  # whose config is the base
     if folder:
-        draft = stored_draft(folder, resuming)
+        if "rerun" in runs:
+            sections = {argument.key.partition(".")[0] for argument in (*settings, *choices)}
+            draft = rerun_draft(folder, changes_model=bool(sections & {"model", "data"}))
+        else:
+            draft = stored_draft(folder, resuming="resume" in runs)
         _add_files_to_stored(draft, fresh, base, _is_same_experiment(hydra, draft, fresh, folder))
         _refill(draft, fresh, [argument.key for argument in (*settings, *choices) if _is_own(argument.key)])
     stored = copy.deepcopy(draft) if folder else None
@@ -55,19 +61,24 @@ def compose(command: Command) -> Request:
                 add_layer(draft, layer, layer.job_values)
         cite_choice(draft, choice)
     add_settings(draft, settings)
+    if "rerun" in runs:
+        draft.values["rerun"] = str(runs["rerun"])
+        runs |= _find_runs(hydra, draft, [])  # with the checkpoint that the run began from
     keep_as_written(_texts_that_a_run_needs(command, draft))
 
-    words = [pinned(argument.word, folder) for argument in command.arguments if not argument.is_hydra]
+    words = [pinned(argument.word, runs) for argument in command.arguments if not argument.is_hydra]
     typed = [argument for argument in (*choices, *settings) if not (stored and _repeats(argument, draft, stored))]
     written = [pair for layer in (*selection.layers, *base.layers) for pair in leaves(layer.file.values, layer.package)]
     read = references((argument.key, argument.text) for argument in command.arguments if argument.interpolates)
-    return Request(hydra, draft, scrub(command.flags + words), folder, typed, read | references(written))
+    weights = runs.get("resume") or runs.get("checkpoint")
+    return Request(hydra, draft, scrub(command.flags + words), weights, typed, read | references(written))
 
 
-def pinned(word: str, folder: Path | None) -> str:
+def pinned(word: str, runs: Mapping[str, Path | None]) -> str:
     """`last` will soon mean another run, so the command that reproduces this one names the folder."""
     key, _, text = word.partition("=")
-    return f"{key}={folder}" if folder and key.lstrip("+") in ("checkpoint", "resume") and text == "last" else word
+    folder = runs.get(key.lstrip("+"))
+    return f"{key}={folder}" if folder and text == "last" else word
 
 
 def _texts_that_a_run_needs(command: Command, draft: Draft) -> Iterator[str]:
@@ -84,21 +95,27 @@ def _texts_that_a_run_needs(command: Command, draft: Draft) -> Iterator[str]:
             due += references([(key, text)])
 
 
-def _find_checkpoint(hydra: HydraSettings, fresh: Draft, settings: list[Argument]) -> tuple[Path | None, bool]:
-    """The run that `checkpoint=` or `resume=` names, and whether it is resumed."""
+def _find_runs(hydra: HydraSettings, fresh: Draft, settings: list[Argument]) -> dict[str, Path]:
+    """Find the runs that `resume=`, `checkpoint=` and `rerun=` name."""
     probe = copy.deepcopy(fresh)
     add_settings(
         probe, [argument for argument in settings if argument.text is not None and not is_within(argument.key, "model")]
     )
-    for key in ("resume", "checkpoint"):
+    runs = {}
+    for key in RUN_KEYS:
         if (reference := _value(hydra, probe, key)) is not None:
             if reference in ("", MISSING):
                 raise InputError(f"{key}= is empty. Give a run's output folder, its MLflow run id, or `last`.")
             tracking = parse(
                 TrackingConfig, {"uri": _value(hydra, probe, "tracking.uri"), "enabled": False}, "tracking"
             )
-            return find_run(str(reference), tracking), key == "resume"
-    return None, False
+            try:
+                runs[key] = find_run(str(reference), tracking)
+            except InputError as error:
+                if not str(probe.origin(key)).startswith(STORED):
+                    raise
+                raise InputError(f"the run began from a checkpoint, which checkpoint= can name. {error}") from None
+    return runs
 
 
 def _value(hydra: HydraSettings, draft: Draft, key: str) -> Any:
@@ -148,7 +165,7 @@ def _refill(draft: Draft, fresh: Draft, keys: list[str]) -> None:
 
 def _repeats(argument: Argument, draft: Draft, stored: Draft) -> bool:
     """Whether it only says again what the checkpoint has, as when a training command is edited into another task."""
-    if argument.key.partition(".")[0] not in SHARED or argument.key in ("checkpoint", "resume"):
+    if argument.key.partition(".")[0] not in SHARED or argument.key in RUN_KEYS:
         return False
     before = dict(leaves(stored.get(argument.key), argument.key))
     return all(before.get(key) == value for key, value in leaves(draft.get(argument.key), argument.key))

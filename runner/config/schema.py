@@ -43,6 +43,7 @@ class Config(SearchConfig):
 
     checkpoint: str | None = None
     resume: str | None = None
+    rerun: str | None = None
     input: str | None = None
     output: str | None = None
     prompt: str | None = None
@@ -59,6 +60,8 @@ class Config(SearchConfig):
             raise InputError(f"threads must be at most {MAX_THREADS}, not {self.threads}.", "threads")
         if self.checkpoint is not None and self.resume is not None:
             raise InputError("give checkpoint= or resume=, not both.", "resume")
+        if self.rerun is not None and self.resume is not None:
+            raise InputError("give rerun= or resume=, not both.", "resume")
         if self.resume is not None and self.task != "train":
             raise InputError(f"resume= continues training. For task={self.task}, use checkpoint=.", "resume")
 
@@ -70,7 +73,7 @@ class Config(SearchConfig):
 
     def stored(self) -> dict[str, Any]:
         """It leaves out how this process began, so that resuming changes nothing."""
-        return self.to_mapping() | {"checkpoint": None, "resume": None}
+        return self.to_mapping() | {"checkpoint": None, "resume": None, "rerun": None}
 
 
 SHARED = field_types(Config).keys() - {"options"}

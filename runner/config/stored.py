@@ -2,12 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from runner.base.paths import shown
 from runner.base.secrets import scrub
+from runner.base.yaml_files import load_yaml
+from runner.config.definitions import WRITTEN_MODEL
 from runner.config.draft import Draft
 from runner.inference.search.config import SEARCH_KEYS
-from runner.store.checkpoint import read_config
+from runner.store.checkpoint import read_config, read_run
 from runner.tracking.database import sqlite_file
 
 STORED = "the config stored in"
@@ -27,6 +30,27 @@ def stored_draft(folder: Path, resuming: bool) -> Draft:
         )
     if (uri := draft.get("tracking.uri")) and not _still_applies(str(uri), resuming):
         draft.remove("tracking.uri")
+    if not resuming:  # someone's checkpoint must not decide where the data of whoever uses it goes
+        draft.remove("tracking.send_data")
+    return draft
+
+
+def rerun_draft(folder: Path, changes_model: bool) -> Draft:
+    """Return the config of a new run that repeats the one in `folder`.
+
+    With `changes_model`, it has the model as it was written, whose sizes follow the overrides and the data.
+    """
+    draft = stored_draft(folder, resuming=False)
+    stored = read_config(folder)
+    values: dict[str, Any] = {key: stored[key] for key in ("threads", "precision") if key in stored}
+    if start := (read_run(folder) or {}).get("start"):
+        values["checkpoint"] = start
+    if changes_model and (folder / WRITTEN_MODEL).is_file():
+        values["model"] = load_yaml(folder / WRITTEN_MODEL)
+    if (root := draft.get("data_root")) and not os.path.isdir(root):
+        draft.remove("data_root")
+    draft.values |= values
+    draft.origins |= dict.fromkeys(values, f"{STORED} {shown(folder)}")
     return draft
 
 

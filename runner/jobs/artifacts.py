@@ -1,6 +1,6 @@
 """What a run leaves in MLflow for people to look at, or to go on from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from runner.inference.figures import draw_confusion
 from runner.inference.model import Model
 from runner.inference.review import Review
 from runner.jobs.attention_maps import attention_figures
+from runner.picture.health import NodeHealth
 from runner.store.checkpoint import MODEL, SAVES
 from runner.store.folder import RunFolder
 from runner.tracking.pages import Picture, Section, page
@@ -30,13 +31,13 @@ def optional(what: str) -> Iterator[None]:
         warn(f"couldn't log {what}: {error}")
 
 
-def graph_picture(model: Model) -> bytes | None:
+def graph_picture(model: Model, health: Mapping[str, NodeHealth] | None = None) -> bytes | None:
     with optional("the graph's picture"):
         from runner.picture.config import DrawConfig
         from runner.picture.diagram import make_diagram
         from runner.picture.render import render
 
-        return render(make_diagram(model.graph, DrawConfig(cells=True)), "svg")
+        return render(make_diagram(model.graph, DrawConfig(cells=True), health), "svg")
     return None
 
 

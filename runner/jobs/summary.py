@@ -8,6 +8,7 @@ from runner.base.console import say
 from runner.base.paths import command_line, shown
 from runner.inference.model import Model
 from runner.jobs.job import Job
+from runner.tracking.pages import number_text
 
 
 def print_scores(metrics: Mapping[str, float]) -> None:
@@ -45,4 +46,4 @@ def print_next_commands(job: Job, model: Model, link: str | None, more: str) -> 
 def _cell(value: float | None) -> str:
     if value is None:
         return " " * 11
-    return f"{value:11.4f}" if abs(value) < 1e5 else f"{value:11.3g}"
+    return f"{value:11.4f}" if abs(value) < 1e4 else f" {number_text(value):>10}"

@@ -29,7 +29,7 @@ def tracked(job: Job, result: Result) -> Iterator[Tracker]:
         tracker.finish("failed", cause_of(error))
         raise
     else:
-        tracker.finish(result.status)
+        tracker.finish(result.status, result.error)
     finally:
         result.run_id = tracker.run_id
 

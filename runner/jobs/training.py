@@ -9,8 +9,10 @@ from runner.inference.evaluation import Evaluation
 from runner.inference.metrics import metric_named
 from runner.jobs import artifacts, summary
 from runner.jobs.callbacks import ProgressDisplay, RefitLogger, Samples, TrainLogger, Uploads
+from runner.jobs.diagnostics import Diagnostics
 from runner.jobs.display import open_display
 from runner.jobs.job import Job
+from runner.jobs.pruning import Pruner
 from runner.jobs.tracked import log_dataset
 from runner.jobs.training_setup import Training
 from runner.picture.labels import parameter_count
@@ -43,7 +45,7 @@ def prepare(job: Job, training: Training, folder: RunFolder, tracker: Tracker) -
 
 def callbacks_for(job: Job, trainer: Trainer, folder: RunFolder, tracker: Tracker) -> list[Callback]:
     samples = [Samples(trainer.model, tracker)] if trainer.model.can_sample else []
-    own = [TrainLogger(tracker, folder), *samples, Uploads(tracker, folder)]
+    own = [TrainLogger(tracker, folder), Diagnostics(tracker, folder.path), *samples, Uploads(tracker, folder)]
     return [*own, *job.callbacks, *named_callbacks(job.config.trainer.callbacks)]
 
 
@@ -60,6 +62,10 @@ def train(job: Job, result: Result, training: Training, folder: RunFolder, track
     except RunError:  # blame may have written a config
         artifacts.log_isolation_configs(tracker, model, None, folder.path)
         raise
+    if any(isinstance(each, Pruner) and each.has_pruned for each in job.callbacks):
+        result.status = "pruned"
+        result.error = trainer.progress.stop_reason
+        return
     _report(job, result, training, evaluations, tracker)
     for samples in (each for each in trainer.callbacks if isinstance(each, Samples)):
         sample = samples.sampler.continue_text("", SAMPLE_LENGTH, temperature=0.8, seed=job.config.seed)

@@ -1,5 +1,6 @@
 """What a picture shows: boxes, arrows and frames, in no particular format."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,13 +8,14 @@ from ops.layers.base import Loss
 from ops.network.node import Node
 from runner.graph.graph import Graph
 from runner.picture.config import DrawConfig
+from runner.picture.health import NodeHealth
 from runner.picture.labels import one_line, op_text, parameter_count, shape_text, weights_text
 
 UNROLLED_LAYERS = 4
 Direction = Literal["forward", "backward", "both"]
 STATE_FROM = {"forward": "step before", "backward": "step after", "both": "step before or after"}
 
-Kind = Literal["tensor", "op", "weights", "shared", "block", "loss"]
+Kind = Literal["tensor", "op", "weights", "shared", "block", "loss", "healthy", "strained", "stuck"]
 COLOURS: dict[Kind, str] = {
     "tensor": "#fff6cc",
     "op": "#f1f3f5",
@@ -21,6 +23,9 @@ COLOURS: dict[Kind, str] = {
     "shared": "#e9f2fc",
     "block": "#d9f0dc",
     "loss": "#fbdcda",
+    "healthy": "#b9e4c1",
+    "strained": "#ffd27f",
+    "stuck": "#ff8f87",
 }
 MEANINGS: dict[Kind, str] = {
     "tensor": "data",
@@ -28,6 +33,9 @@ MEANINGS: dict[Kind, str] = {
     "weights": "op with weights",
     "block": "block",
     "loss": "loss",
+    "healthy": "learning",
+    "strained": "worth a look",
+    "stuck": "dead, or no gradient",
 }
 
 
@@ -66,8 +74,9 @@ class Diagram:
     rows: list[list[str]] = field(default_factory=list)  # boxes that stand side by side, in this order
 
 
-def make_diagram(graph: Graph, config: DrawConfig) -> Diagram:
-    return _Drawing(graph, config).diagram
+def make_diagram(graph: Graph, config: DrawConfig, health: Mapping[str, NodeHealth] | None = None) -> Diagram:
+    """With `health`, nodes are coloured by how they did in training."""
+    return _Drawing(graph, config, health or {}).diagram
 
 
 def twin_blocks(graph: Graph) -> dict[str, str]:
@@ -85,8 +94,12 @@ def twin_blocks(graph: Graph) -> dict[str, str]:
 
 
 class _Drawing:
-    def __init__(self, graph: Graph, config: DrawConfig) -> None:
-        self.graph, self.config, self.twins = graph, config, twin_blocks(graph)
+    def __init__(self, graph: Graph, config: DrawConfig, health: Mapping[str, NodeHealth]) -> None:
+        self.graph = graph
+        self.config = config
+        self.health = health
+        self.largest_gradient = max((each.gradient_norm or 0 for each in health.values()), default=0)
+        self.twins = twin_blocks(graph)
         self.diagram = Diagram(_caption(graph))
         self.entries: dict[str, list[str]] = {}  # by place: the boxes that take its inputs
         self.exits: dict[str, str] = {}  # by place: the box that gives its output
@@ -166,22 +179,29 @@ class _Drawing:
         in_twin = any(place.startswith(owner + ".") for owner in self.twins.values())
         return f"also used as {', '.join(others)}" if others and not in_twin else ""
 
+    def _coloured(self, usual: Kind, nodes: list[Node]) -> Kind:
+        """Return the worst verdict on the nodes, or their usual kind if none was measured."""
+        found = {self.health[node.path].verdict(self.largest_gradient) for node in nodes if node.path in self.health}
+        worst_first: tuple[Kind, ...] = ("stuck", "strained", "healthy")
+        return next((verdict for verdict in worst_first if verdict in found), usual)
+
     def _draw_block(self, path: str) -> None:
         nodes, block = self.graph.under(path), self.graph.blocks[path]
         inputs = list(dict.fromkeys(name for node in nodes for name in node.inputs if not name.startswith(path + ".")))
         lines = [f"block {block.name}, {len(nodes)} nodes", self._shapes(inputs, block.output)]
         lines += [weights_text(nodes, self.twins.get(path)), self._also(path)]
-        box = self._box("block", path, lines, self._frame_around(path))
+        box = self._box(self._coloured("block", nodes), path, lines, self._frame_around(path))
         self.entries[path], self.exits[path] = [box.id], box.id
 
     def _draw_node(self, node: Node) -> None:
         kind: Kind = "shared" if node.share else "weights" if node.parameters else "op"
         lines = [op_text(node), self._shapes(list(self._data_inputs(node)), node.path)]
         lines += [weights_text([node], node.share), self._also(node.path)]
+        lines += self.health[node.path].lines() if node.path in self.health else []
         frame, cell, stacking = self._frame_around(node.path), node.op.equations(), node.op.stacking()
         if cell and self.config.unroll and stacking:
             frame = self._frame([node.path, "unrolled"], frame)
-        box = self._box("loss" if isinstance(node.op, Loss) else kind, node.path, lines, frame)
+        box = self._box("loss" if isinstance(node.op, Loss) else self._coloured(kind, [node]), node.path, lines, frame)
         self.entries[node.path], self.exits[node.path] = [box.id], box.id
         if cell:
             if self.config.cells and cell.to_mapping() not in self.opened_cells:

@@ -20,10 +20,10 @@ from runner.base.console import note, say
 from runner.base.cores import usable_cores
 from runner.base.interrupts import handling
 from runner.config.hydra_state import hydra_errors, import_from_project
+from runner.jobs.pruning import Cutoffs
 from runner.store import claims
 from runner.sweeps import cluster
 from runner.sweeps.plan import SweepJob
-from runner.sweeps.pruning import Cutoffs
 from runner.sweeps.worker import Worker
 
 

@@ -25,10 +25,10 @@ from runner.base.yaml_files import to_yaml
 from runner.config.arguments import Argument
 from runner.config.hydra_state import hydra_errors, import_from_project
 from runner.config.schema import Config
+from runner.jobs.pruning import Cutoffs, RungScores
 from runner.store.results import read_overrides
 from runner.sweeps.axes import MAX_JOBS, REPEATS, SweptKeys
 from runner.sweeps.plan import Record
-from runner.sweeps.pruning import Cutoffs, RungScores
 from runner.sweeps.ranking import Outcome, score
 
 try:

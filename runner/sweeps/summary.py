@@ -17,7 +17,7 @@ from runner.sweeps.report import draw_ranking, report_page
 from runner.tracking.description import short_key
 from runner.tracking.figures import figure_png
 from runner.tracking.journal import Receipt, receipt_path
-from runner.tracking.links import RunsView, monitor_tag
+from runner.tracking.links import RunsView, best_key, monitor_tag
 from runner.tracking.tracker import Tracker
 
 REPORT = "report.html"
@@ -28,6 +28,7 @@ def summarise(outcomes: list[Outcome], config: Config, folder: Path, record: Rec
     ranking = Ranking(outcomes, config.trainer.monitor)
     ranked = ranking.rows if ranking.chooses else []
     failures = [outcome for outcome in outcomes if outcome.result.status == "failed"]
+    earlier_winner = record.ranking[0]["config"] if record.ranking else None
     record.ranking = [asdict(row) for row in ranked]
     record.failures = [{"job": f.name, "folder": str(f.folder), "error": f.result.error} for f in failures]
     record.save(folder)
@@ -43,7 +44,15 @@ def summarise(outcomes: list[Outcome], config: Config, folder: Path, record: Rec
     # Started first, so that MLflow loads while the plots are drawn.
     name = f"{record.name} summary"
     tags = {"sweep": record.name, "summary": "true"}
+    if record.run_id and ranked and earlier_winner not in (None, ranked[0].config):
+        # It has the earlier winner's parameters, which MLflow can't change.
+        gone = {"sweep": "", "summary": "outdated"}
+        Tracker.start(config.tracking, folder, name, config.name, run_id=record.run_id, tags=gone).finish("abandoned")
+        record.run_id = None if config.tracking.enabled else record.run_id
     tracker = Tracker.start(config.tracking, folder, name, config.name, run_id=record.run_id, tags=tags)
+    if ranked:  # it leads the sweep's table, and a run with no parameters would spoil a comparison of them all
+        tracker.copy_params(Path(ranked[0].best_folder))
+        tracker.metrics({best_key(ranking.metric): ranked[0].mean}, len(outcomes))
     columns, table = _table(ranking, failures)
     files = {"ranking.csv": _csv([list(columns), *table]), REPORT: report_page(record.name, outcomes, ranking)}
     if ranked:

@@ -24,6 +24,7 @@ from runner.config.request import Request
 from runner.config.schema import Config
 from runner.inference.metrics import metric_named
 from runner.jobs.execute import BAD_INPUT, FAILURE, SUCCESS
+from runner.jobs.pruning import Cutoffs, read_rungs
 from runner.store import results
 from runner.store.claims import Backup
 from runner.store.results import Result
@@ -32,7 +33,6 @@ from runner.sweeps.axes import SweptKeys, label, parameter_words, swept
 from runner.sweeps.inputs import Digests, changed_inputs, input_digests, record_inputs
 from runner.sweeps.launchers import JobLauncher
 from runner.sweeps.plan import SweepJob
-from runner.sweeps.pruning import Cutoffs, read_rungs
 from runner.sweeps.ranking import Outcome, score
 from runner.sweeps.summary import summarise
 from runner.sweeps.worker import Worker, announce
@@ -83,13 +83,19 @@ class Sweep:
 
             options = self.settings.resolve("sweeper", self.first.draft, self.settings.for_job(Path(MULTIRUN)))
             self.search = OptunaSweeper(options, self.axes, self.config, self.maximise)
+            if self.search.options.prune and not typed.tasks[self.config.task].trains:
+                raise InputError(
+                    f"hydra.sweeper.prune stops training early, and task={self.config.task} doesn't train."
+                )
 
         self.folder = results.make_folder(folder or self.settings.folder("sweep.dir", self.first.draft), MULTIRUN)
         self.is_new = not (self.folder / plan.RECORD).exists()
         self.backup = Backup([self.folder / plan.RECORD, self.folder / "multirun.yaml", plan.LAST])
         self.record = plan.Record.load(self.folder, self.config.name)
         words = [argument.word for argument in typed.arguments if argument.key != "hydra.sweep.dir"]
-        self.record.words = scrub(typed.flags + [pinned(word, self.first.checkpoint_folder) for word in words])
+        rerun = Path(self.config.rerun) if self.config.rerun else None
+        self._runs = {"checkpoint": self.first.checkpoint_folder, "rerun": rerun}
+        self.record.words = scrub(typed.flags + [pinned(word, self._runs) for word in words])
         self.jobs: dict[str, SweepJob] = {}
         self.refused = 0
         self._changes_told: set[str] = set()
@@ -101,9 +107,9 @@ class Sweep:
         callbacks = self.settings.callbacks(self.first.draft, master.hydra)
         # A job's own `last` would mean the job before it.
         fixed = command.with_values(
-            Argument.parse(pinned(argument.word, self.first.checkpoint_folder))
+            Argument.parse(pinned(argument.word, self._runs))
             for argument in command.arguments
-            if argument.key == "checkpoint"
+            if argument.key in self._runs
         )
         worker = Worker(fixed, self.folder, self.record.name)
         self.launcher = JobLauncher(master, callbacks, worker, self.config.tracking.uri)

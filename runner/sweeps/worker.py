@@ -26,13 +26,13 @@ from runner.config.loader import Loader, job_config
 from runner.config.request import Request
 from runner.config.stored import stored_draft
 from runner.jobs.execute import describe, execute, make_job, report
+from runner.jobs.pruning import Cutoffs, Pruner
 from runner.store import claims
 from runner.store.checkpoint import is_run
 from runner.sweeps import signals
 from runner.sweeps.axes import label, swept
 from runner.sweeps.inputs import input_digests, record_inputs
 from runner.sweeps.plan import SweepJob
-from runner.sweeps.pruning import Cutoffs
 
 NUMBER, SUBDIR = "hydra.job.num=", "hydra.sweep.subdir="
 
@@ -117,6 +117,8 @@ class Worker(Loader):
             job = make_job(request, draft, sweep_job.folder)
             name, group = (label(sweep_job.differences, repeats) or job.config.name for repeats in (True, False))
             job = replace(job, sweep=self.sweep, run_name=name, group=group, swept=swept(sweep_job.differences))
+            if self.cutoffs:
+                job = replace(job, callbacks=[Pruner(self.cutoffs, job.folder)])
             if execute(job, request, draft, section).status == "failed":
                 sweep_job.fail("a check failed.")
         except Exception as error:

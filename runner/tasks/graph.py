@@ -19,6 +19,7 @@ from runner.jobs.job import Job
 from runner.jobs.models import load_data
 from runner.picture.config import DrawConfig
 from runner.picture.diagram import make_diagram
+from runner.picture.health import read_health
 from runner.picture.render import render
 from runner.picture.summary import summary_table, totals
 from runner.store.checkpoint import load_checkpoint
@@ -44,7 +45,8 @@ def run(job: Job, result: Result) -> None:
         console.width = 200
     console.print(summary_table(graph, drawing.depth))
     say(totals(graph))
-    content = render(make_diagram(graph, drawing), format)
+    health = read_health(job.checkpoint_folder) if job.checkpoint_folder else {}
+    content = render(make_diagram(graph, drawing, health), format)
     with replacing(path) as partial:
         partial.write_bytes(content)
     say(f"The picture is in {shown(path)}")

@@ -1,6 +1,7 @@
 """Train a model (the default).
 
 checkpoint=RUN      start a new run from these weights
+rerun=RUN           start a new run with that run's whole config
 resume=RUN          continue a run; with -m, a sweep
 """
 
@@ -13,6 +14,7 @@ from typing import Any
 
 from ops.base.errors import InputError
 from runner.base.console import say, show_compiling
+from runner.config.definitions import WRITTEN_MODEL, write_model
 from runner.config.task import Task
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
@@ -30,8 +32,9 @@ def run(job: Job, result: Result) -> None:
     resumed = source if config.resume else None
     if not job.ranks.leads:
         return _follow(job)
-    if source and not resumed and job.folder.resolve() in (source.resolve(), source.resolve().parent):
-        raise InputError("a new run needs a folder of its own. To continue this one, use resume=.", "checkpoint")
+    for key, other in {"checkpoint": None if resumed else source, "rerun": config.rerun}.items():
+        if other and job.folder.resolve() in (Path(other).resolve(), Path(other).resolve().parent):
+            raise InputError("a new run needs a folder of its own. To continue this one, use resume=.", key)
     result.objective_name = f"valid/{config.trainer.monitor}"
     result.maximise = metric_named(config.trainer.monitor).higher_is_better
     with claim(job.folder, resumed) as folder, ExitStack() as starting:
@@ -70,6 +73,7 @@ def _train(
     from runner.jobs.summary import resume_command
     from runner.jobs.training import prepare, train
     from runner.jobs.training_setup import set_up
+    from runner.training.resuming import warn_of_changed_data
 
     resumed = job.checkpoint_folder if job.config.resume else None
     saved = _latest_save(resumed, folder) if resumed else None
@@ -89,6 +93,12 @@ def _train(
         raise
     stored = training.trainer.model.config or {}
     folder.describe(stored, start)
+    if not resumed:
+        write_model(job.folder, job.config.model)
+    elif resumed.resolve() != job.folder.resolve():
+        (job.folder / WRITTEN_MODEL).unlink(missing_ok=True)  # it would be an earlier run's
+    if job.config.rerun and list_checkpoints(Path(job.config.rerun)):
+        warn_of_changed_data(load_checkpoint(job.config.rerun, quiet=True), training.dataset.fingerprints)
     begin(job, tracker, job.config.name, **identity)
     if resumed and _steps_differ(earlier.get("config") or (saved.config if saved else {}), stored):
         tracker.rewind(training.trainer.step)
@@ -126,6 +136,7 @@ TASK = Task(
         "precision",
         "checkpoint",
         "resume",
+        "rerun",
         *SEARCH_KEYS,
     ),
 )

@@ -42,7 +42,9 @@ class RunsView:
         score = [f"metrics.`{valid_key(best_key(metric))}`"] if metric else []
         columns = [*(f"params.`{valid_key(key)}`" for key in self.params), *score]
         state: dict[str, object] = {"selectedColumns": columns if self.sweep else [*columns, "attributes.`Dataset`"]}
-        state["columnWidths"] = {NAME_COLUMN: 250} | {column: _width(column) for column in columns}
+        state["columnWidths"] = {NAME_COLUMN: 340 if self.sweep else 250} | {
+            column: _width(column) for column in columns
+        }
         state["columnOrder"] = [NAME_COLUMN, *columns]  # the widths apply only to those listed
         if self.sweep:
             state["searchFilter"] = sweep_filter(self.sweep)

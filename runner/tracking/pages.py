@@ -63,7 +63,7 @@ class Section:
 
 def number_text(value: float) -> str:
     """Write four significant digits, or all of the whole ones: a price is 1,014,250 and not 1.014e+06."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def page(title: str, sections: Sequence[Section]) -> bytes:

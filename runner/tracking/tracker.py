@@ -134,6 +134,13 @@ class Tracker:
         if self._journal:
             self._append("params", values=scrub(typed or {}) | dict(_flatten(scrub(values))))
 
+    def copy_params(self, folder: Path) -> None:
+        """Log the parameters of the run in another folder, so that MLflow can compare this run with its like."""
+        if self._journal and journal.journal_path(folder).is_file():
+            for event, _ in journal.read_events(folder):
+                if event["kind"] == "params":
+                    self._append("params", values=event["values"])
+
     def tags(self, values: Mapping[str, Any]) -> None:
         if given := {key: scrub(str(value)) for key, value in values.items() if value is not None}:
             self._append("tags", values=given)
@@ -210,7 +217,9 @@ class Tracker:
             with self._guard():
                 self._append("model", name=name, path=self._in_folder(folder, name), step=step, kept=kept)
 
-    def finish(self, status: Literal["finished", "failed", "interrupted", "pruned"], cause: str | None = None) -> None:
+    def finish(
+        self, status: Literal["finished", "failed", "interrupted", "pruned", "abandoned"], cause: str | None = None
+    ) -> None:
         """Mark the run, and wait until the store has everything or has failed to take it."""
         self._append("end", status=status, cause=scrub(cause))
         began, self._journal = self._journal, None

@@ -11,6 +11,7 @@ from runner.store.results import Result
 from runner.sweeps.ranking import Outcome, Ranking, score
 from runner.sweeps.report import report_page
 from runner.tracking import store
+from runner.tracking.links import sweep_filter
 
 
 def outcome(folder, lr, seed, valid, test, chosen_on="valid"):
@@ -78,4 +79,7 @@ def test_one_helper_serves_a_whole_sweep(run, tmp_path, monkeypatch):
     assert sum("runner.tracking.uploader" in command[-1] for command in started) == 1
     client = store.open_client(f"sqlite:///{tmp_path}/mlflow.db")
     assert [each.info.status for each in client.search_runs(["1"])] == ["FINISHED"] * 3
+    shown = client.search_runs(["1"], sweep_filter(sweep.result["name"]))
+    assert sweep.result["run_id"] in [each.info.run_id for each in shown]
+    assert len({frozenset(each.data.params) for each in shown}) == 1
     assert "report.html" in [file.path for file in client.list_artifacts(sweep.result["run_id"])]

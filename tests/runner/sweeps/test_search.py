@@ -4,6 +4,7 @@ import statistics
 import pytest
 
 from runner.base.yaml_files import load_yaml
+from runner.tracking import store
 from tests.tiny import TINY, job_results, write_tiny
 
 optuna = pytest.importorskip("optuna")
@@ -110,3 +111,34 @@ def test_each_sampler_runs(run_cli, tmp_path, sampler):
 def test_a_bad_search_is_refused(run_cli, words, message):
     sweep = run_cli(*SEARCH, *words)
     assert sweep.status == 2 and message in sweep.output and "Traceback" not in sweep.output
+
+
+PRUNED = [*SEARCH, "optimizer.lr=1e-2,2e-2,3e-2,1e-6,1e-7", "trainer.max_steps=16", "hydra.sweeper.prune=true"]
+PRUNED += ["hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1", "hydra.sweeper.sampler.seed=1"]
+
+
+def test_poor_trials_stop_early_and_pruning_changes_no_weight(run_cli):
+    sweep = run_cli(*PRUNED, "hydra.sweeper.seeds=2")
+    jobs, trained = job_results(sweep.folder), configs(sweep.folder)
+    pruned = [name for name, job in jobs.items() if job["status"] == "pruned"]
+    assert sweep.status == 0 and pruned and f"{len(pruned)} were pruned" in sweep.output
+    assert all(jobs[name]["steps"] <= 8 and "the best trials had" in jobs[name]["error"] for name in pruned)
+    assert len(jobs) == 10 - len(pruned) and len(sweep.result["ranking"]) == 5 - len(pruned)
+    assert sweep.result["ranking"][0]["config"] == "optimizer.lr=0.03"
+    assert run_cli("-m", "resume=last").status == 0 and job_results(sweep.folder) == jobs
+
+    assert run_cli("-m", "resume=last", "hydra.sweeper.prune=false").status == 0
+    assert [job["steps"] for job in job_results(sweep.folder).values()] == [16] * 10
+    alone = run_cli(*TINY, "trainer.max_steps=16", f"optimizer.lr={trained[pruned[0]]['optimizer']['lr']}")
+    assert job_results(sweep.folder)[pruned[0]]["objective"] == alone.result["objective"]
+
+
+@pytest.mark.slow
+def test_pruned_trials_in_other_processes_are_marked_in_mlflow(run_process, tmp_path):
+    words = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.n_jobs=2", "tracking.enabled=true"]
+    sweep = run_process(*PRUNED, *words)
+    assert sweep.status == 0, sweep.output
+    client = store.open_client(f"sqlite:///{tmp_path}/mlflow.db")
+    pruned = [client.get_run(job["run_id"]) for job in job_results(sweep.folder).values() if job["status"] == "pruned"]
+    assert {(run.info.status, run.data.tags["treadle.status"]) for run in pruned} == {("KILLED", "pruned")}
+    assert pruned[0].data.tags["mlflow.note.content"].startswith("**Pruned:** valid/loss was")

@@ -42,8 +42,10 @@ def test_a_resumed_run_keeps_its_notes_and_command_and_no_curve_lies(track, clie
     _, first = track(TABLE, "trainer.max_steps=25")
     client.set_tag(first.info.run_id, NOTE, typed := f"Ask Ann.\n\n{first.data.tags[NOTE]} (on the old data)")
     outcome, run = track("resume=last", "trainer.max_steps=45")
-    notes, _, command = typed.split("\n\n", 2)  # with the kept model's scores between them, which have changed
-    assert notes in run.data.tags[NOTE] and f"{command}\n\nThen resumed with: ` run " in run.data.tags[NOTE]
+    scores, rest = run.data.tags[NOTE].split("\n\n", 1)
+    assert scores.count("valid/loss") == 1 and f"valid/loss {outcome.result['objective']:.4g}" in scores
+    assert rest.startswith("Ask Ann.") and "kept model" not in rest
+    assert f"{typed.rpartition('Reproduce')[2]}\n\nThen resumed with: ` run " in rest
     assert run.data.tags["command"] == first.data.tags["command"] and "resume=" not in run.data.tags["command"]
     assert [step for step, _ in curve(client, run)] == list(range(1, 46))
     assert [step for step, _ in curve(client, run, "valid/loss")] == [20, 25, 40, 45]
@@ -132,6 +134,14 @@ def test_a_run_that_diverges_is_red_and_says_why(track):
     assert run.data.tags[NOTE].startswith("**Diverged:** the loss was ")
 
 
+def test_each_nodes_health_is_logged_and_drawn_and_the_diagnosis_is_in_the_description(track, client):
+    _, run = track("+experiment=mlp_digits", "trainer.epochs=2", "model.nodes.hidden.init={bias:-100}")
+    assert [value for _, value in curve(client, run, "nodes/dead/hidden")] == [1, 1]
+    assert run.data.metrics["nodes/gradient_norm/hidden"] == 0 < run.data.metrics["nodes/gradient_norm/logits"]
+    assert "**Diagnosis:** node 'hidden' is dead" in run.data.tags[NOTE]
+    assert "100% dead" in Path(client.download_artifacts(run.info.run_id, "graph.svg")).read_text()
+
+
 def test_a_resume_leaves_no_error_or_score_of_the_earlier_model(track, client, tmp_path):
     for name, rows in {"easy": "0,a\n1,b\n" * 20, "wrong": "0,b\n1,a\n", "right": "0,a\n1,b\n"}.items():
         (tmp_path / f"{name}.csv").write_text(f"x,label\n{rows}")
@@ -141,7 +151,7 @@ def test_a_resume_leaves_no_error_or_score_of_the_earlier_model(track, client, t
     page = Path(client.download_artifacts(run.info.run_id, "valid/worst_predictions.html"))
     assert "Every prediction is right" in page.read_text()
     _, run = track("resume=last", "data.test=right.csv")  # which takes no step
-    assert run.data.metrics["test/accuracy"] == 1
+    assert run.data.metrics["test/accuracy"] == 1 and "test/accuracy 1" in run.data.tags[NOTE]
     _, run = track("resume=last", "data.test=null", "data.test_fraction=0")
     assert math.isnan(run.data.metrics["test/accuracy"]) and "test/accuracy" not in run.data.tags[NOTE]
 
