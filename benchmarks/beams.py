@@ -35,7 +35,7 @@ def main() -> None:
     batches = [torch.from_numpy(padded(ids[at : at + given.batch])) for at in range(0, len(ids), given.batch)]
 
     def ours() -> list[str]:
-        return predictor.predict(examples)["loss"].columns[""]
+        return predictor.run(examples)["loss"].columns[""]
 
     def theirs() -> list[str]:
         return [" ".join(sounds[each]) for batch in batches for each in beam_search(peer, batch, given.width, LIMIT)]

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.workloads import PRETRAINED, sst_sentences
-from runner.fields.config import FieldConfig
+from runner.fields.types.words import Text
 from runner.inference.model import Model
 from runner.jobs.untrained import untrained
 
@@ -27,13 +27,13 @@ BATCH = 32
 def opened(name: str, threads: int) -> Model:
     nodes = {"encoder": {"pretrained": name, "input": "text"}, "pool": {"op": "pool", "input": "encoder"}}
     data = {"fields": {"text": {"type": "text"}}}
-    model = Model(*untrained({"nodes": nodes}, {"text": FieldConfig("text", "text")}, None))
+    model = Model(*untrained({"nodes": nodes}, {"text": Text(column="text").fitted(name="text")}, None))
     model.config, model.threads = {"data": data, "batching": {"strategy": "bucketed", "size": BATCH}}, threads
     return model
 
 
 def values(predictor, texts: list[str]) -> np.ndarray:
-    return next(iter(predictor.predict(predictor.read(texts).examples).values())).values
+    return next(iter(predictor.run(predictor.read(texts).examples).values())).values
 
 
 def agreement(threads: int) -> None:

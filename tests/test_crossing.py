@@ -11,8 +11,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import treadle
-from runner.export.example import example_rows
 from runner.export.onnx_check import open_session
+from runner.export.serving import example_rows
 from runner.store.folder import RunFolder
 from tests.runner.export.test_exports import server_of
 from tests.shipped import NAMES, sample_for
@@ -100,7 +100,7 @@ def check_predictions(sample, run, run_cli):
     model = treadle.load("whole")
     if sample.input:
         assert predicted(run, f"input={sample.input}") == model.predict_records(Path(sample.input)) != []
-    rows = example_rows(model)
+    rows = example_rows(model.usual_predictor)
     answers = server_of(model)[0](dataframe_records=rows)
     data = rows[0]["text"] if list(rows[0]) == ["text"] else rows
     assert answers == model.predict_records(data) != []

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
@@ -14,12 +15,11 @@ from runner.base.console import note
 from runner.base.options import parse
 from runner.batching import Batcher, BatchingConfig
 from runner.data.load import load
-from runner.data.series.continuing import Continuation
-from runner.export.request_columns import answer
-from runner.formats.results import Record, Results
+from runner.data.predictions import Results
+from runner.export.serving import answer, request_columns
+from runner.formats.layout import Record, flatten, to_records
 from runner.inference import model
 from runner.inference.padded import padded_inputs
-from runner.inference.shortcut import Shortcut
 from runner.inference.turns import in_turn
 
 if TYPE_CHECKING:
@@ -30,20 +30,22 @@ class Model(model.Model):
     """A trained model, one of its nodes or blocks, or a cut. Get one from `train` or `load`."""
 
     def predict(self, data: Data, node: str | None = None) -> DataFrame:
-        """The table that `task=predict` writes. With a row for each of a DataFrame's, it has that one's index."""
+        """Return the table that `task=predict` writes. With a row for each of a DataFrame's, it has the same index."""
         from pandas import DataFrame
 
-        if not (source := source_of(data)) or (isinstance(data, DataFrame) and not len(data)):
+        results = self._results(data, node)
+        if results is None:
             return DataFrame()
-        results = self._results(source, node)
-        rows = [[row.get(name) for name in results.columns] for row in results.rows()]
-        by_row = isinstance(data, DataFrame) and not (results.token_keys or self.usual_predictor.data.horizon)
-        index = data.index if by_row and len(data) == len(rows) else None  # type: ignore[union-attr,arg-type]
-        return DataFrame(rows, index, _header(tuple(results.columns)).copy())
+        frame = flatten(*results).to_pandas()
+        by_row = not (results.layout.token_keys or self.usual_predictor.whole_table)
+        if by_row and isinstance(data, DataFrame) and len(data) == len(frame):
+            frame.index = data.index
+        return frame  # type: ignore[no-any-return]
 
     def predict_records(self, data: Data, node: str | None = None) -> list[Record]:
-        """The records that `task=predict` writes as JSON Lines. For one example, much quicker than a DataFrame."""
-        return list(self._results(source, node).records) if (source := source_of(data)) else []
+        """Return the records that `task=predict` writes as JSON Lines. For one example, that is much quicker."""
+        results = self._results(data, node)
+        return [] if results is None else to_records(*results)
 
     @in_turn
     def evaluate(self, data: Data) -> dict[str, float]:
@@ -76,25 +78,30 @@ class Model(model.Model):
         )
 
     def onnx_inputs(self, data: Data) -> dict[str, Array]:
-        """The data as one batch of inputs for this model's ONNX export."""
-        predictor, source = self.usual_predictor, source_of(data)
-        if predictor.data.horizon:
-            examples: Any = Continuation(predictor.data, self.schema, table_of(data)).examples
-        else:
-            unlabelled = predictor.read(source)
-            _tell(unlabelled.notes)
-            examples = unlabelled.examples
-        if not examples.count:
+        """Return the data as one batch of inputs for this model's ONNX export. An empty row is all zeros."""
+        predictor = self.usual_predictor
+        source = source_of(data, predictor.takes_text)
+        encoded = None if source is None else predictor.read(source)
+        if encoded is None or not encoded.examples.count:
             raise InputError("the input holds nothing to predict on.")
+        examples = encoded.examples
         nodes = self.graph.needed_for(predictor.scored)
         [batch] = Batcher(BatchingConfig("padded", examples.count), examples, nodes, training=False).epoch(0)
-        return padded_inputs(batch, {name: self.graph.fields[name] for name in batch.values})
+        arrays = padded_inputs(batch, {name: self.graph.fields[name] for name in batch.values})
+        for name, array in arrays.items() if encoded.rows is not None else ():
+            arrays[name] = np.zeros((len(encoded.copied), *array.shape[1:]), array.dtype)
+            arrays[name][encoded.rows] = array
+        return arrays
 
     def answer_request(self, request: Any) -> list[Record]:
         """For an exported model's script."""
         from pandas import DataFrame
 
         return answer(self.usual_predictor, DataFrame(request))
+
+    def _request_columns(self) -> set[str]:
+        """For an exported model's script."""
+        return set(request_columns(self.usual_predictor))
 
     def _repr_svg_(self) -> str:
         from runner.picture.config import DrawConfig
@@ -103,28 +110,17 @@ class Model(model.Model):
 
         return render(make_diagram(self.graph, DrawConfig()), "svg").decode()
 
-    def _results(self, source: Any, node: str | None) -> Results:
-        if type(source) is list and len(source) == 1 and not node:
-            results, notes = self._shortcut.results(source[0] if type(source[0]) is str else source[0][1])
-        else:
-            results, notes = (self.predictor(node) if node else self.usual_predictor).results(source)
-        _tell(notes)
+    def _results(self, data: Data, node: str | None) -> Results | None:
+        predictor = self.predictor(node) if node else self.usual_predictor
+        source = source_of(data, predictor.takes_text)
+        if source is None:
+            return None
+        results, table = predictor.results(source)
+        _tell(table.context.report.summary())
         return results
-
-    @cached_property
-    def _shortcut(self) -> Shortcut:
-        return Shortcut(self.usual_predictor)
 
     def _setting(self, key: str) -> Any:
         return (self.config or {}).get(key)
-
-
-@lru_cache(maxsize=16)
-def _header(columns: tuple[str, ...]) -> Any:
-    """Making one takes pandas longer than a small model takes to predict."""
-    from pandas import Index
-
-    return Index(columns)
 
 
 def _tell(notes: list[str]) -> None:

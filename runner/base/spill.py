@@ -1,12 +1,13 @@
-"""Arrays that live in nameless files once they are large, so that the system can page them out."""
+"""Arrays that live in nameless files once they are large, so that the system can page them out.
+
+Arrow's files can't stand in for these: they hold a column in chunks, and batches are cut from one contiguous array.
+"""
 
 import functools
 import math
 import mmap
 import os
 import tempfile
-import weakref
-from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -24,91 +25,51 @@ def cache_root() -> Path:
     return Path(os.environ.get("TREADLE_CACHE") or user_cache_path("treadle"))
 
 
-def zeros(shape: int | tuple[int, ...], dtype: Any, order: Any = "C") -> Array:
-    """As `numpy.zeros`."""
-    shape = shape if isinstance(shape, tuple) else (shape,)
-    size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
-    if size >= LARGE and not np.dtype(dtype).hasobject:
+def zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    """Do as `numpy.zeros` does."""
+    count = math.prod(map(int, shape)) if isinstance(shape, tuple) else int(shape)
+    if 8 * count >= LARGE and (size := count * np.dtype(dtype).itemsize) >= LARGE and not np.dtype(dtype).hasobject:
         try:
             with _nameless_file() as file:
                 file.truncate(size)
                 if hasattr(os, "posix_fallocate"):  # else a full disk kills the process when it first writes to a page
                     os.posix_fallocate(file.fileno(), 0, size)
-                return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size), order=order)
+                return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), size))
         except OSError as error:
             _stays_in_memory(error.strerror)
-    return np.zeros(shape, dtype, order)
+    return np.zeros(shape, dtype)
 
 
 def joined(parts: Sequence[Array]) -> Array:
-    """As `numpy.concatenate`."""
+    """Do as `numpy.concatenate` does."""
     whole = zeros((sum(map(len, parts)), *parts[0].shape[1:]), np.result_type(*{part.dtype for part in parts}))
     return np.concatenate(parts, out=whole)
 
 
-class Shelf:
-    """Bytes that are put away one after another, and read back by their place."""
+class Spool:
+    """An array that grows by blocks of rows."""
 
     def __init__(self) -> None:
-        self.size = 0
-        self._held = bytearray()
-        self._most_held: float = LARGE
-        self._file: IO[bytes] | None = None
+        self._stored: list[Array] = []
+        self._recent: list[Array] = []
+        self._files = 0
 
-    def add(self, data: Any) -> slice:
-        start = self.size
-        self._held += memoryview(data).cast("B")
-        self.size += memoryview(data).nbytes
-        if len(self._held) >= self._most_held:
-            self._write()
-        return slice(start, self.size)
+    def add(self, block: Array) -> None:
+        self._recent.append(block)
+        if sum(each.nbytes for each in self._recent) >= LARGE:
+            self._stored.append(joined(self._recent))
+            self._recent = []
+            self._files += 1
+            if self._files % 32 == 0:  # each mapping keeps a file open, and a process may open only so many
+                self._stored[-32:] = [joined(self._stored[-32:])]
 
-    def view(self) -> memoryview:
-        """Of all of it. Nothing may be added afterwards."""
-        if self._file is not None:
-            self._write()
-        return memoryview(self._held if self._file is None else mmap.mmap(self._file.fileno(), self.size))
-
-    def _write(self) -> None:
-        written = self.size - len(self._held)
-        try:
-            if self._file is None:
-                self._file = _nameless_file()
-                weakref.finalize(self, self._file.close)
-            rest = memoryview(self._held)
-            while rest:
-                rest = rest[self._file.write(rest) :]
-            self._held, self._most_held = bytearray(), LARGE // 16
-        except OSError as error:
-            _stays_in_memory(error.strerror)
-            earlier = mmap.mmap(self._file.fileno(), written) if self._file and written else b""
-            self._held, self._most_held, self._file = bytearray(earlier) + self._held, math.inf, None
-
-
-class Spool:
-    """A growing list of numbers. `recent` is added to directly, as a method would cost a call for each number."""
-
-    def __init__(self, typecode: str) -> None:
-        self.recent: array[Any] = array(typecode)
-        self.append, self.extend = self.recent.append, self.recent.extend
-        self._shelf = Shelf()
-
-    def __len__(self) -> int:
-        return self._shelf.size // self.recent.itemsize + len(self.recent)
-
-    def put_away(self) -> None:
-        self._shelf.add(self.recent)
-        del self.recent[:]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """Nothing may be added afterwards."""
-        if self.recent:
-            self.put_away()
-        return np.array(np.frombuffer(self._shelf.view(), self.recent.typecode), dtype, copy=copy)
+    def array(self) -> Array:
+        parts = self._stored + self._recent
+        return parts[0] if len(parts) == 1 else joined(parts)
 
 
 def _nameless_file() -> IO[bytes]:
-    """In the cache's folder, since that for temporary files is often in memory. It goes when the process does."""
+    """Open it in the cache's folder, since the folder for temporary files is often in memory."""
     try:
         cache_root().mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryFile(buffering=0, dir=cache_root())

@@ -9,7 +9,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from runner.base import spill
-from runner.fields.raw import pieces
+from runner.fields.values import pieces
 
 
 @dataclass(frozen=True, eq=False)

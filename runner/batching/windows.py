@@ -8,7 +8,7 @@ from ops.base.arrays import Array
 from ops.plan.structure import ranges
 from runner.batching import groups
 from runner.batching.lanes import Pieces
-from runner.fields.raw import to_offsets
+from runner.fields.values import to_offsets
 
 
 class Windows(Sequence[Pieces]):

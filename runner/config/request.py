@@ -14,9 +14,11 @@ from runner.base.options import field_types
 from runner.config.arguments import VERBATIM, Argument
 from runner.config.draft import Draft, leaves, overlap
 from runner.config.hydra_settings import HydraSettings
+from runner.config.hydra_state import plugged_in
 from runner.config.interpolation import references, resolving
 from runner.config.schema import COMMON, SHARED, Config, parse_config
 from runner.config.task import Task
+from runner.fields.schema import FIELD_TYPES
 
 MISSING = "???"
 
@@ -58,9 +60,20 @@ class Request:
             for key, value in leaves(resolved.values):
                 if value == MISSING and key not in VERBATIM and resolved.get(key) == MISSING:
                     raise InputError(f"{key} must be given a value, as in {key}=VALUE.", key)
+            self._load_field_plugins(resolved)
             return parse_config(resolved.values, tasks, read)
         except InputError as error:
             raise resolved.explain(error) from None
+
+    def _load_field_plugins(self, resolved: Draft) -> None:
+        """Plug-ins usually load with the job, but a field type must be known before its options can be checked."""
+        fields, plugins = resolved.get("data.fields"), resolved.get("plugins")
+        declared = fields.values() if isinstance(fields, dict) else ()
+        if isinstance(plugins, list) and any(
+            isinstance(each, dict) and str(each.get("type")) not in FIELD_TYPES for each in declared
+        ):
+            with plugged_in(map(str, plugins)):
+                pass
 
     def refuse_unread(self, config: Config) -> None:
         """A typed setting takes effect or is refused. A file may serve several tasks, so its keys are let be."""

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from ops.base.errors import InputError
 from runner.data.series_options import SeriesOptions
-from runner.fields.config import ColumnOptions, FieldConfig
-from runner.fields.declared import check_fields, is_derived, resolve, type_of
+from runner.fields.schema import Field, check_fields, resolve
+from runner.fields.table import ColumnOptions
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class DataConfig(ColumnOptions, SeriesOptions):
     shorthands: ClassVar[dict[str, str]] = {"text": "fields.text.column", "label": "fields.label.column"}
 
     name: str = "data"
-    fields: dict[str, FieldConfig] = field(default_factory=dict)
-    text: str | int | None = None
+    fields: dict[str, Field] = field(default_factory=dict)
+    text: str | int | list[str | int] | None = None
     label: str | int | None = None
 
     train: str | None = None
@@ -55,20 +55,20 @@ class DataConfig(ColumnOptions, SeriesOptions):
         self.check_series()
         check_fields(self.fields)
         for name in self.shorthands:
-            if getattr(self, name) is not None and (name not in self.fields or is_derived(self.fields[name])):
+            if getattr(self, name) is not None and (name not in self.fields or self.fields[name].is_derived):
                 message = f"data.{name} sets the column of the field {name!r}, which data={self.name} doesn't read."
                 raise InputError(f"{message} Use data=table, or data.fields.FIELD.column=.", name)
 
-    def resolved_fields(self) -> dict[str, FieldConfig]:
+    def resolved_fields(self) -> dict[str, Field]:
         return resolve(self.fields, {name: getattr(self, name) for name in self.shorthands})
 
     def unread(self) -> list[str]:
         """The options that the other settings leave with nothing to do."""
-        kinds = [type_of(spec) for spec in self.fields.values()]
+        kinds = self.fields.values()
         idle = {
             ("binarize", "collapse", "labelled"): not any(kind.is_structure for kind in kinds),
-            ("types",): not any(kind.takes_types for kind in kinds),
-            ("ignore",): not (self.horizon or any(kind.takes_columns for kind in kinds)),
+            ("types",): not any(kind.surveys for kind in kinds),
+            ("ignore",): not (self.horizon or any(kind.many_columns for kind in kinds)),
             ("unit",): self.format != "text",
             ("mirror",): self.source is None or self.train is not None,
             ("listops",): not (self.source or "").startswith("listops") or self.train is not None,

@@ -1,15 +1,15 @@
 """A loaded data set, and its examples as a person would want to see them."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import EXAMPLE, Level
 from runner.fields.examples import Examples
-from runner.fields.raw import Raw
-from runner.fields.schema import Schema
+from runner.fields.schema import Schema, stored_form
+from runner.fields.values import Values
 
 _MOST_SHOWN = 2000  # rows of one example
 _AROUND = 100  # rows shown on each side of one in a longer example
@@ -21,7 +21,7 @@ class Dataset:
     splits: dict[str, Examples]
     fingerprints: dict[str, str] = field(default_factory=dict)  # by split
     notes: list[str] = field(default_factory=list)
-    spellings: dict[str, Raw] = field(default_factory=dict)  # held-out splits, with the words that training lacks
+    spellings: dict[str, dict[str, Values]] = field(default_factory=dict)  # held-out splits, as their file has them
     drawn: list[str] = field(default_factory=list)  # the requested splits that are cut from the training file
     holds_out_the_end: bool = False  # whether those are its latest rows, rather than random ones
     added_rows: int = 0  # that the training file has gained since the schema's split was stored
@@ -33,32 +33,30 @@ class Dataset:
         return hashlib.sha256(repr(sorted(self.fingerprints.items())).encode()).hexdigest()[:16]
 
     def describe(self, split: str, level: str, row: int) -> str:
-        """The inputs of the example that a row belongs to, with a token's or a node's own in brackets."""
-        raw = self.spellings.get(split) or self._decoded(split)
-        inputs = [name for name in self.schema.fields if name in raw.values and name != "label"]
+        """Return the inputs of the example that a row belongs to, with a token's or a node's own in brackets."""
+        examples, fields = self.splits[split], self.schema.fields
+        inputs = {name: column for name, column in self._spelling(split).items() if name != "label"}
+
+        def show(name: str, start: int, stop: int) -> str | None:
+            return fields[name].show(inputs[name], slice(start, stop))
+
         if level == EXAMPLE.name:
-            levels = {name: raw.levels[raw.field_levels[name]] for name in inputs}
-            spans = {
-                name: raw.rows_of(own, row, row + 1) for name, own in levels.items() if own.parent in (None, EXAMPLE)
-            }
-            shown = (
-                self._show(raw, name, rows.start, min(rows.stop, rows.start + _MOST_SHOWN))
-                for name, rows in spans.items()
-            )
+            outer = (name for name, column in inputs.items() if len(column.offsets) < 2)
+            spans = {name: examples.rows_of(fields[name].shape.level, row, row + 1) for name in outer}
+            shown = (show(name, rows.start, min(rows.stop, rows.start + _MOST_SHOWN)) for name, rows in spans.items())
             return " | ".join(filter(None, shown))
-        own, (start, first, last, stop) = _bounds(raw, raw.levels[level], row)
+        own, (start, first, last, stop) = _bounds(examples, examples.levels[level], row)
         for name in inputs:
-            if raw.field_levels[name] == own.name and (text := self._show(raw, name, first, last)):
-                parts = [self._show(raw, name, start, first), f"[{text}]", self._show(raw, name, last, stop)]
-                return self.schema.fields[name].join(filter(None, parts))
+            if examples.field_levels[name] == own.name and (text := show(name, first, last)):
+                return fields[name].join(filter(None, [show(name, start, first), f"[{text}]", show(name, last, stop)]))
         return ""
 
     def words(self, split: str, level: str, example: int) -> list[str]:
-        """An example's tokens on a level."""
-        raw = self.spellings.get(split) or self._decoded(split)
-        rows = raw.rows_of(raw.levels[level], example, example + 1)
-        name = next(name for name in raw.entries if raw.field_levels.get(name) == level)
-        return raw.words(name, rows.start, rows.stop)
+        """Return an example's tokens on a level."""
+        examples = self.splits[split]
+        columns = (each for name, each in self._spelling(split).items() if examples.field_levels[name] == level)
+        column = next(each for each in columns if each.entries is not None)
+        return column.texts(examples.rows_of(examples.levels[level], example, example + 1))
 
     def place(self, split: str, level: str, row: int) -> str:
         """The file and line of the example that a row belongs to."""
@@ -67,24 +65,29 @@ class Dataset:
 
     def image(self, split: str, level: str, row: int) -> Array | None:
         """Channels x height x width, if the example has a picture."""
-        examples = self.spellings.get(split, self.splits[split])
+        examples = self.splits[split]
         example = examples.example_of(examples.levels[level], row)
-        names = [
-            name
-            for name in self.schema.fields
-            if name in examples.values and examples.field_levels[name] == EXAMPLE.name
-        ]
-        pictures = (self.schema.fields[name].picture(examples.values[name][example]) for name in names)
-        return next((each for each in pictures if each is not None), None)
+        spelt = self.spellings.get(split, {})
+        for name, values in examples.values.items():
+            if examples.field_levels[name] == EXAMPLE.name and isinstance(values, np.ndarray):
+                picture = self.schema.fields[name].picture((spelt[name].array if name in spelt else values)[example])
+                if picture is not None:
+                    return picture
+        return None
 
-    def _decoded(self, split: str) -> Raw:
-        """The words of a split whose own spelling wasn't kept."""
-        examples, entries = self.splits[split], self.schema.entries
-        values = {name: ids for name, ids in examples.values.items() if name in entries}
-        return replace(Raw(**vars(examples)), values=values, entries=entries)
-
-    def _show(self, raw: Raw, name: str, start: int, stop: int) -> str | None:
-        return self.schema.fields[name].show(name, raw, slice(start, stop))
+    def _spelling(self, split: str) -> dict[str, Values]:
+        """Where a split's own spelling wasn't kept, the vocabularies give its words."""
+        if split in self.spellings:
+            return self.spellings[split]
+        examples, fields = self.splits[split], self.schema.fields
+        return {
+            name: Values(
+                examples.values[name], (examples.offsets[level],) if level in examples.offsets else (), entries
+            )
+            for name, entries in self.schema.entries.items()
+            if name in examples.values and fields[name].shape.level.parent in (None, EXAMPLE)
+            for level in [examples.field_levels[name]]
+        }
 
 
 def fingerprint(examples: Examples, schema: Schema) -> str:
@@ -94,19 +97,21 @@ def fingerprint(examples: Examples, schema: Schema) -> str:
             digest.update(f"{name}{arrays[name].shape}".encode())
             digest.update(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8).data)
     for name, each in sorted(schema.fields.items()):
-        digest.update(ascii((name, each.vocabulary and each.vocabulary.entries, each.mean)).encode())
+        digest.update(
+            ascii((name, each.vocabulary and each.vocabulary.entries, stored_form(each).get("mean"))).encode()
+        )
     return digest.hexdigest()[:16]
 
 
-def _bounds(raw: Raw, level: Level, row: int) -> tuple[Level, tuple[int, int, int, int]]:
+def _bounds(examples: Examples, level: Level, row: int) -> tuple[Level, tuple[int, int, int, int]]:
     """The level of the words, where their run starts, where the row's own start and stop, and where the run stops."""
-    owner = int(np.searchsorted(raw.offsets[level.name], row, "right")) - 1
-    start, stop = raw.offsets[level.name][owner : owner + 2].tolist()
+    owner = int(np.searchsorted(examples.offsets[level.name], row, "right")) - 1
+    start, stop = examples.offsets[level.name][owner : owner + 2].tolist()
     first, last = row, row + 1
     if level.leaves is not None:
-        first, last = _leaf_span(raw.parents[level.name][start:stop].tolist(), row - start)
+        first, last = _leaf_span(examples.parents[level.name][start:stop].tolist(), row - start)
         level = level.leaves
-        start, stop = raw.offsets[level.name][owner : owner + 2].tolist()
+        start, stop = examples.offsets[level.name][owner : owner + 2].tolist()
         first, last = first + start, last + start
     if stop - start > _MOST_SHOWN:
         start, stop = max(start, first - _AROUND), min(stop, last + _AROUND)

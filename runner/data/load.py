@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,15 @@ from runner.base.plugins import plugin_of
 from runner.data.cache import cached
 from runner.data.config import DataConfig
 from runner.data.dataset import Dataset, fingerprint
-from runner.data.reading import check_patterns, dialect_of, files_of, read_split
+from runner.data.reading import check_patterns, dialect_of, files_of, read_split, read_table
 from runner.data.series.loading import load_series
 from runner.data.sources import NamedSet, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut, holds_out_the_end
-from runner.fields.base import Specs
-from runner.fields.declared import settle, type_of
-from runner.fields.encoding import check_fits, encode, fit
-from runner.fields.raw import Raw
-from runner.fields.schema import Field, Schema
+from runner.fields.base import Fields, WholeTable
+from runner.fields.reading import Parsed
+from runner.fields.schema import Schema, bind, encode, fit
+from runner.fields.table import Table
 from runner.formats import READERS, format_of
-from runner.formats.base import Content
 from runner.formats.many import matches
 from runner.formats.options import Dialect
 from runner.formats.report import ReadingNotes
@@ -28,7 +27,7 @@ from runner.formats.report import ReadingNotes
 __all__ = ["SPLITS", "Dataset", "load"]
 
 SPLITS = ("train", "valid", "test")
-Origin = tuple[Path | Content, list[str]]  # with the notes from finding it
+Origin = tuple[Any, list[str]]  # a path or rows, with the notes from finding it
 
 
 def load(
@@ -37,8 +36,8 @@ def load(
     seed: int = 0,
     schema: Schema | None = None,
     splits: Collection[str] | None = None,
-    given: Mapping[str, Content] | None = None,
-    ready: Mapping[str, Field] | None = None,
+    given: Mapping[str, Any] | None = None,
+    ready: Fields | None = None,
 ) -> Dataset:
     """Given a schema, its vocabularies are kept, and only the files that `splits` needs are read.
 
@@ -52,103 +51,143 @@ def load(
             split for split in SPLITS[1:] if split in dataset.splits and not (getattr(config, split) or split in given)
         ]
         return replace(dataset, drawn=drawn, holds_out_the_end=True)
-    specs = settle(config.resolved_fields(), ready)
-    if not specs:
+    fields = bind(config.resolved_fields(), schema.fields if schema else ready)
+    if not fields:
         raise InputError("the data has no fields. Choose a set with data=NAME, or declare data.fields.", "data.fields")
-    if schema is not None:
-        check_fits(schema, settle(specs, schema.fields))
     names: dict[str, Any] = {split: getattr(config, split) or f"the {split} rows" for split in given}
     config = replace(config, **names)
     seed = abs(seed) if config.seed is None else config.seed
     source = open_source(config, data_root, seed)
+    for field in fields.values():
+        if isinstance(field, WholeTable):
+            return _load_whole_tables(field, config, source, schema, splits, given)
     fractions = _fractions(config, source)
     carved = {"train", *(name for name in fractions if fractions[name]), *(["valid"] if config.folds else [])}
     wanted = set(SPLITS if splits is None else splits)
     to_read = ["train"] if schema is None or wanted & carved else []
     to_read += [split for split in SPLITS[1:] if split in wanted and split not in fractions]
-    origins: dict[str, Origin] = {}
-    for split in to_read:
-        own, notes = getattr(config, split), list[str]()
-        found = given[split] if split in given else source.open(split, notes) if own is None else Path(own).expanduser()
-        origins[split] = found, notes
-    order = _Order(config, specs, seed, fractions, "valid" in carved, sorted(wanted), origins)
+    origins = {split: _origin(split, config, source, given) for split in to_read}
+    request = _Request(config, seed, fractions, "valid" in carved, sorted(wanted), origins)
     paths = [origin for origin, _ in origins.values() if isinstance(origin, Path)]
-    if len(paths) < len(origins) or _has_plugins(config, specs, paths, schema):
-        return order.fill(schema, ready)
+    if len(paths) < len(origins) or _has_plugins(config, fields, paths, schema):
+        return request.load(fields, schema, ready)
     trained = dialect_of(schema, config) if schema else Dialect(format_of(paths[0]))
-    files = [file for path in paths for file in files_of(path, config, specs, trained)]
-    settings = order, schema and schema.to_json(), Schema(dict(ready)).to_json()
-    dataset = cached(files, settings, lambda: order.fill(schema, ready))
+    files = [file for path in paths for file in files_of(path, config, fields, trained)]
+    settings = request, schema and schema.to_json(), Schema(dict(ready)).to_json()
+    dataset = cached(files, settings, lambda: request.load(fields, schema, ready))
     return replace(dataset, schema=schema) if schema and schema.split == dataset.schema.split else dataset
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Request:
     """What to make a data set of. Its `repr` is part of the cache's key."""
 
     config: DataConfig
-    specs: Specs
     seed: int
     fractions: dict[str, float]
     carves_valid: bool
-    wanted: list[str]
+    splits: list[str]
     origins: dict[str, Origin]  # of the splits to read
 
-    def fill(self, schema: Schema | None, ready: Mapping[str, Field]) -> Dataset:
+    def load(self, fields: Fields, schema: Schema | None, ready: Fields) -> Dataset:
         notes: list[str] = []
-        raws: dict[str, Raw] = {}
+        parts: dict[str, Parsed] = {}
         added_rows = 0
         if "train" in self.origins:
-            whole, dialect = self._read("train", schema, ready, notes)
-            if schema is not None:
-                whole.settled = settle(self.specs, schema.fields)
-            parts = cut(whole, self.config, self.fractions, self.seed, notes, schema.split if schema else None)
-            raws, added_rows = parts.splits, parts.added_rows
-            if self.carves_valid and "valid" not in raws:
-                notes.append(f"{raws['train'].source} has too few examples to hold any out for validation.")
-            specs = {**self.specs, **whole.settled}
+            whole, fields, dialect = self._read("train", fields, schema, notes)
+            division = cut(
+                whole, fields, self.config, self.fractions, self.seed, notes, schema.split if schema else None
+            )
             del whole
-            schema = replace(schema or fit(raws["train"], specs, dialect, notes, ready), split=parts.packed)
+            parts = division.splits
+            added_rows = division.added_rows
+            if self.carves_valid and "valid" not in parts:
+                notes.append(f"{parts['train'].source} has too few examples to hold any out for validation.")
+            if schema is None:
+                schema = Schema(fit(fields, parts["train"], ready, notes), dialect)
+                fields = {**fields, **schema.fields}
+            schema = replace(schema, split=division.packed)
         assert schema is not None
-        drawn = [
-            split for split in self.wanted if self.fractions.get(split) or (split == "valid" and self.carves_valid)
-        ]
+        drawn = [each for each in self.splits if self.fractions.get(each) or (each == "valid" and self.carves_valid)]
         dataset = Dataset(schema, {}, {}, notes, {}, drawn, holds_out_the_end(self.config), added_rows)
+        fitted = {name: field for name, field in fields.items() if name in schema.fields}
         for split in SPLITS:
-            if split not in self.wanted or (split in self.fractions and split not in raws):
+            if split not in self.splits or (split in self.fractions and split not in parts):
                 continue
-            raw = raws.pop(split) if split in raws else self._read(split, schema, ready, notes)[0]
-            dataset.splits[split] = examples = encode(raw, schema, notes)
+            parsed = parts.pop(split) if split in parts else self._read(split, fitted, schema, notes)[0]
+            examples, spelling = encode(fitted, parsed, notes)
+            dataset.splits[split] = examples
             dataset.fingerprints[split] = fingerprint(examples, schema)
-            if "group" in raw.keys:
-                dataset.groups[split] = raw.keys["group"]
+            if "group" in parsed.keys:
+                dataset.groups[split] = parsed.keys["group"].array
             if split != "train":
-                dataset.spellings[split] = raw
-            for name in self.specs.keys() & schema.fields.keys() if split == "train" else ():
-                schema.fields[name].for_training(name, examples, self.specs)
+                dataset.spellings[split] = spelling
+            for field in fitted.values() if split == "train" else ():
+                field.prepare_training(examples, fitted)
         return dataset
 
     def _read(
-        self, split: str, schema: Schema | None, ready: Mapping[str, Field], notes: list[str]
-    ) -> tuple[Raw, Dialect]:
-        config, (origin, found), own = self.config, self.origins[split], getattr(self.config, split)
+        self, split: str, fields: Fields, schema: Schema | None, notes: list[str]
+    ) -> tuple[Parsed, Fields, Dialect]:
+        origin, found = self.origins[split]
         notes.extend(found)
-        report = ReadingNotes(str(origin) if isinstance(origin, Path) else own or f"{config.source} ({split})")
-        raw, dialect = read_split(origin, config, report, schema, ready, to_split=split == "train")
-        raw.has_lines &= isinstance(origin, Path)
-        if schema is None and own is not None and dialect.format:
+        report = _report(split, origin, self.config)
+        trained = dialect_of(schema, self.config) if schema else None
+        parsed, fields, dialect = read_split(origin, self.config, report, fields, trained, to_split=split == "train")
+        if schema is None and getattr(self.config, split) is not None and dialect.format:
             notes.append(f"{report.source}: read as {dialect}.")
         notes.extend(report.summary())
-        return raw, dialect
+        return parsed, fields, dialect
 
 
-def _has_plugins(config: DataConfig, specs: Specs, paths: list[Path], schema: Schema | None) -> bool:
-    """Nothing says what their code depends on, so their data is not cached."""
+def _load_whole_tables(
+    field: WholeTable,
+    config: DataConfig,
+    source: NamedSet,
+    schema: Schema | None,
+    splits: Collection[str] | None,
+    given: Mapping[str, Any],
+) -> Dataset:
+    """Let a field make the splits. Each table is read as the first one was."""
+    notes: list[str] = []
+    tables: list[Table] = []
+
+    def read(split: str) -> Table:
+        origin, found = _origin(split, config, source, given)
+        notes.extend(found)
+        trained = schema.dialect if schema else tables[0].dialect if tables else None
+        tables.append(read_table(origin, config, [*field.reads(), "*"], _report(split, origin, config), trained))
+        return tables[-1]
+
+    filed = [split for split in SPLITS if getattr(config, split) or split in source.splits]
+    own_notes: list[str] = []
+    openers = {split: partial(read, split) for split in filed}
+    fields, examples, fingerprints = field.load(openers, config, schema.fields if schema else None, splits, own_notes)
+    notes += [note for table in tables for note in table.notes()] + own_notes
+    drawn = [split for split in examples if split not in filed]
+    return Dataset(schema or Schema(fields, tables[0].dialect), examples, fingerprints, notes, {}, drawn, True)
+
+
+def _origin(split: str, config: DataConfig, source: NamedSet, given: Mapping[str, Any]) -> Origin:
+    notes: list[str] = []
+    name = getattr(config, split)
+    if split in given:
+        return given[split], notes
+    return (source.open(split, notes) if name is None else Path(name).expanduser()), notes
+
+
+def _report(split: str, origin: Any, config: DataConfig) -> ReadingNotes:
+    return ReadingNotes(
+        str(origin) if isinstance(origin, Path) else getattr(config, split) or f"{config.source} ({split})"
+    )
+
+
+def _has_plugins(config: DataConfig, fields: Fields, paths: list[Path], schema: Schema | None) -> bool:
+    """Return whether a plug-in reads the data. Nothing says what its code depends on, so such data is not cached."""
     forms = {config.format, *(format_of(each) for path in paths for each in matches(path))}
     forms |= {dialect_of(schema, config).format} if schema else set()
-    return any(
-        map(plugin_of, [*(READERS[form] for form in forms if form and form in READERS), *map(type_of, specs.values())])
-    )
+    readers = [READERS[form] for form in forms if form and form in READERS]
+    return any(map(plugin_of, [*readers, *map(type, fields.values())]))
 
 
 def _fractions(config: DataConfig, source: NamedSet) -> dict[str, float]:

@@ -18,13 +18,12 @@ from ops.base.arrays import Array
 from ops.plan.structure import Level
 from runner.base.files import CHUNK
 from runner.data.dataset import Dataset
-from runner.fields.config import FieldConfig
 from runner.fields.examples import Examples, Spelt
-from runner.fields.raw import Raw, RawColumn, pieces
 from runner.fields.schema import Schema
+from runner.fields.values import Values, pieces
 
 VERSION = 1
-_CLASSES = {each.__name__: each for each in (Dataset, Examples, Raw, RawColumn, Spelt, Level, FieldConfig)}
+_CLASSES = {each.__name__: each for each in (Dataset, Examples, Values, Spelt, Level)}
 _ALIGNMENT, _LENGTH_BYTES, _DIGEST_BYTES = 64, 8, 32
 
 

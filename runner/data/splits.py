@@ -9,13 +9,12 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.plan.structure import EXAMPLE
 from runner.base import spill
 from runner.data.config import DataConfig
 from runner.data.copies import find_originals
-from runner.fields.base import Specs
-from runner.fields.declared import type_of
-from runner.fields.raw import Raw, pieces, translate
+from runner.fields.base import Fields
+from runner.fields.reading import Parsed
+from runner.fields.values import Values, id_type, pieces, translate
 from runner.formats import READERS
 
 DEFAULT_VALID_FRACTION = 0.1
@@ -35,7 +34,7 @@ class ShorterFileError(InputError):
 class Cut:
     """The splits of one training file."""
 
-    splits: dict[str, Raw]
+    splits: dict[str, Parsed]
     packed: str | None = None  # for `Schema.split`
     added_rows: int = 0
 
@@ -46,7 +45,13 @@ def holds_out_the_end(config: DataConfig) -> bool:
 
 
 def cut(
-    raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int, notes: list[str], stored: str | None = None
+    parsed: Parsed,
+    fields: Fields,
+    config: DataConfig,
+    fractions: dict[str, float],
+    seed: int,
+    notes: list[str],
+    stored: str | None = None,
 ) -> Cut:
     """Split a training file, as `stored` says if a run has split it before.
 
@@ -55,41 +60,41 @@ def cut(
     held_out = [name for name in fractions if fractions[name] or (name == "valid" and config.folds)]
     if _is_one_text(config):
         if not held_out:
-            return Cut({"train": raw})
-        raw, names = _stretches(raw, config, fractions)
-        return Cut(_splits(raw, names))
+            return Cut({"train": parsed})
+        parsed, names = _stretches(parsed, config, fractions)
+        return Cut(_splits(parsed, names))
     added = 0
     if stored is not None and stored not in FIRST_DRAWS:
         names = _unpack(stored)
-        added = raw.count - len(names)
+        added = parsed.count - len(names)
         for name in {"valid", "test"}.difference(held_out):
             names[names == _CODES[name]] = TRAIN
-        names = _extend(names, raw, config, notes) if held_out else np.full(raw.count, TRAIN)
+        names = _extend(names, parsed, fields, notes) if held_out else np.full(parsed.count, TRAIN)
     elif not held_out:
-        names = np.full(raw.count, TRAIN)
-    elif "time" in raw.keys:
-        names = _latest(raw, fractions, notes)
-    elif "group" in raw.keys:
-        names = _groups(raw, config, fractions, seed)
+        names = np.full(parsed.count, TRAIN)
+    elif "time" in parsed.keys:
+        names = _latest(parsed, fractions, notes)
+    elif "group" in parsed.keys:
+        names = _groups(parsed, config, fractions, seed)
     else:
-        classes = np.zeros(raw.count, np.int8) if stored == "unstratified" else _classes(raw, config)
-        originals = None if stored else _originals(raw, config)
+        classes = np.zeros(parsed.count, np.int8) if stored == "unstratified" else _classes(parsed, fields)
+        originals = None if stored else _originals(parsed, fields)
         if originals is None:
-            names = _draw(classes, raw.source, config, fractions, seed)
+            names = _draw(classes, parsed.source, config, fractions, seed)
         else:
-            distinct = np.flatnonzero(originals == np.arange(raw.count))
-            names = _draw(classes[distinct], raw.source, config, fractions, seed)[distinct.searchsorted(originals)]
-            if copies := raw.count - len(distinct):
-                notes.append(f"{raw.source}: {copies:,} examples repeat earlier ones, and go to the same split.")
-    return Cut(_splits(raw, names), _pack(names), added)
+            distinct = np.flatnonzero(originals == np.arange(parsed.count))
+            names = _draw(classes[distinct], parsed.source, config, fractions, seed)[distinct.searchsorted(originals)]
+            if copies := parsed.count - len(distinct):
+                notes.append(f"{parsed.source}: {copies:,} examples repeat earlier ones, and go to the same split.")
+    return Cut(_splits(parsed, names), _pack(names), added)
 
 
 def _is_one_text(config: DataConfig) -> bool:
     return config.format in READERS and READERS[config.format].is_one_text and config.unit == "file"
 
 
-def _splits(raw: Raw, names: Array) -> dict[str, Raw]:
-    return {name: raw.take(names == code) for name, code in _CODES.items() if code == TRAIN or code in names}
+def _splits(parsed: Parsed, names: Array) -> dict[str, Parsed]:
+    return {name: parsed.take(names == code) for name, code in _CODES.items() if code == TRAIN or code in names}
 
 
 def _pack(names: Array) -> str:
@@ -100,36 +105,38 @@ def _unpack(stored: str) -> Array:
     return np.frombuffer(zlib.decompress(base64.b64decode(stored)), np.int8).copy()
 
 
-def _extend(names: Array, raw: Raw, config: DataConfig, notes: list[str]) -> Array:
+def _extend(names: Array, parsed: Parsed, fields: Fields, notes: list[str]) -> Array:
     """Give rows that were appended to the training split, but for those that would give a held-out row away."""
-    added = raw.count - len(names)
+    added = parsed.count - len(names)
     if added < 0:
-        raise ShorterFileError(f"{raw.source} has {raw.count:,} examples, and the run split {len(names):,}.")
+        raise ShorterFileError(f"{parsed.source} has {parsed.count:,} examples, and the run split {len(names):,}.")
     if not added:
         return names
-    notes.append(f"{raw.source} has gained {added:,} example(s). The held-out ones are still those of the run.")
+    notes.append(f"{parsed.source} has gained {added:,} example(s). The held-out ones are still those of the run.")
     names = np.append(names, np.full(added, TRAIN))
-    units = raw.keys["group"] if "group" in raw.keys else _originals(raw, config)
+    units = parsed.keys["group"].array if "group" in parsed.keys else _originals(parsed, fields)
     if units is not None:
         names[-added:][np.isin(units[-added:], units[names > TRAIN])] = LEFT_OUT
     return names
 
 
-def _specs(raw: Raw, config: DataConfig) -> Specs:
-    return {name: raw.settled.get(name, spec) for name, spec in config.fields.items() if name in raw.values}
+def _classes(parsed: Parsed, fields: Fields) -> Array:
+    """Return each example's class, for stratifying. Classes are numbered from 1 as they first appear."""
+    for name, column in parsed.columns.items():
+        if fields[name].stratifies and not column.offsets:
+            ids = column.array.astype(id_type(len(column.entries or ()) + 1)) + 1
+            firsts = np.full(ids.max(initial=0) + 1, parsed.count)
+            for piece in pieces(ids):
+                np.minimum.at(firsts, ids[piece], np.arange(len(ids[piece])) + piece.start)
+            firsts[0] = -1  # no label
+            return translate(np.argsort(np.argsort(firsts)).astype(ids.dtype), ids)
+    return np.zeros(parsed.count, np.int8)
 
 
-def _classes(raw: Raw, config: DataConfig) -> Array:
-    """Return each example's class, for stratifying."""
-    for name, spec in _specs(raw, config).items():
-        if type_of(spec).stratifies and raw.field_levels[name] == EXAMPLE.name:
-            return raw.values[name] + 1
-    return np.zeros(raw.count, np.int8)
-
-
-def _originals(raw: Raw, config: DataConfig) -> Array | None:
-    labels = {"label", *(name for name, spec in _specs(raw, config).items() if type_of(spec).is_label)}
-    return find_originals(raw, [name for name in raw.values if name not in labels])
+def _originals(parsed: Parsed, fields: Fields) -> Array | None:
+    return find_originals(
+        [each for name, each in parsed.columns.items() if name != "label" and not fields[name].is_label]
+    )
 
 
 def _draw(classes: Array, source: str | None, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
@@ -156,29 +163,29 @@ def _draw(classes: Array, source: str | None, config: DataConfig, fractions: dic
     return names
 
 
-def _groups(raw: Raw, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
+def _groups(parsed: Parsed, config: DataConfig, fractions: dict[str, float], seed: int) -> Array:
     """Whole groups are drawn, until a split has about its share of the examples."""
-    groups, sizes = _ranked(raw.keys["group"])
+    groups, sizes = _ranked(parsed.keys["group"].array)
     order = np.random.default_rng(seed).permutation(len(sizes))
     names = np.empty(len(sizes), np.int8)
-    names[order] = _from_the_end(sizes[order], fractions, raw, "data.group", "group(s)")
+    names[order] = _from_the_end(sizes[order], fractions, parsed, "data.group", "group(s)")
     if config.folds is not None:
         if len(free := order[names[order] == TRAIN]) < config.folds:
-            raise InputError(f"{raw.source} has {len(free)} group(s), too few for the folds.", "data.folds")
+            raise InputError(f"{parsed.source} has {len(free)} group(s), too few for the folds.", "data.folds")
         names[free[config.fold :: config.folds]] = VALID
     return names[groups]
 
 
-def _latest(raw: Raw, fractions: dict[str, float], notes: list[str]) -> Array:
+def _latest(parsed: Parsed, fractions: dict[str, float], notes: list[str]) -> Array:
     """The latest times are held out. With groups too, the groups that start last are."""
-    times = starts = raw.keys["time"]
-    if "group" in raw.keys:
+    times = starts = parsed.keys["time"].array
+    if "group" in parsed.keys:
         order = np.argsort(times, kind="stable")
-        known, first = np.unique(raw.keys["group"][order], return_index=True)
-        starts = times[order[first]][known.searchsorted(raw.keys["group"])]
+        known, first = np.unique(parsed.keys["group"].array[order], return_index=True)
+        starts = times[order[first]][known.searchsorted(parsed.keys["group"].array)]
     moments, sizes = _ranked(starts)
     names = _from_the_end(
-        sizes, fractions, raw, "data.time", "time(s)" if starts is times else "time(s) at which a group starts"
+        sizes, fractions, parsed, "data.time", "time(s)" if starts is times else "time(s) at which a group starts"
     )[moments]
     for split in ("valid", "test"):
         if (names == _CODES[split]).any():
@@ -188,13 +195,13 @@ def _latest(raw: Raw, fractions: dict[str, float], notes: list[str]) -> Array:
                 if start.dtype.kind == "M"
                 else f"{start:.15g}"
             )
-            notes.append(f"{raw.source}: the {split} split starts at {shown}.")
+            notes.append(f"{parsed.source}: the {split} split starts at {shown}.")
             if late := np.count_nonzero(
                 later := (times >= start) & np.isin(names, [TRAIN, VALID] if split == "test" else [TRAIN])
             ):
                 names[later] = LEFT_OUT
                 notes.append(
-                    f"{raw.source}: {late:,} later rows of earlier groups are left out, so that neither leaks."
+                    f"{parsed.source}: {late:,} later rows of earlier groups are left out, so that neither leaks."
                 )
     return names
 
@@ -208,19 +215,19 @@ def _ranked(values: Array) -> tuple[Array, Array]:
     return places, sizes
 
 
-def _from_the_end(sizes: Array, fractions: dict[str, float], raw: Raw, key: str, units: str) -> Array:
+def _from_the_end(sizes: Array, fractions: dict[str, float], parsed: Parsed, key: str, units: str) -> Array:
     """The split of each unit that can't be divided, given how many examples it has."""
     names, stop = np.full(len(sizes), TRAIN), len(sizes)
     for name, fraction in fractions.items():
         if fraction:
             if stop < 2:
-                raise InputError(f"{raw.source} has {len(sizes)} {units}, too few to split by {key}.", key)
-            count = 1 + int(np.abs(np.cumsum(sizes[:stop][:0:-1]) - raw.count * fraction).argmin())
+                raise InputError(f"{parsed.source} has {len(sizes)} {units}, too few to split by {key}.", key)
+            count = 1 + int(np.abs(np.cumsum(sizes[:stop][:0:-1]) - parsed.count * fraction).argmin())
             names[stop - count : stop], stop = _CODES[name], stop - count
     return names
 
 
-def _stretches(raw: Raw, config: DataConfig, fractions: dict[str, float]) -> tuple[Raw, Array]:
+def _stretches(parsed: Parsed, config: DataConfig, fractions: dict[str, float]) -> tuple[Parsed, Array]:
     """One long text as consecutive stretches: training, validation (or the fold), and test last."""
     end = 1 - fractions.get("test", 0)
     start, stop = end - fractions.get("valid", 0), end
@@ -229,27 +236,28 @@ def _stretches(raw: Raw, config: DataConfig, fractions: dict[str, float]) -> tup
     bounds = np.array([0, start, stop, end, 1])
     wanted = np.diff(bounds) > 1e-12
     bounds = np.append(bounds[:-1][wanted], 1)
-    offsets = dict(raw.offsets)
-    for name, level in raw.levels.items():
-        if level.parent == EXAMPLE:
-            offsets[name] = (bounds * offsets[name][-1] + 1e-6).astype(np.int64)
-            if np.diff(offsets[name]).min() < 2:
-                raise InputError(
-                    f"{raw.source}: the text is too short to split. Give more text, or set data.valid_fraction=0."
-                )
+
+    def stretched(offsets: tuple[Array, ...]) -> tuple[Array, ...]:
+        starts = (bounds * offsets[0][-1] + 1e-6).astype(np.int64)
+        if np.diff(starts).min() < 2:
+            raise InputError(
+                f"{parsed.source}: the text is too short to split. Give more text, or set data.valid_fraction=0."
+            )
+        return starts, *offsets[1:]
+
+    if not all(column.offsets for column in parsed.columns.values()):
+        raise InputError(f"{parsed.source} is one example, which can't be split. Set data.unit=line.", "data.unit")
     names = np.array([TRAIN, VALID, TRAIN, TEST])[wanted]
-    return replace(raw, count=len(names), offsets=offsets, lines=_first_lines(raw, offsets), positions=None), names
-
-
-def _first_lines(raw: Raw, offsets: dict[str, Array]) -> Array | None:
-    """Where each stretch starts, if a field has kept the line ends."""
-    for name, entries in raw.entries.items():
-        if "\n" in entries:
-            starts = offsets[raw.field_levels[name]][:-1]
-            runs = (raw.values[name][start:stop] for start, stop in pairwise(starts))
-            end = entries.index("\n")
-            return np.cumsum([1, *(sum(np.count_nonzero(run[piece] == end) for piece in pieces(run)) for run in runs)])
-    return None
+    columns = {name: column.regrouped(stretched) for name, column in parsed.columns.items()}
+    for column in columns.values():  # where each stretch starts, if a field has kept the line ends
+        if column.entries and "\n" in column.entries:
+            runs = (
+                Values(column.array[start:stop], entries=column.entries)
+                for start, stop in pairwise(column.offsets[0][:-1])
+            )
+            lines = np.cumsum([1, *(run.counts()[column.entries.index("\n")] for run in runs)])
+            return replace(parsed, columns=columns, lines=lines), names
+    return replace(parsed, columns=columns, lines=np.arange(len(names)) + 1, has_lines=False), names
 
 
 def _too_few(source: str | None, count: int, key: str) -> InputError:

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from ops.base.atomic import replacing_folder
 from runner.export.bundle import bundle, calling
-from runner.export.example import example_rows
-from runner.export.signature import signature
-from runner.formats.results import Record
+from runner.export.serving import example_rows, signature
+from runner.formats.layout import Record
 from runner.inference.model import Model
 from runner.store.checkpoint import MODEL, Checkpoint, write_model
 from runner.tracking import store
@@ -32,8 +31,8 @@ ENVIRONMENT = {
 
 def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) -> list[Record]:
     """`target` is absent, empty or an earlier export, and is replaced only by a complete model. Gives an input."""
-    model = Model.restore(checkpoint)
-    example = example_rows(model)
+    predictor = Model.restore(checkpoint).usual_predictor
+    example = example_rows(predictor)
     os.environ.update(ENVIRONMENT)
     store.import_mlflow()
     from mlflow.pyfunc import save_model
@@ -52,7 +51,7 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
             str(partial),
             python_model=str(scratch / SCRIPT),
             artifacts=artifacts,
-            signature=signature(model, example),
+            signature=signature(predictor, example),
             input_example=DataFrame(example),
             metadata={"treadle_format": FORMAT},
             # Treadle is on no package index, so a requirement by that name could only fetch a stranger's code.

@@ -8,6 +8,29 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 
+def _read_csv_as_text(columns: set[str]) -> None:
+    """Give this model the cells of a CSV request as they were sent.
+
+    MLflow would have pandas read them first, which takes the class `None` for a gap, and has no setting for that.
+    """
+    import pandas
+    from mlflow.pyfunc import scoring_server
+
+    if not columns:
+        return
+    usual = scoring_server.parse_csv_input
+
+    def parse_csv_input(csv_input: Any, schema: Any = None) -> Any:
+        if set(map(str, schema.input_names() if schema else ())) - {"0", "text"} != columns - {"text"}:
+            return usual(csv_input, schema)  # it is for another model
+        try:
+            return pandas.read_csv(csv_input, dtype=str, keep_default_na=False)
+        except ValueError as error:
+            raise MlflowException.invalid_parameter_value(f"the request is not valid CSV: {error}") from None
+
+    scoring_server.parse_csv_input = parse_csv_input
+
+
 class TreadleModel(PythonModel):
     def load_context(self, context: Any) -> None:
         import treadle  # only now has MLflow put the export's code on the path
@@ -21,6 +44,7 @@ class TreadleModel(PythonModel):
         finally:
             del sys.modules["treadle"]
             sys.modules.update({"treadle": installed} if installed else {})
+        _read_csv_as_text(self.model._request_columns())
 
     # MLflow would take type hints here for a signature, in place of the stored one.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]

@@ -1,1 +1,1 @@
-"""From cells to arrays and back. base.py has the contract of a field type, and types/ has one file for each."""
+"""From a table's columns to arrays and back. base.py has the contract of a field type, and types/ the shipped ones."""

@@ -1,230 +1,275 @@
-"""The contract of a field type: how cells become arrays, what training fits, and how a prediction goes back."""
+"""The contract of a field type: how cells become arrays, what training learns, and how a prediction goes back."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.base.errors import InputError, suggest
 from ops.base.registry import Registry
 from ops.plan.structure import EXAMPLE, Level, Shape
-from runner.base.spill import Spool
-from runner.fields.config import FieldConfig
+from runner.base.options import options_of
 from runner.fields.examples import Examples
-from runner.fields.intake import Intake
-from runner.fields.raw import Raw, to_offsets
+from runner.fields.table import Table
+from runner.fields.values import Values
 from runner.fields.vocabulary import Vocabulary
-from runner.formats.cells import as_label, without_zero_fraction
+from runner.formats.columns import is_pattern
+from runner.formats.table import Column
 
 FIELD_TYPES: Registry[Field] = Registry()
-Specs = Mapping[str, FieldConfig]
+Fields = Mapping[str, "Field"]
+# What an option is when nobody has set it, beside null. A stored config of version 0.1 has these for every type.
+_UNSET = {"min_count": 1, "word_dropout": 0, "optional": False}
+_POWERS = 10.0 ** np.arange(-38, 46)
+DIGITS = 7  # as float32 has
 
 
-class EmptyCellError(Exception):
-    """The row lacks a value that it needs, and is skipped."""
+def learned(stored_as: str | None, default: Any = None) -> Any:
+    """Declare an attribute that `fit` sets. A checkpoint keeps it as JSON, under the name `stored_as`."""
+    return dataclasses.field(init=False, default_factory=lambda: copy.copy(default), metadata={"stored": stored_as})
 
 
-class Collector:
-    """Gathers one field of one file. All of a row's fields are parsed before any is added, so it is skipped whole."""
-
-    def __init__(self, name: str, intake: Intake) -> None:
-        self.name, self.spec, self.intake = name, intake.specs[name], intake
-        self.lengths = Spool("q")
-        self.missing = {"", *map(as_label, self.spec.missing or ())}
-
-    def is_missing(self, label: str) -> bool:
-        return label in self.missing or without_zero_fraction(label) in self.missing
-
-    def prepare(self, sample: Sequence[Sequence[Any]]) -> None:
-        """Look at the cells of the first rows, to settle what one row can't."""
-
-    def parse(self, cells: Sequence[Any]) -> Any:
-        """The cells are the field's columns, or what was parsed for the field that it is made from."""
-        raise NotImplementedError
-
-    def add(self, value: Any) -> None:
-        raise NotImplementedError
-
-    def put_away(self) -> None:
-        """Between rows, every so often: what has been gathered may leave memory."""
-        for each in vars(self).values():
-            if isinstance(each, Spool):
-                each.put_away()
-
-    def finish(self, raw: Raw) -> None:
-        if raw.field_levels[self.name] == self.name:
-            raw.offsets[self.name] = to_offsets(np.asarray(self.lengths))
-
-    def lacking(self, raw: Raw) -> Array | None:
-        """After `finish`, the examples to skip for a reason that only the whole file showed."""
-        return None
+def fixed(stored_as: str, default: Any = None) -> Any:
+    """Declare an option that a checkpoint keeps under the name `stored_as`, and that can't change after training."""
+    return dataclasses.field(default=default, metadata={"stored": stored_as})
 
 
 @dataclass(frozen=True)
-class Fitting:
-    """What a field is fitted on."""
+class TrainingSplit:
+    """What a field may look at while it is fitted, beside its own column."""
 
-    train: Raw
-    specs: Specs
+    columns: Mapping[str, Values]
+    fields: Fields  # those that come before it are fitted already
     notes: list[str]
-    fitted: dict[str, Field]  # so far, which includes the field that it follows
-
-    def level(self, name: str) -> Level:
-        return self.train.levels[self.train.field_levels[name]]
+    source: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Field:
-    """A subclass with `name=` is a field type. An instance is a fitted field, and the schema stores its attributes."""
+    """A subclass with `name=` is a field type, and its dataclass fields are its options.
 
-    shape: Shape
-    vocabulary: Vocabulary | None = None
-    next_of: str | None = None  # the field whose next token this one holds
-    min_count: int = 1
-    counts: list[int] | None = None  # of each class in training
-    columns: list[str] | None = None  # the columns of a vector, in its order
-    # A model sees `(value - mean) / deviation * scale`.
-    mean: list[float] | None = None
-    deviation: list[float] | None = None
-    scale: float = 1.0
+    A file's rows go through `parse`, the training split through `fit`, and every split through `encode`.
+    """
 
-    type: ClassVar[str] = ""
-    options: ClassVar[tuple[str, ...]] = ()  # those that it takes, beside `column` and `of`
-    splits: ClassVar[tuple[str, ...]] = ("words", "spaces")  # what its option `split` may be
-    follows: ClassVar[str | None] = None  # what the field that `of` names must offer
-    offers: ClassVar[tuple[str, ...]] = ()
-    needs_of: ClassVar[bool] = False
-    made_from_of: ClassVar[bool] = False  # with `of`, it reads no column
-    shapes_owner: ClassVar[bool] = False  # the field that it follows can't be batched without it
+    type: str = ""
+    column: str | int | list[str | int] | None = None  # by default, the field's own name
+    of: str | None = None  # the field that this one belongs to
+
+    name: str = learned(None, "")
+    shape: Shape = learned(None, Shape(EXAMPLE))
+    vocabulary: Vocabulary | None = learned(None)
+    counts: list[int] | None = learned("counts")  # of each class in training
+    next_of: str | None = learned("next_of")  # the field whose next token this one holds
+    columns: list[str] | None = learned("columns")  # those that a pattern stood for in training
+
+    variants: ClassVar[Registry[Field]] = FIELD_TYPES
+    type_name: ClassVar[str] = ""
+    is_label: ClassVar[bool] = False  # it is never an input
     is_sequence: ClassVar[bool] = False
-    is_label: ClassVar[bool] = False  # never an input
-    is_structure: ClassVar[bool] = False  # its rows are the nodes of a bracketed tree
     stratifies: ClassVar[bool] = False  # splits keep the share of each of its ids
-    takes_columns: ClassVar[bool] = False  # a list of them, or a pattern
-    takes_lists: ClassVar[bool] = False  # a cell may be a list as well as a text
-    takes_types: ClassVar[bool] = False  # `data.types` decides what its columns are
-    spans_series: ClassVar[bool] = False  # in a long table, it has a row for each time
-    takes_long_text: ClassVar[bool] = False  # its collector can go through a `LongText`
-    separator: ClassVar[str] = " "  # between its tokens
+    many_columns: ClassVar[bool] = False  # `column` may be a list or a pattern
+    surveys: ClassVar[bool] = False  # `prepare` gets rows from all over the training file, and reads `data.types`
+    offers: ClassVar[tuple[str, ...]] = ()  # to the fields that are `of` it: steps, tokens, words, table or tree
+    follows: ClassVar[str | None] = None  # what the field that `of` names must offer
+    made_from_of: ClassVar[bool] = False  # with `of`, it reads no column
+    takes_only_text: ClassVar[bool] = False  # in a request to a served model
+    replaces: ClassVar[str | None] = None  # when it comes with a model, it stands in for a field that offers this
+    optional = False  # as an option, it keeps the rows that have no value
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
-            cls.type = name
+            cls.type_name = name
             FIELD_TYPES.add(name, cls)
 
-    # Collecting
+    def __post_init__(self) -> None:
+        self.type = self.type_name
 
-    @classmethod
-    def is_derived(cls, spec: FieldConfig) -> bool:
-        return cls.made_from_of and spec.of is not None
+    def prepare(self, sample: Table) -> Field:
+        """Look at some of a file's rows, to decide what one row can't. Return the field that is to read the file."""
+        return self
 
-    @classmethod
-    def implied(cls, name: str, spec: FieldConfig) -> Specs:
-        """The fields that come with it, undeclared."""
-        return {}
+    def parse(self, table: Table) -> Values | None:
+        """Turn a block of rows into arrays. With None, `encode` gets the encoded values of the field `of`."""
+        if self.is_derived:
+            return None
+        ids, entries = table.labels()
+        return Values(ids, entries=entries)
 
-    @classmethod
-    def level_of(cls, name: str, specs: Specs, earlier: Mapping[str, Level]) -> Level:
-        """A field that starts a level gives it its name."""
-        spec = specs[name]
-        if not cls.is_sequence:
+    def fit(self, column: Values, train: TrainingSplit) -> None:
+        """Learn from the training split, and call `set_shape`. A field with no classes or no width is left out."""
+        first = self.encode(column.take(np.array([[0, 1]]))).array
+        self.set_shape(first.shape[1:])
+
+    def encode(self, column: Values) -> Values:
+        """Return what a model sees: `[rows]` ids, or `[rows, *dims]` numbers."""
+        return column
+
+    def decode(self, array: Array) -> Column:
+        """Return predicted rows in the file's own spelling and units."""
+        return rounded(array) if self.vocabulary is None else self.vocabulary.decode(array.tolist())
+
+    # A type seldom needs to change what follows.
+
+    def reads(self) -> list[str]:
+        """Return the names or patterns of its columns."""
+        named = [str(name) for name in (self.column if isinstance(self.column, list) else [self.column])]
+        if self.columns and any(map(is_pattern, named)):
+            return self.columns
+        return [] if self.column is None else named
+
+    def optional_columns(self) -> Collection[str]:
+        """Return those of its columns that a file may lack. Their cells are then None."""
+        return ()
+
+    def level(self, fields: Fields) -> Level:
+        """Return the level of its rows. A field that starts a level gives it its name."""
+        if not self.is_sequence:
             return EXAMPLE
-        return Level(name, EXAMPLE, spec.heads is not None) if spec.of is None else earlier[spec.of]
+        return Level(self.name, EXAMPLE) if self.of is None else fields[self.of].shape.level
 
-    @classmethod
-    def collector(cls, name: str, intake: Intake) -> Collector | None:
-        return None
-
-    @classmethod
-    def block(cls, spec: FieldConfig, arrays: Sequence[Array]) -> Array | None:
-        """The field's rows, if whole arrays from a file can be kept without going through a collector."""
-        return None
-
-    @classmethod
-    def complete(cls, name: str, raw: Raw, intake: Intake) -> None:
-        """The last step, once every field is collected."""
-
-    @classmethod
-    def settle(cls, spec: FieldConfig, fitted: Field) -> FieldConfig:
-        """The options for a later file, where the training file decided some."""
-        return spec
-
-    def redeclare(self, name: str, specs: Specs) -> Specs:
-        """The declared fields as this one needs them, if it came with the model and not from the config."""
-        return specs
-
-    # Fitting and encoding
-
-    @classmethod
-    def fit(cls, name: str, fitting: Fitting) -> Field | None:
-        """None if the training split has no values for it."""
-        raise NotImplementedError
-
-    def fixed_options(self, name: str, specs: Specs) -> dict[str, tuple[object, object]]:
-        """By `FIELD.OPTION`, the value that it was fitted with and the one that is asked for now."""
+    def implied(self) -> dict[str, Field]:
+        """Return the fields that come with it, undeclared."""
         return {}
 
-    def encode(self, name: str, raw: Raw, examples: Examples, fields: Mapping[str, Field], notes: list[str]) -> None:
-        """Put the field's values into `examples`."""
-        examples.values[name] = raw.values[name]
+    def check(self, fields: Fields) -> None:
+        """Refuse options that don't suit the other declared fields."""
 
-    def for_training(self, name: str, train: Examples, specs: Specs) -> None:
+    def converted(self, kind: type[Field]) -> Field | None:  # type: ignore[valid-type]
+        """Return this declaration as one of the type that was fitted in its place, if that can be."""
+        stands_in = kind.replaces in self.offers and self.of is None  # type: ignore[attr-defined]
+        return kind(column=self.column) if stands_in else None  # type: ignore[misc]
+
+    def prepare_training(self, train: Examples, fields: Fields) -> None:
         """Add what only the training split has."""
 
-    # Predicting and writing back
+    def restore(self, array: Array) -> Array:
+        """Return numbers as a model sees them in the file's units, without rounding."""
+        return np.asarray(array, np.float64)
 
-    def to_predict(self, spec: FieldConfig, from_text: bool) -> FieldConfig:
-        """The options to read an input with."""
-        return spec
+    def example(self) -> list[Any]:
+        """Return a made-up cell for each of its columns."""
+        return ["example"] * len(self.reads())
 
-    def from_text(self, name: str, text: str, intake: Intake, levels_read: Collection[str]) -> Any:
-        """A cell, from text that was typed."""
-        return text
+    def show(self, column: Values, rows: slice) -> str | None:
+        """Return some rows of an input for a person to read."""
+        return None
+
+    def picture(self, row: Array) -> Array | None:
+        """Return one row as channels x height x width."""
+        return None
 
     def split(self, text: str) -> list[str]:
-        """A typed text as this field's tokens."""
+        """Return a prompt as this field's tokens."""
         return list(unicodedata.normalize("NFC", text))
 
     def join(self, tokens: Iterable[str]) -> str:
-        return self.separator.join(tokens)
+        return " ".join(tokens)
 
     def continued(self, prompt: str, tokens: Sequence[str]) -> str:
-        start = prompt.rstrip() if self.separator else prompt
-        return self.join([start, *tokens] if start else tokens)
+        """Return a prompt with more tokens after it."""
+        return self.join([prompt.rstrip(), *tokens] if prompt.strip() else tokens)
 
-    def restore(self, values: Array) -> Array:
-        """Numbers as a model sees them, back in the file's units."""
-        values = np.asarray(values, np.float64) / self.scale
-        return values if self.mean is None else values * np.array(self.deviation) + np.array(self.mean)
+    # What follows is for Treadle's own use.
 
-    def write_back(self, values: Array, are_flags: bool = False) -> list[Any]:
-        """Predicted rows, in the file's own units and spelling."""
-        if self.vocabulary is not None:
-            return self.vocabulary.decode(values.tolist())
-        return plain_numbers(values if are_flags else self.restore(values))
+    @property
+    def is_derived(self) -> bool:
+        return self.made_from_of and self.of is not None
 
-    def show(self, name: str, raw: Raw, rows: slice) -> str | None:
-        """Rows of an input, for a person to read."""
-        return None
+    @property
+    def is_structure(self) -> bool:
+        """Whether its rows are the nodes of a bracketed tree."""
+        return "tree" in self.offers
 
-    def example(self, columns: int) -> list[Any]:
-        """A made-up cell for each of its columns, of the type that a request would give."""
-        return ["(an example)" if self.is_structure else "example"] * columns
+    def set_shape(self, dims: Sequence[int] = (), vocabulary: Vocabulary | None = None) -> None:
+        """Say what one row is: numbers with these dimensions, or with none, an id into the vocabulary."""
+        classes = None if dims or vocabulary is None else len(vocabulary)
+        self.shape = Shape(self.shape.level, tuple(dims), classes)
+        self.vocabulary = vocabulary
 
-    def picture(self, values: Array) -> Array | None:
-        """One row as channels x height x width."""
-        return None
+    def fitted(self, **attributes: Any) -> Self:
+        """Return a copy with other attributes, which may be learned ones."""
+        field = copy.copy(self)
+        vars(field).update(attributes)
+        return field
+
+    @classmethod
+    def choose(cls, raw: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Return the type that an entry of `data.fields` names, and its options."""
+        name = raw.get("type")
+        if not isinstance(name, str) or name not in FIELD_TYPES:
+            problem = "a field needs a type." if name is None else f"there is no field type {name!r}."
+            raise InputError(f"{problem}{suggest(name, FIELD_TYPES)} A plug-in's type needs plugins=[FILE].", "type")
+        kind = FIELD_TYPES[name]
+        own = options_of(kind)
+        options = {key: value for key, value in raw.items() if key in own or value not in (None, _UNSET.get(key))}
+        for key in options.keys() - own.keys():
+            if others := [other for other, each in FIELD_TYPES.items() if key in options_of(each)]:
+                raise InputError(f"{key} is for fields of type {', '.join(others)}, not {name}.", key)
+        return kind, options
 
 
-def plain_numbers(numbers: Array) -> list[Any]:
-    """Python numbers with the digits that float32 has. A vector of one number becomes that number."""
+@dataclass(kw_only=True)
+class Part(Field):
+    """A field whose values another field encodes along with its own, as one of its `parts`."""
+
+    part: ClassVar[str]
+    made_from_of = is_sequence = True
+
+    def encode(self, column: Values) -> Values:
+        return column.parts[self.part]
+
+
+@dataclass(kw_only=True)
+class WholeTable(Field):
+    """A field that makes its own examples of a whole table, and whose predictions have rows of their own."""
+
+    def load(
+        self,
+        tables: Mapping[str, Callable[[], Table]],
+        config: Any,
+        fields: Fields | None,
+        splits: Collection[str] | None,
+        notes: list[str],
+    ) -> tuple[dict[str, Field], dict[str, Examples], dict[str, str]]:
+        """Return the fitted fields, the splits and their fingerprints. `fields` are those of a checkpoint."""
+        raise NotImplementedError
+
+    def examples(self, table: Table) -> Examples:
+        """Return the examples to predict on."""
+        raise NotImplementedError
+
+    def results(self, examples: Examples, outputs: Mapping[str, Any]) -> Mapping[str, Column]:
+        """Return the table of predictions, given a `Prediction` for each output."""
+        raise NotImplementedError
+
+    def example_rows(self, config: Any) -> list[dict[str, Any]]:
+        """Return a made-up table to predict on."""
+        raise NotImplementedError
+
+
+def types_that(holds: Callable[[type[Field]], Any]) -> str:
+    return ", ".join(name for name, kind in FIELD_TYPES.items() if holds(kind))
+
+
+def rounded(numbers: Array, sizes: Array | None = None) -> Array:
+    """Keep the digits that float32 has in each number, or in each of `sizes`. A vector of one becomes that number."""
     numbers = np.asarray(numbers, np.float64)
+    decade = _POWERS.searchsorted(np.abs(numbers) if sizes is None else sizes, "right")
+    numbers = np.rint(numbers * _UP.take(decade) / _DOWN.take(decade)) * _DOWN.take(decade) / _UP.take(decade)
     if numbers.ndim > 1:
-        numbers = numbers.reshape(len(numbers), int(np.prod(numbers.shape[1:])))
-        numbers = numbers[:, 0] if numbers.shape[1] == 1 else numbers
-    short = [float(f"{number:.7g}") for number in numbers.ravel().tolist()]
-    return list(np.reshape(short, numbers.shape).tolist())
+        numbers = numbers.reshape(len(numbers), int(np.prod(numbers.shape[1:]))) if numbers.ndim > 2 else numbers
+        return numbers[:, 0] if numbers.shape[1] == 1 else numbers
+    return numbers
+
+
+# By decade, what makes the last digit to keep a unit. Whole powers of ten are exact, and their inverses are not.
+_SHIFTS = DIGITS + 38 - np.arange(len(_POWERS) + 1)
+_UP = 10.0 ** _SHIFTS.clip(0)
+_DOWN = 10.0 ** (-_SHIFTS).clip(0)

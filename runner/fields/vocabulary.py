@@ -9,6 +9,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import UNSEEN
+from runner.formats.parsing import code_of
 
 UNKNOWN = "<unk>"
 
@@ -34,10 +35,24 @@ class Vocabulary:
     def ids(self) -> dict[str, int]:
         return {entry: index for index, entry in enumerate(self.entries)}
 
-    def encode(self, tokens: Iterable[str]) -> Array:
-        """A token outside the vocabulary becomes the unknown id, or UNSEEN where there is none."""
+    def lookup(self, tokens: Iterable[str]) -> list[int]:
+        """Return each token's id. One outside the vocabulary gets the unknown id, or UNSEEN where there is none."""
         absent = UNSEEN if self.unknown is None else self.unknown
-        return np.array([self.ids.get(normalise(token, self.lower), absent) for token in tokens], np.int64)
+        return [self.ids.get(normalise(token, self.lower), absent) for token in tokens]
+
+    def lookup_codes(self, labels: list[str]) -> list[int]:
+        """Do as `lookup` does, but take 2134 for `02134`, which is what a spreadsheet makes of it."""
+        absent = UNSEEN if self.unknown is None else self.unknown
+        found = zip(labels, self.lookup(labels), strict=True)
+        return [self._by_number.get(code_of(label), absent) if index == absent else index for label, index in found]
+
+    def encode(self, tokens: Iterable[str]) -> Array:
+        return np.array(self.lookup(tokens), np.int64)
 
     def decode(self, ids: Iterable[int]) -> list[str]:
-        return [self.entries[index] if index >= 0 else UNKNOWN for index in ids]
+        entries = self.entries
+        return [entries[index] if index >= 0 else UNKNOWN for index in ids]
+
+    @cached_property
+    def _by_number(self) -> dict[str, int]:
+        return {code_of(entry): index for index, entry in enumerate(self.entries)}

@@ -8,7 +8,7 @@ from typing import Any
 from ops.base.errors import InputError, suggest
 from runner.base.console import warn
 from runner.fields.adopting import adopt, is_continued, keeps_words
-from runner.fields.base import Field, Specs
+from runner.fields.base import Field, Fields
 from runner.fields.tokenizer import Tokenizer
 from runner.fields.types.subwords import Subwords
 from runner.graph.build import expand_model
@@ -22,7 +22,7 @@ from runner.graph.trained import open_trained
 Request = tuple[Entry, str, Tokenizer]  # a node wants a field to be cut by a tokenizer
 
 
-def tokenizer_fields(model: Mapping[str, Any], specs: Specs) -> dict[str, Field]:
+def tokenizer_fields(model: Mapping[str, Any], specs: Fields) -> dict[str, Field]:
     """The fields that pretrained nodes read, and those that cuts of such nodes do."""
     expansion = expand_model(model)
     fields: dict[str, Field] = {}
@@ -43,7 +43,7 @@ def tokenizer_fields(model: Mapping[str, Any], specs: Specs) -> dict[str, Field]
     return fields
 
 
-def _of_pretrained(expansion: Expansion, specs: Specs) -> Iterator[Request]:
+def _of_pretrained(expansion: Expansion, specs: Fields) -> Iterator[Request]:
     uses = pretrained_uses(expansion.blocks)
     heads = head_uses(expansion.blocks).values()
     embedders = {uses[head["pretrained"]]["pretrained"] for head in heads if head["head"] == EMBEDDING}
@@ -87,7 +87,7 @@ def tokenizer_of(args: Mapping[str, Any], embeds: bool = False, is_windowed: boo
     return replace(tokenizer, most_tokens=limit, prefix=prefix, segments=segments)
 
 
-def _of_cuts(expansion: Expansion, specs: Specs) -> Iterator[Request]:
+def _of_cuts(expansion: Expansion, specs: Fields) -> Iterator[Request]:
     opened: dict[str, tuple[Mapping[str, Field], Mapping[str, Any]]] = {}
     for entry in expansion.nodes.values():
         source = given(entry.settings, "source")
@@ -100,6 +100,6 @@ def _of_cuts(expansion: Expansion, specs: Specs) -> Iterator[Request]:
         trained = nodes.get(str(source.value.get("node")))
         if isinstance(old := trained and fields.get(trained.inputs[0]), Subwords):
             name = entry.inputs()[0].outermost().value
-            name = name.rpartition("_")[0] if old.words else name
-            if name in specs and keeps_words(name, specs) == bool(old.words):
+            name = name.rpartition("_")[0] if old.of else name
+            if name in specs and keeps_words(name, specs) == bool(old.of):
                 yield entry, name, old.tokenizer

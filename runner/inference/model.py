@@ -18,7 +18,6 @@ from ops.network.weights import Weights
 from ops.plan.structure import Shape
 from runner.base.options import parse
 from runner.batching import BatchingConfig
-from runner.data import predictions
 from runner.data.config import DataConfig
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema, Vocabulary
@@ -222,10 +221,6 @@ class Model:
         data, batching = self._section(DataConfig, "data"), self._section(BatchingConfig, "batching")
         runs = (batching, self.threads, self.bfloat16, self._search)
         return Predictor(self.graph, self.parameters, self.schema, data, *runs, node)
-
-    @in_turn
-    def predict_texts(self, texts: list[str]) -> list[dict[str, Any]]:
-        return predictions.records(self.usual_predictor.read(texts), self.usual_predictor.predict) if texts else []
 
     @cached_property
     def _network(self) -> Network:

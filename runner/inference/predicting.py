@@ -1,9 +1,10 @@
-"""Reads a model's input, runs the model on it, and puts its outputs back in the input's order."""
+"""Predicts on a table: encodes its rows, runs the model on them, and decodes the outputs in the input's order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -13,23 +14,59 @@ from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Batch, previous_of
 from runner.base.console import note
 from runner.batching import Batcher, BatchingConfig, fit
-from runner.data import node_arrays, predictions
 from runner.data.config import DataConfig
-from runner.data.predictions import Prediction, Unlabelled
-from runner.data.records import results_of
+from runner.data.inputs import Encoded, ModelInput, is_texts
+from runner.data.predictions import Prediction, Results, decode, write_arrays
+from runner.data.reading import read_table
+from runner.data.series.clock import spelt
 from runner.data.series.continuing import Continuation
-from runner.fields.base import plain_numbers
+from runner.data.series.loading import framing_of
+from runner.fields.base import WholeTable, rounded
 from runner.fields.examples import Examples
-from runner.fields.schema import Schema
-from runner.formats.base import Content
-from runner.formats.results import Results
+from runner.fields.schema import Schema, bind
+from runner.fields.table import Table
+from runner.formats import writing
+from runner.formats.layout import Layout
+from runner.formats.records import arrays_batch
+from runner.formats.report import ReadingNotes
+from runner.formats.table import concat_batches
 from runner.graph.graph import Graph
+from runner.inference.arrays import layout_of
 from runner.inference.generation import SequenceGenerator, generating_heads, has_own_length
 from runner.inference.heads import Answers, Head
 from runner.inference.likelihood import sequence_log_probabilities
 from runner.inference.parsing import Parser
 from runner.inference.search.config import SearchConfig
 from runner.inference.turns import in_turn
+
+ARRAY_SUFFIXES = (".npy", ".npz")
+NUMBERS_AT_ONCE = 4_000_000  # that the outputs of one block of rows may hold
+NUMBERS_IN_A_BATCH = 1_000_000  # in all nodes' values, up to which a small model takes more rows than it trained with
+_FIRST = np.zeros(1, np.int64)
+
+
+class _Forecast(WholeTable):
+    def examples(self, table: Table) -> Examples:
+        continuation = Continuation(table.options, vars(self)["schema"], table)  # type: ignore[arg-type]
+        table.context.report.notes += continuation.notes
+        continuation.examples.continuation = continuation  # type: ignore[attr-defined]
+        return continuation.examples
+
+    def results(self, examples: Examples, outputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        return examples.continuation.table(outputs)  # type: ignore[attr-defined,no-any-return]
+
+    def example_rows(self, config: Any) -> list[dict[str, Any]]:
+        framing = framing_of(vars(self)["schema"], config)
+        names, clock = framing.columns, framing.clock
+        inputs = (*framing.past, *framing.known, *framing.static)
+        row = {each.name: each.mean if each.classes is None else next(iter(each.classes), "a") for each in inputs}
+        if config.layout == "series_per_row":
+            return [{names.series or "series": "a"} | row | {f"V{2 + at}": float(at) for at in range(4)}]
+        start = np.zeros(1, np.int64) if clock.unit == "number" else np.array(["2024-01-01"], "datetime64[us]")
+        times = spelt(clock.after(start, np.arange(4 + framing.horizon * bool(framing.known))))
+        row |= {names.series: "a"} if names.series else {}
+        timed = (row | ({names.time: time} if names.time else {}) for time in times)
+        return [each | dict.fromkeys(names.targets, float(at) if at < 4 else None) for at, each in enumerate(timed)]
 
 
 class Predictor:
@@ -70,70 +107,117 @@ class Predictor:
         ]
         self.kept = [*(head.scores for head in self._direct), *self.shown.values()]
         self.nodes = graph.needed_for(self.kept)
-        if node and batching.strategy in ("levels", "shift_reduce") and not fit.tree_readers(self.nodes):
+        if node and batching.chosen.needs_trees and not fit.tree_readers(self.nodes):
             self.batching = replace(batching, strategy="auto")  # the node comes before the trees
         self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
         read.update(self.parser.inputs(), *(each.inputs for each in self.generators.values()))
         self.inputs = [name for name in schema.fields if name in read]
         self.scored = list(dict.fromkeys([*(head.scores for head in self.heads), *self.shown.values()]))  # by no search
+        fields = bind(data.resolved_fields(), schema.fields).values()
+        self.whole_table = next((field for field in fields if isinstance(field, WholeTable)), None)
+        if data.horizon:
+            targets = [data.target] if isinstance(data.target, str) else data.target or []
+            named = [*chain(*data.key_columns.values()), *targets, *data.past, *data.known, *data.static]
+            self.whole_table = _Forecast().fitted(schema=schema, reads=lambda: named)
+        if not self.whole_table:
+            targets = [head.target for head in self.heads]
+            self.input = ModelInput(data, schema, self.inputs, targets, self.parser.levels)
+        self._fed = [name for name in self.inputs if name in self.network.shapes]
+        limits = [limit[0] for node in self.nodes if (limit := node.op.longest())]
+        is_plain = not batching.chosen.cuts_sequences and not fit.tree_readers(self.nodes)
+        self._longest_alone = min([fit.LONG_SEQUENCE, *limits]) if is_plain else -1
 
-    def read(self, source: Path | list[str] | Content) -> Unlabelled:
-        """A file, texts, or rows."""
-        if self.data.horizon:
-            raise InputError("a forecast continues the series of a table. Give it a table: input=FILE, or a DataFrame.")
-        targets = [head.target for head in self.heads]
-        fields = {"inputs": self.inputs, "unparsed": self.parser.levels}
-        if _is_texts(source):
-            unlabelled = predictions.read_texts(self.data, self.schema, source, targets, **fields)
-        else:
-            unlabelled = predictions.read_input(self.data, self.schema, source, targets, **fields)  # type: ignore[arg-type]
-        return self._parsed(unlabelled) if self.parser.levels else unlabelled
+    @property
+    def takes_text(self) -> bool:
+        """Whether one text can hold a whole example."""
+        return not self.whole_table and self.input.takes_text
+
+    def tables(self, source: Any, blank_lines: bool = False) -> Iterator[Table]:
+        """Yield the rows of a file, a pattern, a frame, a batch or a list of texts, in blocks to predict on."""
+        if self.whole_table:
+            if is_texts(source):
+                raise InputError("this model continues the series of a table. Give it one: input=FILE, or a DataFrame.")
+            report = ReadingNotes(str(source) if isinstance(source, Path) else "input")
+            table = read_table(source, self.data, [*self.whole_table.reads(), "*"], report, self.schema.dialect)
+            yield table
+            return
+        for table in self.input.tables(source, blank_lines):
+            step = len(table) if len(table) == 1 or self.data.series else self._rows_at_once()
+            if step >= len(table):
+                yield table
+            else:
+                yield from (replace(table, batch=table.batch.slice(at, at + step)) for at in range(0, len(table), step))
 
     @in_turn
-    def _parsed(self, unlabelled: Unlabelled) -> Unlabelled:
-        examples = self.parser.parse(unlabelled.examples)
-        return replace(unlabelled, examples=examples, raw=replace(unlabelled.raw, parents=examples.parents))
+    def predict(self, table: Table, as_arrays: bool = False) -> Results:
+        """Return the predictions for a table. Every way of predicting comes through here."""
+        if self.whole_table:
+            examples = self.whole_table.examples(table)
+            columns = self.whole_table.results(examples, self.run(examples))
+            return Results(arrays_batch(columns, table.source), Layout(list(columns)))
+        encoded = self.encode(table)
+        return decode(self.input.fields, encoded, self.run(encoded.examples), as_arrays)
+
+    def results(self, source: Any) -> tuple[Results, Table]:
+        """Return all of a source's predictions, and its last block, which has the notes on them all."""
+        parts = [(self.predict(table), table) for table in self.tables(source)]
+        results, table = parts[-1]
+        if len(parts) > 1:
+            results = Results(concat_batches(each.batch for each, _ in parts), results.layout)
+        return results, table
 
     def write(self, source: Path | list[str], output: Path | None) -> int:
-        """Returns the number of examples, or of series."""
-        if self.data.horizon and isinstance(source, Path):
-            continuation = Continuation(self.data, self.schema, source)
-            for line in continuation.notes:
-                note(line)
-            predictions.write_table(output, continuation.table(self.predict(continuation.examples)))
-            return continuation.examples.count
-        unlabelled = self.read(source)
-        for line in unlabelled.notes:
-            note(line)
-        if output and self.writes_arrays(output):
-            node_arrays.write(output, unlabelled, self.predict(unlabelled.examples))
+        """Write a source's predictions as they are made, and return the number of rows."""
+        as_arrays = output is not None and output.suffix.lower() in ARRAY_SUFFIXES
+        if as_arrays and (self.heads or self.whole_table):
+            raise InputError(
+                f"predictions can't be written as {output and output.suffix}. Only node=PATH can.", "output"
+            )
+        tables = self.tables(source, blank_lines=as_arrays)
+        table = next(tables)
+        first = self.predict(table, as_arrays)
+        count = 0
+
+        def batches() -> Iterator[Any]:
+            nonlocal count
+            for results in chain([first], (self.predict(each, as_arrays) for each in tables)):
+                count += len(results.batch)
+                yield results.batch
+
+        if output and as_arrays:
+            write_arrays(output, batches(), first.layout.summary_keys)
         else:
-            predictions.write(output, unlabelled, self.predict)
-        return unlabelled.examples.count
+            writing.write(output, batches(), first.layout)
+        for line in table.context.report.summary():
+            note(line)
+        return count
+
+    def read(self, source: Any, tell: Callable[[str], None] = note) -> Encoded:
+        """Encode a whole source at once."""
+        if self.whole_table:
+            table = next(self.tables(source))
+            encoded = Encoded(self.whole_table.examples(table), {}, table.batch, None, {}, {})
+        else:
+            table = self.input.whole(source, blank_lines=True)
+            encoded = self.encode(table)
+        for line in table.context.report.summary():
+            tell(line)
+        return encoded
 
     @in_turn
-    def results(self, source: Path | list[str] | Content) -> tuple[Results, list[str]]:
-        """What `write` would write, and what it would note."""
-        if self.data.horizon and not _is_texts(source):
-            continuation = Continuation(self.data, self.schema, source)  # type: ignore[arg-type]
-            return Results.of_table(continuation.table(self.predict(continuation.examples))), continuation.notes
-        unlabelled = self.read(source)
-        return results_of(unlabelled, self.predict), unlabelled.notes
-
-    def writes_arrays(self, output: Path) -> bool:
-        return output.suffix.lower() in node_arrays.SUFFIXES and not self.heads and not self.data.horizon
+    def encode(self, table: Table) -> Encoded:
+        encoded = self.input.encode(table)
+        if self.parser.levels:
+            encoded.examples = self.parser.parse(encoded.examples)
+        return encoded
 
     @in_turn
-    def predict(self, examples: Examples) -> dict[str, Prediction]:
-        """By node."""
-        found: dict[str, list[Answers]] = {
-            name: [] for name in (*(head.node.path for head in self._direct), *self.shown)
-        }
-        self.network.reset_state()
-        # An input of only empty rows has no examples, and each row still gets its record.
-        has_work = examples.count and self.kept
-        for batch in Batcher(self.batching, examples, self.nodes, training=False).epoch(0) if has_work else ():
+    def run(self, examples: Examples) -> dict[str, Prediction]:
+        """Return each output, by its node."""
+        found: dict[str, list[Answers]] = {head.node.path: [] for head in self._direct}
+        found |= {name: [] for name in self.shown}
+        for batch in self._batches(examples):
             self.network.forward(batch)
             for head in self._direct:
                 found[head.node.path].append(self._answers(head, batch))
@@ -146,6 +230,41 @@ class Predictor:
             outputs[name] = Prediction(None, values, level=shape.level.name)
         return outputs
 
+    def _batches(self, examples: Examples) -> Iterator[Batch]:
+        if not (examples.count and self.kept):  # an input of only empty rows has no examples
+            return iter(())
+        if examples.count == 1 and (batch := self._as_it_is(examples)):
+            return iter([batch])
+        self.network.reset_state()
+        batching = self.batching
+        if examples.count > batching.size and batching.tokens is None and self._longest_alone > 0:
+            rows = {name: offsets[-1] / examples.count for name, offsets in examples.offsets.items()}
+            shapes = [node.shape for node in self.nodes]
+            numbers = sum(rows.get(each.level.name, 1) * each.width * each.pixels for each in shapes)
+            batching = replace(
+                batching,
+                size=int(np.clip(NUMBERS_IN_A_BATCH // max(numbers, 1), batching.size, max(batching.size, 8192))),
+            )
+        return Batcher(batching, examples, self.nodes, training=False).epoch(0)
+
+    def _as_it_is(self, examples: Examples) -> Batch | None:
+        """Return one example as its own batch, unless it needs what a batcher does. That costs more than the model."""
+        if self._longest_alone < 0 or examples.scaling or examples.fills or self.whole_table:
+            return None
+        batch = Batch({name: examples.values[name] for name in self._fed}, {EXAMPLE.name: layout_of((1,))})
+        batch.origins[EXAMPLE.name] = _FIRST
+        for name, offsets in examples.offsets.items():
+            bounds = offsets.tolist()
+            if bounds[-1] > self._longest_alone:
+                return None
+            batch.layouts[name] = layout = layout_of(tuple(stop - start for start, stop in zip(bounds, bounds[1:])))
+            batch.origins[name] = layout.real
+        return batch
+
+    def _rows_at_once(self) -> int:
+        widths = [self.network.shapes[path].width for path in self.kept]
+        return max(1, NUMBERS_AT_ONCE // (sum(widths) + 16))
+
     def _answers(self, head: Head, batch: Batch) -> Answers:
         if not has_own_length(head, self.schema):
             return _brief(head, head.answer(self.network, batch))
@@ -157,12 +276,12 @@ class Predictor:
     def _whole(self, head: Head, examples: Examples, found: dict[str, list[Answers]]) -> Prediction:
         if generator := self.generators.get(head.node.path):
             return Prediction(head.target, np.zeros(0), columns=generator.columns(examples))
-        if head.predicts_trees:  # `read` has put them in the examples
+        if head.predicts_trees:  # `encode` has put them in the examples
             return Prediction(head.target, np.zeros(0, np.int64))
         parts = found.pop(head.node.path)
         if not has_own_length(head, self.schema):
             return _prediction(head, parts)
-        chances = plain_numbers(_in_order(parts).values) if parts else []
+        chances = rounded(_in_order(parts).values).tolist() if parts else []
         columns = {"_log_probability": chances, "_tokens": np.diff(examples.offsets[head.level]).tolist()}
         return Prediction(head.target, np.zeros(0), columns=columns)
 
@@ -176,10 +295,6 @@ def _with_trees_once(heads: list[Head], parsed: Sequence[str]) -> list[Head]:
     labelled = {head.level for head in heads if not head.predicts_trees}
     trees = {head.level: head for head in heads if head.predicts_trees and head.level in set(parsed) - labelled}
     return [head for head in heads if not head.predicts_trees or head in trees.values()]
-
-
-def _is_texts(source: object) -> TypeGuard[list[str]]:
-    return isinstance(source, list) and all(isinstance(text, str) for text in source)
 
 
 def _brief(head: Head, answers: Answers) -> Answers:
@@ -205,6 +320,8 @@ def _prediction(head: Head, parts: Sequence[Answers]) -> Prediction:
 
 
 def _in_order(parts: Sequence[Answers]) -> Answers:
+    if len(parts) == 1 and len(parts[0].places) == 1:
+        return parts[0]
     order = np.argsort(np.concatenate([part.places for part in parts]))
     columns = {
         name: [vars(part)[name] for part in parts] for name, first in vars(parts[0]).items() if first is not None

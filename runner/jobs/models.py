@@ -18,9 +18,7 @@ from runner.config.schema import Config
 from runner.data.config import DataConfig
 from runner.data.load import Dataset, load
 from runner.data.reloading import TrainedOn, load_to_evaluate, load_to_train
-from runner.fields.declared import settle
-from runner.fields.encoding import check_fits
-from runner.fields.schema import Field, Schema
+from runner.fields.schema import Field, Schema, bind
 from runner.graph.build import build_graph
 from runner.graph.ensemble import (
     average_loss_weights,
@@ -82,7 +80,7 @@ def model_and_data(
 
 def trained_model(config: Config, checkpoint: Checkpoint, members: int | None = None) -> Model:
     """With `members`, a single model's checkpoint gives its weights to each of so many."""
-    check_fits(checkpoint.schema, settle(config.data.resolved_fields(), checkpoint.schema.fields))
+    bind(config.data.resolved_fields(), checkpoint.schema.fields)  # which refuses options that it was not fitted with
     graph = build_graph(config.model, checkpoint.schema.shapes, checkpoint.schema.entries, checkpoint.schema.counts)
     advice = "A checkpoint's weights can't change shape: drop the override, or train a new model."
     size = stored_size(checkpoint.config)
@@ -163,11 +161,11 @@ def _tell(dataset: Dataset) -> Dataset:
 def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataConfig:
     """Only the model knows that a target must not be standardised, and only the data can give the model its shapes."""
     for head in map(Head, graph.losses):
-        if head.op.plain_target and schema.fields[head.target].mean is not None:
-            if (spec := data.fields[head.target]).standardize:
+        if head.op.plain_target and getattr(schema.fields[head.target], "standardize", False):
+            if getattr(data.fields[head.target], "standardize", False):
                 problem = f"node {head.node.path!r} ({head.op.name}) needs its target as the file has it."
                 raise InputError(f"{problem} Don't standardise it.", f"data.fields.{head.target}.standardize")
-            data = replace(data, fields=data.fields | {head.target: replace(spec, standardize=False)})
+            data = replace(data, fields=data.fields | {head.target: data.fields[head.target].fitted(standardize=False)})
     return data
 
 

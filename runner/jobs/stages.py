@@ -17,7 +17,7 @@ from runner.base.yaml_files import load_yaml
 from runner.config.draft import NODES, Draft
 from runner.config.layers import TYPING_CLEARS, clear_for
 from runner.config.schema import Config
-from runner.data.copies import find_originals
+from runner.data.copies import columns_of, find_originals
 from runner.data.dataset import Dataset
 from runner.fields.examples import Examples
 from runner.graph.build import build_graph
@@ -132,7 +132,7 @@ def _not_held_out(examples: Examples, dataset: Dataset, model: Model) -> Array |
     held_out = [each for split, each in dataset.splits.items() if split != "train"]
     if not held_out or dataset.holds_out_the_end:
         return None
-    originals = find_originals(examples.joined(held_out), model.fields_read)
+    originals = find_originals(columns_of(examples.joined(held_out), model.fields_read))
     if originals is None:
         return None
     usable = np.flatnonzero(~np.isin(originals[: examples.count], originals[examples.count :]))

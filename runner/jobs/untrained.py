@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ops.base.errors import InputError, suggest
 from ops.network.weights import Weights
-from runner.fields.base import Field, Fitting, Specs
-from runner.fields.declared import type_of
-from runner.fields.raw import Raw
+from runner.fields.base import Field, Fields, TrainingSplit
 from runner.fields.schema import Schema
+from runner.fields.values import Values
 from runner.graph.build import build_graph, expand_model
 from runner.graph.graph import Graph
 from runner.graph.pretrained.source import head_uses, pretrained_uses
@@ -17,7 +18,7 @@ from runner.graph.start import initial_weights
 from runner.graph.tokenizers import tokenizer_fields
 
 
-def untrained(model: Mapping[str, Any], specs: Specs, node: str | None) -> tuple[Graph, Weights, Schema] | None:
+def untrained(model: Mapping[str, Any], specs: Fields, node: str | None) -> tuple[Graph, Weights, Schema] | None:
     """What `node` needs, or the whole model. None if that takes training."""
     fields = _with_targets(tokenizer_fields(model, specs), specs)
     if not fields or not fields.keys() <= specs.keys():
@@ -36,11 +37,12 @@ def untrained(model: Mapping[str, Any], specs: Specs, node: str | None) -> tuple
     return graph, initial_weights(graph, schema, 0), schema
 
 
-def _with_targets(fields: dict[str, Field], specs: Specs) -> dict[str, Field]:
+def _with_targets(fields: dict[str, Field], specs: Fields) -> dict[str, Field]:
     """A language model's target learns nothing from the data."""
-    fitting = Fitting(Raw(0, {}, {}, {}), specs, [], dict(fields))
-    following = {name: type_of(spec) for name, spec in specs.items() if spec.of in fields}
-    return fields | {name: field for name, kind in following.items() if (field := kind.fit(name, fitting))}
+    followers = {name: spec.fitted() for name, spec in specs.items() if spec.of in fields}
+    for follower in followers.values():
+        follower.fit(Values(np.zeros(0, np.int8)), TrainingSplit({}, fields, []))
+    return fields | followers
 
 
 def _needed(model: Mapping[str, Any], node: str | None) -> tuple[set[str], set[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 
@@ -11,12 +12,26 @@ from runner.base.paths import project, shown
 from runner.store.checkpoint import is_run
 from runner.store.records import read_record, write_record
 
+_MARKS = ContextVar("marks_last", default=True)
+
 
 def _file() -> Path:
     return project().folder / "outputs" / "last.json"
 
 
+@contextmanager
+def never_last() -> Iterator[None]:
+    """Leave `last` as it is for the runs in this block, whose folders will not stay."""
+    token = _MARKS.set(False)
+    try:
+        yield
+    finally:
+        _MARKS.reset(token)
+
+
 def mark_last(folder: Path) -> None:
+    if not _MARKS.get():
+        return
     try:
         write_record(_file(), {"folder": shown(folder), "started": datetime.now().isoformat(" ", "seconds")})
     except RunError as error:
@@ -32,7 +47,7 @@ def last_unless_refused(folder: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
-        if marked == _last_record():  # else another run has started since
+        if before != marked == _last_record():  # else another run has started since
             with suppress(OSError, RunError):
                 if before:
                     write_record(_file(), before)

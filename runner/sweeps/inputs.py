@@ -14,7 +14,7 @@ from runner.base.yaml_files import load_yaml
 from runner.config.draft import leaves
 from runner.config.schema import Config
 from runner.data.config import DataConfig
-from runner.fields.choosing import named_columns
+from runner.fields.reading import named_columns
 from runner.formats import open_reader
 from runner.formats.many import matches
 from runner.formats.report import ReadingNotes

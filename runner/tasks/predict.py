@@ -1,7 +1,7 @@
 """Label the examples in a file, or continue its series.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
-input=FILE          the examples; or prompt=TEXT for one
+input=FILE          the examples, or a pattern of files; or prompt=TEXT for one
 output=FILE         by default, the terminal
 beam=N              for output sequences; also n_best=, length_penalty= and max_length=
 parses=gold         for a model that parses: use the input's trees
@@ -13,7 +13,9 @@ from pathlib import Path
 from ops.base.errors import InputError
 from runner.base.console import note, show_compiling
 from runner.config.task import Task
-from runner.data import predictions
+from runner.formats.many import matches
+from runner.formats.writing import check_output
+from runner.inference.predicting import ARRAY_SUFFIXES
 from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
 from runner.jobs.models import required_model
@@ -27,11 +29,11 @@ def run(job: Job, result: Result) -> None:
     source, output = (Path(name).expanduser() if name else None for name in (config.input, config.output))
     show_compiling()
     predictor = model.predictor(config.node)
-    if output and not (predictor.writes_arrays(output) and output != source):
-        predictions.check_output(output, source if source and source.exists() else None)
+    if output and (output.suffix.lower() not in ARRAY_SUFFIXES or output == source):
+        check_output(output, matches(source) if source else ())
     count = predictor.write(source or [config.prompt or ""], output)
     if output:
-        note(f"Wrote predictions for {count:,} {'series' if config.data.horizon else 'examples'} to {output}.")
+        note(f"Wrote {count:,} row{'s' * (count != 1)} of predictions to {output}.")
 
 
 TASK = Task(

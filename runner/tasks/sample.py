@@ -18,8 +18,9 @@ from runner.base.console import note, say, show_compiling
 from runner.base.text import read_text
 from runner.config.schema import Config
 from runner.config.task import Task
-from runner.data import predictions
 from runner.formats.plain import TextLines
+from runner.formats.records import arrays_batch
+from runner.formats.writing import write
 from runner.inference.model import Model
 from runner.inference.search.config import SEARCH_KEYS
 from runner.inference.search.draws import SamplingConfig
@@ -67,7 +68,8 @@ def run(job: Job, result: Result) -> None:
         say(text)
         return
     if output.suffix.lower() == ".jsonl":
-        predictions.write_table(output, dict(zip(("prompt", "text", "score"), zip(*rows, strict=True), strict=True)))
+        columns = dict(zip(("prompt", "text", "score"), map(list, zip(*rows, strict=True)), strict=True))
+        write(output, [arrays_batch(columns, "sample")])
     else:
         try:
             output.parent.mkdir(parents=True, exist_ok=True)

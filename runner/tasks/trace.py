@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ops.base.atomic import replacing
 from ops.base.errors import InputError
-from runner.base.console import note, say, show_compiling
+from runner.base.console import say, show_compiling
 from runner.base.paths import shown
 from runner.config.task import Task
 from runner.jobs.job import Job
@@ -58,12 +58,10 @@ def run(job: Job, result: Result) -> None:
         raise InputError(f"{config.node!r} is {shape}, and a trace needs numbers for each token of a text.", "node")
     if isinstance(units, list) and not all(0 <= unit < shape.width for unit in units):
         raise InputError(f"{config.node!r} has the units 0 to {shape.width - 1}.", "trace.units")
-    for line in text.notes:
-        note(line)
     name, vocabulary = words[0]
     if not 0 < len(tokens := vocabulary.decode(text.examples.values[name])) <= MOST_TOKENS:
         raise InputError(f"a trace needs a text of 1 to {MOST_TOKENS:,} tokens.", "prompt")
-    values = predictor.predict(text.examples)[config.node].values
+    values = predictor.run(text.examples)[config.node].values
     chosen = units if isinstance(units, list) else liveliest(values, units)
     draw = partial(draw_trace, path=config.node, tokens=tokens, values=values, units=chosen)
     with replacing(output) as picture:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import EXAMPLE
-from runner.data.copies import find_originals
+from runner.data.copies import columns_of, find_originals
 from runner.data.dataset import Dataset
 from runner.fields.examples import Examples
 from runner.inference.model import Model
@@ -25,7 +25,7 @@ def with_folds(dataset: Dataset, model: Model, members: int) -> tuple[Dataset, A
     if dataset.groups:
         units = np.concatenate([dataset.groups["train"], dataset.groups["valid"]])
     else:
-        units = find_originals(pool, model.fields_read)
+        units = find_originals(columns_of(pool, model.fields_read))
     folds = _deal(np.arange(pool.count) if units is None else units, _strata(pool, targets), members)
     if folds.max() + 1 < members:
         return None

@@ -12,7 +12,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import EXAMPLE
 from runner.data.config import DataConfig
-from runner.data.predicted import Prediction
+from runner.data.predictions import Prediction
 from runner.data.series.clock import spelt
 from runner.data.series.covariates import is_present
 from runner.data.series.loading import framing_of, read_readings

@@ -71,7 +71,10 @@ def load_series(
             "with its first rows as context. Any of its rows that were trained on will flatter the scores."
         )
     stored = {"future": asdict(framing)}
-    fields = {name: Window(shape, framing=stored.get(name)) for name, shape in framing.shapes.items()}
+    fields = {
+        name: Window().fitted(name=name, shape=shape, framing=stored.get(name))
+        for name, shape in framing.shapes.items()
+    }
     wanted = (split for split in ("train", "valid", "test") if splits is None or split in splits)
     chosen = {split: windows[split] for split in wanted if split in windows and windows[split].count}
     fingerprints = {split: _fingerprint(each) for split, each in chosen.items()}
@@ -98,7 +101,7 @@ def read_readings(
     """`earlier` has settled which columns there are, and which of them hold classes."""
     report = ReadingNotes(str(origin) if isinstance(origin, Path) else title)
     targets = [config.target] if isinstance(config.target, str) else config.target or []
-    named = [name for name in (config.series, config.time, *targets, *config.past, *config.known) if name]
+    named = [str(name) for name in (config.series, config.time, *targets, *config.past, *config.known) if name]
     table = read_table(origin, config, [*named, *config.static, "*"], report, dialect)
     readings = readings_of(
         table, report.source, config, *((earlier.columns, earlier.texts) if earlier else (None, None))

@@ -8,7 +8,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.data.series.clock import Clock, spelt
 from runner.data.series.readings import Readings
-from runner.fields.raw import to_offsets
+from runner.fields.values import to_offsets
 
 SPARSEST = 50  # steps for each reading, past which the times are taken to be wrong
 

@@ -105,7 +105,7 @@ def readings_of(
 
 def _choose_columns(table: Table, source: str, config: DataConfig, trained: Columns | None) -> Columns:
     named = {"series": config.series, "time": config.time or (trained.time if trained else None)}
-    series, time = (None if name is None else table.find(name, f"data.{key}") for key, name in named.items())
+    series, time = (None if name is None else table.find(str(name), f"data.{key}") for key, name in named.items())
     inputs = [
         table.find(name, f"data.{role}") for role in ("past", "known", "static") for name in getattr(config, role)
     ]

@@ -1,27 +1,6 @@
-"""One file for each field type. Importing the package registers them all."""
+"""The shipped field types, by family. Importing the package registers them all."""
 
 from runner.fields.base import FIELD_TYPES
-from runner.fields.types import (  # noqa: F401
-    category,
-    characters,
-    classes,
-    codes,
-    features,
-    image,
-    label_sets,
-    next_token,
-    number,
-    numbers,
-    pieces,
-    sequence,
-    subwords,
-    tags,
-    target,
-    text,
-    tokens,
-    tree,
-    tree_parts,
-    window,
-)
+from runner.fields.types import features, labels, numbers, sequence, subwords, trees, window, words  # noqa: F401
 
 __all__ = ["FIELD_TYPES"]

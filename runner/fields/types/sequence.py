@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Literal
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.plan.structure import UNSEEN, Shape, previous_of, ranges
-from runner.fields.base import Collector, EmptyCellError, Field, Fitting, Specs
-from runner.fields.config import FieldConfig
-from runner.fields.examples import Examples, Spelt
-from runner.fields.ids import Ids
-from runner.fields.raw import Raw, count_ids, id_type, to_offsets
+from ops.plan.structure import UNSEEN, previous_of
+from runner.fields.base import Field, Fields, Part, TrainingSplit, fixed, learned
+from runner.fields.examples import Spelt
+from runner.fields.table import Table
 from runner.fields.tokenizer import Tokenizer, train_tokenizer
 from runner.fields.tokens import tokenise
+from runner.fields.types.subwords import check_size, spellings_of
+from runner.fields.types.words import count_entries, is_list
+from runner.fields.values import Values, from_tokens, id_type, spelt_out, to_offsets
 from runner.fields.vocabulary import UNKNOWN, Vocabulary, normalise
 from runner.formats import cells
 
@@ -27,83 +29,81 @@ from runner.formats import cells
 BOUNDARY = "<start or end>"
 
 
-@dataclass(frozen=True)
-class TargetSequence(Ids, name="sequence"):
+@dataclass(kw_only=True)
+class TargetSequence(Field, name="sequence"):
     """It holds the tokens and then the boundary, which is its last class."""
 
-    unit: str = "spaces"  # its option `split`
-    longest: int = 0  # in training, in tokens
-    definition: str = ""  # of the tokenizer of subwords
+    lower: bool | None = fixed("lower")
+    min_count: int = fixed("min_count", 1)
+    unit: Literal["spaces", "words", "characters", "subwords"] | None = dataclasses.field(
+        default=None, metadata={"key": "split", "stored": "split"}
+    )
+    size: int | None = None  # the most subwords
+    longest: int = learned("longest", 0)  # in training, in tokens
+    definition: str = learned("definition", "")  # of the tokenizer of subwords
 
-    options: ClassVar[tuple[str, ...]] = ("lower", "min_count", "split", "size")
-    splits = ("spaces", "words", "characters", "subwords")
-    is_sequence = is_label = True
+    is_sequence = is_label = takes_only_text = True
 
-    @classmethod
-    def implied(cls, name: str, spec: FieldConfig) -> Specs:
-        return {previous_of(name): FieldConfig(Previous.type, of=name)}
+    def check(self, fields: Fields) -> None:
+        check_size(self.size)
+        if self.min_count < 1:
+            raise InputError(f"min_count must be at least 1, not {self.min_count}.", "min_count")
+        if self.unit == "subwords" and self.min_count != 1:
+            raise InputError("subwords take a `size`, not a min_count.", "min_count")
+        if self.unit != "subwords" and self.size is not None:
+            raise InputError("size is the number of subwords. Add split: subwords.", "size")
 
-    @classmethod
-    def tokens_in(cls, cell: Any, collector: Collector) -> Iterable[Any]:
-        unit = collector.spec.split or "spaces"
-        is_listed = isinstance(cell, list | tuple)
-        tokens = cell if is_listed else _divided(cells.as_text(cell), unit)
-        if not tokens:
-            raise EmptyCellError
-        return tokens
+    def implied(self) -> dict[str, Field]:
+        return {previous_of(self.name): Previous(of=self.name)}
 
-    @classmethod
-    def fit(cls, name: str, fitting: Fitting) -> Self:
-        spec, train, level = fitting.specs[name], fitting.train, fitting.level(name)
-        unit, lower, definition = spec.split or "spaces", bool(spec.lower), ""
-        if unit == "subwords":
-            if spec.min_count != 1:
-                raise InputError("subwords take a `size`, not a min_count.", f"data.fields.{name}.min_count")
-            words = np.array([normalise(entry, lower) for entry in train.entries[name]], object)
-            counts = count_ids(train.values[name], len(words)).tolist()
-            tokenizer = train_tokenizer((f"{word} " * count for word, count in zip(words, counts)), spec.size)
-            entries, definition = tokenizer.entries(), tokenizer.definition
-        elif spec.size is not None:
-            raise InputError("size is the number of subwords. Add split: subwords.", f"data.fields.{name}.size")
+    def parse(self, table: Table) -> Values:
+        return from_tokens(table.map(lambda cell: cell if is_list(cell) else self._divided(cells.as_text(cell))))
+
+    def fit(self, column: Values, train: TrainingSplit) -> None:
+        self.unit = self.unit or "spaces"
+        self.lower = bool(self.lower)
+        self.next_of = previous_of(self.name)
+        counts = count_entries([column], self.lower)
+        if self.unit == "subwords":
+            tokenizer = train_tokenizer((f"{word} " * count for word, count in counts.items()), self.size)
+            self.definition = tokenizer.definition
+            entries = tokenizer.entries()
         else:
-            counted = cls(Shape(level))._counted([name], train, lower)
-            entries = sorted(each for each, count in counted.items() if count >= spec.min_count and each != UNKNOWN)
+            entries = sorted(each for each, count in counts.items() if count >= self.min_count and each != UNKNOWN)
             entries.append(UNKNOWN)
-        vocabulary = Vocabulary([*entries, BOUNDARY], entries.index(UNKNOWN), lower)
-        shape = Shape(level, (), len(vocabulary))
-        own: dict[str, Any] = {"min_count": spec.min_count, "unit": unit, "definition": definition}
-        offsets = cls(shape, vocabulary, **own)._ids(name, train)[1]
-        return cls(shape, vocabulary, previous_of(name), longest=int(np.diff(offsets).max()) - 1, **own)
+        self.set_shape(vocabulary=Vocabulary([*entries, BOUNDARY], entries.index(UNKNOWN), self.lower))
+        self.longest = int(np.diff(self._ids(column)[1]).max()) - 1
 
-    def fixed_options(self, name: str, specs: Specs) -> dict[str, tuple[object, object]]:
-        return super().fixed_options(name, specs) | {f"{name}.split": (self.unit, specs[name].split or "spaces")}
-
-    def encode(self, name: str, raw: Raw, examples: Examples, fields: Mapping[str, Field], notes: list[str]) -> None:
+    def encode(self, column: Values) -> Values:
         assert self.vocabulary is not None
-        ids, examples.offsets[name] = self._ids(name, raw)
-        examples.values[previous_of(name)], examples.values[name] = np.roll(ids, 1), ids
-        examples.written[name] = Spelt(raw.entries[name], raw.values[name], raw.offsets[name])
-        if self.min_count == 1 and UNKNOWN not in raw.entries[name]:  # then no target is unknown in training
-            ids[unseen := ids == self.vocabulary.unknown] = UNSEEN
-            if count := unseen.sum():
-                notes.append(f"{raw.source}: {count:,} token(s) of {name!r} never occur in training, and add no loss.")
+        entries = column.entries or []
+        ids, offsets = self._ids(column)
+        encoded = Values(ids, (offsets,), parts={Previous.part: Values(np.roll(ids, 1), (offsets,))})
+        encoded.extras = {"written": Spelt(entries, column.array, column.offsets[0])}
+        if self.min_count == 1 and UNKNOWN not in entries:  # then no target is unknown in training
+            unseen = ids == self.vocabulary.unknown
+            ids[unseen] = UNSEEN
+            if unseen.any():
+                encoded.notes = [
+                    f"{unseen.sum():,} token(s) of {self.name!r} never occur in training, and add no loss."
+                ]
+        return encoded
 
     @property
     def end(self) -> int:
         return len(self.vocabulary or ()) - 1
 
     def units(self, text: str) -> list[str]:
-        """What an edit changes: characters, or else what stands between spaces."""
+        """Return what an edit changes: characters, or else what stands between spaces."""
         return list(text) if self.unit == "characters" else list(cells.split(text))
 
     def reference(self, tokens: Iterable[str]) -> str:
-        """A file's tokens, as a right output would spell them."""
-        lower = self.vocabulary is not None and self.vocabulary.lower
-        return self._gap.join(normalise(token, lower) for token in tokens)
+        """Return a file's tokens as a right output would spell them."""
+        return self._gap.join(normalise(token, bool(self.lower)) for token in tokens)
 
     def split(self, text: str) -> list[str]:
         assert self.vocabulary is not None
-        tokens = _divided(text, self.unit)
+        tokens = self._divided(text)
         if not self.definition:
             return tokens
         return self.vocabulary.decode(each for ids in self._spellings(tokens) for each in ids)
@@ -127,38 +127,33 @@ class TargetSequence(Ids, name="sequence"):
     def _tokenizer(self) -> Tokenizer:
         return Tokenizer(self.definition, self.end)
 
-    def _spellings(self, entries: Sequence[str]) -> list[list[int]]:
+    def _divided(self, text: str) -> list[str]:
+        if self.unit == "characters":
+            return list(unicodedata.normalize("NFC", text))
+        return tokenise(text) if self.unit == "words" else cells.split(text)
+
+    def _spellings(self, entries: list[str]) -> list[list[int]]:
         assert self.vocabulary is not None
         if self.definition:
             return self._tokenizer.of_words([normalise(entry, self.vocabulary.lower) for entry in entries])
-        return [[each] for each in self.vocabulary.encode(entries).tolist()]
+        return [[each] for each in self.vocabulary.lookup(entries)]
 
-    def _ids(self, name: str, raw: Raw) -> tuple[Array, Array]:
-        """With the boundary after each sequence, and their offsets. Each distinct entry is spelt once."""
-        spellings, chosen = self._spellings(raw.entries[name]), raw.values[name]
-        starts = to_offsets(np.array([len(ids) for ids in spellings], np.int64))
-        table = np.array([each for ids in spellings for each in ids], id_type(self.end + 1))
-        counts = np.diff(starts)[chosen]
-        bounds = to_offsets(counts)[raw.offsets[name]]
-        return np.insert(table[ranges(starts[chosen], counts)], bounds[1:], self.end), bounds + np.arange(len(bounds))
+    def _ids(self, column: Values) -> tuple[Array, Array]:
+        """Return the ids with the boundary after each sequence, and their offsets."""
+        ids, counts = spelt_out(spellings_of(self._spellings(column.entries or [])), column.array)
+        bounds = to_offsets(counts)[column.offsets[0]]
+        return np.insert(ids.astype(id_type(self.end + 1)), bounds[1:], self.end), bounds + np.arange(len(bounds))
 
 
-@dataclass(frozen=True)
-class Previous(Field, name="previous"):
+@dataclass(kw_only=True)
+class Previous(Part, name="previous"):
     """What a decoder reads in place of its target: the boundary, and then the tokens. A `sequence` brings it along."""
 
-    needs_of = made_from_of = is_sequence = is_label = True
+    of: str = dataclasses.field()
 
-    @classmethod
-    def fit(cls, name: str, fitting: Fitting) -> Self:
-        target = fitting.fitted[str(fitting.specs[name].of)]
-        return cls(target.shape, target.vocabulary)
+    part = "previous"
+    is_label = True
 
-    def encode(self, name: str, raw: Raw, examples: Examples, fields: Mapping[str, Field], notes: list[str]) -> None:
-        """Its target has done so."""
-
-
-def _divided(text: str, unit: str) -> list[str]:
-    if unit == "characters":
-        return list(unicodedata.normalize("NFC", text))
-    return tokenise(text) if unit == "words" else list(cells.split(text))
+    def fit(self, column: Values, train: TrainingSplit) -> None:
+        self.shape = train.fields[self.of].shape
+        self.vocabulary = train.fields[self.of].vocabulary

@@ -1,16 +1,15 @@
-"""The fields of a forecast. `runner/data/series` cuts them from the series, so they collect no cells."""
+"""The fields of a forecast. `runner/data/series` cuts them from the series, so they parse no cells."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.fields.base import Field, Fitting
+from runner.fields.base import Field, Fields, learned
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Window(Field, name="window"):
-    framing: dict[str, Any] | None = None  # on the target: what training settled about the windows
+    framing: dict[str, Any] | None = learned("framing")  # on the target: what training settled about the windows
 
-    @classmethod
-    def fit(cls, name: str, fitting: Fitting) -> Field | None:
-        raise InputError("a forecast makes its own windows: use +experiment=forecast.", f"data.fields.{name}.type")
+    def check(self, fields: Fields) -> None:
+        raise InputError("a forecast makes its own windows: use +experiment=forecast.", "type")

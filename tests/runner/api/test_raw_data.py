@@ -139,7 +139,6 @@ def test_one_example_at_a_time_gives_what_a_file_gives(capfd):
                     found[key] == (pytest.approx(value, abs=1e-5, nan_ok=True) if "prob" in key else value)
                     or value != value
                 )
-        assert all(model._shortcut._forms.values()) and model._shortcut._forms
     pd.testing.assert_frame_equal(
         table.predict(frame[5:6]).iloc[:, 1:], table.predict(frame[5:7])[:1].iloc[:, 1:], check_dtype=False
     )

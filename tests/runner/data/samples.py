@@ -1,5 +1,6 @@
 """Helpers that write a small file, load it, and turn the arrays back into text."""
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,7 +9,12 @@ import numpy as np
 from runner.base.options import parse
 from runner.base.yaml_files import load_yaml
 from runner.data.config import DataConfig
+from runner.data.inputs import ModelInput
 from runner.data.load import load
+from runner.data.predictions import decode
+from runner.fields.schema import bind
+from runner.formats import writing
+from runner.formats.layout import to_records
 
 CONF = Path(__file__).resolve().parents[3] / "conf" / "data"
 
@@ -47,3 +53,25 @@ def conllu(*sentences):
         + "\n"
         for words in sentences
     )
+
+
+def model_input(config, schema, targets, inputs=None):
+    """By default the model reads all but the labels and the optional fields."""
+    fields = bind(config.resolved_fields(), schema.fields)
+    others = [name for name in schema.fields if not (fields[name].optional or fields[name].is_label)]
+    return ModelInput(config, schema, inputs or [name for name in others if name not in targets] or others, targets)
+
+
+def read_input(config, schema, source, targets, inputs=None):
+    """The encoded rows of a file or of texts, and a function that makes `Results` of a stand-in's outputs."""
+    reader = model_input(config, schema, targets, inputs)
+    encoded = reader.encode(reader.whole(source if isinstance(source, list) else Path(source)))
+    return encoded, partial(decode, reader.fields, encoded)
+
+
+def records(results):
+    return to_records(*results)
+
+
+def write(path, results):
+    writing.write(path, [results.batch], results.layout)

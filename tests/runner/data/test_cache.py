@@ -12,6 +12,7 @@ from ops.base.errors import InputError
 from runner.data import cache
 from runner.data import load as loading
 from runner.data.load import load
+from runner.fields.schema import Schema
 from runner.formats import READERS, Reader
 from tests.conftest import ROOT
 from tests.runner.data.samples import config_of, conllu, decoded, put
@@ -45,6 +46,8 @@ def entries():
 def plain(value):
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, Schema):
+        return value.to_json()
     if dataclasses.is_dataclass(value):
         return type(value), [plain(getattr(value, each.name)) for each in dataclasses.fields(value)]
     if isinstance(value, dict | list | tuple):

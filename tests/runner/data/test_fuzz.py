@@ -10,9 +10,9 @@ import pytest
 
 from ops.base.errors import InputError
 from runner.data.load import load
-from runner.data.predictions import Prediction, read_input, write
+from runner.data.predictions import Prediction
 from runner.formats.trees import from_heads
-from tests.runner.data.samples import config_of, put
+from tests.runner.data.samples import config_of, put, read_input, write
 from tests.runner.formats.test_arrays import IMAGES, idx
 from tests.runner.formats.test_conll import QUIRKS
 from tests.runner.formats.test_trees import STEPS
@@ -105,13 +105,13 @@ def test_damaged_files(tmp_path, file):
             assert file in error.message or "labels.idx" in error.message
             refused += 1
         try:
-            unlabelled = read_input(config, schema, path, targets)
-            check_valid(unlabelled.examples, schema)
+            encoded, results = read_input(config, schema, path, targets)
+            check_valid(encoded.examples, schema)
             for target in targets:
-                offsets = unlabelled.examples.offsets.get(schema.shapes[target].level.name)
-                ids = np.zeros(unlabelled.examples.count if offsets is None else offsets[-1], int)
+                offsets = encoded.examples.offsets.get(schema.shapes[target].level.name)
+                ids = np.zeros(encoded.examples.count if offsets is None else offsets[-1], int)
                 output = tmp_path / rng.choice(["o.csv", "o.jsonl", "o.txt", "o.conllu"])
-                write(output, unlabelled, {"loss": Prediction(target, ids)})
+                write(output, results({"loss": Prediction(target, ids)}))
         except InputError:
             pass
     assert 0 < refused < ROUNDS

@@ -4,25 +4,24 @@ import gzip
 import random
 import resource
 import tracemalloc
-from datetime import date, datetime
-from decimal import Decimal
 
 import numpy as np
 import pytest
 
 from ops.base.errors import InputError
 from runner.base import files, spill, text
-from runner.fields import columns, gather, ids, raw
-from runner.fields.types import characters
-from runner.formats import stacks
+from runner.data import reading
+from runner.fields import values
+from runner.fields.types import columns, features
+from runner.formats import delimited, records
 from tests.runner.data.samples import conllu, load_file, put
 
 
 def shrink(monkeypatch, chunk=14, block=200, piece=37, large=16):
     monkeypatch.setenv("TREADLE_CACHE_GB", "0")
     settings = [(text, "LONG", 0), (files, "CHUNK", chunk), (text, "CHUNK", chunk), (spill, "LARGE", large)]
-    settings += [(stacks, "BLOCK", block), (stacks, "_CELLS_AT_ONCE", block // 3), (gather, "ROWS_HELD", block // 4)]
-    for module, name, value in (*settings, *((module, "PIECE", piece) for module in (raw, ids, characters))):
+    settings += [(delimited, "BLOCK", 10 * block), (records, "ROWS_AT_ONCE", block // 40), (values, "PIECE", piece)]
+    for module, name, value in (*settings, (reading, "CELLS_HELD", block), (features, "CELLS_AT_ONCE", 1)):
         monkeypatch.setattr(module, name, value)
 
 
@@ -64,7 +63,7 @@ def test_pieces_and_blocks_give_what_the_whole_does(case, tmp_path, monkeypatch)
         return dataset.fingerprints, dataset.notes, dataset.schema.to_json(), lines
 
     whole = outcome()
-    shrink(monkeypatch, piece=raw.PIECE if case == "target" else 37)  # a mean is summed a piece at a time
+    shrink(monkeypatch, piece=values.PIECE if case == "target" else 37)  # a mean is summed a piece at a time
     assert outcome() == whole
 
 
@@ -118,27 +117,6 @@ def test_a_sample_sets_the_scale_but_every_row_counts_for_gaps_and_dates(tmp_pat
     parts = dict(zip(features.columns, features.parts))
     assert parts["price"].has_gaps and parts["price"].mean == pytest.approx(49.5, abs=9)
     assert np.datetime64(int(parts["day"].last), "s") == np.datetime64("2030-01-01")
-
-
-def test_cells_of_every_type_come_back_from_the_disk(monkeypatch):
-    shrink(monkeypatch)
-    row = [
-        "a",
-        "b\0",
-        1,
-        0.1,
-        True,
-        b"x",
-        date(2024, 1, 2),
-        datetime(2024, 1, 2, 3),
-        Decimal("1.10"),
-        [1],
-        np.float64(2),
-    ]
-    stack = stacks.ColumnStacks()
-    for cells in [row] * 20 + [[None] * len(row)]:
-        stack.add(cells)
-    assert [repr(stack.cells(at)) for at in range(len(row))] == [repr([cell] * 20 + [None]) for cell in row]
 
 
 def test_memory_does_not_grow_with_a_text(tmp_path, monkeypatch):

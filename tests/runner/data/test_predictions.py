@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
-from runner.data.predictions import Prediction, read_input, read_texts, records, write
-from tests.runner.data.samples import config_of, conllu, load_file, put
+from runner.data.predictions import Prediction
+from tests.runner.data.samples import config_of, conllu, load_file, put, read_input, records, write
 
 TRAINING = {
     "table": ("a.csv", "text,label\ngood film,pos\nbad,neg\n", "label"),
@@ -25,18 +25,16 @@ def predict(tmp_path):
     def run(name, content, file="in.txt", output=None, inputs=None):
         train, sample, target = TRAINING[name]
         schema, config = load_file(tmp_path / train, sample, name).schema, config_of(name)
-        if isinstance(content, list):
-            unlabelled = read_texts(config, schema, content, [target], inputs)
-        else:
-            unlabelled = read_input(config, schema, put(tmp_path / file, content), [target], inputs)
-        examples, level = unlabelled.examples, schema.shapes[target].level.name
+        source = content if isinstance(content, list) else put(tmp_path / file, content)
+        encoded, results = read_input(config, schema, source, [target], inputs)
+        examples, level = encoded.examples, schema.shapes[target].level.name
         assert target not in examples.values
         assert all(schema.levels[name] == each for name, each in examples.levels.items())
         ids = np.arange(examples.offsets[level][-1] if level != "example" else examples.count) % 2
         outputs = {"loss": Prediction(target, ids, np.float32([[0.9, 0.1], [0.25, 0.75]])[ids])}
         if output is None:
-            return records(unlabelled, outputs)
-        write(tmp_path / output, unlabelled, outputs)
+            return records(results(outputs))
+        write(tmp_path / output, results(outputs))
         return (tmp_path / output).read_text("utf-8-sig")
 
     return run
@@ -131,11 +129,11 @@ def test_numbers_use_the_training_scale_and_return_to_the_files_units(tmp_path):
     fields = {"x": {"type": "number", "column": "x*"}, "y": {"type": "number", "standardize": True}}
     schema = load_file(tmp_path / "a.csv", "x1,x2,y\n0,10,100\n2,30,300\n", None, fields).schema
     for name, content in (("in.csv", "x2,x1\n40,1\n"), ("in.txt", "1, 40\n")):
-        unlabelled = read_input(config_of(None, fields), schema, put(tmp_path / name, content), ["y"])
-        assert unlabelled.examples.values["x"].tolist() == [[0, 2]]
-        assert records(unlabelled, {"loss": Prediction("y", np.float32([[0.5]]))})[0]["y"] == 250
+        encoded, results = read_input(config_of(None, fields), schema, put(tmp_path / name, content), ["y"])
+        assert encoded.examples.values["x"].tolist() == [[0, 2]]
+        assert records(results({"loss": Prediction("y", np.float32([[0.5]]))}))[0]["y"] == 250
     with pytest.raises(InputError, match="has 3 numbers, but in training it had 2"):
-        read_texts(config_of(None, fields), schema, ["1 2 3"], ["y"])
+        read_input(config_of(None, fields), schema, ["1 2 3"], ["y"])
 
 
 @pytest.mark.parametrize(
@@ -143,7 +141,6 @@ def test_numbers_use_the_training_scale_and_return_to_the_files_units(tmp_path):
     [
         ("table", "\n", "in.txt", None, "holds no examples"),
         ("table", "body\na\n", "in.csv", None, "no column 'text'"),
-        ("table", "text\na\n", "in.csv", "in.csv", "is the input"),
         ("table", "a", "in.txt", "o.xlsx", "can't be written as .xlsx"),
         ("sick", "one sentence", "in.txt", None, "in.txt:1: .*tab between"),
         ("sst", "a plain sentence", "in.txt", None, "in.txt:1: .*not one tree"),
@@ -156,7 +153,7 @@ def test_refusals(predict, name, content, file, output, message):
 
 def test_standard_output_is_json_in_any_locale(tmp_path, monkeypatch):
     schema = load_file(tmp_path / "a.csv", "text,label\na,é\n", "table").schema
-    unlabelled = read_texts(config_of("table"), schema, ["好"], ["label"])
+    encoded, results = read_input(config_of("table"), schema, ["好"], ["label"])
     monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
-    write(None, unlabelled, {"loss": Prediction("label", np.zeros(1, int))})
+    write(None, results({"loss": Prediction("label", np.zeros(1, int))}))
     assert json.loads(stream.buffer.getvalue()) == {"line": 1, "text": "好", "label": "é"}

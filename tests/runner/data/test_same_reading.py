@@ -10,10 +10,9 @@ import pytest
 from runner.config.command import open_command
 from runner.config.compose import compose
 from runner.data.load import load
-from runner.data.predictions import read_input
 from runner.fields.schema import Schema
 from runner.tasks import TASKS
-from tests.runner.data.samples import config_of, conllu, decoded, load_file, put
+from tests.runner.data.samples import config_of, conllu, decoded, load_file, put, read_input
 
 HEADLESS = {"header": False, "text": 1, "label": 2}
 WIDE = "a,b,when,label\n" + "".join(f"{i % 3}.5,k{i % 2},2024-01-0{i + 1},c{i % 2}\n" for i in range(6))
@@ -54,7 +53,7 @@ def check_same(config, trained, path):
     dataset = load(replace(config, train=str(trained), valid_fraction=0))
     schema, seen = Schema.from_json(dataset.schema.to_json()), dataset.splits["train"]
     targets = [name for name, field in schema.fields.items() if field.is_label]
-    found = read_input(config, schema, path, targets).examples
+    found = read_input(config, schema, path, targets)[0].examples
     assert found.count == seen.count and found.values and not found.values.keys() & targets
     for part in ("values", "offsets", "parents"):
         for name, values in getattr(found, part).items():
@@ -105,10 +104,10 @@ def test_raw_text_is_still_raw_text(tmp_path, name, version):
     schema = load_file(tmp_path / "a.txt", content, name, **options).schema
     schema = schema if version == 2 else replace(schema, dialect=None)
     config, target = config_of(name, train="a.txt", **options), list(schema.fields)[-1:]
-    raw = read_input(config, schema, put(tmp_path / "b.txt", "fine , I say\ncats , dogs sleep\n"), target).raw
+    raw = read_input(config, schema, put(tmp_path / "b.txt", "fine , I say\ncats , dogs sleep\n"), target)[0].examples
     assert np.diff(next(iter(raw.offsets.values()))).tolist() == [4, 4]
-    assert read_input(config, schema, tmp_path / "a.txt", target).examples.count == 2
-    assert read_input(replace(config, format="lines"), schema, tmp_path / "a.txt", target).raw.lines[1] == 2
+    assert read_input(config, schema, tmp_path / "a.txt", target)[0].examples.count == 2
+    assert read_input(replace(config, format="lines"), schema, tmp_path / "a.txt", target)[0].examples.lines[1] == 2
 
 
 def test_later_files_keep_the_decimal_mark_and_the_quoting(tmp_path):
@@ -125,4 +124,6 @@ def test_the_training_files_encoding_is_only_a_candidate(tmp_path, encoding, wor
     schema = load_file(tmp_path / "a.csv", content.encode(encoding), "table", encoding=encoding).schema
     for saved in (encoding, "utf-8", "utf-16"):
         path = Path(put(tmp_path / "b.csv", content.encode(saved)))
-        assert read_input(config_of("table", encoding=encoding), schema, path, ["label"]).raw.entries["text"] == [word]
+        assert read_input(config_of("table", encoding=encoding), schema, path, ["label"])[0].spelling[
+            "text"
+        ].entries == [word]

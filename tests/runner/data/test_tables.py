@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
-from runner.data import records as streaming
-from runner.data.predictions import Prediction, read_input, records, write
-from tests.runner.data.samples import config_of, decoded, load_file, put
+from runner.data.predictions import Prediction
+from tests.runner.data.samples import config_of, decoded, load_file, put, read_input, records, write
 
 VISITS = [(f"p{i % 30}", i % 30 + i // 30 * 2, i % 2) for i in range(150)]
 LONG = (
@@ -47,8 +46,8 @@ def test_a_long_table_becomes_a_sequence_for_each_series(tmp_path):
     dataset = load_file(tmp_path / "a.csv", LONG, "long_table", **SERIES)
     assert decoded(dataset, "label") == ["no", "yes"]
     assert np.argsort([step[-1] for run in decoded(dataset, "steps") for step in run]).tolist() == [3, 4, 0, 1, 2]
-    unlabelled = read_input(config_of("long_table", **SERIES), dataset.schema, tmp_path / "a.csv", ["label"])
-    found = records(unlabelled, {"loss": Prediction("label", np.array([1, 0]))})
+    encoded, results = read_input(config_of("long_table", **SERIES), dataset.schema, tmp_path / "a.csv", ["label"])
+    found = records(results({"loss": Prediction("label", np.array([1, 0]))}))
     assert found == [{"line": 4, "who": "b", "label": "yes"}, {"line": 5, "who": "a", "label": "no"}]
 
 
@@ -58,8 +57,10 @@ def test_labels_that_change_within_a_series_are_an_error_or_one_for_each_step(tm
         load_file(tmp_path / "a.csv", content, "long_table", **SERIES)
     dataset = load_file(tmp_path / "a.csv", content, "long_table", each_step, **SERIES)
     assert decoded(dataset, "label") == [["no", -1, "yes"], ["yes", "yes"]]
-    unlabelled = read_input(config_of("long_table", each_step, **SERIES), dataset.schema, tmp_path / "a.csv", ["label"])
-    write(tmp_path / "o.csv", unlabelled, {"loss": Prediction("label", np.arange(5) % 2)})
+    encoded, results = read_input(
+        config_of("long_table", each_step, **SERIES), dataset.schema, tmp_path / "a.csv", ["label"]
+    )
+    write(tmp_path / "o.csv", results({"loss": Prediction("label", np.arange(5) % 2)}))
     assert (tmp_path / "o.csv").read_text().split()[:3] == [
         "line,who,position,day,label",
         "4,b,1,2024-01-01,no",
@@ -68,28 +69,22 @@ def test_labels_that_change_within_a_series_are_an_error_or_one_for_each_step(tm
 
 
 @pytest.mark.parametrize("classes", [3, 1500])
-def test_predictions_are_made_a_few_rows_at_a_time(tmp_path, monkeypatch, classes):
+def test_a_row_with_no_example_keeps_its_place_and_very_many_classes_are_not_all_listed(tmp_path, classes):
     import pyarrow.parquet
 
-    schema = load_file(
-        tmp_path / "a.csv", "text,label\n" + "".join(f"w{i},{i}\n" for i in range(classes)), "table"
-    ).schema
+    content = "text,label\n" + "".join(f"w{i},{i}\n" for i in range(classes))
+    schema = load_file(tmp_path / "a.csv", content, "table").schema
     path = put(tmp_path / "b.csv", "id,text\n" + "".join(f"{i},{f'w{i % 3}' * (i != 7)}\n" for i in range(40)))
-    unlabelled, sizes = read_input(config_of("table"), schema, path, ["label"]), []
-    monkeypatch.setattr(streaming, "NUMBERS_AT_ONCE", 4 * (classes + 100))
-
-    def predict(examples):
-        sizes.append(examples.count)
-        ids = np.array([int(word[1:]) for word in schema.fields["text"].vocabulary.decode(examples.values["text"])])
-        return {"loss": Prediction("label", ids, np.eye(3, classes, dtype=np.float32)[ids])}
-
-    write(tmp_path / "o.parquet", unlabelled, predict)
+    encoded, results = read_input(config_of("table"), schema, path, ["label"])
+    ids = np.array([int(word[1:]) for word in encoded.spelling["text"].texts()])
+    found = results({"loss": Prediction("label", ids, np.eye(3, classes, dtype=np.float32)[ids])})
+    write(tmp_path / "o.parquet", found)
     rows = pyarrow.parquet.read_table(tmp_path / "o.parquet").to_pylist()
     assert [(row["label"], row["label_probability"]) for row in rows] == [
         (str(i % 3), 1) if i != 7 else (None, None) for i in range(40)
     ]
-    assert max(sizes) <= 4 and len(rows[0]) == (8 if classes == 3 else 6)
-    assert len(records(unlabelled, predict)[0]["label_probabilities"]) == min(classes, 10)
+    assert len(rows[0]) == (8 if classes == 3 else 6)
+    assert len(records(found)[0]["label_probabilities"]) == min(classes, 10)
 
 
 @pytest.mark.parametrize(

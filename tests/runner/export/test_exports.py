@@ -11,9 +11,8 @@ import pandas as pd
 import pytest
 
 import treadle
-from runner.export.example import example_rows
 from runner.export.onnx_check import open_session
-from runner.export.signature import signature
+from runner.export.serving import example_rows, signature
 from tests.runner.api.frames import QUICK, churn
 
 RELEASED = Path(__file__).parents[2] / "released"
@@ -29,10 +28,12 @@ def server_of(model):
     from mlflow.models import Model
     from mlflow.pyfunc import PyFuncModel, scoring_server
 
+    predictor = model.usual_predictor
+
     class Script:
         predict = staticmethod(model.answer_request)
 
-    served = PyFuncModel(Model(signature=signature(model, example_rows(model)), flavors={}), Script())
+    served = PyFuncModel(Model(signature=signature(predictor, example_rows(predictor)), flavors={}), Script())
     schema = served.metadata.get_input_schema()
 
     def ask(**body):
@@ -51,8 +52,8 @@ def test_a_table_is_served_by_column_to_many_clients():
     frame = churn()
     model = treadle.train("tabular", QUICK | {"data.label": "left"}, train=frame).model
     ask, described = server_of(model)
-    kinds = {each.name: each.type.name for each in described.inputs}
-    assert kinds == {"age": "double", "joined": "string", "plan": "string", "spend": "double"}
+    kinds = described.inputs.input_names()
+    assert kinds == ["age", "joined", "plan", "spend"]
     assert {"label", "label_probability", "label_probabilities"} < set(described.outputs.input_names())
     records, expected = json.loads(frame.to_json(orient="records")), model.predict(frame)["label_probability"]
     with ThreadPoolExecutor(8) as clients:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
-from runner.data.predictions import Prediction, read_input, records
+from runner.data.predictions import Prediction
 from runner.fields.schema import Schema
-from tests.runner.data.samples import config_of, decoded, load_file, put
+from tests.runner.data.samples import config_of, decoded, load_file, put, read_input, records
 
 ROWS = range(120)
 WORDS = ["late", "and", "rude", "but", "very", "kind", "staff", "slow"]
@@ -123,8 +123,10 @@ def test_a_target_of_any_kind_goes_back_as_the_file_has_it(tmp_path, cells, kind
     assert dataset.schema.fields["label"].type == kind
     assert dataset.fingerprints["train"] == dataset.fingerprints["test"]
     assert (dataset.splits["train"].count == len(ROWS)) == (kind == "labels" or "Paris" in str(cells))
-    unlabelled = read_input(config_of("tabular"), dataset.schema, put(tmp_path / "b.csv", "filler\n2\n"), ["label"])
-    assert records(unlabelled, {"loss": Prediction("label", np.array(values))})[0]["label"] == written
+    encoded, results = read_input(
+        config_of("tabular"), dataset.schema, put(tmp_path / "b.csv", "filler\n2\n"), ["label"]
+    )
+    assert records(results({"loss": Prediction("label", np.array(values))}))[0]["label"] == written
 
 
 @pytest.mark.parametrize(("label", "kind"), [(lambda i: i % 15, "class"), (lambda i: 600 // (i + 30), "number")])

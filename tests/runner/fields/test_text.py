@@ -4,10 +4,9 @@ import pytest
 from ops.base.errors import InputError
 from ops.plan.structure import UNLABELLED, UNSEEN
 from runner.data.load import load
-from runner.fields import ids, raw
+from runner.fields import values
 from runner.fields.schema import Schema
 from runner.fields.tokens import tokenise
-from runner.fields.types import characters
 from tests.runner.data.samples import config_of, decoded, load_file
 
 
@@ -44,9 +43,7 @@ def test_working_in_pieces_changes_nothing(tmp_path, monkeypatch, kind):
     content = "".join(f"{chr(0x4E00 + i % 300)} {i % 7}\n" for i in range(500))
     arguments = (tmp_path / "a.txt", content, "text", {"chars": {"type": kind}})
     whole = load_file(*arguments, valid_fraction=0.2)
-    monkeypatch.setattr(raw, "PIECE", 37)
-    monkeypatch.setattr(ids, "PIECE", 37)
-    monkeypatch.setattr(characters, "PIECE", 37)
+    monkeypatch.setattr(values, "PIECE", 37)
     assert load_file(*arguments, valid_fraction=0.2).fingerprint == whole.fingerprint
 
 

@@ -6,10 +6,9 @@ import pytest
 from ops.base.errors import InputError
 from runner.batching import Batcher, BatchingConfig
 from runner.data.load import load
-from runner.data.predictions import read_texts
 from runner.fields.schema import Schema
 from runner.graph.build import build_graph
-from tests.runner.data.samples import config_of, decoded, load_file, put
+from tests.runner.data.samples import config_of, decoded, load_file, put, read_input
 
 
 def test_vectors_are_standardised_from_training_alone_in_any_column_order(tmp_path):
@@ -126,5 +125,5 @@ def test_numbers_near_the_limit_are_standardised_or_named(tmp_path, suffix):
 def test_typed_text_is_split_as_the_training_tokens_were(tmp_path, trained, options, expected):
     schema = load_file(tmp_path / "a", "".join(f"{word}\tO\n" for word in trained.split()), "atis").schema
     typed = ["(@bo_2), #sun http://a.org/b. x@y.org's new!"]
-    raw = read_texts(config_of("atis", {"words": options}), Schema.from_json(schema.to_json()), typed, ["tags"]).raw
-    assert raw.words("words", 0, 99) == expected.split()
+    raw = read_input(config_of("atis", {"words": options}), Schema.from_json(schema.to_json()), typed, ["tags"])[0]
+    assert raw.spelling["words"].texts() == expected.split()

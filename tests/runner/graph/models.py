@@ -14,16 +14,16 @@ CHARS, NODES = Level("chars", WORDS), Level("tree", EXAMPLE, tree=True, leaves=W
 def make_schema(words="abcdef", labels="xyz", other=None):
     def tokens(level, entries):
         vocabulary = Vocabulary(["<unk>", *entries], unknown=0)
-        return Field(Shape(level, classes=len(vocabulary)), vocabulary)
+        return Field().fitted(shape=Shape(level, classes=len(vocabulary)), vocabulary=vocabulary)
 
     return Schema(
         {
             "words": tokens(WORDS, words),
             "other": tokens(OTHER, other or words),
             "chars": tokens(CHARS, "pq"),
-            "tree": Field(Shape(NODES, classes=1)),
-            "label": Field(Shape(EXAMPLE, classes=len(labels)), Vocabulary(list(labels))),
-            "point": Field(Shape(EXAMPLE, (4,))),
+            "tree": Field().fitted(shape=Shape(NODES, classes=1)),
+            "label": Field().fitted(shape=Shape(EXAMPLE, classes=len(labels)), vocabulary=Vocabulary(list(labels))),
+            "point": Field().fitted(shape=Shape(EXAMPLE, (4,))),
         }
     )
 

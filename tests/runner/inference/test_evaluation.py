@@ -123,7 +123,7 @@ def test_predictions_keep_the_order_of_the_input(run, project):
     folder = run("+experiment=tags", "trainer.epochs=6").folder
     texts = ["fly from new york to rome today", "rome", "to new york"] * 5
     expected = [["O", "O", "B-city", "I-city", "O", "B-city", "B-day"], ["B-city"], ["O", "B-city", "I-city"]] * 5
-    records = treadle.load(folder).predict_texts(texts)
+    records = treadle.load(folder).predict_records(texts)
     assert [record["tags"] for record in records] == expected
     (project / "raw.txt").write_text("\n".join(texts))
     run("task=predict", "checkpoint=last", "input=raw.txt", "output=out.jsonl")
@@ -134,5 +134,5 @@ def test_predictions_keep_the_order_of_the_input(run, project):
 @pytest.mark.parametrize("experiment", ["tags", "trees", "table", "words"])
 def test_an_input_of_only_empty_rows_gets_records_with_no_prediction(run, experiment):
     predictor = treadle.load(run(f"+experiment={experiment}", "trainer.max_steps=1").folder)
-    assert [record["line"] for record in predictor.predict_texts(["", " "])] == [1, 2]
+    assert [record["line"] for record in predictor.predict_records(["", " "])] == [1, 2]
     run("task=predict", "checkpoint=last", "prompt= ", "output=empty.csv")

@@ -79,7 +79,7 @@ def test_subwords_are_trained_on_parallel_files_and_stored(run, project):
         "+experiment=g2p_transformer", *data, *COMMON, *small, "trainer.epochs=25", "trainer.validate_every=50"
     )
     (project / "train.tgt").unlink()
-    outputs = [each["target"] for each in treadle.load(trained.folder).predict_texts([pair[0] for pair in pairs])]
+    outputs = [each["target"] for each in treadle.load(trained.folder).predict_records([pair[0] for pair in pairs])]
     assert outputs == [pair[1] for pair in pairs]
     references = [(project / "test.tgt").read_text().splitlines()]
     for name, score in {"bleu": sacrebleu.corpus_bleu, "chrf": sacrebleu.corpus_chrf}.items():

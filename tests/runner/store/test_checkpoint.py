@@ -19,7 +19,7 @@ from runner.store.records import read_arrays
 from runner.tracking.config import TrackingConfig
 from runner.training.progress import Progress
 
-SCHEMA = Schema({"x": Field(Shape(EXAMPLE, (2,)))})
+SCHEMA = Schema({"x": Field().fitted(shape=Shape(EXAMPLE, (2,)))})
 
 
 def at_step(step, best_step=None, size=4):

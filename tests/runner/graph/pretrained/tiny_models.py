@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from ops.network.network import Network
 from ops.plan.structure import Batch, Layout
-from runner.fields.config import FieldConfig
+from runner.fields.types.words import Text
 from runner.jobs.untrained import untrained
 
 WIDTH, INNER, LAYERS, POSITIONS = 12, 20, 2, 24
@@ -23,7 +23,7 @@ CHATML = (
     "{% for turn in messages %}{{ '<|im_start|>' + turn.role + '\n' + turn.content + '<|im_end|>\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
 )
-FIELDS = {"text": FieldConfig("text", "text")}
+FIELDS = {"text": Text(column="text").fitted(name="text")}
 
 
 def write_word_pieces(folder):
