@@ -13,7 +13,7 @@ from runner.data.hub import ModelFiles
 from runner.data.load import load
 from runner.data.model_tokenizer import read_tokenizer
 from runner.fields import tokenizer
-from runner.fields.config import FieldConfig
+from runner.fields.types.words import Text
 from runner.jobs.untrained import untrained
 from tests.runner.graph.pretrained import tiny_models as tiny
 
@@ -159,7 +159,7 @@ def test_a_cut_brings_the_tokenizer_and_takes_adapters(run, tmp_path):
 
 def test_a_second_text_shares_the_encoder():
     nodes = {"a": {"pretrained": "bert", "input": "x", "frozen": 1, "adapter": 2}, "b": {"share": "a", "input": "y"}}
-    specs = {"x": FieldConfig("text", "x"), "y": FieldConfig("text", "y", vocabulary="x")}
+    specs = {"x": Text().fitted(name="x"), "y": Text(shares="x").fitted(name="y")}
     graph, weights, schema = untrained({"nodes": nodes}, specs, None)
     assert schema.entries["y"] == tiny.PIECES and all(name.startswith("a.") for name in weights)
     assert [graph.nodes[f"b.layers.{index}.grow"].op.adapter for index in (0, 1)] == [None, 2]
