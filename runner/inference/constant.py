@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import UNLABELLED
-from runner.fields.raw import pieces
+from runner.fields.values import pieces
 from runner.inference.heads import Answers, Head
 from runner.inference.scorecard import Scorecard
 
