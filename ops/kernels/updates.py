@@ -1,16 +1,16 @@
-"""Optimiser kernels. Row `i` of a gradient is for the weight's row `rows[i]`, and is cleared once it is read.
+"""The kernels that every optimiser shares. Its own are generated from its equations (`ops.network.update_kernels`).
 
-`weight` and its moments are [R, N], `gradient` is [at most R, N], and `factors` holds what changes with each step.
+`factors` holds what changes with each step.
 """
 
 import math
-from collections.abc import Callable
 
 from ops.base.arrays import Array
-from ops.runtime.lanes import Vector, Work, columns, inline, load, prefetch, share, splat, sqrt, store, total
+from ops.kernels.maths import PI, cos, log, relu
+from ops.kernels.random import mix
+from ops.runtime.lanes import Vector, Work, columns, inline, load, share, splat, sqrt, store, total, uniform
 
-Kernel = Callable[..., None]
-RATE, MEAN_BIAS, SQUARES_BIAS, AVERAGE, NORM, CLIP, FACTORS = range(7)
+RATE, STEP, AVERAGE, NORM, CLIP, FACTORS = range(6)
 
 
 def add_squares(work: Work, gradient: Array, squares: Array) -> None:
@@ -50,17 +50,15 @@ def rows_to_update(work: Work, factors: Array) -> range:
 
 
 @inline
-def take(gradient: Array, index: int, column: int) -> Vector:
-    value = load(gradient, index, column)
-    store(gradient, index, column, splat(0.0))
-    return value
+def uniform_noise(key: int, step: int, place: int) -> Vector:
+    return uniform(mix(mix(key, step), 1), place)
 
 
 @inline
-def blend(moment: Array, row: int, column: int, kept: float, new: Vector) -> Vector:
-    value = load(moment, row, column) * kept + new
-    store(moment, row, column, value)
-    return value
+def normal_noise(key: int, step: int, place: int) -> Vector:
+    """By the method of Box and Muller."""
+    radius = sqrt(relu(log(1.0 - uniform_noise(key, step, place)) * -2.0))
+    return radius * cos(uniform_noise(key, -step, place) * (2 * PI))
 
 
 def follow(work: Work, average: Array, weight: Array, factors: Array) -> None:
@@ -70,73 +68,3 @@ def follow(work: Work, average: Array, weight: Array, factors: Array) -> None:
         for column in columns(weight):
             old = load(average, row, column)
             store(average, row, column, old + (load(weight, row, column) - old) * newest)
-
-
-def sgd(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, lr_factor: float,
-    velocity: Array, momentum: float, nesterov: int, decay: float,
-) -> None:  # fmt: skip
-    rate, scale = factors[RATE] * lr_factor, factors[CLIP]
-    for index in rows_to_update(work, factors):
-        row = rows[index]
-        for column in columns(weight):
-            w = load(weight, row, column)
-            g = take(gradient, index, column) * scale + w * decay
-            if momentum:
-                v = blend(velocity, row, column, momentum, g)
-                g = g + v * momentum if nesterov else v
-            store(weight, row, column, w - g * rate)
-
-
-def adagrad(
-    work: Work,
-    weight: Array,
-    gradient: Array,
-    rows: Array,
-    factors: Array,
-    lr_factor: float,
-    squares: Array,
-    eps: float,
-    decay: float,
-) -> None:
-    rate, scale = factors[RATE] * lr_factor, factors[CLIP]
-    for index in rows_to_update(work, factors):
-        row, later = rows[index], rows[min(index + 2, work.stop - 1)]
-        for column in columns(weight):
-            prefetch(squares, later, column)  # a table's rows are scattered, and these were last used long ago
-            prefetch(weight, later, column)
-            w = load(weight, row, column)
-            g = take(gradient, index, column) * scale + w * decay
-            store(weight, row, column, w - g * rate / (sqrt(blend(squares, row, column, 1.0, g * g)) + eps))
-
-
-def rmsprop(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, lr_factor: float,
-    squares: Array, velocity: Array, alpha: float, momentum: float, eps: float, decay: float,
-) -> None:  # fmt: skip
-    rate, scale = factors[RATE] * lr_factor, factors[CLIP]
-    for index in rows_to_update(work, factors):
-        row = rows[index]
-        for column in columns(weight):
-            w = load(weight, row, column)
-            g = take(gradient, index, column) * scale + w * decay
-            change = g / (sqrt(blend(squares, row, column, alpha, g * g * (1 - alpha))) + eps)
-            if momentum:
-                change = blend(velocity, row, column, momentum, change)
-            store(weight, row, column, w - change * rate)
-
-
-def adam(
-    work: Work, weight: Array, gradient: Array, rows: Array, factors: Array, lr_factor: float,
-    mean: Array, squares: Array, beta1: float, beta2: float, eps: float, decay: float, decoupled_decay: float,
-) -> None:  # fmt: skip
-    rate, scale = factors[RATE] * lr_factor / factors[MEAN_BIAS], factors[CLIP]
-    unbias, kept = 1 / math.sqrt(factors[SQUARES_BIAS]), 1 - factors[RATE] * lr_factor * decoupled_decay
-    for index in rows_to_update(work, factors):
-        row = rows[index]
-        for column in columns(weight):
-            w = load(weight, row, column)
-            g = take(gradient, index, column) * scale + w * decay
-            m = blend(mean, row, column, beta1, g * (1 - beta1))
-            v = blend(squares, row, column, beta2, g * g * (1 - beta2))
-            store(weight, row, column, w * kept - m * rate / (sqrt(v) * unbias + eps))

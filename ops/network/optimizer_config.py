@@ -4,19 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal
 
 from ops.base.errors import InputError, suggest
-from ops.kernels.maths import SMALLEST_EPS
 from ops.network.node import Node, Rates
-
-ADAMW_DECAY = 0.01  # as in PyTorch
-READERS = {
-    "beta1": ("adam", "adamw"),
-    "beta2": ("adam", "adamw"),
-    "alpha": ("rmsprop",),
-    "eps": ("adam", "adamw", "adagrad", "rmsprop"),
-}
 
 
 @dataclass(frozen=True)
@@ -30,39 +20,37 @@ class WeightGroup(Rates):
 
 @dataclass(frozen=True)
 class OptimizerConfig:
-    name: Literal["sgd", "adam", "adamw", "adagrad", "rmsprop"] = "adam"
+    """An optimiser's settings, with its whole definition."""
+
+    name: str = "custom"
     lr: float = 1e-3
-    momentum: float = 0.0  # sgd and rmsprop
-    nesterov: bool = False  # sgd
-    beta1: float = 0.9  # adam and adamw
-    beta2: float = 0.999
-    alpha: float = 0.99  # rmsprop
-    eps: float | None = None  # 1e-10 for adagrad, else 1e-8
-    weight_decay: float | None = None  # ADAMW_DECAY for adamw, else 0
+    weight_decay: float = 0.0
     groups: list[WeightGroup] = field(default_factory=list)
+    sparse: bool = False  # a step changes only the rows of a table that its batch reads, and their states
+    options: dict[str, bool | float] = field(default_factory=dict)
+    checks: dict[str, str] = field(default_factory=dict)  # by option, a condition that the options must meet
+    state: list[str] = field(default_factory=list)  # each has a number for each of a weight's, which starts at 0
+    equations: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.weight_decay is None:
-            object.__setattr__(self, "weight_decay", ADAMW_DECAY if self.name == "adamw" else 0.0)
-        for name in ("lr", "weight_decay", "eps"):
-            if not 0 <= (getattr(self, name) or 0) < math.inf:
-                raise InputError(f"{name} must be a finite number, 0 or more.", name)
-        for name in ("momentum", "beta1", "beta2", "alpha"):
-            if not 0 <= getattr(self, name) < 1:
-                raise InputError(f"{name} must be at least 0 and less than 1.", name)
-        if self.eps is not None and self.eps < SMALLEST_EPS:
-            raise InputError(f"eps must be at least {SMALLEST_EPS}.", "eps")
-        if self.momentum and self.name not in ("sgd", "rmsprop"):
-            raise InputError(f"{self.name} has no momentum; it is for sgd and rmsprop.", "momentum")
-        if self.nesterov and not (self.name == "sgd" and self.momentum):
-            raise InputError("nesterov needs optimizer=sgd with a momentum.", "nesterov")
+        # Imported only now, as they would slow `run --help`.
+        from ops.cells.scalars import ScalarFormula
+        from ops.network.update_rule import parse_rule
 
-    def unread(self) -> list[str]:
-        """The options that this optimiser has no use for."""
-        return [option for option, names in READERS.items() if self.name not in names]
+        for name in ("lr", "weight_decay"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise InputError(f"{name} must be a finite number, 0 or more.", name)
+        parse_rule(self.options, self.state, self.equations)
+        for name, condition in self.checks.items():
+            try:
+                holds = ScalarFormula(condition, list(self.options))(**self.options)
+            except InputError as error:
+                raise InputError(f"in the check of {name}, {error.message}", f"checks.{name}") from None
+            if not holds:
+                raise InputError(f"{self.name} needs {condition}, and {name} is {self.options.get(name)}.", name)
 
     def rates(self, nodes: Sequence[Node]) -> dict[str, tuple[float, float]]:
-        """Each weight's rate factor and decay. A later group beats an earlier one, and a node's own keys beat all."""
+        """Return each weight's rate factor and decay. A later group beats an earlier one, and a node's keys both."""
         own = {node.weight_name(name): node.rates for node in nodes for name in node.parameters}
         chosen: dict[str, list[Rates]] = {name: [Rates(1.0, self.weight_decay)] for name in own}
         for node in nodes:

@@ -1,5 +1,7 @@
 """The worker threads. They spin while a training step runs, and sleep when none has for a few milliseconds."""
 
+from __future__ import annotations
+
 import atexit
 import ctypes
 import functools
@@ -17,6 +19,7 @@ from ops.runtime.binding import Binding
 from ops.runtime.buffers import aligned
 
 _pool_number = ContextVar("pool_number", default=0)
+python_turn: ContextVar[threading.Lock | None] = ContextVar("python_turn", default=None)
 
 
 class ThreadPool:
@@ -87,13 +90,19 @@ def pool_of(threads: int) -> ThreadPool:
 
 
 @contextmanager
-def using_pool(number: int) -> Iterator[None]:
-    """Programs that first run in this block keep that pool, and can run at the same time as another pool's."""
-    token = _pool_number.set(number)
+def side_by_side(number: int, turn: threading.Lock) -> Iterator[None]:
+    """Let this thread's programs run at the same time as those of threads with other numbers, on a pool of its own.
+
+    The thread holds `turn` except during a long program. The interpreter's lock alone would change hands at every short
+    call into NumPy or a kernel, and each change puts a thread to sleep.
+    """
+    tokens = _pool_number.set(number), python_turn.set(turn)
     try:
-        yield
+        with turn:
+            yield
     finally:
-        _pool_number.reset(token)
+        _pool_number.reset(tokens[0])
+        python_turn.reset(tokens[1])
 
 
 @functools.cache

@@ -15,7 +15,9 @@ from ops.runtime import cpu, dispatch
 from ops.runtime.binding import Binding, kinds_of
 from ops.runtime.cache import Kernel, expect
 from ops.runtime.lanes import Work
-from ops.runtime.pool import ThreadPool, pool_of
+from ops.runtime.pool import ThreadPool, pool_of, python_turn
+
+LONG_PROGRAM = 3  # entries; the checks and copies between steps have fewer
 
 
 def span(stop: int = 0) -> Array:
@@ -88,8 +90,20 @@ class Program:
     def run(self) -> None:
         if self._parts is None:
             self._parts = list(self._bind())
-        for part in self._parts:
-            part()
+        turn = python_turn.get()
+        if turn is None or len(self.entries) < LONG_PROGRAM:
+            for part in self._parts:
+                part()
+            return
+        turn.release()
+        token = python_turn.set(None)  # an entry in Python may run a program of its own
+        try:
+            for part in self._parts:
+                part()
+            finish(self._threads)
+        finally:
+            python_turn.reset(token)
+            turn.acquire()
 
     def _bind(self) -> Iterator[Callable[[], None]]:
         for in_python, run in itertools.groupby(self.entries, callable):

@@ -199,7 +199,7 @@ def _parse_union(cls: Any, raw: Any, key: str, converters: Converters | None) ->
 
 
 def _parse_dataclass(cls: Any, raw: Mapping[str, Any], key: str, converters: Converters | None) -> Any:
-    if "variants" in vars(cls):
+    if "choose" in vars(cls):
         cls, raw = _under(key, functools.partial(cls.choose, raw))
     kinds = field_types(cls)
     options = options_of(cls)

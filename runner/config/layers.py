@@ -14,6 +14,7 @@ from runner.config.library import Selection
 from runner.config.schema import GROUPS
 from runner.config.stored import STORED
 from runner.data.config import DataConfig
+from runner.graph.optimizers import COMMON_OPTIONS, DEFINITION
 
 VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
 CHOSEN_KEYS = {"batching": "batching.strategy", "optimizer": "optimizer.name", "schedule": "schedule.name"}
@@ -63,6 +64,8 @@ def add_layers(draft: Draft, layers: list[Layer], selection: Selection) -> None:
 
 
 def add_layer(draft: Draft, layer: Layer, values: dict[str, Any]) -> None:
+    if layer.package == "optimizer" and "equations" in values:
+        values = {"name": layer.file.name} | values
     try:
         draft.add_file(layer.file, values, layer.package)
     except InputError as error:
@@ -126,13 +129,20 @@ def clear_for(draft: Draft, values: dict[str, Any], clears: dict[str, list[str]]
 
 
 def _forget_optimizer(draft: Draft, name: str) -> None:
-    """One optimiser's defaults are not another's: Adam's weight decay of 0 must not become AdamW's."""
-    if name.isalpha() and (path := SHIPPED / "conf" / "optimizer" / f"{name}.yaml").is_file():
-        for option, value in load_yaml(path).items():
-            key = join("optimizer", option)
-            is_default = (draft.origin(key) or "").startswith((shown(path), STORED)) and draft.get(key) == value
-            if is_default and option != "lr":
-                draft.remove(key)
+    """One optimiser's equations and defaults are not another's: AdamW's weight decay must not become Adam's."""
+    path = SHIPPED / "conf" / "optimizer" / f"{name}.yaml"
+    shipped = load_yaml(path) if name.isalpha() and path.is_file() else {}
+    defaults = {"weight_decay": 0.0} | shipped.get("options", {}) | shipped
+    for option, value in _mapping(draft.get("optimizer.options")).items():
+        if option in COMMON_OPTIONS and value != defaults.get(option) and draft.get(f"optimizer.{option}") is None:
+            draft.set(f"optimizer.{option}", value, draft.origin(f"optimizer.options.{option}") or option)
+    for option, value in defaults.items():
+        key = join("optimizer", option)
+        is_default = (draft.origin(key) or "").startswith((shown(path), STORED)) and draft.get(key) == value
+        if is_default and option != "lr":
+            draft.remove(key)
+    for part in DEFINITION:
+        draft.remove(f"optimizer.{part}")
 
 
 def _spells_out(group: str, section: Any) -> bool:
@@ -140,7 +150,9 @@ def _spells_out(group: str, section: Any) -> bool:
         nodes = _mapping(select(section, "nodes")).values()
         defined = (node for node in nodes if defines_node(node) or "pretrained" in _mapping(node))
         return any({"input", "inputs"} & node.keys() for node in defined)
-    return bool({"data": {"format", "fields"}, "optimizer": {"name"}}.get(group, set()) & _mapping(section).keys())
+    return bool(
+        {"data": {"format", "fields"}, "optimizer": {"name", "equations"}}.get(group, set()) & _mapping(section).keys()
+    )
 
 
 def _mapping(value: Any) -> dict[str, Any]:

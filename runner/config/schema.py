@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ops.base.errors import InputError, suggest
-from ops.network.optimizer_config import OptimizerConfig
 from runner.base.cores import default_threads
 from runner.base.options import defaults, field_types, parse, to_plain
 from runner.base.secrets import scrub
 from runner.batching import BatchingConfig
 from runner.config.task import NoOptions, Tasks
 from runner.data.config import DataConfig
+from runner.graph.optimizers import OptimizerSection, named_optimizer
 from runner.inference.search.config import SearchConfig
 from runner.tracking.config import TrackingConfig
 from runner.training.config import ScheduleConfig, TrainerConfig
@@ -35,7 +35,7 @@ class Config(SearchConfig):
     data: DataConfig = field(default_factory=DataConfig)
     data_root: str | None = None
     batching: BatchingConfig = field(default_factory=BatchingConfig)
-    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    optimizer: OptimizerSection = field(default_factory=named_optimizer)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     stages: dict[str, dict[str, Any] | None] | None = None  # by name, the overrides of each

@@ -13,7 +13,6 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.network.network import Network
-from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Shape
 from runner.base.options import parse
@@ -23,6 +22,7 @@ from runner.fields.examples import Examples
 from runner.fields.schema import Schema, Vocabulary
 from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
+from runner.graph.optimizers import named_optimizer
 from runner.graph.reuse import WeightsMode
 from runner.graph.trained import stored_graph
 from runner.inference.arrays import bind_inputs, by_example
@@ -151,7 +151,7 @@ class Model:
         With a `target`, `loss` compares the output with it. Without, the model's own losses are used, and `inputs`
         holds their targets too. The optimiser keeps its state from call to call.
         """
-        config = parse(OptimizerConfig, {"name": optimizer, "lr": lr}, "optimizer")
+        config = named_optimizer(optimizer, lr=lr)
         added = None if target is None else loss
         if self._tuning is None or self._tuning.recipe != (added, config.name):
             self._tuning = Tuning(self.graph, self.parameters, added, config)

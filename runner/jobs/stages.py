@@ -113,8 +113,12 @@ def _choose_file(draft: Draft, group: str, name: Any) -> None:
     path = find_config(group, name) if isinstance(name, str) else None
     if path is None:
         raise InputError(f"there is no file conf/{group}/{name}.yaml.", group)
-    kept = {"size": draft.get("batching.size")} if group == "batching" else {}
-    draft.values[group] = kept | (load_yaml(path) or {})
+    values = parse(dict[str, Any], load_yaml(path) or {}, group)
+    if group == "batching":
+        values.setdefault("size", draft.get("batching.size"))
+    if "equations" in values:
+        values.setdefault("name", name)
+    draft.values[group] = values
 
 
 def _check_same_weights(graph: Graph, original: Graph) -> None:

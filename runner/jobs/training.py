@@ -5,6 +5,7 @@ from runner.base.console import say, warn
 from runner.base.interrupts import Stopped, deferred_signals
 from runner.base.yaml_files import to_yaml
 from runner.graph.ensemble import member_graph
+from runner.graph.optimizers import DEFINITION
 from runner.inference.evaluation import Evaluation
 from runner.inference.metrics import metric_named
 from runner.jobs import artifacts, summary
@@ -118,9 +119,10 @@ def _log_setup(job: Job, training: Training, folder: RunFolder, tracker: Tracker
         return
     model = training.trainer.model
     stored = model.config or {}
-    # A cell's equations would swamp any comparison of runs. They are in config.yaml and the picture.
+    # Equations would swamp any comparison of runs. They are in config.yaml and the picture.
     nodes = {key: part for key, part in stored["model"].items() if key != "cells"}
-    tracker.params(stored | {"model": nodes}, typed=job.swept)
+    optimizer = {key: part for key, part in stored["optimizer"].items() if key not in DEFINITION}
+    tracker.params(stored | {"model": nodes, "optimizer": optimizer | stored["optimizer"]["options"]}, typed=job.swept)
     if not (job.run_name or job.config.resume):
         tracker.name_by_differences(job.config.name, job.command[1:])
     tracker.provenance(job.command, training.dataset.fingerprint)

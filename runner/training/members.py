@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from ops.network.optimizer import MovingAverage, Optimizer
 from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Batch, Clock
-from ops.runtime.pool import using_pool
+from ops.runtime.pool import side_by_side
 from runner.base.options import join
 from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples
@@ -118,7 +119,7 @@ class Member:
         self.batcher = batcher(stage.batching, stage.examples, nodes, seed, subset=stage.subset(index))
         strategy = self.batcher.strategy
         self.network = Network(nodes, self.weights, threads, seed, bfloat16=bfloat16, ranks=ranks, padded=strategy.pads)
-        self.optimizer = Optimizer(stage.optimizer, self.weights, nodes, threads, options.clip_norm, average)
+        self.optimizer = Optimizer(stage.optimizer, self.weights, nodes, threads, options.clip_norm, average, seed)
         self._full_window = self.batcher.largest().items if strategy.carries_state else 0
         self._batches: Iterator[Batch] = iter(())
 
@@ -191,6 +192,7 @@ class Workers:
         self._members = members
         self.count = min(members, threads) if ranks.count == 1 else 1  # ranks must exchange gradients in one order
         self.threads_each = threads // self.count
+        self._turn = threading.Lock()
         self._executor = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
 
     def map(self, work: Callable[[int], T], in_turn: bool = False) -> list[T]:
@@ -199,7 +201,7 @@ class Workers:
             return [work(member) for member in range(self._members)]
 
         def share(worker: int) -> list[T]:
-            with using_pool(worker):
+            with side_by_side(worker, self._turn):
                 return [work(member) for member in range(worker, self._members, self.count)]
 
         if in_turn:

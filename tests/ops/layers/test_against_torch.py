@@ -5,8 +5,8 @@ import pytest
 
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
-from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import EXAMPLE, Shape
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 
 torch = pytest.importorskip("torch")
@@ -61,7 +61,7 @@ def test_twenty_steps_of_a_character_model(kind, name, theirs, options):
     )
     weights = random_weights(nodes, rng)
     network, w = Network(nodes, weights, threads=2), tensors(weights.arrays())
-    ours = Optimizer(OptimizerConfig(name=name, **options), weights, nodes, threads=2, clip_norm=0.3)
+    ours = Optimizer(named_optimizer(name=name, **options), weights, nodes, threads=2, clip_norm=0.3)
     optimizer = getattr(torch.optim, theirs)(w.values(), **options)
     for step in range(20):
         batches = [random_batch(TEXT, rng, lengths[: 6 - 3 * part]) for part in range(1 + step % 2)]

@@ -8,7 +8,7 @@ import pytest
 from ops.layers.base import Context
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
-from ops.network.optimizer_config import OptimizerConfig
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import WORDS, assert_close, graph, ids, random_batch, random_weights, vectors
 
 
@@ -60,7 +60,7 @@ def test_frozen_weights_and_a_step_that_is_not_finite_change_nothing():
         loss=("mse", "norm y", {}),
     )
     weights, batch = random_weights(nodes, rng), random_batch(fields, rng, [5])
-    network, optimizer = Network(nodes, weights), Optimizer(OptimizerConfig("adagrad"), weights, nodes)
+    network, optimizer = Network(nodes, weights), Optimizer(named_optimizer("adagrad"), weights, nodes)
 
     def changed():
         before = weights.arrays()

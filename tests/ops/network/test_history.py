@@ -9,8 +9,8 @@ import pytest
 from ops.base.errors import InputError
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
-from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import EXAMPLE, Layout, Shape
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import NODES, WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
 
 FIELDS = {
@@ -62,7 +62,7 @@ def test_earlier_batches_leave_no_trace(name):
     nodes, results = graph(FIELDS, **MODELS[name]), []
     for history in ([], [[6, 7, 6], [9] * 7]):
         rng, weights = np.random.default_rng(0), random_weights(nodes, np.random.default_rng(0))
-        network, optimizer = Network(nodes, weights, 2), Optimizer(OptimizerConfig(), weights, nodes, 2)
+        network, optimizer = Network(nodes, weights, 2), Optimizer(named_optimizer(), weights, nodes, 2)
         batch = random_batch(FIELDS, rng, [2, 5, 1], Layout.padded)
         for lengths in history:
             broken = random_batch(FIELDS, rng, lengths)

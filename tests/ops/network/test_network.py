@@ -8,9 +8,9 @@ import pytest
 from ops.base.errors import InputError
 from ops.layers import OPS
 from ops.network.network import Network
-from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Layout
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import NODES, WORDS, cell, graph, ids, random_batch, random_weights
 
 FIELDS = {"word": ids(WORDS, 9), "tree": ids(NODES, 1)}
@@ -68,10 +68,10 @@ def test_ids_are_checked_against_an_empty_vocabulary():
         Network(nodes, Weights.create(nodes, 0)).forward(random_batch(FIELDS, np.random.default_rng(0), [9]))
 
 
-@pytest.mark.parametrize("owner", [OptimizerConfig, OPS["batch_norm"]])
+@pytest.mark.parametrize("owner", [named_optimizer, OPS["batch_norm"]])
 @pytest.mark.parametrize("eps", [0.0, 1e-40])
 def test_an_eps_that_kernels_take_as_zero_is_refused(owner, eps):
-    with pytest.raises(InputError, match="eps must be at least"):
+    with pytest.raises(InputError, match="eps (must be at least|>= 1e-37)"):
         owner(eps=eps)
 
 

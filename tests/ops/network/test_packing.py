@@ -8,8 +8,8 @@ import pytest
 
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
-from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import Layout
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import WORDS, cell, graph, ids, random_batch, random_weights, vectors
 
 FIELDS = {"word": ids(WORDS, 300), "tag": ids(WORDS, 300)}
@@ -28,7 +28,7 @@ NODES = graph(
 def trainer(name, threads, bfloat16=False):
     weights = random_weights(NODES, np.random.default_rng(0))
     network = Network(NODES, weights, threads, bfloat16=bfloat16)
-    return network, Optimizer(OptimizerConfig(name), weights, NODES, threads, clip_norm=0.5)
+    return network, Optimizer(named_optimizer(name), weights, NODES, threads, clip_norm=0.5)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,6 @@ def test_a_loss_that_overflows_stops_the_update_although_its_gradient_is_finite(
     nodes = graph(fields, out=("dense", "x", {"size": 1}), loss=("mse", "out y", {"weight": 1e-20}))
     weights, batch = random_weights(nodes, rng := np.random.default_rng(0)), random_batch(fields, rng, [4])
     before, batch.values["y"][0] = weights.arrays(), 1e20
-    _, norm = Optimizer(OptimizerConfig(), weights, nodes).train(Network(nodes, weights), [batch] * batches, 0, 0.1)
+    _, norm = Optimizer(named_optimizer(), weights, nodes).train(Network(nodes, weights), [batch] * batches, 0, 0.1)
     assert np.isnan(norm) and np.isfinite(weights["out.weight"].gradient()).all()
     np.testing.assert_equal(weights.arrays(), before)

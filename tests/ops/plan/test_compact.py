@@ -3,8 +3,8 @@ import pytest
 
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
-from ops.network.optimizer_config import OptimizerConfig
 from ops.plan import compact
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import WORDS, graph, ids, random_batch, random_weights
 
 FIELDS = {"word": ids(WORDS, 150), "tag": ids(WORDS, 150)}
@@ -35,7 +35,7 @@ def scores_along_the_way(threads):
 
     evaluate()
     training = Network(NODES, weights, threads)
-    optimizer = Optimizer(OptimizerConfig("adam"), weights, NODES, threads)
+    optimizer = Optimizer(named_optimizer("adam"), weights, NODES, threads)
     for step in range(3):
         training.accumulate([batch], step)
         optimizer.step(0.01)

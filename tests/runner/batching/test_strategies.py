@@ -6,10 +6,10 @@ import pytest
 from ops.base.errors import InputError
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
-from ops.network.optimizer_config import OptimizerConfig
 from ops.plan.structure import EXAMPLE
 from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples
+from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import CHARS, NODES, WORDS, assert_close, cell, graph, ids, random_tree, random_weights, vectors
 
 FIELDS = {
@@ -168,7 +168,7 @@ def test_a_deep_chain_and_a_wide_node_train(strategy):
     chain, wide = np.append(np.arange(1, 10_000), -1), np.append(np.full(1000, 1000), -1)
     examples, nodes = make_examples(np.random.default_rng(0), [1, 1000], trees=[chain, wide]), tree_model("childsum")
     weights, losses = random_weights(nodes, np.random.default_rng(0)), []
-    network, optimizer = Network(nodes, weights, 2), Optimizer(OptimizerConfig(), weights, nodes, 2, clip_norm=1)
+    network, optimizer = Network(nodes, weights, 2), Optimizer(named_optimizer(), weights, nodes, 2, clip_norm=1)
     for step in range(4):
         losses.append(
             network.accumulate(list(Batcher(BatchingConfig(strategy), examples, nodes).epoch(0)), step)["loss"][0]

@@ -66,7 +66,7 @@ def test_own_groups_come_first_and_extend_others(config, tmp_path):
     (tmp_path / "conf/optimizer/adam.yaml").write_text("name: adam\nlr: 0.5")
     (tmp_path / "conf/optimizer/lent é.yml").write_text("defaults: [adam]\nbeta1: 0.25", encoding="utf-16")
     built = config("optimizer=lent é").optimizer
-    assert (built.lr, built.beta1) == (0.5, 0.25)
+    assert (built.lr, built.options["beta1"]) == (0.5, 0.25)
 
 
 def test_a_group_on_the_command_line_replaces_its_section(config):

@@ -36,7 +36,9 @@ def checked(tmp_path, monkeypatch):
 def test_every_key_is_read_by_some_code():
     source = "".join(path.read_text() for folder in ("runner", "ops") for path in (ROOT / folder).rglob("*.py"))
     used = set(re.findall(r"\.(\w+)", source))
-    assert len(KEYS) > 60 and not [key for key in KEYS if key.rpartition(".")[2] not in used]
+    in_equations = ("optimizer.options.", "optimizer.checks.", "optimizer.equations.")
+    keys = [key for key in KEYS if not key.startswith(in_equations)]
+    assert len(keys) > 60 and not [key for key in keys if key.rpartition(".")[2] not in used]
 
 
 @pytest.mark.parametrize("task", TASKS)

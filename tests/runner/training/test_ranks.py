@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.ranks import needs_mpi, train_all
+from tests.runner.training.test_callbacks import PLUGIN
 
 pytestmark = needs_mpi
 # Adam would blow up the rounding in a gradient that should be zero, such as that of a bias before a batch norm.
@@ -117,6 +118,28 @@ def test_three_ranks_end_where_one_process_does(cases, project, run):
     train_all(project, 3, [[*words, f"hydra.run.dir={name}"] for name, words in zip(cases, commands)])
     for name, folder in zip(cases, alone):
         assert_alike(folder, project / name)
+
+
+def test_two_ranks_go_through_stages_members_callbacks_and_a_budget(project, run):
+    (project / "enough.py").write_text(PLUGIN)
+    table = ["+experiment=table", *SGD, *COMMON, "trainer.members=2", "trainer.average=0.5"]
+    stages = ["stages.a.model.nodes.hidden.frozen=true", "stages.b.optimizer.lr=0.02", "stages.b.trainer.patience=1"]
+    cases = {
+        "stages": [*table, *stages, "trainer.refit=true", "trainer.epochs=2", "data.test_fraction=0.1"],
+        "stopped": [*table, "plugins=[enough.py]", "trainer.callbacks=[enough]", "trainer.epochs=9"],
+    }
+    alone = {name: run(*words).folder for name, words in cases.items()}
+    cases["timed"] = [
+        *table,
+        "stages.a.optimizer=muon",
+        "trainer.epochs=100000",
+        "trainer.max_seconds=1",
+        "trainer.checkpoint_seconds=0.1",
+    ]
+    train_all(project, 2, [[*words, f"hydra.run.dir={name}"] for name, words in cases.items()])
+    for name, folder in alone.items():
+        assert_alike(folder, project / name, 1e-3)
+    assert outcome_of(project / "timed")[0]["status"] == "finished"
 
 
 def test_a_run_repeats_bit_for_bit_and_resumes_on_any_number_of_ranks(project, run):
