@@ -1,4 +1,4 @@
-"""One file for each format, with its reader and its writer. Importing the package registers them all."""
+"""One file for each format's reader, and `writing` for all outputs. Importing the package registers them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,11 +19,11 @@ from runner.formats import (  # noqa: F401
     plain,
     ts,
 )
-from runner.formats.base import READERS, WRITERS, Reader
+from runner.formats.base import READERS, Reader
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import ReadingNotes
 
-__all__ = ["READERS", "WRITERS", "Reader", "format_of", "open_reader", "reader_named"]
+__all__ = ["READERS", "Reader", "format_of", "open_reader", "reader_named"]
 
 
 def format_of(path: Path) -> str | None:

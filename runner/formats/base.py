@@ -1,10 +1,10 @@
-"""The contracts of a format. A reader turns a file into rows of named cells, and a writer stores predictions."""
+"""The contract of a format's reader, which turns a file into rows of named cells."""
 
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, ClassVar
+from typing import ClassVar
 
 from ops.base.arrays import Array
 from ops.base.registry import Registry
@@ -14,13 +14,11 @@ from runner.formats.options import Dialect, ReadOptions
 from runner.formats.records import Row as Row
 from runner.formats.records import batches_of
 from runner.formats.report import ReadingNotes
-from runner.formats.results import Results
-from runner.formats.table import Batch, cells_of
+from runner.formats.table import Batch
 
 Content = Iterable[Row] | Mapping[str, Array]
 
 READERS: Registry[Reader] = Registry()
-WRITERS: Registry[Writer] = Registry()  # by suffix
 
 
 class Reader:
@@ -34,7 +32,6 @@ class Reader:
     token_column: ClassVar[str | None] = None  # in a format with a line for each token, the column of the words
     holds_trees: ClassVar[bool] = False  # and nothing else
     is_one_text: ClassVar[bool] = False  # whether the whole file is one example, unless `data.unit` divides it
-    point_is_usual = True  # whether `1.234` may be taken to have a decimal point, with nothing else to go by
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -61,12 +58,7 @@ class Reader:
         A cell is a text, a number, None, a list of them or a NumPy array. To stream, yield such arrays by column for
         a few rows at a time. Raise `InputError` with the file and line for a fault.
         """
-        batches = self.batches(path)
-        return (
-            (line, dict(zip(batch.columns, cells, strict=True)))
-            for batch in batches
-            for line, *cells in zip(batch.lines.tolist(), *map(cells_of, batch.columns.values()), strict=True)
-        )
+        raise NotImplementedError
 
     def batches(self, path: Path) -> Iterator[Batch]:
         """Yield the file's rows in batches. A format that is read by column overrides this instead of `read`."""
@@ -93,18 +85,3 @@ class Reader:
     def skip(self, line: int, reason: str) -> None:
         """Count a row that is left out, to be reported."""
         self.report.skip(line, reason)
-
-
-class Writer:
-    """Subclass with `suffixes=` to register the outputs that it writes."""
-
-    def __init_subclass__(cls, suffixes: Sequence[str] = ()) -> None:
-        for each in suffixes:
-            WRITERS.add(each, cls)
-
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        raise NotImplementedError
-
-
-def utf8(text: str) -> bytes:
-    return text.encode("utf-8", "backslashreplace")  # JSON input can hold half a surrogate pair

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
 
 from ops.base.errors import InputError
 from runner.formats.report import quote
@@ -28,13 +27,6 @@ def find(wanted: str, present: Collection[str]) -> str | None:
     if len({name.strip() for name in matches}) > 1 and wanted not in map(str.strip, matches):
         raise InputError(f"{wanted!r} could be the column {matches[0]!r} or {matches[1]!r}. Give its exact name.")
     return next((name for name in matches if name.strip() == wanted), matches[0] if matches else None)
-
-
-def cells_in(row: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
-    try:
-        return [row[name] for name in names]
-    except KeyError:  # the objects of a JSON file need not agree on their keys
-        return [row.get(find(name, row) or name) for name in names]
 
 
 def given_for(column: str, settings: Mapping[str, str]) -> str | None:

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import IO
 
 from ops.base.errors import InputError
-from runner.formats.base import Reader, Row, Writer, utf8
+from runner.formats.base import Reader, Row
+from runner.formats.layout import CONLLU_LINES
 from runner.formats.report import quote
-from runner.formats.results import Results, one_line
 from runner.formats.sentences import cells_of, first_sentences, is_numbered, sentences
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_LINES = "conllu_lines"  # the column that keeps a sentence's own lines, for the writer
 _NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # multiword ranges and empty nodes are outside the basic tree
 
 
@@ -51,32 +49,4 @@ class ConllU(Reader, name="conllu"):
                 start = start if rows else number
                 rows.append(cells)
             if rows:
-                yield start, dict(zip(COLUMNS, zip(*rows, strict=True), strict=False), **{_LINES: block})
-
-
-class ConllUWriter(Writer, suffixes=[".conllu"]):
-    """The input's own lines where it was CoNLL-U. A label goes to its training column, and probabilities to MISC."""
-
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        if not results.token_keys:
-            raise InputError(
-                "CoNLL-U is for predictions on words. Name an output that ends in .csv or .jsonl.", "output"
-            )
-        for record, cells in zip(results.records, results.inputs, strict=True):
-            numbered = (f"{number}\t{one_line(word)}" for number, word in enumerate(record[results.token_keys[0]], 1))
-            for line in cells.get(_LINES, numbered):
-                row = line.split("\t") if "\t" in line else line.split()
-                if not (row[0].isascii() and row[0].isdigit()):
-                    file.write(utf8(line + "\n"))
-                    continue
-                word, row = int(row[0]) - 1, (row + ["_"] * 10)[:10]
-                misc = [] if row[9] == "_" else [row[9]]
-                for key, column in results.token_columns.items():
-                    if column in COLUMNS[2:9]:
-                        row[COLUMNS.index(column)] = one_line(record[key][word])
-                    else:
-                        misc.append(f"{key}={one_line(record[key][word])}")
-                    if chances := record.get(f"{key}_probability"):
-                        misc.append(f"{key}_probability={chances[word]}")
-                file.write(utf8("\t".join([*row[:9], "|".join(misc) or "_"]) + "\n"))
-            file.write(b"\n")
+                yield start, dict(zip(COLUMNS, zip(*rows, strict=True), strict=False), **{CONLLU_LINES: block})

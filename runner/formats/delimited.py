@@ -1,15 +1,12 @@
 """CSV and TSV as spreadsheets and scripts save them."""
 
 import csv
-import io
 import re
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,18 +16,14 @@ import pyarrow.csv as arrow_csv
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.base.text import Text, blocks, lines
-from runner.formats.base import Writer, utf8
 from runner.formats.columns import fold, is_pattern
 from runner.formats.grid import HEADER_WITHIN, ROWS_LOOKED_AT, Grid, GridReader, Record
-from runner.formats.results import Results, to_cell
 from runner.formats.table import Batch, text_array, to_numpy
 
 BLOCK = 4 << 20  # characters that are parsed at once
 _LONGEST_ROW = 64 << 20  # characters, past which a quote is taken never to close
 _DELIMITERS = "\t;,|"
 _ONE_COLUMN = "\x1f"  # in a table of one column, commas are text
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 
 csv.field_size_limit(2**31 - 1)
 
@@ -65,7 +58,6 @@ class Delimited(GridReader, name="csv"):
         for number, line in enumerate(top[:start], 1):
             if line.strip(" " + _DELIMITERS):
                 self.skip(number, "above the header" if self.config.header else "a title or a comment")
-        self.point_is_usual = delimiter != ";"
         quoting = self.config.quoting
         if quoting is None and delimiter == self.trained.delimiter:
             quoting = self.trained.quoting
@@ -134,34 +126,6 @@ class Delimited(GridReader, name="csv"):
 
 class TabSeparated(Delimited, name="tsv"):
     suffixes = (".tsv", ".tab")
-
-
-class CsvWriter(Writer, suffixes=[".csv"]):
-    delimiter = ","
-
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        rows, is_ascii = results.rows(), True
-        batch: list[list[Any]] = [list(results.columns)]
-        with tempfile.SpooledTemporaryFile(1 << 20) as body:
-            while batch:
-                text = io.StringIO()
-                csv.writer(text, delimiter=self.delimiter).writerows(map(spreadsheet_text, row) for row in batch)
-                is_ascii = is_ascii and text.getvalue().isascii()
-                body.write(utf8(text.getvalue()))
-                batch = [list(map(row.get, results.columns)) for row in islice(rows, 256)]
-            file.write(b"" if is_ascii else utf8("\ufeff"))  # without the mark, Excel takes UTF-8 for Windows-1252
-            body.seek(0)
-            shutil.copyfileobj(body, file)
-
-
-class TsvWriter(CsvWriter, suffixes=[".tsv"]):
-    delimiter = "\t"
-
-
-def spreadsheet_text(value: Any) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe in front keeps it text."""
-    text = to_cell(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _split(line: str, delimiter: str) -> list[str]:

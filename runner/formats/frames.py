@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ import pyarrow as pa
 
 from ops.base.errors import InputError
 from runner.formats.columns import fold
-from runner.formats.records import Row, plain_cells
+from runner.formats.records import plain_cells
 from runner.formats.table import Batch, Column
 
 ROWS_AT_ONCE = 65_536
-_ROWS_AT_ONCE = 10_000
 _PANDAS_INDEX = "__index_level_"
 
 
@@ -140,27 +138,3 @@ def _check_names(names: list[str]) -> None:
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise InputError(f"{count} columns of the table are named {name!r}. Rename all but one.")
-
-
-@dataclass(frozen=True)
-class FrameRows:
-    """Can be read more than once."""
-
-    frame: Any
-
-    def __iter__(self) -> Iterator[Row]:
-        names = list(map(str, self.frame.columns))
-        for name, count in Counter(names).items():
-            if count > 1:
-                raise InputError(f"{count} columns of the DataFrame are named {name!r}. Rename all but one.")
-        for start in range(0, len(self.frame), _ROWS_AT_ONCE):
-            part = self.frame.iloc[start : start + _ROWS_AT_ONCE].astype(object)
-            for number, cells in enumerate(part.where(part.notna(), None).to_numpy().tolist(), start + 1):
-                plain = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
-                yield number, dict(zip(names, plain, strict=True))
-
-
-def frame_rows(frame: Any) -> FrameRows:
-    """An index with a name counts as a column."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return FrameRows(frame.reset_index(named) if named else frame)

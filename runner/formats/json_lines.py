@@ -5,12 +5,11 @@ import re
 from collections.abc import Container, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ops.base.errors import InputError
 from runner.base.text import pieces_of
-from runner.formats.base import Reader, Row, Writer, utf8
-from runner.formats.results import Results, to_json
+from runner.formats.base import Reader, Row
 
 _BETWEEN = re.compile(r"(?:[\s,]+|//.*)*+")
 _OPENING = re.compile(r'(\[\s*)?\{\s*"')
@@ -42,18 +41,6 @@ class JsonLines(Reader, name="jsonl"):
                 raise InputError(f'{path}:{line}: each example must be a JSON object, such as {{"text": "..."}}.')
         if in_array:
             raise InputError(f"{path}:{line}: the JSON array never closes, so the file may be cut short. Add the ']'.")
-
-
-class JsonLinesWriter(Writer, suffixes=[".jsonl"]):
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        file.writelines(utf8(to_json(record) + "\n") for record in results.records)
-
-
-class JsonArrayWriter(Writer, suffixes=[".json"]):
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        file.write(b"[\n")
-        file.writelines(utf8(",\n" * (index > 0) + to_json(record)) for index, record in enumerate(results.records))
-        file.write(b"\n]\n")
 
 
 def _items(pieces: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:

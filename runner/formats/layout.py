@@ -16,6 +16,7 @@ from runner.formats.table import (
     cells_of,
     distinct,
     from_numpy,
+    is_text_list,
     kind_of,
     take,
     text_array,
@@ -104,7 +105,7 @@ def _flat(column: Column) -> pa.Array:
     """Return one Arrow array of plain values, with lists as JSON and null for NaN."""
     if kind_of(column) == "list":
         return text_array(_python_cells(column))
-    array = as_arrow(_python_cells(column) if isinstance(column, list) else column)
+    array = as_arrow(_python_cells(column) if type(column) is list and not is_text_list(column) else column)
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if pa.types.is_nested(array.type):

@@ -1,24 +1,21 @@
 """Parquet tables. A row's number stands in for its line."""
 
 from collections.abc import Container, Iterator
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
 from ops.base.errors import InputError
 from runner.base import files
 from runner.base.files import open_binary, starts_with
-from runner.formats.base import Reader, Writer, utf8
+from runner.formats.base import Reader
 from runner.formats.columns import fold, is_pattern
 from runner.formats.frames import ROWS_AT_ONCE, arrow_batches, column_names
-from runner.formats.results import Results, to_cell
 from runner.formats.table import Batch
 
 _ROWS_MEASURED = 2048
 _MOST_HELD = 32 << 20  # bytes
-_GROUP_CELLS = 500_000
 
 
 class Parquet(Reader, name="parquet"):
@@ -67,20 +64,3 @@ class Parquet(Reader, name="parquet"):
                 held = []
         if held:
             yield pa.Table.from_batches(held).combine_chunks()
-
-
-class ParquetWriter(Writer, suffixes=[".parquet", ".pq"]):
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        import pyarrow
-        import pyarrow.parquet
-
-        types = {bool: pyarrow.bool_(), int: pyarrow.int64(), float: pyarrow.float64(), str: pyarrow.string()}
-        schema = pyarrow.schema([(utf8(name), types[kind]) for name, kind in results.columns.items()])
-        rows = results.rows()
-        with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-            while batch := list(islice(rows, 1 + _GROUP_CELLS // len(schema))):
-                columns = []
-                for name, kind in results.columns.items():
-                    cells = [row.get(name) for row in batch]
-                    columns.append([cell if kind is not str or cell is None else utf8(to_cell(cell)) for cell in cells])
-                writer.write_table(pyarrow.table(columns, schema=schema))

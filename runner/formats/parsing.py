@@ -37,7 +37,6 @@ from runner.formats.times import POSIX_FIRST_YEAR, Moment, first_year_for, is_da
 __all__ = [
     "LARGEST",
     "CellParser",
-    "NotANumberError",
     "Numbers",
     "Times",
     "code_of",
@@ -56,10 +55,6 @@ _SET_MARK = "Set data.decimal=point (1,234.5) or data.decimal=comma (1.234,5)"
 _SET_ORDER = "Set data.date_order=dmy (31/12/2024) or data.date_order=mdy (12/31/2024)"
 _VOTERS = 1000  # the cells of a column that choose the decimal mark
 _NO_TIME = np.iinfo(np.int64).min  # NaT
-
-
-class NotANumberError(InputError):
-    """The cell is no number under either decimal mark."""
 
 
 class Numbers(NamedTuple):
@@ -169,13 +164,6 @@ class CellParser:
         """An unreadable cell is infinite here."""
         ids, cells = distinct(column)
         return np.array(_each(cells, ids, lambda cell: self._value(cell, mark, name)), np.float64)[ids]
-
-    def number(self, cell: Any, name: str = "") -> float:
-        """Read one cell, with NaN for a gap. Raise `NotANumberError` if it is unreadable."""
-        value = self._value(cell, self.observe_numbers([cell]), name)
-        if abs(value) > LARGEST:
-            raise NotANumberError(not_a_number(cell))
-        return value
 
     def _value(self, cell: Any, mark: str | None, name: str) -> float:
         numeral = numeral_of(cell)

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any
 
 from runner.base.text import Text, lines, pieces_of
-from runner.formats.base import Content, Reader, Row, Writer, utf8
-from runner.formats.results import Results, one_line
+from runner.formats.base import Content, Reader, Row
 
 
 class PlainText(Reader, name="text"):
@@ -30,17 +28,6 @@ class TextLines(Reader, name="lines"):
     @staticmethod
     def numbered(text: Text) -> Iterator[tuple[int, str]]:
         return ((number, line) for number, line in enumerate(lines(text), 1) if line.strip())
-
-
-class PlainWriter(Writer, suffixes=[".txt", ".conll", ".trees"]):
-    """Tokens as CoNLL columns; otherwise a line for each example, with its label or its labelled tree."""
-
-    def write(self, results: Results, file: IO[bytes]) -> None:
-        for record in results.records:
-            rows: list[Any] = [[record[key] for key in results.summary_keys if key in record]]
-            if results.token_keys:
-                rows = [*zip(*(record[key] for key in results.token_keys), strict=True), ()]
-            file.write(utf8("".join("\t".join(map(one_line, row)) + "\n" for row in rows)))
 
 
 def text_rows(text: Text, unit: str) -> Iterator[Row]:

@@ -63,6 +63,10 @@ def is_arrow_text(column: Column) -> bool:
     return isinstance(column, ARROW) and column.type in (pa.string(), pa.large_string())
 
 
+def is_text_list(column: Column) -> bool:
+    return type(column) is list and set(map(type, column)) - {type(None)} == {str}
+
+
 def cells_of(column: Column) -> list[Any]:
     """Return the cells as Python objects, with None for a null."""
     if isinstance(column, ARROW):
@@ -127,6 +131,9 @@ def as_arrow(column: Column) -> pa.Array:
         if column.dtype.kind in "biufMm":
             return from_numpy(column)
     cells = cells_of(column)
+    if is_text_list(cells):  # such as predicted labels, which repeat
+        ids = {text: index for index, text in enumerate(dict.fromkeys(cells))}
+        return take(text_array(ids), np.fromiter(map(ids.__getitem__, cells), np.int64, len(cells)))
     if _has_own_type(cells):
         try:
             return pa.array(cells, from_pandas=True)
@@ -138,8 +145,6 @@ def as_arrow(column: Column) -> pa.Array:
 def _has_own_type(cells: list[Any]) -> bool:
     """Whether to let Arrow find the type. It would merge dates with times, and put all times in one zone."""
     kinds = set(map(type, cells)) - {type(None)}
-    if kinds == {str}:
-        return False
     if any(hasattr(kind, "tzinfo") for kind in kinds):
         return len(kinds) == 1 and len({cell.tzinfo for cell in cells if cell is not None}) == 1
     return len(kinds) < 2 or kinds <= {int, float} or kinds <= {list, tuple}

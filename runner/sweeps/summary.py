@@ -10,7 +10,7 @@ from ops.base.atomic import replacing
 from runner.base.console import say
 from runner.base.paths import shown
 from runner.config.schema import Config
-from runner.formats.delimited import spreadsheet_text
+from runner.formats.writing import spreadsheet_text
 from runner.sweeps.plan import Record
 from runner.sweeps.ranking import Outcome, Ranking, Row, mean_and_deviation
 from runner.sweeps.report import draw_ranking, report_page
