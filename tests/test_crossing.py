@@ -73,8 +73,8 @@ def test_every_task_works_on(name, request, run, run_cli, monkeypatch):
 def check_resuming(sample, trained, run, run_cli, monkeypatch):
     save = RunFolder.save
 
-    def save_then_stop(folder, checkpoint):
-        save(folder, checkpoint)
+    def save_then_stop(folder, checkpoint, *more):
+        save(folder, checkpoint, *more)
         if checkpoint.step >= 2:
             monkeypatch.setattr(RunFolder, "save", save)
             signal.raise_signal(signal.SIGTERM)
