@@ -37,7 +37,9 @@ class Axes:
         states: Mapping[str, Expression],
         others: Collection[Expression] = (),
         over: Mapping[str, Iterable[str]] | None = None,  # by matrix, the axes that it multiplies if it keeps the rest
+        mask_axes: Iterable[str] | None = None,  # of the masks that list none, in place of what they meet
     ) -> None:
+        self._mask_axes = mask_axes
         self.over = {name: frozenset(axes) for name, axes in (over or {}).items()}
         self.order = [*order, *map(input_axis, inputs)]
         self._declared = {name: frozenset(axes) for name, axes in declared.items()}
@@ -103,7 +105,7 @@ class Axes:
             if op in ("input", "attended", "vector"):
                 own = self._of_name(name)
             elif expression.mask:
-                listed = expression.mask.axes
+                listed = self._mask_axes if expression.mask.axes is None else expression.mask.axes
                 own = self._fitted.get(expression.mask) if listed is None else frozenset(listed)
             elif op in ("index", "own"):
                 own = frozenset([name] if op == "index" else [])

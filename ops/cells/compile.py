@@ -8,16 +8,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ops.cells.axes import SIZE, Axes
+from ops.base.errors import InputError
+from ops.cells.axes import Axes
 from ops.cells.cell import Cell
-from ops.cells.expression import Expression
 from ops.cells.lowering import Kind, Lowering
 from ops.cells.routine import Routine, Write
-from ops.cells.sizes import Axis, Sizes
+from ops.cells.sizes import Sizes
 from ops.cells.stages import Stager
 from ops.cells.storage import reuse_buffers
 from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, edge_rows, singular
 
+MOST_NUMBERS = 2**24  # in one value with several axes
 D_HOISTED = Name("all_hoisted", gradient=True)  # the gradients of the hoisted results, side by side
 
 
@@ -46,6 +47,13 @@ class CellSpec(NamedTuple):
 
     def output_width(self, equation: str) -> int:
         return self.sizes.width(self.output_axes(equation))
+
+    def check_limits(self) -> None:
+        for expression in self.cell.live:
+            own = self.axes.of_result(expression)
+            if len(own) > 1 and self.sizes.width(own) > MOST_NUMBERS:
+                problem = f"a value with the axes [{', '.join(own)}] has more than {MOST_NUMBERS:,} numbers, the limit"
+                raise InputError(f"in {self.cell.title}, {problem}.", "size")
 
     def lowering(self, terms: Terms, kind: Kind) -> Lowering:
         cell = self.cell
@@ -159,24 +167,3 @@ def _node_routine(terms: Terms, spec: CellSpec, results: Mapping[str, Term], kin
 def _input_gradients(terms: Terms, spaces: Mapping[int, Space]) -> list[Write]:
     places = [(Place(Name("input", index)), space) for index, space in spaces.items()]
     return [Write(terms.read(place, space), place.d, "put") for place, space in places]
-
-
-@functools.cache
-def formula_axes(expression: Expression, names: tuple[str, ...]) -> Axes:
-    """Each input and vector of a formula has the one axis `size`."""
-    return Axes([SIZE], (), dict.fromkeys(names, (SIZE,)), {}, [expression])
-
-
-@functools.cache
-def compile_formula(
-    expression: Expression,
-    inputs: tuple[str, ...],
-    vectors: tuple[str, ...],
-    width: int,
-    requires_grad: tuple[bool, ...],
-) -> Routine:
-    terms, axes = Terms(), formula_axes(expression, inputs + vectors)
-    result = Lowering(terms, axes, Sizes([Axis(SIZE, width)]), inputs).lower(expression, "input", [SIZE])
-    gradients = _input_gradients(terms, {index: result.space for index, needed in enumerate(requires_grad) if needed})
-    # By the backward pass its rows have left the cache, and fetching a vector costs more than an exponential.
-    return reuse_buffers(Stager(terms, saves=False).build([Write(result, Place(Name("output")))], gradients))

@@ -65,7 +65,7 @@ def differentiate(terms: Terms, seeds: Sequence[tuple[Term, Term]], real: Mappin
             add(term, terms.make("back_product", tuple(gradients[p] for p in group), term.space, matrices))
         if term not in gradients:
             continue
-        if term.op in ("read", "vector", "product", "fold") and term.space.rows in real:
+        if term.op in ("read", "vector", "product", "fold", "gather") and term.space.rows in real:
             flag = terms.across("widen", real[term.space.rows], term.space)
             gradients[term] = terms.apply("where", flag, gradients[term], 0)
         if term.op == "product":

@@ -1,10 +1,13 @@
-"""The edges of a cell that attends: one from each step to each row of that example's attended sequence."""
+"""The edges of a cell or an op that attends: one from each of its rows to each attended row."""
+
+from typing import NamedTuple
 
 from ops.base.arrays import Array
 from ops.cells.schedule import Schedule
-from ops.plan.levels import LevelBuffers
+from ops.plan.levels import LevelBuffers, Rows
+from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Level
-from ops.runtime.lanes import Work
+from ops.runtime.lanes import Work, columns, load, share, splat, store
 from ops.runtime.program import span
 
 
@@ -43,3 +46,82 @@ def number_pairs(
     for step in range(bounds[groups[1]]):
         edge_steps[step, 0], edge_steps[step, 1] = first[steps[step, 0]], first[steps[step, 1]]
     edges[1] = first[positions[1]]
+
+
+class Runs(NamedTuple):
+    """Some rows, in runs. `first` holds how many rows come before them on other ranks."""
+
+    rows: Rows
+    starts: Array
+    lengths: Array
+    first: Array
+
+
+class Pairs:
+    """The edges of an op. Each row of a run of `own` has one to each row of the same run of `source`.
+
+    `indexes` has each edge's own row (`parents`) and attended row (`sources`), and where each own row's edges start
+    (`firsts`). `by_source` lists the edges by attended row, and `source_firsts` says where each one's start in it.
+    """
+
+    def __init__(self, plan: NodePlan, runs: Rows, own: Runs, source: Runs, capacity: int, same_rows: bool) -> None:
+        self.rows = Rows(capacity)
+        self.own = plan.matrix(capacity, 1)  # 1 for an edge from a row to itself
+        self.indexes = {name: plan.integers(capacity) for name in ("parents", "sources", "by_source")}
+        self.indexes["firsts"] = plan.integers(own.rows.capacity + 1)
+        self.indexes["source_firsts"] = plan.integers(source.rows.capacity + 1)
+        sides = [array for side in (own, source) for array in (side.rows.span, *side[1:])]
+        plan.call(
+            list_pairs, span(1), self.rows.span, self.own, *self.indexes.values(), runs.span, *sides, same_rows, cost=0
+        )
+
+
+def list_pairs(
+    work: Work, edges: Array, own: Array, parents: Array, sources: Array, by_source: Array, firsts: Array,
+    source_firsts: Array, runs: Array, rows: Array, starts: Array, lengths: Array, first: Array,
+    source_rows: Array, source_starts: Array, source_lengths: Array, source_first: Array, same_rows: int,
+) -> None:  # fmt: skip
+    """Fills a `Pairs`. `edges`, `runs`, `rows` and `source_rows` are spans."""
+    edge, row, source = 0, 0, 0
+    for run in range(runs[1]):
+        count, others, before = lengths[run], source_lengths[run], edge
+        while row < starts[run] + count:
+            firsts[row] = edge
+            for other in range(others if row >= starts[run] else 0):
+                parents[edge], sources[edge] = row, source_starts[run] + other
+                own[edge, 0] = 1.0 if same_rows and row + first[0] == sources[edge] + source_first[0] else 0.0
+                by_source[before + other * count + row - starts[run]] = edge
+                edge += 1
+            row += 1
+        while source < source_starts[run] + others:
+            source_firsts[source] = before + max(source - source_starts[run], 0) * count
+            source += 1
+    for rest in range(row, rows[1] + 1):
+        firsts[rest] = edge
+    for rest in range(source, source_rows[1] + 1):
+        source_firsts[rest] = edge
+    edges[1] = edge
+
+
+def scatter_edges(work: Work, out: Array, values: Array, firsts: Array, listed: Array) -> None:
+    """out[r] = the sum of values[listed[firsts[r] : firsts[r + 1]]]."""
+    for row in share(work):
+        for column in columns(out):
+            total = splat(0.0)
+            for place in range(firsts[row], firsts[row + 1]):
+                total += load(values, listed[place], column)
+            store(out, row, column, total)
+
+
+def sum_weighted(
+    work: Work, out: Array, scales: Array, values: Array, firsts: Array, others: Array, listed: Array, is_listed: int
+) -> None:
+    """out[r] = the sum of scales[e] * values[others[e]] over its edges e, which are a run or a run of `listed`."""
+    for row in share(work):
+        for column in columns(out):
+            store(out, row, column, splat(0.0))
+        for place in range(firsts[row], firsts[row + 1]):
+            edge = listed[place] if is_listed else place
+            scale, other = splat(scales[edge, 0]), others[edge]
+            for column in columns(out):
+                store(out, row, column, load(out, row, column) + scale * load(values, other, column))

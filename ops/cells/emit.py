@@ -3,9 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
 
 from ops.base.arrays import Array
 from ops.cells.codegen import generate
+from ops.cells.edges import scatter_edges, sum_weighted
 from ops.cells.routine import Barrier, Fused, Routine, Stage
 from ops.cells.source import KernelSource
 from ops.cells.terms import Name, Place, Space
@@ -19,6 +23,7 @@ from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.buffers import padded
 from ops.runtime.cache import Kernel, generated_kernel
+from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, columns, load, share, splat, store
 from ops.runtime.program import Call
 
@@ -31,6 +36,32 @@ def largest_of_runs(work: Work, out: Array, source: Array, firsts: Array) -> Non
             for edge in range(firsts[row], firsts[row + 1]):
                 best = maximum(best, load(source, edge, column))
             store(out, row, column, best)
+
+
+# `whole` is [R, K * N] and `parts` [R * K, N]. `places` [K, N] has the column in `whole` of each number of a part.
+
+
+def unfold_rows(work: Work, parts: Array, whole: Array, places: Array, in_order: int) -> None:
+    count, width = places.shape
+    for row in share(work):
+        for part in range(count):
+            out, first = row * count + part, places[part, 0]
+            for column in columns(parts):
+                vector = load(whole, row, first + column) if in_order and column + LANES <= width else splat(0.0)
+                store(parts, out, column, vector)
+            for column in range(width // LANES * LANES if in_order else 0, width):
+                parts[out, column] = whole[row, places[part, column]]
+
+
+def fold_rows(work: Work, whole: Array, parts: Array, places: Array, in_order: int) -> None:
+    count, width = places.shape
+    by_vectors = width // LANES * LANES if in_order else 0
+    for row in share(work):
+        for part in range(count):
+            for column in range(0, by_vectors, LANES):
+                store(whole, row, places[part, 0] + column, load(parts, row * count + part, column))
+            for column in range(by_vectors, width):
+                whole[row, places[part, column]] = parts[row * count + part, column]
 
 
 ROW_KERNELS: dict[str, Kernel] = {
@@ -50,7 +81,9 @@ class BoundRoutine:
         weights: Mapping[str, Weight],
         rows: Mapping[str, Rows],
         spans: Mapping[str, Array] | None = None,  # in a loop, the rows of each step
+        merges: bool = False,  # neighbouring loops on one kind of row become one kernel
     ) -> None:
+        self._merges = merges
         self.plan, self.routine, self.weights, self.rows = plan, routine, weights, rows
         self.spans = spans or {name: each.span for name, each in rows.items()}
         self.buffers = {Name("vector", name): weight.data for name, weight in weights.items()}
@@ -121,21 +154,46 @@ class BoundRoutine:
         return Call(generated_kernel(source.name, source.text), span, arguments, cost)
 
     def _calls(self, stages: Sequence[Stage], name: str) -> list[Call]:
-        return [self._fused(stage, name) if isinstance(stage, Fused) else self._barrier(stage) for stage in stages]
+        def kernel_of(stage: Stage) -> object:
+            return stage.space.rows if self._merges and isinstance(stage, Fused) else id(stage)
 
-    def _fused(self, stage: Fused, name: str) -> Call:
-        source, floats = generate(name, stage, self.routine)
+        calls = []
+        for _, (first, *others) in groupby(stages, kernel_of):
+            loops = [stage for stage in (first, *others) if isinstance(stage, Fused)]
+            calls.append(self._barrier(first) if isinstance(first, Barrier) else self._fused(loops, name))
+        return calls
+
+    def _fused(self, stages: Sequence[Fused], name: str) -> Call:
+        source, floats, widths = generate(name, stages, self.routine)
         scratch = {"scratch": self.plan.matrix(self.plan.threads, floats)} if floats else {}
-        named = self.indexes[stage.space.rows] | scratch
-        return self.call(source, self.spans[stage.space.rows], source.cycles, width=stage.space.width, **named)
+        rows = stages[0].space.rows
+        return self.call(source, self.spans[rows], source.cycles, **widths, **self.indexes[rows], **scratch)
+
+    def _without_matrices(self, stage: Barrier) -> Call:
+        rows, edges = self.spans[stage.space.rows], self.indexes[stage.operand.rows]
+        arrays = [self.view(place) for place in (stage.out, *stage.reads)]
+        if stage.op in ROW_KERNELS:
+            return make_call(ROW_KERNELS[stage.op], rows, *arrays)
+        if stage.op == "unfold":
+            return make_call(unfold_rows, self.spans[stage.operand.rows], *arrays, *_places(stage.operand, stage.space))
+        if stage.op == "fold":
+            return make_call(fold_rows, rows, *arrays, *_places(stage.space, stage.operand))
+        edges_each = self.rows[stage.operand.rows].capacity // self.rows[stage.space.rows].capacity
+        cost = 3 * max(edges_each, 2) * padded(stage.space.width) // LANES
+        if stage.op in EDGE_KERNELS:
+            return make_call(
+                EDGE_KERNELS[stage.op], rows, *arrays, edges["firsts"], cost=cost if self._merges else None
+            )
+        if stage.op == "scatter":
+            return make_call(scatter_edges, rows, *arrays, edges["source_firsts"], edges["by_source"], cost=cost)
+        by_source = stage.op == "weighted_scatter"
+        lists = (edges["source_firsts"], edges["parents"]) if by_source else (edges["firsts"], edges["sources"])
+        return make_call(sum_weighted, rows, *arrays, *lists, edges["by_source"], by_source, cost=cost)
 
     def _barrier(self, stage: Barrier) -> Call:
-        rows = self.spans[stage.space.rows]
         if not stage.matrices:
-            arrays = [self.view(place) for place in (stage.out, *stage.reads)]
-            if stage.op in EDGE_KERNELS:
-                return make_call(EDGE_KERNELS[stage.op], rows, *arrays, self.indexes[stage.operand.rows]["firsts"])
-            return make_call(ROW_KERNELS[stage.op], rows, *arrays)
+            return self._without_matrices(stage)
+        rows = self.spans[stage.space.rows]
         backward, count = stage.op == "back_product", len(stage.matrices)
         own = self.routine.buffers.get(stage.out.buffer)
         return products.product(
@@ -152,3 +210,11 @@ class BoundRoutine:
 
 def _side_by_side(widths: Sequence[int]) -> int:
     return sum(map(padded, widths[:-1])) + widths[-1]
+
+
+def _places(whole: Space, part: Space) -> tuple[Array, bool]:
+    """Return the columns in `whole` of each part's numbers, and whether each part's lie side by side."""
+    columns = np.arange(whole.width).reshape([axis.width for axis in whole.axes])
+    order = sorted(range(len(whole.axes)), key=lambda at: whole.axes[at] in part.axes)
+    places = np.ascontiguousarray(columns.transpose(order).reshape(-1, part.width))
+    return places, bool((np.diff(places) == 1).all())

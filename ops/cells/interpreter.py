@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import count
 from math import prod
 from typing import Any
 
@@ -18,18 +17,19 @@ from ops.cells.sizes import Sizes
 from ops.kernels.rows import NORM_EPSILON
 
 Result = tuple[Expression, Sequence[str]]  # with the axes that it is widened to
-_stopped: ContextVar[Callable[[Array], Array]] = ContextVar("stopped", default=np.positive)
+# Given an expression, its arguments' values and its own, an observer returns the value to go on with.
+Observer = Callable[[Expression, Sequence[Array], Array], Array]
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
 @contextmanager
-def holding_stopped_values(held: dict[int, Array]) -> Iterator[None]:
-    """Make each `stop_gradient` give what it gave in the first evaluation with this `held`, for finite differences."""
-    turns = count()
-    token = _stopped.set(lambda value: held.setdefault(next(turns), value.copy()))
+def observing(observer: Observer) -> Iterator[None]:
+    """Show the observer every value that any op's reference computes from equations."""
+    token = _observer.set(observer)
     try:
         yield
     finally:
-        _stopped.reset(token)
+        _observer.reset(token)
 
 
 class Interpreter:
@@ -52,21 +52,17 @@ class Interpreter:
         The state of `child` has a row for each child, and an attended input has all its example's rows. An absent
         mask is its mean, and anything else absent is zero.
         """
-        values = self.values(given)
-        return [self._flat(values[expression], axes) for expression, axes in self.results]
-
-    def values(self, given: Mapping[Any, Array]) -> dict[Expression, Array]:
-        """Return the value of every expression, each after those that it reads."""
         values: dict[Expression, Array] = {}
+        observer = _observer.get()
         with np.errstate(all="ignore"):
             for expression in self.order:
-                values[expression] = self._value(expression, [values[each] for each in expression.arguments], given)
-        return values
+                arguments = [values[each] for each in expression.arguments]
+                value = self._value(expression, arguments, given)
+                values[expression] = observer(expression, arguments, value) if observer else value
+        return [self._flat(values[expression], axes) for expression, axes in self.results]
 
     def _value(self, expression: Expression, arguments: list[Array], given: Mapping[Any, Array]) -> Array:
         op, name, shape = expression.op, expression.name, self._shapes[expression]
-        if op == "stop_gradient":
-            return _stopped.get()(arguments[0])
         if op == "index":
             return np.arange(float(self.sizes.width([name]))).reshape(shape)
         if op in ("training", "option"):

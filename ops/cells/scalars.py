@@ -12,7 +12,7 @@ from ops.cells.functions import FUNCTIONS
 from ops.cells.grammar import Grammar
 from ops.plan.structure import Clock
 
-CLOCK = Clock._fields
+CLOCK: tuple[str, ...] = Clock._fields
 
 
 class ScalarFormula:

@@ -38,11 +38,12 @@ def flat_width(axes: Iterable[Axis]) -> int:
     return math.prod(axis.width for axis in axes)
 
 
-def axis_widths(size: int, axes: Sequence[tuple[str, int | str]]) -> dict[str, int]:
+def axis_widths(size: int, axes: Sequence[tuple[str, int | str]], inputs: Mapping[str, int]) -> dict[str, int]:
+    """Return the width of each axis. In their expressions, an input's name stands for its width."""
     widths = {"size": size}
     for name, text in axes:
         try:
-            width = evaluate(text, widths)
+            width = evaluate(text, {**inputs, **widths})
         except InputError as error:
             raise InputError(f"axis {name!r}: {error.message}", "axes") from None
         except ZeroDivisionError:
@@ -63,7 +64,7 @@ def evaluate(text: int | str, widths: Mapping[str, int]) -> Fraction:
             case ast.Name(id=name) if name in widths:
                 return Fraction(widths[name])
             case ast.Name(id=name):
-                raise InputError(f"{name!r} is neither size nor an earlier axis.{suggest(name, widths)}")
+                raise InputError(f"{name!r} is neither size nor an earlier axis, nor an input.{suggest(name, widths)}")
             case ast.BinOp(op=sign) if type(sign) in ARITHMETIC:
                 return Fraction(ARITHMETIC[type(sign)](value(tree.left), value(tree.right)))
         raise InputError(f"{ast.unparse(tree)[:60]!r} is not allowed. Use whole numbers, earlier axes and + - * / //.")

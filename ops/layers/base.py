@@ -17,9 +17,9 @@ from ops.cells.cell import Cell
 from ops.cells.scalars import first_value, value_at
 from ops.onnx.builder import Tensor
 from ops.onnx.node import OnnxNode
-from ops.plan.initialisers import Init
+from ops.plan.initialisers import Initialiser
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import Clock, Layout, Shape
+from ops.plan.structure import Clock, Layout, Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 
@@ -52,7 +52,7 @@ def option_with_nodes(doc: str, words: Sequence[str], default: Any) -> Any:
 @dataclass(frozen=True)
 class Parameter:
     shape: tuple[int, ...]  # as in PyTorch
-    init: Init
+    init: Initialiser
     # A table is read by row. A statistic is stored with the weights, but no optimiser changes it.
     kind: Literal["weight", "table", "statistic"] = "weight"
     frozen: bool = False
@@ -88,6 +88,7 @@ class Op:
     mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or on chance
     normalises_batch: ClassVar[bool] = False  # in training, it uses statistics of all the rows of a batch
     joins_ranks: ClassVar[bool] = False  # those statistics take in the rows of every process
+    attends_batch: ClassVar[bool] = False  # even in evaluation, an example's result depends on the rest of the batch
     sees_padding: ClassVar[bool] = False  # it is handed padding rows, and must itself keep them out of its results
     weights_by_output: ClassVar[bool] = False  # row i of each weight serves output i alone, so rows can be reordered
 
@@ -150,6 +151,10 @@ class Op:
         """The cell that it runs."""
         return None
 
+    def attended(self, inputs: Sequence[Shape]) -> list[Level]:
+        """Return the levels whose rows it pairs with each of its own in the same run."""
+        return []
+
     def stacking(self) -> tuple[Literal["forward", "backward", "both"], int] | None:
         """For pictures: its direction and layers, if it runs a cell along a sequence."""
         return None
@@ -204,6 +209,7 @@ class Loss(Op):
     arity = (2, 2)
     plain_target: ClassVar[bool] = False  # its target must not be standardised
     independent_classes: ClassVar[bool] = False  # each row's class is a draw from the softmax of its scores alone
+    predicts_apart: ClassVar[bool] = False  # `predict` takes its named output `prediction`, and not its first input
     has_target: ClassVar[bool] = True  # it is then the last input
     weight: float | str = option(
         "This loss's share of the training objective: a number, or an expression of `step`, `epoch` and `progress`.",
@@ -239,9 +245,9 @@ class Loss(Op):
     def count(self, target: Array) -> float:
         return float(self.row_counts(target).sum())
 
-    def scores(self) -> str | None:
-        """Return the named output that predictions are made from, or None if they come from the first input."""
-        return None
+    def prediction_inputs(self, count: int) -> Sequence[int]:
+        """Return the places of the inputs that its predictions need."""
+        return [0]
 
     def target_range(self) -> tuple[float, float]:
         return -math.inf, math.inf

@@ -7,16 +7,30 @@ from ops.base.errors import InputError, suggest
 from ops.cells.axes import SIZE, input_axis
 from ops.cells.cell import Cell
 from ops.cells.compile import CellSpec, parameter_names
+from ops.cells.initial_values import InitialExpression
 from ops.cells.interpreter import Interpreter
 from ops.cells.lowering import Kind
 from ops.cells.sizes import Axis, Sizes, axis_widths
 from ops.layers.base import Named, Op, Parameter, at_least, option
-from ops.plan.initialisers import Init, by_fan_in
+from ops.plan.initialisers import Init, Initialiser, by_fan_in
 from ops.plan.node_plan import NodePlan
+from ops.plan.structure import Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 
-MOST_NUMBERS = 2**24  # in one value with several axes
+
+def declared_parameter(spec: CellSpec, name: str, fan_in: int | None = None) -> Parameter:
+    """Return a matrix or a vector of some equations. By default a matrix starts uniform within `fan_in ** -0.5`."""
+    cell, declared = spec.cell, spec.cell.weights[name]
+    shape: tuple[int, ...] = (spec.sizes.width(spec.axes.of_name(name)),)
+    if name in cell.matrices:
+        shape += (spec.sizes.width(spec.axes.of_operand(name)),)
+    init: Initialiser
+    if isinstance(declared.value, str):
+        init = InitialExpression.of(cell, name, spec.axes, spec.sizes)
+    else:
+        init = by_fan_in(fan_in or shape[1]) if declared.value is None else Init("constant", value=declared.value)
+    return Parameter(shape, init, frozen=name in cell.frozen, decays=declared.weight_decay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +63,9 @@ class CellOp(Op):
     def equations(self) -> Cell:
         return self.cell
 
+    def attended(self, inputs: Sequence[Shape]) -> list[Level]:
+        return [inputs[self.cell.inputs.index(name)].level for name in self.cell.attends]
+
     def input_names(self, count: int) -> Sequence[str]:
         return (*self.cell.inputs, *[""] * count)[:count] if len(self.cell.inputs) > 1 else ()
 
@@ -67,7 +84,9 @@ class CellOp(Op):
     def spec(self, widths: Sequence[int], kinds: tuple[Kind, ...], outputs: tuple[str, ...]) -> CellSpec:
         """For inputs of these widths, which must suit the equations."""
         cell, axes = self.cell, self.cell.inferred(outputs)
-        named = axis_widths(self.size, list((dict(cell.axes) | (self.axes or {})).items()))
+        named = axis_widths(
+            self.size, list((dict(cell.axes) | (self.axes or {})).items()), dict(zip(cell.inputs, widths, strict=True))
+        )
         named |= {input_axis(name): width for name, width in zip(cell.inputs, widths, strict=True)}
         sizes = Sizes(Axis(*each) for each in named.items())
         for name, width in zip(cell.inputs, widths, strict=True):
@@ -78,20 +97,15 @@ class CellOp(Op):
                 raise InputError(f"cell {cell.name!r} {problem} must equal its input's ({width}).", "size")
             problem = f"gives {name} the axes [{', '.join(own)}], so that input must be {needed} wide"
             raise InputError(f"cell {cell.name!r} {problem}, not {width}.", "input")
-        for expression in cell.live:
-            if len(own := axes.of_result(expression)) > 1 and sizes.width(own) > MOST_NUMBERS:
-                problem = f"a value with the axes [{', '.join(own)}] has more than {MOST_NUMBERS:,} numbers, the limit"
-                raise InputError(f"in cell {cell.name!r}, {problem}.", "size")
-        return CellSpec(cell, sizes, kinds, outputs, (True,) * len(widths))
+        spec = CellSpec(cell, sizes, kinds, outputs, (True,) * len(widths))
+        spec.check_limits()
+        return spec
 
     def cell_parameters(self, spec: CellSpec) -> dict[str, Parameter]:
         return {name: self.parameter(spec, name) for name in parameter_names(self.cell, spec.sizes, spec.kinds)}
 
     def parameter(self, spec: CellSpec, name: str) -> Parameter:
-        width = spec.sizes.width(spec.axes.of_name(name))
-        if name in self.cell.vectors:
-            return Parameter((width,), Init("constant", value=self.cell.vectors[name]))
-        return Parameter((width, spec.sizes.width(spec.axes.of_operand(name))), by_fan_in(self.size))
+        return declared_parameter(spec, name, self.size)
 
     def interpreter(self, spec: CellSpec, weights: Named) -> Interpreter:
         """It gives the states, then the outputs, and then the shares of attention if there are any."""

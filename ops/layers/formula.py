@@ -1,31 +1,25 @@
-"""Element-wise ops. Each is an expression for the cell compiler."""
+"""The one-line forms of an op and of a loss, and the activations that other ops apply."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
+from typing import Any, Literal
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.cells.axes import SIZE
-from ops.cells.compile import compile_formula, formula_axes
-from ops.cells.emit import BoundRoutine
-from ops.cells.expression import Expression, parse_syntax, walk
-from ops.cells.grammar import Grammar
-from ops.cells.interpreter import Interpreter
-from ops.cells.printing import printed
-from ops.cells.routine import Routine
-from ops.cells.sizes import Axis, Sizes
-from ops.cells.terms import Name
-from ops.layers.base import Arrays, Context, Named, Op, option
-from ops.layers.combining import build_repeated, common_level, repeated
+from ops.cells.cell import MAX_INPUTS
+from ops.cells.definition import LOSS, OUTPUT, PREDICTION, TARGET, OpDefinition
+from ops.cells.expression import parse_syntax
+from ops.cells.grammar import names_in
+from ops.cells.stateless import OpRun, OpSpec
+from ops.layers.base import Context, option
+from ops.layers.defined import EquationLayer, EquationLoss, op_class
+from ops.layers.equations import Equations
 from ops.onnx.builder import Tensor
 from ops.onnx.equations import OnnxEquations
-from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import Shape
+from ops.plan.structure import EXAMPLE, Layout, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 
@@ -39,173 +33,115 @@ ACTIVATIONS = {
     "gelu_exact": "gelu_exact(x)",
     "silu": "x * sigmoid(x)",
 }
-MAX_INPUTS = 64
 
 
-def input_names(count: int) -> tuple[str, ...]:
+def default_names(count: int) -> tuple[str, ...]:
     return ("x", "y", "z")[:count] if count <= 3 else tuple(f"x{index + 1}" for index in range(count))
 
 
-@functools.cache
-def parse_formula(text: str, inputs: int = 1, vectors: tuple[str, ...] = ()) -> Expression:
-    values = {name: Expression("input", name=name) for name in input_names(inputs)}
-    values |= {name: Expression("vector", name=name) for name in vectors}
-    return Grammar(values, [SIZE]).convert(parse_syntax(text))
+@dataclass(frozen=True, kw_only=True)
+class OneLine(Equations):
+    """Its inputs are `x`, `y` and `z`, or `x1`, `x2`, ... for more than three, unless `input` maps names to nodes."""
 
-
-def evaluate(text: str, inputs: Arrays, weights: Named) -> Array:
-    """Features, or an image's channels, are on axis 1."""
-    names, rows = input_names(len(inputs)), [np.moveaxis(x, 1, -1) for x in inputs]
-    expression, sizes = parse_formula(text, len(inputs), tuple(weights)), Sizes([Axis(SIZE, inputs[0].shape[1])])
-    interpreter = Interpreter([(expression, [SIZE])], formula_axes(expression, (*names, *weights)), sizes, weights)
-    return np.moveaxis(interpreter(dict(zip(names, rows, strict=True)))[0].reshape(rows[0].shape), -1, 1)
-
-
-def _compiled(text: str, vectors: tuple[str, ...], width: int, requires_grad: tuple[bool, ...]) -> Routine:
-    return compile_formula(
-        parse_formula(text, len(requires_grad), vectors), input_names(len(requires_grad)), vectors, width, requires_grad
+    arity = (1, MAX_INPUTS)
+    formula: str = option("An expression, such as `x * sigmoid(1.702 * x)` or `sum(abs(x - y), size)`.")
+    names: list[str] | None = option("The inputs' names, in order. A mapping as `input` sets them.", default=None)
+    attends: dict[str, str] | list[str] | None = option(
+        "The inputs that it attends to, as in an op's file.", default=None
     )
 
+    def headline(self) -> Sequence[str]:
+        return ("formula",)
 
-def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-    rows, width = inputs[0].rows, inputs[0].width
-    routine = _compiled(text, tuple(weights), width, tuple(x.requires_grad for x in inputs))
-    out, bound = plan.value(rows, width), BoundRoutine(plan, routine, weights, {"input": rows})
-    bound.bind_inputs(inputs)
-    bound.buffers[Name("output")] = out.data
-    bound.add_by_row(bound.forward())
+    def _results(self) -> dict[str, Any]:
+        return {OUTPUT: self.formula}
 
-    def backward(d_out: Array) -> None:
-        bound.buffers[Name("output").d] = d_out
-        bound.bind_input_gradients(inputs)
-        bound.add_by_row(bound.backward())
-        bound.add_weight_gradients()
+    def definition(self, count: int | None = None) -> OpDefinition:
+        if count not in self._definitions:
+            try:
+                self._definitions[count] = self._read(count)
+            except InputError as error:
+                problem = error.message.removeprefix(f"op {self.name!r}").lstrip(",: ")
+                problem = re.sub(r"^equation '\w+': ", "", problem)
+                raise InputError(f"in its formula, {problem}", "formula") from None
+        return self._definitions[count]
 
-    plan.on_backward(out, backward)
-    return out
+    @functools.cached_property
+    def _definitions(self) -> dict[int | None, OpDefinition]:
+        return {}
+
+    def _read(self, count: int | None) -> OpDefinition:
+        results = self._results()
+        read = {name for text in results.values() for name in names_in(parse_syntax(text))}
+        target = [TARGET] if LOSS in results and TARGET in read and TARGET not in (self.names or ()) else []
+        if count is None:  # the fewest that hold every name that it reads
+            numbered = [int(name[1:]) for name in read if re.fullmatch(r"x\d\d?", name)]
+            count = max([4, *numbered]) if numbered else max([1, *(" xyz".index(name) for name in read & set("xyz"))])
+            count += len(target)
+            unread = []
+        else:
+            unread = [name for name in self.names or default_names(count - len(target)) if name not in read]
+        names = self.names or default_names(count - len(target))
+        definition = OpDefinition.from_mapping(
+            self.name,
+            {
+                "inputs": [name for name in (*names, *target) if name in read] or ["x"],
+                "attends": self.attends,
+                **results,
+            },
+        )
+        if unread:
+            raise InputError(f"it never reads its input {unread[0]!r}.")
+        return definition
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula(OneLine, EquationLayer, name="formula"):
+    """An op in one line of [equations](equations.md). Its inputs are `x`, `y` and `z`, or `x1`, `x2`, ... for more than
+    three. `input` may also map names to nodes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormulaLoss(OneLine, EquationLoss, name="loss"):
+    """A loss in one line, which gives one number for each row. It names its inputs as `formula` does, and any target
+    is `target`."""
+
+    prediction: str | None = option("What it predicts. By default, its first input.", default=None)
+
+    def _results(self) -> dict[str, Any]:
+        return {LOSS: self.formula} | ({PREDICTION: self.prediction} if self.prediction else {})
+
+
+@functools.cache
+def _elementwise(text: str, inputs: int, width: int, vectors: tuple[str, ...] = ()) -> tuple[Equations, list[Shape]]:
+    settings = {"inputs": default_names(inputs), "vectors": vectors, OUTPUT: text}
+    op = op_class(OpDefinition.from_mapping("formula", settings))()
+    assert isinstance(op, Equations)
+    return op, [Shape(EXAMPLE, (width,))] * inputs
+
+
+def build_formula(plan: NodePlan, text: str, inputs: Sequence[Value], vectors: Mapping[str, Weight]) -> Value:
+    """Add an element-wise expression of `x`, `y`, `z` and these vectors, on any rows, as a part of another op."""
+    op, shapes = _elementwise(text, len(inputs), inputs[0].width, tuple(vectors))
+    spec = op.binding(shapes).spec._replace(requires_grad=tuple(x.requires_grad for x in inputs))
+    return OpRun(plan, OpSpec(spec), inputs, vectors).add()[0]
 
 
 def activate(activation: Activation, x: Array) -> Array:
-    return x if activation == "none" else evaluate(ACTIVATIONS[activation], [x], {})
+    if activation == "none":
+        return x
+    op, shapes = _elementwise(ACTIVATIONS[activation], 1, 1)
+    return op.reference([x.reshape(-1, 1)], {}, Context(shapes, {EXAMPLE.name: Layout.flat(x.size)})).reshape(x.shape)
 
 
 def build_activation(plan: NodePlan, activation: Activation, x: Value) -> Value:
     return x if activation == "none" else build_formula(plan, ACTIVATIONS[activation], [x], {})
 
 
-def onnx_formula(text: str, inputs: Sequence[Tensor], width: int) -> Tensor:
-    names, expression = input_names(len(inputs)), parse_formula(text, len(inputs))
-    equations = OnnxEquations(inputs[0].builder, formula_axes(expression, names), Sizes([Axis(SIZE, width)]), {})
-    return equations([(expression, [SIZE])], dict(zip(names, inputs, strict=True)))[0]
-
-
 def onnx_activation(activation: Activation, x: Tensor) -> Tensor:
-    """None of them depends on the width."""
-    return x if activation == "none" else onnx_formula(ACTIVATIONS[activation], [x], 1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Elementwise(Op):
-    def text(self, inputs: int) -> str:
-        return ACTIVATIONS[self.name]
-
-    def infer(self, inputs: Sequence[Shape]) -> Shape:
-        level = common_level(inputs)
-        if len({shape.dims for shape in inputs}) > 1:
-            raise InputError(f"its inputs {', '.join(map(str, inputs))} must have the same size.", "input")
-        return Shape(level, inputs[0].dims)
-
-    def stages(self, inputs: Sequence[Shape]) -> str:
-        routine = _compiled(
-            self.text(len(inputs)), tuple(self.parameters(inputs)), inputs[0].width, (True,) * len(inputs)
-        )
-        return printed({"each row": routine})
-
-    def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        return evaluate(self.text(len(inputs)), repeated(inputs, context), weights)
-
-    def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        return build_formula(plan, self.text(len(inputs)), build_repeated(plan, inputs), weights)
-
-    def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        xs, text = node.repeated(inputs, node.shape.level), self.text(len(inputs))
-        if len(node.shape.dims) == 1:
-            return onnx_formula(text, xs, node.shape.width)
-        pixels = [x("Transpose", perm=[0, 2, 3, 1]) for x in xs]
-        return onnx_formula(text, pixels, node.shape.width)("Transpose", perm=[0, 3, 1, 2])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Formula(Elementwise, name="formula"):
-    """An expression of the cell language. Its inputs are `x`, `y` and `z`, or `x1`, `x2`, ... for more than three."""
-
-    arity = (1, MAX_INPUTS)
-    formula: str = option("For example `x * sigmoid(1.702 * x)` or `abs(x - y)`.")
-
-    def text(self, inputs: int) -> str:
-        return self.formula
-
-    def headline(self) -> Sequence[str]:
-        return ("formula",)
-
-    def input_names(self, count: int) -> Sequence[str]:
-        return input_names(count) if count > 1 else ()
-
-    def infer(self, inputs: Sequence[Shape]) -> Shape:
-        try:
-            expression = parse_formula(self.formula, len(inputs))
-            formula_axes(expression, input_names(len(inputs)))
-            used = {each.name for each in walk([expression])}
-        except InputError as error:
-            raise InputError(f"in its formula, {error.message}", "formula") from None
-        if unused := [name for name in input_names(len(inputs)) if name not in used]:
-            raise InputError(f"its formula never reads its input {unused[0]!r}.", "formula")
-        return super().infer(inputs)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Add(Elementwise, name="add"):
-    """The sum of its inputs. One from the level above, such as a sentence's vector, is added to each of its rows."""
-
-    arity = (2, MAX_INPUTS)
-
-    def text(self, inputs: int) -> str:
-        return " + ".join(input_names(inputs))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Multiply(Elementwise, name="multiply"):
-    """The element-wise product of its inputs."""
-
-    arity = (2, MAX_INPUTS)
-
-    def text(self, inputs: int) -> str:
-        return " * ".join(input_names(inputs))
-
-
-class Sigmoid(Elementwise, name="sigmoid"):
-    """`1 / (1 + exp(-x))`."""
-
-
-class Tanh(Elementwise, name="tanh"):
-    """The hyperbolic tangent."""
-
-
-class Relu(Elementwise, name="relu"):
-    """`max(x, 0)`."""
-
-
-class Softplus(Elementwise, name="softplus"):
-    """`log(1 + exp(x))`."""
-
-
-class Gelu(Elementwise, name="gelu"):
-    """The Gaussian error linear unit, in its tanh form."""
-
-
-class GeluExact(Elementwise, name="gelu_exact"):
-    """The Gaussian error linear unit: `x * (1 + erf(x / sqrt(2))) / 2`."""
-
-
-class Silu(Elementwise, name="silu"):
-    """`x * sigmoid(x)`."""
+    if activation == "none":
+        return x
+    op, shapes = _elementwise(ACTIVATIONS[activation], 1, 1)  # none of them depends on the width
+    spec = op.binding(shapes).spec
+    results = [(spec.cell.expressions[OUTPUT], spec.output_axes(OUTPUT))]
+    return OnnxEquations(x.builder, spec.axes, spec.sizes, {})(results, {"x": x})[0]

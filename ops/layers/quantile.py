@@ -9,14 +9,13 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Arrays, Context, Loss, Named, aligned_scores, labelled, option
-from ops.layers.regression import scale_rows
 from ops.onnx.builder import Tensor
 from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
-from ops.runtime.lanes import Work, share
+from ops.runtime.lanes import Work, columns, load, put, share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,3 +79,10 @@ def pinball(
                 slope = (levels[column] - (under < 0)) / len(levels)
             loss, pull, slopes[row, column] = loss + slope * under, pull + slope, -slope
         out[row, 0], target_slopes[row, 0] = loss, pull
+
+
+def scale_rows(work: Work, out: Array, add: int, x: Array, scales: Array) -> None:
+    """out, x: [rows, width]; scales: [rows, 1]."""
+    for row in share(work):
+        for column in columns(x):
+            put(out, row, column, load(x, row, column) * scales[row, 0], add)

@@ -22,7 +22,7 @@ from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.compact import is_outdated
 from ops.plan.plan import Plan
-from ops.plan.structure import EXAMPLE, Batch, Clock, Level, Shape
+from ops.plan.structure import EXAMPLE, WHOLE_BATCH, Batch, Clock, Level, Shape
 from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
@@ -70,7 +70,10 @@ class Network:
         self._keep = None if keep is None else {*keep, *(node.path for node, _ in self._losses)}
         self._levels = list({name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)})
         self._capacities: dict[str, int] = {}  # rows, of levels and of pairs
-        self._pairs = [(node.shape.level, source) for node in self.nodes.values() for source in node.attended]
+        self._pairs = [
+            (node.shape.level, source) for node in self.nodes.values() for source in node.op.attended(node.input_shapes)
+        ]
+        self._spans_ranks = ranks.count > 1 and any(node.op.attends_batch for node in self.nodes.values())
         self._carry = Carry()
         self._growing: dict[str, list[str]] = {}  # by level, the nodes whose state grows with each row
         for node in self.nodes.values():
@@ -127,6 +130,8 @@ class Network:
         }
         sums = dict.fromkeys(counts, 0.0)
         for index, batch in enumerate(batches):
+            if self._spans_ranks:
+                self._reserve(self.ranks.totals({WHOLE_BATCH: batch.layouts[EXAMPLE.name].rows}))
             if self.gradient_sum and index == len(batches) - 1:
                 self.gradient_sum.begin()
             if self.gradient_sum and not batch.layouts[EXAMPLE.name].rows:
@@ -253,10 +258,9 @@ class Network:
         for level, source in self._pairs:
             lengths = zip(*(batch.layouts[each.name].lengths.tolist() for each in (level, source)), strict=False)
             needed[pairs_of(level, source)] = sum(steps * rows for steps, rows in lengths)
-        for name, rows in needed.items():
-            if rows > (capacity := self._capacities.get(name, 0)) or not capacity:
-                self._capacities[name] = max(1, int(rows * (HEADROOM if capacity else 1)))
-                self._drop_steps()
+        if self._spans_ranks and WHOLE_BATCH not in self._capacities:  # a guess, until the ranks have counted it
+            needed[WHOLE_BATCH] = needed[EXAMPLE.name] * self.ranks.count
+        self._reserve(needed)
         if carry.widen(batch.layouts[name] for name in self._levels):
             self._drop_steps()
         if training not in self._steps:
@@ -282,6 +286,13 @@ class Network:
                 self.set_state(self.state())
                 raise
         return self._steps[training]
+
+    def _reserve(self, needed: Mapping[str, float]) -> None:
+        for name, rows in needed.items():
+            capacity = self._capacities.get(name, 0)
+            if rows > capacity or not capacity:
+                self._capacities[name] = max(1, int(rows * (HEADROOM if capacity else 1)))
+                self._drop_steps()
 
     def _deepen(self, batch: Batch) -> None:
         for level, paths in self._growing.items():

@@ -11,7 +11,7 @@ import numpy as np
 from ops.base.errors import InputError
 from ops.layers.base import Loss, Op, Parameter
 from ops.plan.initialisers import Init
-from ops.plan.structure import Batch, Level, Shape
+from ops.plan.structure import Batch, Shape
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Node:
     own: tuple[str, ...] = ()  # the parameters that it keeps to itself although it shares
     rates: Rates = Rates()
     part_of: str | None = None  # the node that computes it, as one of its op's named outputs
+    standalone: bool = False  # it is a loss's prediction
     frozen_weights: tuple[str, ...] = ()  # the parameters that don't train although the others do
     eval_mode: bool = False  # it runs as in evaluation even while the model trains: no noise, and stored statistics
 
@@ -62,15 +63,12 @@ class Node:
     def scores(self) -> str:
         """The path of the value that a loss's predictions are made from."""
         assert isinstance(self.op, Loss)
-        output = self.op.scores()
-        return self.inputs[0] if output is None else f"{self.path}.{output}"
+        return f"{self.path}.prediction" if self.op.predicts_apart else self.inputs[0]
 
     @property
-    def attended(self) -> list[Level]:
-        """The levels whose rows its cell pairs with each of its own."""
-        if (cell := self.op.equations()) is None:
-            return []
-        return [self.input_shapes[cell.inputs.index(name)].level for name in cell.attends]
+    def built_with(self) -> str | None:
+        """The node whose kernels also compute this one. A loss's prediction has its own, as it needs no target."""
+        return None if self.standalone else self.part_of
 
     def count_targets(self, batch: Batch) -> float:
         """What a loss node's sum over the batch is divided by."""
@@ -94,12 +92,13 @@ class Node:
     def part(self, name: str) -> Node:
         """The node for one of its op's named outputs. It shares the weights."""
         op = self.op.named_outputs()[name]
-        inputs = self.sources  # what a loss predicts doesn't need its target
-        shapes = self.input_shapes[: len(inputs)]
-        part = replace(
-            self, path=f"{self.path}.{name}", op=op, inputs=inputs, input_shapes=shapes, shape=op.infer(shapes)
-        )
-        return replace(part, share=self.share or self.path, part_of=self.path)
+        part = replace(self, path=f"{self.path}.{name}", op=op, share=self.share or self.path, part_of=self.path)
+        if isinstance(self.op, Loss):
+            read = self.op.prediction_inputs(len(self.inputs))
+            inputs = tuple(self.inputs[index] for index in read)
+            shapes = tuple(self.input_shapes[index] for index in read)
+            part = replace(part, inputs=inputs, input_shapes=shapes, standalone=True, frozen_weights=(), init={})
+        return replace(part, shape=op.infer(part.input_shapes))
 
 
 def trained_kinds(nodes: Iterable[Node]) -> dict[str, set[str]]:

@@ -37,7 +37,7 @@ class OnnxGraph:
         self._values: dict[str, Tensor] = {}
         shapes = {node.path: node.shape for node in nodes}
         for node in nodes:
-            read = zip(node.inputs[: -1 if isinstance(node.op, Loss) else None], node.input_shapes, strict=False)
+            read = zip([node.scores] if isinstance(node.op, Loss) else node.inputs, node.input_shapes, strict=False)
             self.fields |= {name: shape for name, shape in read if name not in shapes}
         for name, shape in self.fields.items():
             self._read(name, shape)
@@ -66,7 +66,7 @@ class OnnxGraph:
     def _add(self, node: Node, streams: bool) -> dict[str, tuple[Tensor, Shape]]:
         if node.op.reads_tree():
             raise InputError("it runs on trees.")
-        if absent := [name for name in node.inputs[:1] if name not in self._values]:
+        if absent := [name for name in node.inputs[:1] if name not in self._values and not isinstance(node.op, Loss)]:
             raise InputError(f"it reads the loss {absent[0]!r}.")
         self.builder.scope, states = node.path, self.states if streams else None
         own = OnnxNode(self.builder, node.part_of or node.path, node.input_shapes, node.shape, self._levels, states)
@@ -74,7 +74,7 @@ class OnnxGraph:
         if not isinstance(node.op, Loss):
             self._values[node.path] = node.op.onnx(own, [self._values[name] for name in node.inputs], weights)
             return {}
-        values, chances = node.op.onnx_predict(own, self._values[node.inputs[0]], weights)
+        values, chances = node.op.onnx_predict(own, self._values[node.scores], weights)
         target = node.input_shapes[-1]
         found = {f"{node.path}.prediction": (values, target)}
         if chances is not None:

@@ -56,9 +56,9 @@ class Step:
         readers = Counter([*(name for node in nodes.values() for name in node.inputs), *(keep or ()), *self.values])
         parts = defaultdict(list)
         for node in nodes.values():
-            parts[node.part_of].append(node.path)
+            parts[node.built_with].append(node.path)
         for node in nodes.values():
-            if node.part_of not in nodes:
+            if node.built_with not in nodes:
                 self._build(node, parts[node.path], {name: weights[node.weight_name(name)] for name in node.parameters})
             if keep is not None:
                 readers.subtract(node.inputs)

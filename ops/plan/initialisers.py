@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+
+
+class Initialiser(Protocol):
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array: ...
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Level:
 
 
 EXAMPLE = Level("example")
+WHOLE_BATCH = "examples of all ranks"  # the name under which a plan has room for those
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ops.cells.cell import Cell
-from ops.layers import OPS
 from runner.base.options import defaults, field_types, members
 from runner.base.paths import list_configs
 from runner.config.schema import GROUPS, SHARED, Config
 from runner.config.task import Tasks
 from runner.graph.assemble import MODEL_KEYS
+from runner.graph.library import all_ops
 from runner.graph.specs import BLOCK_USE_KEYS, CUT_KEYS, NODE_KEYS
 
 Schema = dict[str, Any]
@@ -123,14 +123,15 @@ def _model() -> Schema:
 
 def _node() -> Schema:
     cases = []
-    for name, op in sorted(OPS.items()):
+    ops = all_ops()
+    for name, op in ops.items():
         options: Schema = {key: {} for key in NODE_KEYS}
         for option in (option for option in dataclasses.fields(op) if option.init):
             options[option.name] = _option(field_types(op)[option.name], option)  # type: ignore[arg-type]
         is_op = {"type": "object", "properties": {"op": {"const": name}}, "required": ["op"]}
         cases.append({"if": is_op, "then": {"properties": options, "additionalProperties": False}})
     keys: Schema = {key: {} for key in (*NODE_KEYS, *BLOCK_USE_KEYS, *CUT_KEYS)}
-    keys["op"] = {"anyOf": [{"enum": [*sorted(OPS), "auto"]}, LATER]}
+    keys["op"] = {"anyOf": [{"enum": [*ops, "auto"]}, LATER]}
     return {"type": ["object", "null", "string"], "properties": keys, "allOf": cases}
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ops.cells.upgrade import upgraded_model
 from runner.base.paths import shown
 from runner.base.secrets import scrub
 from runner.base.yaml_files import load_yaml
@@ -20,6 +21,8 @@ INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimize
 
 def stored_draft(folder: Path, resuming: bool) -> Draft:
     stored = read_config(folder)
+    if isinstance(stored.get("model"), dict):
+        stored = stored | {"model": upgraded_model(stored["model"])}
     keys = (*INHERITED, "threads", "precision") if resuming else INHERITED  # these must match for the same bits
     draft = Draft({key: stored[key] for key in (*keys, "stages", *SEARCH_KEYS) if key in stored})
     draft.origins = dict.fromkeys(draft.values, f"{STORED} {shown(folder)}")

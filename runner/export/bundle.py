@@ -2,7 +2,10 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
+
+from runner.base.paths import SHIPPED
 
 ROOT = Path(__file__).parents[2]
 PUBLIC, PRIVATE = "treadle", ("ops", "runner")
@@ -22,6 +25,8 @@ def bundle(parent: Path) -> Path:
         copy = parent / name / (path.relative_to(PUBLIC) if path.parts[0] == PUBLIC else path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(source, encoding="utf-8")
+    # A model that an earlier release stored names the shipped ops, and doesn't hold their definitions.
+    shutil.copytree(SHIPPED / "conf" / "op", parent / name / "runner" / "conf" / "op", dirs_exist_ok=True)
     return parent / name
 
 

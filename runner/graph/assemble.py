@@ -6,6 +6,7 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from ops.layers.base import FinalRow, Loss
+from ops.layers.equations import Equations
 from ops.network.node import Node
 from ops.plan.structure import Shape, previous_of
 from runner.base.options import parse
@@ -16,8 +17,8 @@ from runner.graph.options import Counts, Labels, OpMaker, nodes_in_options
 from runner.graph.sharing import with_weights
 from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, about, check_keys, check_size, given
 
-# `expanded` and `requires` are written by Graph.to_mapping, not by hand.
-MODEL_KEYS = ("nodes", "blocks", "cells", "outputs", "expanded", "requires")
+# `expanded`, `requires` and `language` are written by Graph.to_mapping, not by hand.
+MODEL_KEYS = ("nodes", "blocks", "cells", "ops", "outputs", "expanded", "requires", "language")
 
 
 def assemble(
@@ -27,11 +28,15 @@ def assemble(
     open_cut: OpenCut,
     counts: Counts | None = None,
 ) -> Graph:
-    with (library := Definitions()).citing():
+    # A stored model holds its own ops, so no file in the working directory may replace one.
+    library = Definitions(shipped_ops="language" in model)
+    with library.citing():
         expansion, parts = expand(model, open_cut, library), _parts(model)
         requires = {op: plugin.name("a plug-in") for op, plugin in _section(parts, "requires").items()}
         paths = [*expansion.nodes, *expansion.blocks]
-        maker = OpMaker(fields, labels, counts or {}, _section(parts, "cells"), requires, paths, library)
+        maker = OpMaker(
+            fields, labels, counts or {}, _section(parts, "cells"), _section(parts, "ops"), requires, paths, library
+        )
         return _Builder(expansion, maker, fields).build(given(parts, "outputs"))
 
 
@@ -78,7 +83,7 @@ class _Builder:
             for name in use.inputs():
                 self._resolve(name, f"node {path!r} reads")
         inputs = {path: self._inputs(entry) for path, entry in self.entries.items()}
-        self._targets = {names[-1] for path, names in inputs.items() if issubclass(self.kinds[path], Loss)}
+        self._targets = {names[-1] for path, names in inputs.items() if given(self.entries[path].settings, "target")}
         for path in self._order({path: tuple(map(self._entry_of, names)) for path, names in inputs.items()}):
             self.nodes[path] = self._node(self.entries[path], inputs[path])
         # Entries are in an order where each owner comes before those that share it.
@@ -86,6 +91,9 @@ class _Builder:
             with about(f"node {path!r}"):
                 self.nodes[path] = with_weights(self.nodes[path], entry, self.nodes, self.expansion)
 
+        for node in list(self.nodes.values()):
+            if isinstance(node.op, Loss) and node.op.predicts_apart:
+                self.nodes[node.scores] = node.part("prediction")
         chosen = self._outputs(outputs)
         self.nodes |= {
             path: part for path in self.nodes if (part := part_at(path, self.nodes))
@@ -132,17 +140,19 @@ class _Builder:
 
     def _inputs(self, entry: Entry) -> tuple[str, ...]:
         op, subject = self.kinds[entry.path], f"node {entry.path!r}"
-        names = [self._resolve(name, f"{subject} reads") for name in entry.inputs()]
+        names = [self._resolve(name, f"{subject} reads") for name in self.maker.inputs(entry, op)]
         names = [previous_of(name) if previous_of(name) in self.fields else name for name in names]
         for name in names:
             if name in self.kinds and issubclass(self.kinds[name], Loss):
                 message = f"{subject} reads the loss {name!r}. Losses are summed by their `weight`; no node reads one."
                 raise InputError(message, entry.key_of("input"))
         is_loss, target = issubclass(op, Loss), given(entry.settings, "target")
-        if is_loss and not target:
+        by_equations = issubclass(op, Equations)  # then its equations say whether it has a target
+        if is_loss and not target and not by_equations:
             raise InputError(f"{subject} needs a `target`, the field to predict.{suggest('', self.fields)}", entry.key)
         fewest, most = op.arity[0] - is_loss, None if op.arity[1] is None else op.arity[1] - is_loss
-        if len(names) < max(fewest, 1) or (most is not None and len(names) > most):
+        if not names or (not (is_loss and by_equations) and not fewest <= len(names) <= (most or len(names))):
+            fewest = max(fewest, 1)
             count = fewest if fewest == most else f"{fewest} or more" if most is None else f"{fewest} to {most}"
             message = f"{subject} ({op.name}) takes {count} input(s), but `input` names {len(names)}."
             raise InputError(message, entry.key_of("input"))
@@ -151,8 +161,8 @@ class _Builder:
                 raise target.error(f"{subject} has a target, but {op.name} is not a loss.")
             field = dataclasses.replace(target, value=target.name(f"the target of {entry.path!r}"))
             names.append(self._resolve(field, f"{subject} has the target"))
-            if names[-1] in self.entries:
-                raise target.error(f"{subject}: a target is a data field, and {names[-1]!r} is a node.")
+            if names[-1] in self.kinds and issubclass(self.kinds[names[-1]], Loss):
+                raise target.error(f"{subject} has the loss {names[-1]!r} as its target, and no node reads a loss.")
         names += [self._resolve(name, f"{subject} reads") for name in nodes_in_options(op, entry)]
         return tuple(names)
 
@@ -189,6 +199,8 @@ class _Builder:
     def _node(self, entry: Entry, inputs: tuple[str, ...]) -> Node:
         shapes = tuple(map(self._shape, inputs))
         op = self.maker.make(entry, self._size_of, self._final_row)
+        if isinstance(op, Equations) and isinstance(op, Loss):
+            self._check_target(entry, op, len(inputs))
         try:
             shape = op.infer(shapes)
             op.parameters(shapes)
@@ -197,6 +209,14 @@ class _Builder:
             message = f"node {entry.path!r}: {error.message} (It reads {reads}.)"
             raise InputError(message, entry.key_of(error.key)) from None
         return Node(entry.path, op, inputs, shapes, shape)
+
+    def _check_target(self, entry: Entry, loss: Equations, count: int) -> None:
+        definition, target = loss.definition(), given(entry.settings, "target")
+        if target and not definition.has_target:
+            raise target.error(f"node {entry.path!r} has a target, but its equations have no input named `target`.")
+        if definition.has_target and not target and count < len(definition.cell.inputs):
+            problem = f"node {entry.path!r} needs a `target`, the field to predict."
+            raise InputError(f"{problem}{suggest('', self.fields)}", entry.key)
 
     def _outputs(self, outputs: Written | None) -> tuple[str, ...]:
         if outputs:
@@ -208,7 +228,9 @@ class _Builder:
                 raise outputs.error("outputs must name one node or more, and no data field.")
             return tuple(dict.fromkeys(paths))
         losses = [node for node in self.nodes.values() if isinstance(node.op, Loss)]
-        scored = {node.inputs[0] for node in losses}
+        heads = Graph(self.nodes, self.fields, ()).heads
+        # Where no loss predicts a field, the model is there for what the losses train, such as an encoder's vectors.
+        scored = {node.scores for node in heads} or {node.inputs[0] for node in losses[:1]}
         inner = {name for node in self.nodes.values() for name in node.inputs} | {node.path for node in losses}
         inner |= {path for node in self.nodes.values() if node.part_of for path in (node.path, node.part_of)}
         return tuple(path for path in self.nodes if path in scored or path not in inner) or tuple(self.nodes)

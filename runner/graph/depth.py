@@ -6,10 +6,12 @@ They become ordinary settings of those nodes. Depth is 0 before the use's repeat
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from ops.layers import OPS
 from runner.base.options import parse
 from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
-from runner.graph.specs import DEPTH_KEYS, Written, given, is_count, option_names
+from runner.graph.library import option_names
+from runner.graph.specs import DEPTH_KEYS, Written, given, is_count
 
 Position = Callable[[str], list[int]]
 
@@ -94,4 +96,5 @@ def _adapt(path: str, owners: Sequence[Entry], rank: Written) -> None:
 
 
 def _takes_adapter(entry: Entry) -> bool:
-    return "op" in entry.settings and "adapter" in option_names(entry.settings["op"].value)
+    op = entry.settings["op"].value if "op" in entry.settings else None
+    return "adapter" in option_names(OPS.get(op, ()) if isinstance(op, str) else op)

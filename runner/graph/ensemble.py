@@ -9,8 +9,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Loss, Op
-from ops.layers.formula import Formula, input_names
-from ops.layers.softmax import Softmax
+from ops.layers.formula import Formula, default_names
 from ops.network.node import Node
 from ops.network.weights import Weights
 from runner.graph.graph import BlockUse, Graph
@@ -101,7 +100,7 @@ def ensemble_of(graph: Graph, size: int) -> Graph:
         for path in averaged:
             scores = nodes[prefix + path]
             if _scale_of(path, graph) == "classes":
-                scores = _node(f"{scores.path}_probabilities", Softmax(), [scores])
+                scores = _node(f"{scores.path}_probabilities", Formula(formula="softmax(x, size)"), [scores])
                 nodes[scores.path] = scores
             read[path].append(scores)
         blocks |= _blocks_among(nodes, graph, prefix)
@@ -113,7 +112,7 @@ def ensemble_of(graph: Graph, size: int) -> Graph:
 
 
 def _check_averageable(graph: Graph) -> None:
-    for node in graph.losses:
+    for node in graph.heads:
         assert isinstance(node.op, Loss)
         if node.op.predicts(node.input_shapes) in ("sequences", "trees"):
             problem = f"under {node.op.name} each member would align or parse in its own way, so node {node.path!r}"
@@ -137,7 +136,7 @@ def _node(path: str, op: Op, inputs: list[Node]) -> Node:
 
 def _scale_of(path: str, graph: Graph) -> str:
     """Return whether a node holds the logits of `classes` or of `flags`, or plain `numbers`."""
-    for loss in graph.losses:
+    for loss in graph.heads:
         assert isinstance(loss.op, Loss)
         if loss.inputs[0] == path and loss.op.independent_classes:
             return "classes"
@@ -150,7 +149,7 @@ def _mean_formula(scale: str, size: int) -> str:
     """Logits become the logits of the mean probability."""
 
     def mean(term: str) -> str:
-        return f"({' + '.join(map(term.format, input_names(size)))}) / {size}"
+        return f"({' + '.join(map(term.format, default_names(size)))}) / {size}"
 
     if scale == "classes":
         return f"log({mean('{}')} + {TINY})"

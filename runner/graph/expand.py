@@ -14,7 +14,7 @@ from runner.graph.blocks import Definition, read_definition
 from runner.graph.depth import spread_by_depth
 from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
-from runner.graph.library import Definitions
+from runner.graph.library import Definitions, stale_options
 from runner.graph.specs import (
     BLOCK_USE_KEYS,
     CUT_KEYS,
@@ -28,7 +28,6 @@ from runner.graph.specs import (
     check_keys,
     check_name,
     given,
-    stale_options,
 )
 
 NOT_INHERITED = ("input", "target", "share", "source", *WEIGHT_KEYS)
@@ -134,6 +133,13 @@ class Expansion:
         check_keys(use.settings, [*known, *definition.nodes, *copies], subject, "argument or node")
 
         inputs = use.inputs() or [Written(name, use.key, self.scope) for name in definition.default_inputs]
+        if (setting := given(use.settings, "input")) and isinstance(setting.value, dict):
+            by_name = dict(zip(map(str, setting.value), inputs, strict=True))
+            if set(by_name) != set(definition.inputs):
+                raise setting.error(
+                    f"{subject} has the inputs {', '.join(definition.inputs)}, not {', '.join(by_name)}."
+                )
+            inputs = [by_name[name] for name in definition.inputs]
         if len(inputs) != len(definition.inputs):
             wanted = f"{len(definition.inputs)} input(s) ({', '.join(definition.inputs) or 'none is declared'})"
             raise InputError(f"{subject} takes {wanted}, but is given {len(inputs)}.", use.key_of("input"))

@@ -7,7 +7,9 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
-from ops.layers.base import Loss
+from ops.cells.definition import OpDefinition
+from ops.cells.upgrade import LANGUAGE
+from ops.layers.base import Loss, Op
 from ops.network.node import Node
 from ops.plan.structure import Shape
 from runner.base.plugins import plugin_of
@@ -91,7 +93,7 @@ class Graph:
         for node in reversed(list(self.with_parts(wanted).nodes.values())):
             if node.path in wanted and node.path not in known:
                 needed.append(node)
-                wanted.update([*node.inputs, node.part_of or node.path])
+                wanted.update([*node.inputs, node.built_with or node.path])
         return needed[::-1]
 
     def cut(self, start: Sequence[str], end: Sequence[str]) -> "Graph":
@@ -105,7 +107,7 @@ class Graph:
             if name not in nodes:
                 raise InputError(f"a cut ends at a node that comes after its start, and {name!r} doesn't.", "end")
         for node in nodes.values():
-            if node.part_of in start:
+            if node.built_with in start:
                 raise InputError(
                     f"the cut starts after {node.part_of!r}, so it must start at {node.path!r} too.", "start"
                 )
@@ -118,18 +120,23 @@ class Graph:
         return Graph(nodes, fields, tuple(end), blocks)
 
     def to_mapping(self) -> dict[str, Any]:
-        """A model config that needs no other file: blocks expanded, cells inline, every default spelt out."""
+        """A model config that needs no other file: blocks expanded, cells and ops inline, every default spelt out."""
         cells: dict[str, Any] = {}
-        nodes = {path: describe(node, cells) for path, node in self.nodes.items() if not node.part_of}
+        # An op in Python keeps its name, so a defined one that shares it must take another.
+        ops: dict[str, Any] = {node.op.name: None for node in self.nodes.values() if not definition_of(node.op)}
+        nodes = {path: describe(node, cells, ops) for path, node in self.nodes.items() if not node.part_of}
         for path, source in self.sources.items():
             nodes[path]["source"] = dataclasses.asdict(source)
         plugins = {node.op.name: plugin_of(type(node.op)) for node in self.nodes.values()}
         optional = {
             "cells": cells,
+            "ops": {name: definition for name, definition in ops.items() if definition},
             "expanded": {path: dataclasses.asdict(block) for path, block in self.blocks.items()},
             "requires": {op: plugin for op, plugin in plugins.items() if plugin},
         }
-        return {"nodes": nodes, "outputs": list(self.outputs)} | {key: part for key, part in optional.items() if part}
+        return {"nodes": nodes, "outputs": list(self.outputs), "language": LANGUAGE} | {
+            key: part for key, part in optional.items() if part
+        }
 
 
 def part_at(path: str, nodes: Mapping[str, Node]) -> Node | None:
@@ -147,28 +154,37 @@ def options_of(node: Node) -> dict[str, Any]:
     return {option.name: getattr(node.op, option.name) for option in dataclasses.fields(node.op) if option.init}
 
 
-def describe(node: Node, cells: dict[str, Any]) -> dict[str, Any]:
-    """A node as YAML gives it. Its cell is added to `cells`."""
-    spec: dict[str, Any] = {"op": node.op.name, "input": list(node.inputs)}
-    if isinstance(node.op, Loss):
-        spec["target"] = spec["input"].pop()
+def definition_of(op: Op | type[Op]) -> OpDefinition | None:
+    """Return the YAML that defines an op, or None for one in Python."""
+    return getattr(op, "defined", None)
+
+
+def describe(node: Node, cells: dict[str, Any], ops: dict[str, Any]) -> dict[str, Any]:
+    """Return a node as YAML gives it, and add the definitions that it needs to `cells` and `ops`."""
+    definition = definition_of(node.op)
+    spec: dict[str, Any] = {"op": _add_definition(definition, ops) if definition else node.op.name}
+    spec["input"] = list(node.sources)
+    if node.target is not None:
+        spec["target"] = node.target
     for name, value in options_of(node).items():
         if isinstance(value, Cell):
-            value = _add_cell(value, cells)
+            value = _add_definition(value, cells)
         spec[name] = list(value) if isinstance(value, list | tuple) else value
     if node.share:
         spec["share"] = node.share
     else:
-        spec["frozen"] = node.frozen
+        spec["frozen"] = node.frozen or list(node.frozen_weights) or False
         spec |= {name: value for name, value in vars(node.rates).items() if value is not None}
+    if node.eval_mode:
+        spec["eval_mode"] = True
     if node.init:
         spec["init"] = {name: dataclasses.asdict(init) for name, init in node.init.items()}
     return spec
 
 
-def _add_cell(cell: Cell, cells: dict[str, Any]) -> str:
-    # A part cut from a checkpoint may bring an older cell of the same name.
-    name, mapping = cell.name, cell.to_mapping()
-    while cells.setdefault(name, mapping) != mapping:
+def _add_definition(definition: Cell | OpDefinition, known: dict[str, Any]) -> str:
+    # A part cut from a checkpoint may bring an older one of the same name.
+    name, mapping = definition.name, definition.to_mapping()
+    while known.setdefault(name, mapping) != mapping:
         name += "_"
     return name

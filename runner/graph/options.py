@@ -8,15 +8,15 @@ from typing import Any, cast
 
 from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
+from ops.cells.definition import TARGET
 from ops.layers import OPS
 from ops.layers.base import FinalRow, Op
-from ops.layers.cross_entropy import CrossEntropy
-from ops.layers.regression import BinaryCrossEntropy, SquaredLoss
 from ops.plan.structure import Shape
 from runner.base.options import field_types, parse
 from runner.graph.expand import Entry
-from runner.graph.library import Definitions
-from runner.graph.specs import NODE_KEYS, Written, about, given, option_names
+from runner.graph.graph import definition_of
+from runner.graph.library import Definitions, all_ops, option_names, read_op
+from runner.graph.specs import NODE_KEYS, Written, about, given
 
 Labels = Mapping[str, Sequence[str]]
 Counts = Mapping[str, Sequence[int]]
@@ -30,6 +30,7 @@ class OpMaker:
         labels: Labels,
         counts: Counts,
         cells: Mapping[str, Written],
+        ops: Mapping[str, Written],
         requires: Mapping[str, str],
         paths: list[str],
         library: Definitions,
@@ -37,11 +38,12 @@ class OpMaker:
         self._fields, self._labels, self._requires, self._paths = fields, labels, requires, paths
         self._counts, self._library = counts, library
         self._cells = {name: _read_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
+        self._ops = {name: read_op(name, op) for name, op in ops.items()}
 
     def kind(self, entry: Entry) -> type[Op]:
         """The node's op, once its keys are known to suit it."""
         cls = self._class(entry)
-        known = option_names(cls.name)
+        known = option_names(cls)
         for name, setting in entry.settings.items():
             if name not in known and name not in NODE_KEYS and setting.value is not None:
                 raise setting.error(f"node {entry.path!r} ({cls.name}) has no option {name!r}.{_hint(name, known)}")
@@ -66,10 +68,50 @@ class OpMaker:
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
                     raise InputError(f"{cls.name} needs the option {option.name!r}. {doc}".strip(), entry.key)
+            if "names" in hints and isinstance(named := entry.settings["input"].value, dict):
+                options["names"] = sorted(map(str, named), key=lambda name: name == TARGET)
             try:
                 return cls(**options)
             except InputError as error:
                 raise InputError(error.message, entry.key_of(error.key)) from None
+
+    def inputs(self, entry: Entry, cls: type[Op]) -> list[Written]:
+        """Return what a node reads, but for its `target`, in the order that its op takes."""
+        setting, definition = given(entry.settings, "input"), definition_of(cls)
+        inputs = entry.inputs()
+        declared: Sequence[str] | None = definition.cell.inputs if definition and not definition.folds else None
+        if setting and isinstance(setting.value, dict):
+            by_name = dict(zip(map(str, setting.value), inputs, strict=True))
+            if cell := given(entry.settings, "cell"):
+                declared = (cell.value if isinstance(cell.value, Cell) else self._cell(cell)).inputs
+            elif "names" in option_names(cls):
+                declared = sorted(by_name, key=lambda name: name == TARGET)
+            if declared is None:
+                raise setting.error(f"the inputs of node {entry.path!r} ({cls.name}) have no names. Give a list.")
+            for name in by_name.keys() - set(declared):
+                raise setting.error(f"node {entry.path!r} ({cls.name}) has no input {name!r}.{suggest(name, declared)}")
+        elif setting and declared and len(inputs) < len(declared):
+            by_name = dict(zip(declared, inputs, strict=False))
+        else:
+            return inputs
+        assert setting and declared
+        # An input that is left out is the node or the field of its own name.
+        inputs = []
+        for name in (name for name in declared if name != TARGET or name in by_name):
+            if (
+                name not in by_name
+                and not setting.scope.holds(name)
+                and name not in (*self._fields, *setting.scope.inputs)
+            ):
+                takes = ", ".join(each for each in declared if each != TARGET)
+                raise setting.error(f"node {entry.path!r} ({cls.name}) takes the inputs {takes}, and lacks {name!r}.")
+            inputs.append(by_name.get(name) or dataclasses.replace(setting, value=name))
+        return inputs
+
+    def _named(self, name: str) -> type[Op] | None:
+        if name not in self._ops and (op := self._library.op(name)):
+            self._ops[name] = op
+        return self._ops.get(name)
 
     def _class(self, entry: Entry) -> type[Op]:
         setting = given(entry.settings, "op")
@@ -80,17 +122,20 @@ class OpMaker:
             # An override of a misspelt node arrives as a new node with one option.
             hint = suggest(entry.path, set(self._paths) - {entry.path}) if "input" not in entry.settings else ""
             raise InputError(f"there is no node {entry.path!r} with an `op` or a `block`.{hint}", entry.key)
+        if isinstance(setting.value, type):  # a cut brings its own
+            return setting.value
         name = setting.name(f"the op of {entry.path!r}")
         if name == "auto":
-            return self._loss_for(_target(entry), setting)
-        if name in OPS:
-            return OPS[name]
+            name = self._loss_for(_target(entry), setting)
+        if op := self._named(name):
+            return op
         if plugin := self._requires.get(name):
             raise setting.error(
                 f"node {entry.path!r} needs the op {name!r} from the plug-in {plugin!r}. A checkpoint never loads "
                 f"code by itself: if you trust that file, name it with plugins=[{plugin}]."
             )
-        raise setting.error(f"node {entry.path!r} has the op {name!r}, which doesn't exist.{suggest(name, OPS)}")
+        hint = suggest(name, {*OPS, *self._ops, *self._library.names("op")})
+        raise setting.error(f"node {entry.path!r} has the op {name!r}, which doesn't exist.{hint}")
 
     def _value(self, hint: Any, setting: Written, size_of: Callable[[Written], int]) -> Any:
         value, kinds = setting.value, (hint, *typing.get_args(hint))
@@ -102,15 +147,15 @@ class OpMaker:
             value = self._classes(setting)
         return parse(hint, value, setting.key)
 
-    def _loss_for(self, target: str, op: Written) -> type[Op]:
+    def _loss_for(self, target: str, op: Written) -> str:
         """A target of numbers that have labels is a flag for each label."""
         if target not in self._fields:
             raise op.error(
                 f"`op: auto` is the loss that suits a field, so it needs that `target`.{suggest(target, self._fields)}"
             )
         if self._fields[target].classes is not None:
-            return CrossEntropy
-        return BinaryCrossEntropy if target in self._labels else SquaredLoss
+            return "cross_entropy"
+        return "binary_cross_entropy" if target in self._labels else "mse"
 
     def _balanced(self, weights: Written, field: str) -> Written:
         """Every class weighs as much in all as any other."""
@@ -182,7 +227,7 @@ def _read_cell(name: str, cell: Written) -> Cell:
 
 
 def _hint(name: str, known: list[str]) -> str:
-    hint = suggest(name, [*known, *(key for key in NODE_KEYS if key not in ("inputs", "source"))])
-    if not hint.endswith("?") and any(name in option_names(op) for op in OPS):
+    hint = suggest(name, [*known, *(key for key in NODE_KEYS if key not in ("inputs", "source", "eval_mode"))])
+    if not hint.endswith("?") and any(name in option_names(op) for op in all_ops(shipped_only=True).values()):
         hint += f" If it is left over from another op, set `{name}: null`."
     return hint

@@ -4,7 +4,8 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from runner.graph.inits import long_form
-from runner.graph.specs import DEPTH_KEYS, MAX_VALUE_DEPTH, is_count, stale_options
+from runner.graph.library import stale_options
+from runner.graph.specs import DEPTH_KEYS, MAX_VALUE_DEPTH, is_count
 
 SYNONYMS = {"input": "inputs", "inputs": "input"}
 

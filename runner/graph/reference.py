@@ -7,10 +7,11 @@ import typing
 from typing import Any, Literal
 
 from ops.cells.cell import Cell
-from ops.layers import OPS
 from ops.layers.base import Loss, Op
 from runner.base.options import field_types, members
 from runner.base.plugins import plugin_of
+from runner.graph.graph import definition_of
+from runner.graph.library import all_ops
 
 INTRODUCTION = """\
 # Ops
@@ -25,7 +26,7 @@ This page is generated from the code, and a test fails when it is out of date. T
 
 
 def reference() -> str:
-    ops = [op for _, op in sorted(OPS.items()) if plugin_of(op) is None]
+    ops = [op for op in all_ops(shipped_only=True).values() if plugin_of(op) is None]
     groups: dict[str, list[type[Op]]] = {
         "Layers": [op for op in ops if not issubclass(op, Loss)],
         "Losses": [op for op in ops if issubclass(op, Loss)],
@@ -33,24 +34,33 @@ def reference() -> str:
     parts = [INTRODUCTION]
     parts += [f"{title}: {', '.join(f'[{op.name}](#{op.name})' for op in group)}.\n" for title, group in groups.items()]
     for title, group in groups.items():
-        parts += [f"## {title}\n", *map(_section, group)]
+        common = [f"Every loss has these options.\n\n{_table(Loss, field_types(Loss))}"] if title == "Losses" else []
+        parts += [f"## {title}\n", *common, *map(_section, group)]
     return "\n".join(parts)
 
 
 def _section(op: Any) -> str:
     lines = [f"### {op.name}", "", f"{inspect.cleandoc(op.__doc__ or '')}", "", _inputs(op), ""]
-    if types := field_types(op):
-        lines += ["| Option | Type | Default | Meaning |", "| --- | --- | --- | --- |"]
-        for option in dataclasses.fields(op):
-            if option.init:
-                meaning = " ".join(option.metadata.get("doc", "").split()).replace("|", "\\|")
-                lines.append(f"| `{option.name}` | {_type(types[option.name])} | {_default(option)} | {meaning} |")
-        lines.append("")
-    return "\n".join(lines)
+    types = dict(field_types(op))
+    if (definition := definition_of(op)) and not definition.cell.matrices:
+        types = {name: kind for name, kind in types.items() if name not in ("size", "axes", "output")}
+    types = {name: kind for name, kind in types.items() if not issubclass(op, Loss) or name not in field_types(Loss)}
+    return "\n".join([*lines, _table(op, types)] if types else lines)
+
+
+def _table(op: Any, types: dict[str, Any]) -> str:
+    lines = ["| Option | Type | Default | Meaning |", "| --- | --- | --- | --- |"]
+    for option in (option for option in dataclasses.fields(op) if option.name in types):
+        meaning = " ".join(option.metadata.get("doc", "").split()).replace("|", "\\|")
+        lines.append(f"| `{option.name}` | {_type(types[option.name])} | {_default(option)} | {meaning} |")
+    return "\n".join([*lines, ""])
 
 
 def _inputs(op: type[Op]) -> str:
-    if issubclass(op, Loss):
+    if (definition := definition_of(op)) and not definition.folds:
+        inputs = ", ".join(f"`{name}`" for name in definition.cell.inputs)
+        return f"Defined in `conf/op/{op.name}.yaml`, with the inputs {inputs}."
+    if issubclass(op, Loss) and op.arity == Loss.arity:
         return "Takes one `input` and a `target`."
     fewest, most = op.arity
     if most == 1:

@@ -40,22 +40,28 @@ class Reuse:
                 raise end.error(f"it must end before the loss {cut.losses[0].path!r}. Give the new model its own loss.")
 
         if holder := cut.nodes[cut.outputs[0]].part_of:  # nothing else reads that node, so the part can stand for it
-            alone = dataclasses.replace(cut.nodes[cut.outputs[0]], path=holder, part_of=None)
+            alone = dataclasses.replace(cut.nodes[cut.outputs[0]], path=holder, part_of=None, standalone=False)
             whole = {
                 name: alone if name == holder else node for name, node in cut.nodes.items() if node.part_of != holder
             }
-            cut = dataclasses.replace(cut, nodes=whole, outputs=(holder,))
+            cut = dataclasses.replace(cut, nodes=whole | {holder: alone}, outputs=(holder,))
         names = _local_names(cut)
         owners = self._shared if mode == "share" and owns else {}
         nodes = {}
         for node in (node for node in cut.nodes.values() if not node.part_of):
-            spec: dict[str, Any] = {"op": node.op.name, "input": [names[name] for name in node.inputs]}
+            spec: dict[str, Any] = {"op": type(node.op), "input": [names[name] for name in node.inputs]}
             spec |= options_of(dataclasses.replace(node, op=node.op.restarted()))
+            if mode == "freeze" or node.eval_mode:  # a fixed part, such as a teacher, adds no noise
+                spec["eval_mode"] = True
             if node.parameters:
                 here = f"{path}.{names[node.path]}"
                 owner = owners.setdefault((folder, node.share or node.path), here)
                 source = dataclasses.asdict(WeightSource(str(folder), node.path))
-                spec |= {"source": source, "frozen": mode == "freeze"} if owner == here else {"share": owner}
+                spec |= (
+                    {"source": source, "frozen": mode == "freeze" or list(node.frozen_weights) or False}
+                    if owner == here
+                    else {"share": owner}
+                )
                 spec |= {"source": source} if node.own else {}
             nodes[names[node.path]] = Written(spec, f"{key}.{names[node.path]}", Scope())
         inputs = [names[name] for name in cut.fields]

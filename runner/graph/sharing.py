@@ -1,27 +1,33 @@
 """What a node's keys say about its weights: whose they are, how they start, and how they train."""
 
 import dataclasses
+import fnmatch
 from collections.abc import Mapping
 
-from ops.base.errors import InputError
+from ops.base.errors import InputError, suggest
 from ops.network.node import Node, Rates
 from runner.base.options import parse
 from runner.graph.expand import Entry, Expansion
 from runner.graph.inits import read_init
-from runner.graph.specs import RATE_KEYS, Written, given, option_names
+from runner.graph.library import option_names
+from runner.graph.specs import RATE_KEYS, Written, given
 
 
 def with_weights(node: Node, entry: Entry, nodes: Mapping[str, Node], expansion: Expansion) -> Node:
     """`nodes` holds the node's owner, finished."""
     frozen_by = given(entry.settings, "frozen") or entry.handed_down.get("frozen")
-    frozen = bool(frozen_by and parse(bool, frozen_by.value, frozen_by.key))
+    frozen, frozen_weights = _frozen(node, frozen_by, is_own=frozen_by is given(entry.settings, "frozen"))
+    if (mode := given(entry.settings, "eval_mode")) and "eval_mode" not in option_names(node.op):
+        node = dataclasses.replace(node, eval_mode=parse(bool, mode.value, mode.key))
     own_init, blocks_init = given(entry.settings, "init"), entry.handed_down.get("init")
     rates_by = _rate_settings(node, entry)
     if entry.owner is None or (entry.twin and not node.parameters):
         init = read_init(blocks_init, node.parameters, for_block=True) if blocks_init else {}
         if own_init and not entry.twin:
             init |= read_init(own_init, node.parameters)
-        return dataclasses.replace(node, frozen=frozen, init=init, rates=_rates(rates_by))
+        return dataclasses.replace(
+            node, frozen=frozen, frozen_weights=frozen_weights, init=init, rates=_rates(rates_by)
+        )
 
     owner = nodes[entry.owner]
     root = nodes[owner.share or owner.path]
@@ -33,15 +39,27 @@ def with_weights(node: Node, entry: Entry, nodes: Mapping[str, Node], expansion:
     for name, by in {"init": own_init or (blocks_init if entry.twin else None), **rates_by}.items():
         if by and by.key not in owners_keys:
             raise by.error(f"its weights belong to {root.path!r}, so set {name} there.")
-    if frozen_by and frozen != root.frozen and frozen_by.key not in owners_keys:
+    shared_frozen = tuple(name for name in root.frozen_weights if name in node.parameters)
+    if frozen_by and (frozen, frozen_weights) != (root.frozen, shared_frozen) and frozen_by.key not in owners_keys:
         raise frozen_by.error(f"its weights belong to {root.path!r}, so set frozen there.")
-    return dataclasses.replace(node, share=root.path, own=own, frozen=root.frozen, rates=root.rates)
+    return dataclasses.replace(
+        node, share=root.path, own=own, frozen=root.frozen, frozen_weights=shared_frozen, rates=root.rates
+    )
+
+
+def _frozen(node: Node, setting: Written | None, is_own: bool) -> tuple[bool, tuple[str, ...]]:
+    """Return whether the whole node is frozen, and else which of its weights. A block's list may match none of them."""
+    if setting is None or not isinstance(setting.value, list):
+        return bool(setting and parse(bool, setting.value, setting.key)), ()
+    patterns = [each.value for each in setting.names("each frozen weight")]
+    for pattern in patterns if is_own else ():
+        if not fnmatch.filter(node.parameters, pattern):
+            raise setting.error(f"it has no weight {pattern!r} to freeze.{suggest(pattern, node.parameters)}")
+    return False, tuple(name for name in node.parameters if any(fnmatch.fnmatchcase(name, each) for each in patterns))
 
 
 def _rate_settings(node: Node, entry: Entry) -> dict[str, Written]:
-    own = {
-        name: by for name in RATE_KEYS if (by := given(entry.settings, name)) and name not in option_names(node.op.name)
-    }
+    own = {name: by for name in RATE_KEYS if (by := given(entry.settings, name)) and name not in option_names(node.op)}
     if node.parameters:
         return {name: by for name, by in entry.handed_down.items() if name in RATE_KEYS} | own
     for name, by in own.items():

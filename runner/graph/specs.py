@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.layers import OPS
 
 MAX_NODES = 10_000  # after expansion, uses of blocks included
 MAX_BLOCK_DEPTH = 32
@@ -22,7 +21,7 @@ MAX_ARGUMENT_SIZE = 100_000
 RATE_KEYS = ("lr_factor", "weight_decay")  # an op's option or a block's argument of such a name comes first
 WEIGHT_KEYS = ("frozen", "init", *RATE_KEYS)  # a block hands these down to its nodes
 DEPTH_KEYS = ("lr_decay", "adapter")  # on a use, as is a number for `frozen`: see depth.py
-NODE_KEYS = ("op", "input", "inputs", "target", "share", "source", *WEIGHT_KEYS)
+NODE_KEYS = ("op", "input", "inputs", "target", "share", "source", "eval_mode", *WEIGHT_KEYS)
 BLOCK_USE_KEYS = ("block", "input", "inputs", "share", "frozen", "init", "repeat")
 CUT_KEYS = ("checkpoint", "start", "end", "weights", "input", "share", *RATE_KEYS)
 ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
@@ -63,8 +62,9 @@ class Written:
         return str(self.value)
 
     def names(self, what: str) -> list[Written]:
-        """One name or a list of them, as a list."""
-        values = self.value if isinstance(self.value, list) else [self.value]
+        """Return one name, a list of them or a mapping's values as a list."""
+        values = list(self.value.values()) if isinstance(self.value, dict) else self.value
+        values = values if isinstance(values, list) else [values]
         items = [dataclasses.replace(self, value=value) for value in values]
         return [dataclasses.replace(item, value=item.name(what)) for item in items]
 
@@ -149,19 +149,6 @@ def given(settings: Mapping[str, Written], name: str) -> Written | None:
 
 def is_count(value: object) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
-
-
-def option_names(op: object) -> list[str]:
-    """The options of the op of this name, if there is one."""
-    known = isinstance(op, str) and op in OPS
-    return [option.name for option in dataclasses.fields(OPS[str(op)]) if option.init] if known else []
-
-
-def stale_options(old: object, new: object) -> set[str]:
-    """The keys that a node loses when its op changes."""
-    if old == new:
-        return set()
-    return {*option_names(old), "init", "source"} - set(option_names(new))
 
 
 @contextmanager

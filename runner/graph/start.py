@@ -129,7 +129,7 @@ def _rows_by_entry(path: str, table: Array, old: Vocabulary, new: Vocabulary, fr
 
 
 def _scored_classes(path: str, graph: Graph, schema: Schema) -> list[str] | None:
-    return next((_entries(schema, loss.inputs[-1]) for loss in graph.losses if loss.inputs[0] == path), None)
+    return next((_entries(schema, loss.inputs[-1]) for loss in graph.heads if loss.inputs[0] == path), None)
 
 
 def _class_order(node: Node, graph: Graph, schema: Schema, original: Node, trained: Opened) -> Array | None:

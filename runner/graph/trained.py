@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.cells.upgrade import upgraded_model
 from runner.graph.assemble import assemble
 from runner.graph.ensemble import ensemble_of, stored_size
 from runner.graph.graph import Graph
@@ -31,7 +32,7 @@ def stored_graph(checkpoint: Checkpoint) -> Graph:
     model = checkpoint.config.get("model")
     if not isinstance(model, dict) or not isinstance(model.get("nodes"), dict):
         refuse()
-    graph = assemble(model, checkpoint.schema.shapes, checkpoint.schema.entries, refuse)
+    graph = assemble(upgraded_model(model), checkpoint.schema.shapes, checkpoint.schema.entries, refuse)
     graph = ensemble_of(graph, stored_size(checkpoint.config))
     check_weights(graph, checkpoint.weights, "Has the node's op changed?")
     return graph

@@ -9,7 +9,6 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
-from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
 from ops.plan.transfer import FEW
@@ -197,7 +196,7 @@ def bind_inputs(
         return batch
     batch = to_batch(given, shapes)
     # Kernels take a negative id for padding, or in a target for a missing label.
-    targets = {node.inputs[-1] for node in nodes if isinstance(node.op, Loss)}
+    targets = {node.target for node in nodes}
     for name, rows in batch.values.items():
         if shapes[name].classes is not None and name not in targets and rows.min() < 0:
             raise InputError(f"input {name!r} holds the id {rows.min()}, and ids start at 0.")

@@ -10,6 +10,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError, suggest
 from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
+from ops.network.node import Node
 from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
@@ -101,7 +102,7 @@ class Evaluator:
         self.graph, self.schema, self.splits = graph, schema, splits
         self.batching = batching
         self.heads = heads_of(graph)
-        nodes = graph.needed_for([head.node.path for head in self.heads])
+        nodes = self._nodes_of(graph)
         self.network = Network(
             nodes, weights, threads=threads, keep=[head.scores for head in self.heads], bfloat16=bfloat16
         )
@@ -128,11 +129,14 @@ class Evaluator:
         # By split: the model, or under `score_out_of_fold` each member with its fold. Every row is in one of them.
         self.scorers = {split: [Scorer(self.network, batcher)] for split, batcher in self.batchers.items()}
 
+    def _nodes_of(self, graph: Graph) -> list[Node]:
+        return graph.needed_for([*(loss.path for loss in graph.losses), *(head.scores for head in self.heads)])
+
     def score_out_of_fold(self, split: str, folds: Array) -> None:
         """Have each example of a split scored by the member of the ensemble that `folds` names for it."""
         self._folds[split] = folds
         whole = self.network
-        nodes = member_graph(self.graph).needed_for([head.node.path for head in self.heads])
+        nodes = self._nodes_of(member_graph(self.graph))
         keep = [head.scores for head in self.heads]
         config = self.batchers[split].config
         self.scorers[split] = [
@@ -174,6 +178,7 @@ class Evaluator:
         """`monitor` if the split has that metric, or else its stand-in."""
         cards = self._scorecards(self.splits[split])
         names = [name for name, *_ in self._reported(cards)]
+        names += ["loss", *(f"{loss.path}/loss" for loss in self.graph.losses if len(self.graph.losses) > 1)]
         if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
             on_gold = GOLD + monitor if GOLD + monitor in names else stand_in(GOLD + monitor, names)
             monitor = on_gold if on_gold in names else stand_in(monitor, names)
@@ -188,7 +193,8 @@ class Evaluator:
     def evaluate(self, split: str, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Evaluation:
         """Each rank runs its share of each batch, and all get the same scores."""
         cards = own = self._scorecards(self.splits[split])
-        if broken := self._score(self.scorers[split], cards, stop, ranks):
+        sums = {loss.path: [0.0, 0.0] for loss in self.graph.losses if loss.path not in cards}
+        if broken := self._score(self.scorers[split], cards, stop, ranks, sums):
             return Evaluation(split, {}, {}, broken)
         reviews = {path: card.review for path, card in cards.items()}
         if parsed_levels := self._parser.levels:
@@ -203,7 +209,9 @@ class Evaluator:
                     reviews[head.node.path] = own[head.node.path].review
                 elif head.level in parsed_levels and head.predicts_trees:
                     cards[head.node.path].add_parses(parsed, own.values())
-        metrics = mean_losses(self.heads, {path: card.loss for path, card in cards.items()}, split)
+        metrics = mean_losses(
+            list(map(Head, self.graph.losses)), {path: card.loss for path, card in cards.items()} | sums, split
+        )
         scores = {card: card.scores() for card in {*cards.values(), *own.values()}}
         for name, path, metric, on_own in self._reported(cards):
             if (score := scores[(own if on_own else cards)[path]].get(metric)) is not None:
@@ -228,9 +236,16 @@ class Evaluator:
         return self._baselines[split]
 
     def _score(
-        self, scorers: list[Scorer], cards: dict[str, Scorecard], stop: StopRequest | None, ranks: Ranks
+        self,
+        scorers: list[Scorer],
+        cards: dict[str, Scorecard],
+        stop: StopRequest | None,
+        ranks: Ranks,
+        sums: dict[str, list[float]] | None = None,
     ) -> Batch | None:
-        """Fills the cards, unless it returns a batch whose loss is not finite."""
+        """Fill the cards, and the `sums` of the losses that have none, or return a batch whose loss is not finite."""
+        if any(node.op.attends_batch for node in self.network.nodes.values()):
+            ranks = ALONE  # each needs the whole of every batch
         pending: list[dict[str, BatchOutcome]] = []  # metrics cost less for many rows at once
         size = 0
         for scorer in scorers:
@@ -240,6 +255,8 @@ class Evaluator:
                 found = joined(self._findings(scorer.network, batch, cards), ranks)
                 if not all(math.isfinite(each.loss[0]) for each in found.values()):
                     return next(scorer.batcher.epoch(0, index))
+                for path, total in (sums or {}).items():
+                    total[:] = np.add(total, found[path].loss).tolist()
                 pending.append(found)
                 size += sum(each.size for each in found.values())
                 if size > TALLIED_AT_ONCE:
@@ -255,10 +272,10 @@ class Evaluator:
 
     def _findings(self, network: Network, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, BatchOutcome]:
         if not batch.layouts[EXAMPLE.name].rows:  # a batch may have fewer examples than there are ranks
-            return dict.fromkeys(cards, BatchOutcome((0.0, 0.0)))
+            return {loss.path: BatchOutcome((0.0, 0.0)) for loss in self.graph.losses}
         network.forward(batch)
         losses = network.losses()
-        found = {path: BatchOutcome(losses[path]) for path in cards}
+        found = {loss.path: BatchOutcome(losses[loss.path]) for loss in self.graph.losses}
         for head in self.heads if all(math.isfinite(total) for total, _ in losses.values()) else ():
             if (kind := cards[path := head.node.path].target.kind) not in ("sequences", "trees"):
                 answers = head.answer(network, batch, kind != "tokens" or not head.op.is_likelihood())

@@ -78,10 +78,11 @@ def mean_losses(heads: Sequence[Head], sums: Mapping[str, Sequence[float]], spli
 
 
 def heads_of(graph: Graph) -> list[Head]:
+    """Return the losses that predict a field. There may be none, but a model with no loss at all is an error."""
     if not graph.losses:
         raise InputError(
             "the model has no loss, so it has nothing to learn or predict. "
             "Add a node such as `loss: {op: cross_entropy, input: NODE, target: FIELD}`.",
             "model.nodes",
         )
-    return [Head(node) for node in graph.losses]
+    return [Head(node) for node in graph.heads]

@@ -23,7 +23,7 @@ from runner.inference.search.config import Parses
 
 def parsing_nodes(graph: Graph) -> dict[str, Node]:
     """By the level of each tree that the model learns to parse, the node that scores its transitions."""
-    scored = {head.scores for head in map(Head, graph.losses) if head.predicts_trees and head.op.weight}
+    scored = {head.scores for head in map(Head, graph.heads) if head.predicts_trees and head.op.weight}
     found: dict[str, Node] = {}
     for node in graph.nodes.values():
         if node.path in scored and node.op.parser():
@@ -106,7 +106,7 @@ def _refuse_gold_inputs(graph: Graph, schema: Schema, parser: Node, unparsed: li
             problem = f"node {parser.part_of or parser.path!r} can't parse: its input {name!r} needs {min(early)!r}"
             raise InputError(f"{problem} to be parsed already. {advice}", "parses")
     for node in graph.nodes.values():
-        for name in node.inputs[:-1] if node in graph.losses else node.inputs:
+        for name in node.sources:
             if name in graph.fields and graph.fields[name].level.name == level and not schema.fields[name].is_structure:
                 problem = f"node {node.path!r} reads {name!r}, which is on the nodes of the gold tree {level!r}"
                 raise InputError(f"{problem}, so an own parse has none. {advice}", "parses")

@@ -28,7 +28,7 @@ PROMPTS_AT_ONCE = 32
 
 def language_head(graph: Graph, schema: Schema) -> Head | None:
     """Return the output that predicts the next token from the earlier ones alone, if there is one."""
-    for head in map(Head, graph.losses):
+    for head in map(Head, graph.heads):
         target = schema.fields.get(head.target)
         if target and target.next_of and head.op.independent_classes and target.shape.level.parent == EXAMPLE:
             nodes = graph.needed_for([head.scores])

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ops.base.errors import InputError, RunError, suggest
-from ops.layers import OPS
 from ops.layers.base import Loss
 from ops.network.network import Network
 from ops.network.node import Node
@@ -16,6 +15,7 @@ from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
 from ops.plan.structure import Shape
 from runner.graph.graph import Graph
+from runner.graph.library import all_ops
 from runner.inference.arrays import bind_inputs
 
 # No node or field can have these names, which start with a dot.
@@ -55,7 +55,7 @@ def _own_objective(graph: Graph) -> list[Node]:
 
 
 def _with_loss(graph: Graph, name: str) -> list[Node]:
-    losses = {name: op for name, op in OPS.items() if issubclass(op, Loss)}
+    losses = {name: op for name, op in all_ops().items() if issubclass(op, Loss)}
     if name not in losses:
         raise InputError(f"there is no loss {name!r} to train a part with.{suggest(name, losses)}")
     path, *others = graph.outputs
@@ -63,6 +63,10 @@ def _with_loss(graph: Graph, name: str) -> list[Node]:
         raise InputError("a target needs a single output that is not a loss. Cut the model to that node.")
     op, shape = losses[name](), graph.shape(path)
     shapes = (shape, Shape(shape.level, classes=shape.width) if op.independent_classes else shape)
+    if op.arity != Loss.arity or not op.has_target:
+        raise InputError(
+            f"the loss {name!r} doesn't compare one input with a target, so it must be a node of the model."
+        )
     if op.parameters((shape, Shape(shape.level, classes=shape.width))):
         raise InputError(f"the loss {name!r} has weights of its own, so it must be a node of the model.")
     return [*graph.needed_for([path]), Node(LOSS, op, (path, TARGET), shapes, op.infer(shapes))]

@@ -18,6 +18,7 @@ from runner.graph.graph import Graph
 from runner.isolation import rows
 from runner.isolation.capture import case_from
 from runner.isolation.case import Case, Kernels, differentiable_inputs
+from runner.isolation.equations import failing_equation
 from runner.isolation.writing import write_case
 
 
@@ -83,7 +84,8 @@ def _forward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] | 
             sources = {f"its input {name!r}": case.batch.values[name] for name in differentiable_inputs(case.node)}
             sources |= {f"its weight {name!r}": array for name, array in case.weights.items()}
             cause = next((f", as is {name}" for name, array in sources.items() if not _finite(array)), "")
-            return case, f"{_named(node)} is the first whose output is NaN or infinite{cause}."
+            sentence = f"{_named(node)} is the first whose output is NaN or infinite{cause}."
+            return case, sentence + failing_equation(case, backward=False)
     return None
 
 
@@ -108,7 +110,7 @@ def _backward(graph: Graph, weights: Weights, real: Batch, carried: dict[str, Ar
         for name, array in made.items():
             if not _finite(array):
                 sentence = f"{_named(node)} is the first, going backward, to give a gradient that is NaN or infinite"
-                return case, f"{sentence}: that of {name}."
+                return case, f"{sentence}: that of {name}.{failing_equation(case, backward=True)}"
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.layers.base import Context, Loss
+from ops.layers.base import Context
 from ops.network.network import Network
 from ops.network.node import Node, Rates
 from ops.network.weights import Weights
@@ -90,13 +90,12 @@ def generate(
     """A case with random values for each input that is not `given`."""
     node, rng, given = alone(node), np.random.default_rng(seed), given or {}
     layouts = layouts or rows.generate_layouts(rows.levels_of(node.input_shapes), rng, takes_only_binary_trees(node))
-    target = node.inputs[-1] if isinstance(node.op, Loss) else None
 
     def draw(fractions: bool) -> Case:
         values = {
             name: given[name]
             if name in given
-            else rows.generate_values(shape, layouts[shape.level.name].rows, rng, fractions or name == target)
+            else rows.generate_values(shape, layouts[shape.level.name].rows, rng, fractions or name == node.target)
             for name, shape in zip(node.inputs, node.input_shapes, strict=True)
         }
         return Case(node, weights, Batch(values, layouts))
@@ -157,5 +156,4 @@ class Kernels:
 
 
 def differentiable_inputs(node: Node) -> Sequence[str]:
-    pairs = list(zip(node.inputs, node.input_shapes, strict=True))
-    return [name for name, shape in (pairs[:-1] if isinstance(node.op, Loss) else pairs) if shape.classes is None]
+    return [name for name, shape in zip(node.sources, node.input_shapes, strict=False) if shape.classes is None]

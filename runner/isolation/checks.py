@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ops.plan.structure import EXAMPLE
 from ops.plan.trees import post_order
 from runner.isolation import rows
 from runner.isolation.case import Case, Kernels, Outputs, label_gradients
+from runner.isolation.equations import with_stopped_values_held
 from runner.isolation.gradients import compare_gradients, gradient_floor
 
 CHECKS = ("shape", "finite", "reference", "gradient", "batching", "padding", "expected")
@@ -113,7 +115,7 @@ class _Checker:
             if training is False and True in self.outputs and not case.node.op.mixes_examples:
                 continue  # the same function as in training, and differences are the slow part
             found = compare_gradients(
-                lambda training=training: case.reference(inputs, weights, training),  # type: ignore[misc]
+                with_stopped_values_held(partial(case.reference, inputs, weights, training)),
                 label_gradients(inputs, weights),
                 gradients,
                 self.output_gradient,
@@ -131,7 +133,7 @@ class _Checker:
             return
         training = not self.case.node.op.mixes_examples
         yield from self._same_in_another_batch(list(range(count))[::-1], False, training, "with the examples reversed")
-        for example in range(min(count, MOST_SINGLE_EXAMPLES)):
+        for example in range(0 if self.case.node.op.attends_batch else min(count, MOST_SINGLE_EXAMPLES)):
             yield from self._same_in_another_batch([example], False, training, "one example at a time")
 
     def padding(self) -> Iterator[Finding]:

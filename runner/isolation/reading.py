@@ -13,8 +13,10 @@ from safetensors.numpy import load_file
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
+from ops.cells.upgrade import upgraded_cell, upgraded_node
 from ops.layers import OPS
 from ops.layers.base import Loss
+from ops.layers.equations import Equations
 from ops.network.node import Node
 from ops.network.weights import Weights
 from ops.plan.structure import UNSEEN, Level, Shape
@@ -26,7 +28,7 @@ from runner.isolation import rows
 from runner.isolation.case import Case, Tolerance, generate, takes_only_binary_trees, weights_of
 from runner.isolation.levels import LevelSpec, read_layouts, read_levels
 
-VERSION = 1
+VERSION = 2  # version 1 has the equations of language 1
 MOST_VALUES = 50_000_000
 
 
@@ -46,6 +48,7 @@ class Spec:
     version: int = VERSION
     options: dict[str, Any] = field(default_factory=dict)
     cells: dict[str, Any] = field(default_factory=dict)
+    ops: dict[str, Any] = field(default_factory=dict)
     requires: str | None = None  # the plug-in file, which only the user can load
     levels: dict[str, LevelSpec] = field(default_factory=dict)
     weights: dict[str, Any] = field(default_factory=dict)
@@ -65,10 +68,17 @@ def load_case(path: Path, seed: int = 0) -> Case:
 
 def read_case(raw: Any, folders: Sequence[Path], seed: int = 0) -> Case:
     """`folders` are searched for the file of arrays."""
-    if isinstance(raw, Mapping) and raw.get("version", VERSION) != VERSION:
-        message = f"this config has version {raw['version']!r}, but this Treadle reads {VERSION}. Upgrade Treadle."
+    if isinstance(raw, Mapping) and raw.get("version", VERSION) not in (1, VERSION):
+        message = (
+            f"this config has version {raw['version']!r}, but this Treadle reads up to {VERSION}. Upgrade Treadle."
+        )
         raise InputError(message, "version")
     spec = parse(Spec, raw)
+    if spec.version == 1:
+        options = upgraded_node({**spec.options, "op": spec.op})
+        spec = dataclasses.replace(
+            spec, options=options, cells={name: upgraded_cell(each) for name, each in spec.cells.items()}
+        )
     arrays = _Arrays(spec.arrays, folders)
     levels = read_levels(spec.levels)
     given = {
@@ -87,7 +97,7 @@ def read_case(raw: Any, folders: Sequence[Path], seed: int = 0) -> Case:
             raise InputError(f"{name!r} would hold over {MOST_VALUES:,} values. Make it smaller.", f"inputs.{name}")
         if name in given:
             values = _fit(given[name], size, f"inputs.{name}.values")
-            given[name] = _typed(values, shape, name, isinstance(node.op, Loss) and name == node.inputs[-1])
+            given[name] = _typed(values, shape, name, name == node.target)
 
     weights = weights_of(node, Weights.create([node], seed))
     for name, values in spec.weights.items():
@@ -152,14 +162,15 @@ def _node(spec: Spec, shapes: Mapping[str, Shape]) -> Node:
     if spec.node in shapes:
         raise InputError(f"the node and an input are both named {spec.node!r}. Rename one.", "node")
     settings = {**spec.options, "op": spec.op, "input": list(inputs)}
-    if inputs and issubclass(OPS.get(spec.op, object), Loss):
+    op = OPS.get(spec.op, object)
+    if inputs and issubclass(op, Loss) and not issubclass(op, Equations):  # equations name their own target
         settings["target"] = settings["input"].pop()
-    model = {"nodes": {name: settings}, "cells": spec.cells, "requires": {spec.op: spec.requires}}
+    model = {"nodes": {name: settings}, "cells": spec.cells, "ops": spec.ops, "requires": {spec.op: spec.requires}}
     try:
         node = build_graph(model, dict(zip(inputs, shapes.values(), strict=True))).nodes[name]
     except InputError as error:
         key = (error.key or "").removeprefix("model.")
-        if not key.startswith("cells"):
+        if not key.startswith(("cells", "ops")):
             option = key.removeprefix(f"nodes.{name}").lstrip(".")
             key = {"op": "op", "input": "inputs", "target": "inputs", "": "op"}.get(option, f"options.{option}")
         raise InputError(error.message, key) from None

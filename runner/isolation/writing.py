@@ -41,7 +41,8 @@ def write_case(case: Case, folder: Path, comment: str = "") -> Path:
         return name
 
     cells: dict[str, Any] = {}
-    settings = describe(node, cells)
+    ops: dict[str, Any] = {}
+    settings = describe(node, cells, ops)
     inputs = {
         name: {"level": shape.level.name}
         | ({"dims": list(shape.dims)} if shape.classes is None else {"classes": shape.classes})
@@ -56,6 +57,7 @@ def write_case(case: Case, folder: Path, comment: str = "") -> Path:
         "requires": plugin_of(type(node.op)),
         "options": {key: value for key, value in settings.items() if key not in ("op", "input", "target", "frozen")},
         "cells": cells,
+        "ops": ops,
         "levels": {n: describe_level(level, case.batch.layouts[n]) for n, level in levels.items() if level != EXAMPLE},
         "inputs": inputs,
         "weights": {name: stored(f"weights/{name}", array) for name, array in case.weights.items()},

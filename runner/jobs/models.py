@@ -161,7 +161,11 @@ def _tell(dataset: Dataset) -> Dataset:
 def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataConfig:
     """Only the model knows that a target must not be standardised, and only the data can give the model its shapes."""
     for head in map(Head, graph.losses):
-        if head.op.plain_target and getattr(schema.fields[head.target], "standardize", False):
+        if (
+            head.op.plain_target
+            and head.target in schema.fields
+            and getattr(schema.fields[head.target], "standardize", False)
+        ):
             if getattr(data.fields[head.target], "standardize", False):
                 problem = f"node {head.node.path!r} ({head.op.name}) needs its target as the file has it."
                 raise InputError(f"{problem} Don't standardise it.", f"data.fields.{head.target}.standardize")

@@ -20,14 +20,15 @@ from runner.inference.search.decoder import sees_later_rows
 def check_training(model: Model, dataset: Dataset, config: Config, ranks: int = 1) -> None:
     train = dataset.splits["train"]
     require_known_labels(model.heads, model.schema, train, "train")
-    if not any(head.op.weight and _has_targets(head, train) for head in model.heads):
+    losses = [Head(node) for node in model.graph.losses]
+    if not any(loss.op.weight and _has_targets(loss, train) for loss in losses):
         raise InputError("no training row has a target for a loss whose weight is above 0, so nothing can be learnt.")
     for head in model.heads:
         for split, examples in dataset.splits.items():
             _check_range(head, model, examples, split)
             _check_alignments(head, examples, split)
         _check_answer_is_hidden(head, model, config)
-    for node in model.graph.needed_for(head.node.path for head in model.heads):
+    for node in model.graph.needed_for(loss.node.path for loss in losses):
         if node.op.normalises_batch:
             _check_batch_statistics(node, config, train)
             if ranks > 1 and not node.op.joins_ranks:
@@ -42,6 +43,8 @@ def check_training(model: Model, dataset: Dataset, config: Config, ranks: int = 
 
 
 def _has_targets(head: Head, examples: Examples) -> bool:
+    if head.node.target not in examples.values:  # it is a node, or the loss needs none
+        return True
     values, piece = examples.values[head.target], 1 << 16
     starts = range(0, len(values), piece)
     return any(head.op.count(values.take(np.arange(at, min(at + piece, len(values))), axis=0)) for at in starts)

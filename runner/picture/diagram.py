@@ -6,7 +6,7 @@ from typing import Literal
 
 from ops.layers.base import Loss
 from ops.network.node import Node
-from runner.graph.graph import Graph
+from runner.graph.graph import Graph, definition_of
 from runner.picture.config import DrawConfig
 from runner.picture.health import NodeHealth
 from runner.picture.labels import one_line, op_text, parameter_count, shape_text, weights_text
@@ -106,7 +106,7 @@ class _Drawing:
         self.frame_ids: dict[str, str] = {}
         self.opened_cells: list[object] = []
 
-        targets = {loss.inputs[-1] for loss in graph.losses}
+        targets = {loss.target for loss in graph.losses}
         read = {name for node in graph.nodes.values() for name in self._data_inputs(node)}
         for name, shape in graph.fields.items():
             role = "target" if name in targets - read else "input"
@@ -120,7 +120,7 @@ class _Drawing:
         for node in graph.nodes.values():
             self._connect(node)
         # The scores that a loss reads are outputs by default, and need no box to say so.
-        scored = {loss.inputs[0] for loss in graph.losses}
+        scored = {loss.scores for loss in graph.heads}
         for path in graph.outputs:
             if path not in scored:
                 box = self._box("tensor", path, [f"output {graph.shape(path)}"])
@@ -129,7 +129,7 @@ class _Drawing:
 
     @staticmethod
     def _data_inputs(node: Node) -> tuple[str, ...]:
-        return node.inputs[:-1] if isinstance(node.op, Loss) else node.inputs
+        return node.sources
 
     def _visible(self, path: str) -> str:
         """The node itself, or the closed block that hides it."""
@@ -212,6 +212,15 @@ class _Drawing:
                 self._unroll(node, box, cell.name, state, *stacking)
             else:
                 box.loop = f"{state} of the {STATE_FROM[stacking[0]] if stacking else 'children'}"
+        definition = definition_of(node.op)
+        if (
+            definition
+            and self.config.cells
+            and definition not in self.opened_cells
+            and len(definition.cell.equations) > 1
+        ):
+            self.opened_cells.append(definition)
+            box.code = [one_line(f"{name} = {text}") for name, text in definition.cell.equations.items()]
         if self.config.tensors and not isinstance(node.op, Loss):
             tensor = self._box("tensor", str(node.shape), [], frame)
             self.diagram.arrows.append(Arrow(box.id, tensor.id))
@@ -237,7 +246,7 @@ class _Drawing:
             source = self.places.get(name, name)
             if name in self.places and self._visible(name) == self._visible(node.path):
                 continue
-            is_target = isinstance(node.op, Loss) and index == len(node.inputs) - 1
+            is_target = index == len(node.sources)
             label = "".join(names[index : index + 1])
             for box in self.entries[place]:
                 self.diagram.arrows.append(Arrow(self.exits[source], box, label, "target" if is_target else "data"))

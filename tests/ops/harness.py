@@ -6,17 +6,21 @@ import numpy as np
 import yaml
 
 from ops.cells.cell import Cell
-from ops.layers import OPS
+from ops.cells.definition import OpDefinition
 from ops.layers.base import Context
+from ops.layers.defined import op_class
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
+from runner.graph.library import all_ops
+from runner.isolation.equations import with_stopped_values_held
 
 WORDS = Level("words", EXAMPLE)
 CHARS = Level("chars", WORDS)
 NODES = Level("nodes", EXAMPLE, tree=True, leaves=WORDS)
 CELLS = Path(__file__).parents[2] / "conf" / "cell"
+OPS = all_ops(shipped_only=True)
 
 
 def cell(name):
@@ -24,12 +28,13 @@ def cell(name):
 
 
 def graph(fields, **specs):
-    """Each spec is (op, inputs, options); `share` and `frozen` go to the node."""
+    """Each spec is (op or its definition, inputs, options); `share` and `frozen` go to the node."""
     shapes, nodes = dict(fields), []
     for path, (name, inputs, options) in specs.items():
         options = dict(options)
         own = {key: options.pop(key) for key in ("share", "frozen") if key in options}
-        op, inputs = OPS[name](**options), tuple(inputs.split())
+        kind = OPS[name] if isinstance(name, str) else op_class(OpDefinition.from_mapping(path, name))
+        op, inputs = kind(**options), tuple(inputs.split())
         given = tuple(shapes[each] for each in inputs)
         shapes[path] = op.infer(given)
         nodes.append(Node(path, op, inputs, given, shapes[path], **own))
@@ -124,12 +129,15 @@ def check(nodes, batch, rng, threads=1, training=False, exact=True, unused=None,
         gradients |= {n: network.gradient(n) for n, s in network.shapes.items() if n in batch.values and not s.classes}
     gradients |= {name: 0 * array for name, array in (unused or {}).items() if name not in weights}
     largest = max((np.abs(gradient).max(initial=0) for gradient in gradients.values()), default=0)
+    nudged = dict(arrays)
+    evaluate = with_stopped_values_held(lambda: reference(nodes, nudged, batch.layouts, training)[last.path])
+    evaluate()
     for name, gradient in gradients.items():
         direction = rng.normal(size=gradient.shape)
 
         def moved(step, name=name, direction=direction):
-            value = reference(nodes, arrays | {name: arrays[name] + step * direction}, batch.layouts, training)
-            return (value[last.path] * seed)[real].sum()
+            nudged.update(arrays | {name: arrays[name] + step * direction})
+            return (evaluate() * seed)[real].sum()
 
         slope = (moved(1e-7) - moved(-1e-7)) / 2e-7
         bound = 10 * tolerance * (np.linalg.norm(gradient) + 0.01 * largest) + 1e-5

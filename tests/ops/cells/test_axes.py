@@ -122,7 +122,7 @@ def test_a_cell_is_stored_whole(name):
         ({"s": "W @ prev.s + W @ (W @ x)"}, {}, "W multiplies the axes", "equations.s"),
         ({"s": "(W @ x + b) * (x + b)"}, {"vectors": ["b"]}, "b is combined with the axes", "equations.s"),
         ({"s": "sum(W @ x, m)"}, {}, "'m' is not one", "equations.s"),
-        ({"s": "mean(W @ x)"}, {}, "needs an axis", "equations.s"),
+        ({"s": "mean(W @ x)"}, {}, "name an axis", "equations.s"),
         ({"s": "dropout(W @ x, x)"}, {}, "takes a rate", "equations.s"),
         ({"s": "W @ x"}, {"state": {"s": ["m"]}}, "which `axes` lacks", "state.s"),
         ({"s": "W @ x"}, {"axes": {"n": "m * 2"}}, "nor an earlier axis", "axes.n"),

@@ -3,15 +3,16 @@
 import numpy as np
 import pytest
 
-from ops.layers import OPS
 from ops.plan.structure import EXAMPLE, Layout, Shape
-from tests.ops.harness import CHARS, NODES, WORDS, cell, check, graph, ids, random_batch, vectors
+from tests.ops.harness import CHARS, NODES, OPS, WORDS, cell, check, graph, ids, random_batch, vectors
 
 FIELDS = {
     "x": vectors(WORDS, 19),
     "y": vectors(WORDS, 19),
     "wide": vectors(WORDS, 600),
     "sentence": vectors(EXAMPLE, 19),
+    "partner": vectors(EXAMPLE, 19),
+    "counts": vectors(WORDS, 19),
     "units": vectors(EXAMPLE, 2),
     "letters": vectors(CHARS, 5),
     "everywhere": vectors(NODES, 7),
@@ -72,6 +73,13 @@ CASES = [
     ("crf", "x tag", {}),
     ("cross_entropy", "x tag", {"label_smoothing": 0.1, "class_weights": list(np.linspace(0, 2, 19))}),
     *((name, "x y", {}) for name in ("mse", "mae", "huber", "smape")),
+    ("focal", "x tag", {"gamma": 1.5}),
+    ("poisson", "x counts", {}),
+    ("negative_binomial", "x one counts", {}),
+    ("gaussian", "x y counts", {}),
+    ("distillation", "x y", {}),
+    ("contrastive", "sentence partner", {"scale": 5}),
+    ("loss", "x y", {"formula": "sum(exp(y) + x ** 2 - y, size)"}),
     ("transition_loss", "moves tree", {}),
     ("quantile", "x one", {"quantiles": [at / 20 for at in range(1, 20)]}),
     ("dense_steps", "sentence y", {"steps": 7}),
@@ -100,6 +108,7 @@ def test_op(op, inputs, options, make, threads, training):
         options = options | {"cell": cell(options["cell"])}
     batch = random_batch(FIELDS, rng, [4, 1, 9, 2, 6], make, most_children)
     batch.values["tag"][2] = batch.values["flag"][1] = -1
+    batch.values["counts"] = np.abs(batch.values["counts"]) * 3
     check(graph(FIELDS, node=(op, inputs, options)), batch, rng, threads, training)
 
 

@@ -109,7 +109,7 @@ def test_an_op_gives_its_reference_or_is_refused_by_name(op, inputs, options):
     elif op == "ctc":  # its prediction is a search, so an export ends at the scores before it
         with pytest.raises(InputError, match="node 'node' .* no ONNX form"):
             exported(op, inputs, options)
-    else:
+    elif op not in ("contrastive", "loss"):  # with no target, they predict nothing
         compare(op, inputs, options)
 
 
@@ -147,4 +147,4 @@ def test_what_follows_a_look_ahead_offers_no_state():
 
 def test_every_function_that_a_cell_can_call_has_a_form():
     for name, function in FUNCTIONS.items():
-        assert onnx.defs.has(function.onnx) if function.derivative else not function.callable_by_name, name
+        assert callable(function.onnx) or onnx.defs.has(function.onnx or "") or not function.callable_by_name, name

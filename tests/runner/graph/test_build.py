@@ -195,7 +195,7 @@ def test_overrides_on_the_stored_form():
         ("both.input", ["left", "logits"], "logits.input", ["cycle", "'both' reads 'logits' reads 'both'"]),
         ("both.input", ["left", "loss"], "", ["reads the loss"]),
         ("loss.target", "lable", "", ["Did you mean 'label'?"]),
-        ("loss.target", "both", "", ["is a node"]),
+        ("loss.target", "both", "", ["must hold classes"]),
         ("left.block", "encodr", "", ["Did you mean 'encoder'?"]),
         ("left.sise", 3, "", ["Did you mean 'size'?"]),
         ("left.size", -1, "", ["'left.rnn'", "at least 1"]),

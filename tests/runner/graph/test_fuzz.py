@@ -8,10 +8,10 @@ import random
 import pytest
 
 from ops.base.errors import InputError
-from ops.layers import OPS
 from runner.graph.assemble import MODEL_KEYS
+from runner.graph.library import all_ops, option_names
 from runner.graph.overrides import apply
-from runner.graph.specs import BLOCK_USE_KEYS, CUT_KEYS, NODE_KEYS, option_names
+from runner.graph.specs import BLOCK_USE_KEYS, CUT_KEYS, NODE_KEYS
 from runner.picture.config import DrawConfig
 from runner.picture.diagram import make_diagram
 from runner.picture.render import render
@@ -49,8 +49,8 @@ def damage(model, rng, words):
 @pytest.mark.parametrize("text", [CLASSIFIER, PAIR, STACK], ids=["classifier", "pair", "stack"])
 def test_damaged_models(text, stored):
     original = build(text).to_mapping() if stored else read(text)
-    words = [*OPS, *FIELDS, *NODE_KEYS, *BLOCK_USE_KEYS, *CUT_KEYS, *MODEL_KEYS, *build(text).nodes]
-    words += [name for op in OPS for name in option_names(op)]
+    words = [*all_ops(), *FIELDS, *NODE_KEYS, *BLOCK_USE_KEYS, *CUT_KEYS, *MODEL_KEYS, *build(text).nodes]
+    words += [name for op in all_ops() for name in option_names(op)]
     built = refused = 0
     for seed in range(int(os.environ.get("FUZZ_ROUNDS", 200))):
         rng, model = random.Random(seed), copy.deepcopy(original)

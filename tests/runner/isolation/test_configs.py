@@ -23,11 +23,11 @@ X = "inputs: {x: {values: [[1, 2]]}}\n"
 @pytest.mark.parametrize(
     ("text", "line", "message"),
     [
-        (TANH + X + "version: 2", 4, "Upgrade Treadle"),
+        (TANH + X + "version: 3", 4, "Upgrade Treadle"),
         (TANH + X + "expectd: 1", 4, "Did you mean 'expected'?"),
         (TANH + X + "expected: [[1, 2, 3]]", 4, "needs [1, 2]"),
         (TANH + X + "weights: {w: 1}", 4, "no weight 'w'"),
-        (TANH + X + "options: {size: 1}", 4, "no option 'size'"),
+        (TANH + X + "options: {width: 1}", 4, "no option 'width'"),
         (TANH + X + "arrays: gone.safetensors", 4, "beside this config"),
         (TANH + X + "arrays: bad.yaml", 4, "not a safetensors file"),
         (TANH + X + "tolerance: {value: -1}", 4, "negative"),

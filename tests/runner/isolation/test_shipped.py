@@ -2,11 +2,11 @@
 
 import pytest
 
-from ops.layers import OPS
 from ops.network.step import Step
 from runner.base.paths import SHIPPED
 from runner.base.plugins import plugin_of
 from runner.base.yaml_files import load_yaml
+from runner.graph.library import all_ops
 from runner.isolation.checks import check
 from runner.isolation.reading import load_case
 from tests.shipped import NAMES, sample_for
@@ -25,7 +25,9 @@ def test_config_passes(path):
 
 def test_every_op_and_cell_has_a_config():
     configs = [load_yaml(path) for path in CONFIGS]
-    assert {name for name, op in OPS.items() if not plugin_of(op)} <= {config["op"] for config in configs}
+    assert {name for name, op in all_ops(shipped_only=True).items() if not plugin_of(op)} <= {
+        config["op"] for config in configs
+    }
     cells = {config.get("options", {}).get("cell") for config in configs}
     assert {path.stem for path in (SHIPPED / "conf/cell").glob("*.yaml")} <= cells
 

@@ -1,0 +1,2 @@
+doc: "`max(x, 0)`."
+output: relu(x)

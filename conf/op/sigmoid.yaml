@@ -1,0 +1,2 @@
+doc: "`1 / (1 + exp(-x))`."
+output: sigmoid(x)

@@ -1,0 +1,2 @@
+doc: "`x * sigmoid(x)`."
+output: x * sigmoid(x)

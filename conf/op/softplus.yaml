@@ -1,0 +1,2 @@
+doc: "`log(1 + exp(x))`."
+output: softplus(x)

@@ -1,0 +1,2 @@
+doc: The hyperbolic tangent.
+output: tanh(x)
