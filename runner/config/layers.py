@@ -16,7 +16,7 @@ from runner.config.stored import STORED
 from runner.data.config import DataConfig
 from runner.graph.optimizers import COMMON_OPTIONS, DEFINITION
 
-VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout")
+VOCABULARY_OPTIONS = ("lower", "min_count", "word_dropout", "ngrams")
 CHOSEN_KEYS = {"batching": "batching.strategy", "optimizer": "optimizer.name", "schedule": "schedule.name"}
 SHORTHANDS = {f"data.{long}": f"data.{short}" for short, long in DataConfig.shorthands.items()}
 # Setting a key clears these, which would overrule it from below. Nobody should score on another set's files unawares.

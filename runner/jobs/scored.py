@@ -9,6 +9,7 @@ from runner.data.load import Dataset
 from runner.inference.evaluation import Evaluation
 from runner.inference.model import Model
 from runner.jobs import artifacts
+from runner.jobs.importance import Importance
 from runner.jobs.job import Job
 from runner.jobs.tracked import begin, log_dataset, origin_of, tracked
 from runner.store.checkpoint import Checkpoint
@@ -17,7 +18,13 @@ from runner.tracking.links import MONITOR_TAG, best_key, monitor_tag
 
 
 def log_scores(
-    job: Job, result: Result, checkpoint: Checkpoint, model: Model, dataset: Dataset, evaluations: Sequence[Evaluation]
+    job: Job,
+    result: Result,
+    checkpoint: Checkpoint,
+    model: Model,
+    dataset: Dataset,
+    evaluations: Sequence[Evaluation],
+    importance: Importance,
 ) -> None:
     """As a run of its own, linked to the one that trained the model."""
     data = replace(job.config.data, test=job.config.input or job.config.data.test)
@@ -31,5 +38,6 @@ def log_scores(
         if job.sweep and result.objective is not None and (name := result.objective_name or "").startswith("valid/"):
             tracker.metrics({best_key(name): result.objective}, checkpoint.step)
             tracker.tags({MONITOR_TAG: monitor_tag(name, result.maximise)})
+        importance.log(tracker)
         for evaluation in evaluations:
             artifacts.log_review(tracker, model, dataset, evaluation, brief=bool(job.sweep))

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from runner.base.console import say
+from ops.layers.cross_entropy import THRESHOLD
+from runner.base.console import say, warn
 from runner.base.paths import command_line, shown
+from runner.inference.constant import is_no_better
+from runner.inference.heads import Head
+from runner.inference.labels import positive_class
 from runner.inference.model import Model
 from runner.jobs.job import Job
 from runner.tracking.pages import number_text
 
 
-def print_scores(metrics: Mapping[str, float]) -> None:
-    """A table with a column for each split."""
+def print_scores(metrics: Mapping[str, float], model: Model) -> None:
+    """Print a table with a column for each split, and what is needed to read it."""
     splits = list(dict.fromkeys(key.split("/", 1)[0] for key in metrics))
     names = list(dict.fromkeys(key.split("/", 1)[1] for key in metrics))
     width = max(map(len, names), default=0)
@@ -20,6 +24,26 @@ def print_scores(metrics: Mapping[str, float]) -> None:
     for name in names:
         values = (metrics.get(f"{split}/{name}") for split in splits)
         say(name.ljust(width) + "".join(_cell(value) for value in values))
+    for head in model.heads:
+        _print_positive_class(head, model)
+    for split in splits:
+        if is_no_better(metrics, split):
+            warn(
+                f"on the {split} split the model is no better than the baseline, which predicts the same for every row."
+            )
+
+
+def _print_positive_class(head: Head, model: Model) -> None:
+    field = model.schema.fields[head.target]
+    if field.vocabulary is None or field.shape.classes != 2 or field.shape.level.parent is not None:
+        return
+    positive = positive_class(field)
+    rule = ""
+    if THRESHOLD in head.node.parameters:
+        threshold = float(model.parameters[head.node.weight_name(THRESHOLD)].get()[0])
+        rule = f", predicted from a probability of {threshold if positive else 1 - threshold:.3g}"
+    whose = f" of {head.target!r}" if len(model.heads) > 1 else ""
+    say(f"The positive class{whose} is {field.vocabulary.entries[positive]!r}{rule}.")
 
 
 def command_for(job: Job, *arguments: str) -> str:

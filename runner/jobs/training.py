@@ -7,11 +7,13 @@ from runner.base.yaml_files import to_yaml
 from runner.graph.ensemble import member_graph
 from runner.graph.optimizers import DEFINITION
 from runner.inference.evaluation import Evaluation
+from runner.inference.importance import shuffled_field
 from runner.inference.metrics import metric_named
 from runner.jobs import artifacts, summary
 from runner.jobs.callbacks import ProgressDisplay, RefitLogger, Samples, TrainLogger, Uploads
 from runner.jobs.diagnostics import Diagnostics
 from runner.jobs.display import open_display
+from runner.jobs.importance import Importance
 from runner.jobs.job import Job
 from runner.jobs.pruning import Pruner
 from runner.jobs.tracked import log_dataset
@@ -32,6 +34,8 @@ def prepare(job: Job, training: Training, folder: RunFolder, tracker: Tracker) -
     """Say what is to be trained, choose the callbacks, and compile. Nothing is logged yet."""
     trainer = training.trainer
     trainer.callbacks += callbacks_for(job, trainer, folder, tracker)
+    if trainer.evaluator and shuffled_field(trainer.model.graph, trainer.model.schema):
+        trainer.callbacks.append(Importance(trainer.evaluator, job))
     if training.refit:
         training.refit.callbacks.extend([RefitLogger(tracker), Uploads(tracker, folder)])
 
@@ -154,7 +158,10 @@ def _report(job: Job, result: Result, training: Training, evaluations: list[Eval
     tracker.metrics({"items_per_s": result.items_per_s}, result.steps)
     say(f"\nTrained for {result.steps:,} steps, at {result.items_per_s:,.0f} items/s.")
     _report_traffic(job, trainer)
-    summary.print_scores(result.metrics)
+    summary.print_scores(result.metrics, trainer.model)
+    for importance in (each for each in trainer.callbacks if isinstance(each, Importance)):
+        importance.print()
+        importance.log(tracker)
     if evaluations:
         artifacts.log_review(tracker, trainer.model, training.dataset, evaluations[0], brief=bool(job.sweep))
 

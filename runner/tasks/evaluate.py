@@ -16,6 +16,7 @@ from runner.config.task import Task
 from runner.data.config import DataConfig
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
+from runner.jobs.importance import Importance
 from runner.jobs.job import Job
 from runner.jobs.models import data_to_evaluate, required_checkpoint, trained_model
 from runner.jobs.scored import log_scores
@@ -68,8 +69,12 @@ def run(job: Job, result: Result) -> None:
     result.objective_name = f"{next(iter(found))}/{config.trainer.monitor}"
     result.objective = result.metrics.get(result.objective_name)
     result.maximise = result.objective is not None and metric_named(config.trainer.monitor).higher_is_better
-    print_scores(result.metrics)
-    log_scores(job, result, checkpoint, model, dataset, evaluations)
+    print_scores(result.metrics, model)
+    importance = Importance(evaluator, job)
+    if evaluations:
+        importance.measure(evaluations[-1].split)
+    importance.print()
+    log_scores(job, result, checkpoint, model, dataset, evaluations, importance)
 
 
 TASK = Task(

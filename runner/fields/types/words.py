@@ -19,6 +19,7 @@ from runner.fields.base import Field, Fields, TrainingSplit, fixed, learned
 from runner.fields.examples import Examples
 from runner.fields.table import Table
 from runner.fields.tokens import tokenise, tokenise_like
+from runner.fields.types.ngrams import Ngrams, NgramWeights
 from runner.fields.values import Values, from_tokens, id_type, rows_with, spelt_out, to_offsets, translate
 from runner.fields.vocabulary import UNKNOWN, Vocabulary, normalise
 from runner.formats import cells, trees
@@ -99,8 +100,21 @@ class Words(Ids):
 class Text(Words, name="text"):
     """Raw text, split into words."""
 
+    ngrams: int | None = None  # also give the fields NAME_ngrams, of so many n-grams at most, and NAME_weights
+
     offers = ("steps", "tokens", "words")
     is_sequence = takes_only_text = True
+
+    def check(self, fields: Fields) -> None:
+        super().check(fields)
+        if self.ngrams is not None and self.ngrams < 1:
+            raise InputError(f"ngrams must be at least 1, not {self.ngrams}. Use null for none.", "ngrams")
+
+    def implied(self) -> dict[str, Field]:
+        if self.ngrams is None:
+            return {}
+        name = f"{self.name}_ngrams"
+        return {name: Ngrams(of=self.name, size=self.ngrams), f"{self.name}_weights": NgramWeights(of=name)}
 
     def parse(self, table: Table) -> Values:
         return from_tokens(table.map(lambda cell: cell if is_list(cell) else tokenise(cells.as_text(cell))))
