@@ -68,6 +68,8 @@ class OpMaker:
                 elif option.init and option.default is option.default_factory is dataclasses.MISSING:
                     doc = option.metadata.get("doc", "")
                     raise InputError(f"{cls.name} needs the option {option.name!r}. {doc}".strip(), entry.key)
+            if "tune_threshold" in hints and entry.settings["op"].value == "auto":
+                options.setdefault("tune_threshold", True)
             if "names" in hints and isinstance(named := entry.settings["input"].value, dict):
                 options["names"] = sorted(map(str, named), key=lambda name: name == TARGET)
             try:
