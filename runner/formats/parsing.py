@@ -23,6 +23,7 @@ from runner.formats.numbers import LARGEST, Numeral, is_numeral, numeral_of
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.report import quote
 from runner.formats.table import (
+    Batch,
     Column,
     as_arrow,
     cells_of,
@@ -75,6 +76,7 @@ class CellParser:
         self._remembers = remembers or self._trained is None
         self._remarks: dict[str, Any] = {}  # each with the first cell that it holds for
         self._point_is_usual = True  # whether `1.234` has a decimal point, with nothing else to go by
+        self._other_columns: list[Column] = []  # of the batch that is being read
         known = trained or Dialect()
         self.decided = Dialect(
             decimal=options.decimal or known.decimal,
@@ -88,6 +90,10 @@ class CellParser:
         if self._trained and len({delimiter, self._trained.delimiter} - {None}) > 1:
             self._point_is_usual &= self._trained.decimal != "comma"
             self.decided.decimal = self._options.decimal
+
+    def use_batch(self, batch: Batch) -> None:
+        """Take in the batch that is read next, whose other columns may show a decimal mark where one column doesn't."""
+        self._other_columns = [] if self.decided.decimal else list(batch.columns.values())
 
     def decisions_in(self, dialect: Dialect) -> Dialect:
         """Return the dialect with what this parser has decided."""
@@ -107,6 +113,10 @@ class CellParser:
         if self.decided.decimal or kind_of(column) not in ("text", "category"):
             return self.decided.decimal
         votes = _marks_proved(column[:_VOTERS]) or _marks_proved(column)
+        while not votes and self._other_columns:
+            other = self._other_columns.pop()[:_VOTERS]
+            if kind_of(other) == "text" and (looks_numeric(other) | gaps(other)).all():
+                votes = _marks_proved(other)
         mark = votes.most_common(1)[0][0] if votes else None
         if self._remembers:
             self.decided.decimal = mark

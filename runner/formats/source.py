@@ -100,6 +100,7 @@ class Source:
             if index == 0 and reader is self.reader:
                 self.parser.use_delimiter(reader.dialect.delimiter)
                 self.periods |= reader.periods
+            self.parser.use_batch(batch)
             yield batch
 
     def _read_all(self) -> Iterator[Batch]:

@@ -88,6 +88,11 @@ def test_a_column_with_no_name_is_read_if_it_has_cells(tmp_path):
     assert "left out as a row index" in notes
 
 
+def test_one_column_shows_the_decimal_mark_of_another(tmp_path):
+    source = opened(put(tmp_path / "a.csv", "count;price;note\n1.710;2,5;1.5\n3;;none of it\n"))
+    assert source.parser.numbers(source.read_all().columns["count"]).values.tolist() == [1710, 3]
+
+
 def test_a_stray_carriage_return_ends_no_line(tmp_path):
     cells, lines, notes = read(put(tmp_path / "a", b"one\ntwo\rmore\nthree\n"), format="lines")
     assert (cells["text"], lines) == (["one", "two more", "three"], [1, 2, 3])
