@@ -13,6 +13,7 @@ from ops.kernels import attention as kernels
 from ops.kernels.maths import SMALLEST_EPS
 from ops.layers.adapters import Adaptable
 from ops.layers.base import Arrays, Context, Named, Parameter, at_least, log_softmax, option, sequences, vectors
+from ops.layers.formula import build_formula
 from ops.onnx.builder import Tensor
 from ops.onnx.node import LOWEST, OnnxNode
 from ops.plan.heads import build_head_norm, build_heads, build_waves, frequencies
@@ -46,6 +47,7 @@ class Attention(Adaptable, name="attention"):
     head_norm: float | None = option(
         "The eps of an RMS norm of each head's queries and keys, with the gains `g_q` and `g_k`.", default=None
     )
+    scale: float | None = option("The factor on the dot products; by default, `head_size ** -0.5`.", default=None)
     causal: bool = option("A row sees only itself and earlier rows.", default=False)
     window: int | None = option("A row sees only rows that are fewer than this many away.", default=None)
     rotary: bool = option("Rotary position embeddings (RoPE), which pair the two halves of a head.", default=False)
@@ -66,6 +68,8 @@ class Attention(Adaptable, name="attention"):
             raise InputError(
                 f"{self.key_heads} key heads can't be shared evenly by {self.heads} heads. {fix}", "key_heads"
             )
+        if self.scale is not None and not 0 < self.scale < 1e30:
+            raise InputError(f"scale must be above 0, not {self.scale}.", "scale")
         if not 0 <= self.dropout < 1:
             raise InputError(f"dropout must be at least 0 and less than 1, not {self.dropout}.", "dropout")
         for name in ("rotary_base", "rotary_scaling"):
@@ -124,7 +128,7 @@ class Attention(Adaptable, name="attention"):
         maps = []
         for rows, source in _pairs(context):
             q, k = self._project("q", inputs[0][rows], weights), self._project("k", inputs[-1][source], weights)
-            scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2])
+            scores = q @ k.transpose(0, 2, 1) * self._scale(q.shape[2])
             ahead, reach = np.arange(k.shape[1]) - np.arange(q.shape[1])[:, None], self._reach()
             scores[:, (ahead < -reach[0]) | (ahead > reach[1])] = -np.inf
             maps.append(np.exp(log_softmax(scores)) if scores.size else scores)
@@ -142,6 +146,8 @@ class Attention(Adaptable, name="attention"):
         if self.head_norm:
             q = build_head_norm(plan, q, weights["g_q"], self.head_norm, trains=not self.adapter)
             k = build_head_norm(plan, k, weights["g_k"], self.head_norm, trains=not self.adapter)
+        if self.scale is not None:  # the kernels apply the default
+            q = build_formula(plan, f"x * {self.scale * width**0.5!r}", [q], {})
         q = build_heads(plan, q, self.heads, padded(width), width, waves)
         k = build_heads(plan, k, key_heads, padded(width), width, waves)
         v = build_heads(plan, v, key_heads, padded(width), width)
@@ -196,6 +202,9 @@ class Attention(Adaptable, name="attention"):
 
     def _head_size(self, inputs: Sequence[Shape]) -> int:
         return self.head_size or self._size(inputs) // self.heads
+
+    def _scale(self, head_size: int) -> float:
+        return float(head_size**-0.5 if self.scale is None else self.scale)
 
     def _rates(self, width: int) -> Array:
         """Return the radians by which each pair of a head's features turns from one place to the next."""
@@ -255,7 +264,9 @@ class Attention(Adaptable, name="attention"):
         known = (places < source.lengths.widened(-1)) & (places + node.seen.widened(-1) > -1)
         distances = places - node.builder.count_to(q.length(-2)).widened(-1)
         seen = known.widened(-3, -2) & (distances > -behind - 1) & (distances < ahead + 1)
-        scores = q @ k("Transpose", perm=[*range(source.axis + 1), source.axis + 2, source.axis + 1]) * width**-0.5
+        scores = (
+            q @ k("Transpose", perm=[*range(source.axis + 1), source.axis + 2, source.axis + 1]) * self._scale(width)
+        )
         mixed = (seen("Where", scores, LOWEST)("Softmax") @ v)("Transpose", perm=swap)
         return mixed.reshaped(3 if one_query else 2, [self.heads * width]).affine(
             self.merged(weights, "W_o"), weights.get("b_o")

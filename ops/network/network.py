@@ -22,7 +22,7 @@ from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.compact import is_outdated
 from ops.plan.plan import Plan
-from ops.plan.structure import EXAMPLE, WHOLE_BATCH, Batch, Clock, Level, Shape
+from ops.plan.structure import EXAMPLE, WHOLE_BATCH, Batch, Clock, Level, Shape, add_strided
 from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
@@ -74,6 +74,7 @@ class Network:
             (node.shape.level, source) for node in self.nodes.values() for source in node.op.attended(node.input_shapes)
         ]
         self._spans_ranks = ranks.count > 1 and any(node.op.attends_batch for node in self.nodes.values())
+        self._strided = [node.shape.level for node in self.nodes.values() if node.shape.level.source]
         self._carry = Carry()
         self._growing: dict[str, list[str]] = {}  # by level, the nodes whose state grows with each row
         for node in self.nodes.values():
@@ -85,7 +86,7 @@ class Network:
 
     def prepare(self, batch: Batch, training: bool = False) -> None:
         """Plan and allocate for a batch, without running it."""
-        self._deepen(batch)
+        self._extend(batch)
         step = self._step_for(batch, training)
         if training and self._losses:
             step.prepare_backward(tuple(node.path for node, _ in self._losses))
@@ -237,7 +238,7 @@ class Network:
         return self._last
 
     def _begin(self, batch: Batch, training: bool) -> Step:
-        self._deepen(batch)
+        self._extend(batch)
         current = self._steps.get(training)
         if current is not None and current.plan.compacted and is_outdated(current.plan):
             self._drop_steps()
@@ -294,7 +295,9 @@ class Network:
                 self._capacities[name] = max(1, int(rows * (HEADROOM if capacity else 1)))
                 self._drop_steps()
 
-    def _deepen(self, batch: Batch) -> None:
+    def _extend(self, batch: Batch) -> None:
+        """Give the batch the levels that nodes make, and the carried state room for its rows."""
+        add_strided(batch.layouts, self._strided)
         for level, paths in self._growing.items():
             if level in batch.layouts and self._carry.deepen(paths, batch.layouts[level]):
                 self._drop_steps()

@@ -6,7 +6,7 @@ anything, so an op that mixes rows masks them first.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -57,7 +57,7 @@ class OnnxNode:
     path: str
     shapes: Sequence[Shape]  # of the inputs
     shape: Shape
-    levels: Mapping[str, PaddedRows]
+    levels: dict[str, PaddedRows]  # the whole model's
     states: dict[str, State] | None  # the whole model's, or None where this node can't go on from an earlier call
 
     def rows(self, input: int = 0) -> PaddedRows:

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +28,15 @@ class Level:
     parent: Level | None = None  # each row of the parent owns a run of this level's rows
     tree: bool = False  # each run also forms a tree
     leaves: Level | None = None  # for a tree, the sequence level that has one row for each childless node
+    source: Level | None = None  # for a level that a node makes, the one of whose rows it keeps every `stride`-th
+    stride: int = 1
+
+    def strided(self, stride: int) -> Level:
+        return self if stride == 1 else Level(f"{self.name}/{stride}", self.parent, source=self, stride=stride)
+
+    def lengths(self, given: Callable[[str], Array]) -> Array:
+        """Return the lengths of its runs, from a function that gives those of a level of the data by name."""
+        return given(self.name) if self.source is None else -(-self.source.lengths(given) // self.stride)
 
 
 EXAMPLE = Level("example")
@@ -76,6 +86,7 @@ class Layout:
     shares: Layout | None = None
     # Many processes: how many rows of the whole batch lie before these, so that each draws the same random mask.
     first: int = 0
+    earlier: Array | None = None  # and the lengths of the runs before these
 
     @staticmethod
     def flat(rows: int) -> Layout:
@@ -160,6 +171,17 @@ class Batch:
         weights = np.zeros(layout.rows, np.float32)
         weights[layout.real] = np.repeat(self.row_weights(level.parent), layout.lengths)
         return weights
+
+
+def add_strided(layouts: dict[str, Layout], levels: Iterable[Level]) -> None:
+    """Lay out those of the levels that nodes make, where `layouts` lacks them. A batch has only the data's."""
+    for level in levels:
+        if level.source is not None and level.name not in layouts:
+            add_strided(layouts, [level.source])
+            source = layouts[level.source.name]
+            earlier = -(-(np.zeros(0, np.int64) if source.earlier is None else source.earlier) // level.stride)
+            packed = Layout.packed(-(-source.lengths // level.stride))
+            layouts[level.name] = replace(packed, first=int(earlier.sum()), earlier=earlier)
 
 
 def previous_of(field: str) -> str:

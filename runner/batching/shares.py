@@ -42,6 +42,7 @@ def cut(batch: Batch, levels: Sequence[Level], examples: range) -> Batch:
             carry_in=_part(whole.carry_in, runs),
             carry_out=_part(whole.carry_out, runs),
             first=first,
+            earlier=whole.lengths[: runs.start],
         )
         origins[level.name] = batch.origins[level.name][before : before + layout.count]
     return replace(batch, layouts=own, origins=origins)

@@ -12,7 +12,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.network.node import Node
 from ops.network.weights import Weights
-from ops.plan.structure import Batch, Layout
+from ops.plan.structure import Batch, Layout, add_strided
 from runner.graph.graph import Graph
 from runner.isolation import rows
 from runner.isolation.case import Case, alone, weights_of
@@ -48,6 +48,7 @@ def capture(graph: Graph, weights: Weights, batch: Batch, paths: Iterable[str]) 
         if output is None:  # the checks will say why, and the nodes after it shouldn't fail for it
             output = rows.generate_values(node.shape, case.output_size[0], np.random.default_rng(0))
         values[node.path] = output
+        add_strided(small.layouts, [node.shape.level])
 
 
 def _output(case: Case) -> Array | None:

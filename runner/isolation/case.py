@@ -12,7 +12,7 @@ from ops.layers.base import Context
 from ops.network.network import Network
 from ops.network.node import Node, Rates
 from ops.network.weights import Weights
-from ops.plan.structure import Batch, Layout, Shape
+from ops.plan.structure import Batch, Layout, Shape, add_strided
 from runner.isolation import rows
 
 
@@ -36,6 +36,9 @@ class Case:
     expected: Array | None = None  # in evaluation mode
     output_gradient: Array | None = None  # else random
     tolerance: Tolerance = Tolerance()
+
+    def __post_init__(self) -> None:
+        add_strided(self.batch.layouts, [self.node.shape.level])
 
     @property
     def shapes(self) -> dict[str, Shape]:

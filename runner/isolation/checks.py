@@ -153,7 +153,7 @@ class _Checker:
 
     def _same_in_another_batch(self, examples: list[int], padded: bool, training: bool, how: str) -> Iterator[Finding]:
         case, before = self.case, self.outputs[training]
-        batch, origins = rows.select(case.batch, case.shapes, examples, padded)
+        batch, origins = rows.select(case.batch, case.shapes, examples, padded, output=case.node.shape)
         kept = origins[self.output_level]
         if any(len(level) == 0 for level in origins.values()):
             return

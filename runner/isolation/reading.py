@@ -19,7 +19,7 @@ from ops.layers.base import Loss
 from ops.layers.equations import Equations
 from ops.network.node import Node
 from ops.network.weights import Weights
-from ops.plan.structure import UNSEEN, Level, Shape
+from ops.plan.structure import UNSEEN, Level, Shape, add_strided
 from runner.base.options import parse
 from runner.base.paths import shown
 from runner.base.yaml_files import line_of, load_yaml
@@ -91,6 +91,7 @@ def read_case(raw: Any, folders: Sequence[Path], seed: int = 0) -> Case:
     used = rows.levels_of(shapes.values())
     row_counts = {shapes[name].level.name: len(values) for name, values in given.items()}
     layouts = read_layouts(spec.levels, used, row_counts, takes_only_binary_trees(node), seed)
+    add_strided(layouts, [node.shape.level])
     for name, shape in [*shapes.items(), (spec.node, node.shape)]:
         size = (layouts[shape.level.name].rows, *shape.dims)
         if math.prod(size) > MOST_VALUES:

@@ -28,13 +28,19 @@ def levels_of(shapes: Iterable[Shape]) -> dict[str, Level]:
 
 
 def select(
-    batch: Batch, shapes: Mapping[str, Shape], examples: Sequence[int], padded: bool = False, longest: int | None = None
+    batch: Batch,
+    shapes: Mapping[str, Shape],
+    examples: Sequence[int],
+    padded: bool = False,
+    longest: int | None = None,
+    output: Shape | None = None,
 ) -> tuple[Batch, dict[str, Array]]:
     """A batch of these examples and, for each level, the row of `batch` that each of its real rows came from.
 
     Padding holds NaN, or the last id. `longest` cuts sequences short, but never a tree. Carried state is dropped.
+    The level of `output` is selected too.
     """
-    levels = levels_of(shapes.values())
+    levels = levels_of([*shapes.values(), *filter(None, [output])])
     leaves = {level.leaves.name for level in levels.values() if level.leaves}
     layouts = {EXAMPLE.name: Layout.flat(len(examples))}
     origins = {EXAMPLE.name: np.asarray(examples, np.int64)}

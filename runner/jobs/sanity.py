@@ -72,7 +72,7 @@ def _check_alignments(head: Head, examples: Examples, split: str) -> None:
     if head.op.predicts(shapes := head.node.input_shapes) != "sequences":
         return
     needed = head.op.rows_needed(examples.values[head.target], examples.offsets[head.level], shapes[0].width)
-    if len(long := np.flatnonzero(needed > np.diff(examples.offsets[shapes[0].level.name]))):
+    if len(long := np.flatnonzero(needed > shapes[0].level.lengths(lambda name: np.diff(examples.offsets[name])))):
         problem = (
             f"{len(long):,} of {examples.count:,} targets in the {split} split are too long for node "
             f"{head.node.path!r} to align with their inputs, and add no loss. The first is {examples.place(long[0])}."

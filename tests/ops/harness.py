@@ -12,7 +12,7 @@ from ops.layers.defined import op_class
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
-from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
+from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape, add_strided
 from runner.graph.library import all_ops
 from runner.isolation.equations import with_stopped_values_held
 
@@ -91,6 +91,7 @@ def random_batch(fields, rng, lengths, make=Layout.packed, most_children=2):
 def reference(nodes, arrays, layouts, training=False):
     """`arrays` has the fields and the weights; gives every node's value."""
     values = dict(arrays)
+    add_strided(layouts, [node.shape.level for node in nodes])
     for node in nodes:
         prefix = node.weight_name("")
         own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
@@ -115,8 +116,8 @@ def check(nodes, batch, rng, threads=1, training=False, exact=True, unused=None,
     }
     arrays = (unused or {}) | arrays
     network = Network(nodes, weights, threads, input_gradients=exact, padded=padded)
-    real = batch.layouts[last.shape.level.name].real
     expected = reference(nodes, arrays, batch.layouts, training)[last.path]
+    real = batch.layouts[last.shape.level.name].real
     seed = rng.normal(size=expected.shape).astype(np.float32)
     for _ in range(2):  # what the first pass leaves in the buffers must not matter
         weights.assign({name: arrays[name] for name in weights})

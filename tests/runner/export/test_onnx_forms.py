@@ -62,6 +62,7 @@ STREAMED = [
     ("positions", "even", {"length": 9}),
     ("positions", "even", {"kind": "sinusoidal"}),
     ("conv1d", "even", {"size": 3, "kernel": 4, "causal": True}),
+    ("conv1d", "even", {"size": 3, "dilation": 2, "causal": True}),
     ("recurrence", "even", {"cell": "gru", "size": 5, "layers": 2, "initial": "learned"}),
     *(("recurrence", "even", {"cell": name, "size": 8}) for name in SEQUENCE_CELLS if len(cell(name).inputs) == 1),
 ]
