@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from runner.api.model import Model
     from runner.api.run import Run
     from runner.api.training import train
+    from runner.fields.base import Field, learned
+    from runner.fields.values import Values
+    from runner.fields.vocabulary import Vocabulary
     from runner.formats import Reader
     from runner.inference.arrays import Tree
     from runner.inference.metrics.base import Metric
@@ -26,6 +29,7 @@ __all__ = [
     "Callback",
     "Classifier",
     "Context",
+    "Field",
     "Init",
     "InputError",
     "Metric",
@@ -39,6 +43,9 @@ __all__ = [
     "Shape",
     "TrainingRun",
     "Tree",
+    "Values",
+    "Vocabulary",
+    "learned",
     "load",
     "option",
     "train",
@@ -57,6 +64,9 @@ _HOMES = {
     "runner.api.training": ("train",),
     "runner.inference.metrics.base": ("Metric",),
     "runner.training.callback": ("Callback", "TrainingRun"),
+    "runner.fields.base": ("Field", "learned"),
+    "runner.fields.values": ("Values",),
+    "runner.fields.vocabulary": ("Vocabulary",),
     "runner.formats": ("Reader",),
     "runner.inference.arrays": ("Tree",),
 }

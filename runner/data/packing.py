@@ -1,18 +1,17 @@
-"""A data set as one file, whose arrays are mapped into memory.
+"""A data set as an Arrow file, whose arrays are mapped into memory.
 
-It holds the arrays, a JSON description, that description's length, and a SHA-256 of the entry's key and all of those.
+It is a stream of one row, with a column for each array's bytes and a JSON description in its metadata. A SHA-256 of the
+entry's key and of that stream follows.
 """
 
 import hashlib
 import json
-import mmap
-import os
-from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ops.base.arrays import Array
 from ops.plan.structure import Level
@@ -20,35 +19,32 @@ from runner.base.files import CHUNK
 from runner.data.dataset import Dataset
 from runner.fields.examples import Examples, Spelt
 from runner.fields.schema import Schema
-from runner.fields.values import Values, pieces
+from runner.fields.values import Values
 
-VERSION = 1
 _CLASSES = {each.__name__: each for each in (Dataset, Examples, Values, Spelt, Level)}
-_ALIGNMENT, _LENGTH_BYTES, _DIGEST_BYTES = 64, 8, 32
+_DIGEST_BYTES = 32
 
 
 class Packed:
     """Raises `TypeError` for a data set that holds what can't be stored."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._arrays: dict[int, tuple[int, Array]] = {}  # by identity, since splits share some: its start, and itself
-        self.size = 0
-        self._description = json.dumps({"version": VERSION, "dataset": self._described(dataset)}).encode()
-        self.size += len(self._description) + _LENGTH_BYTES + _DIGEST_BYTES
+        self._arrays: dict[int, Array] = {}  # by identity, since splits share some
+        self._description = json.dumps(self._described(dataset))
+        self.size = len(self._description) + sum(each.nbytes for each in self._arrays.values())
 
     def write(self, path: Path, key: str) -> None:
-        digest = hashlib.sha256(key.encode())
-        with path.open("wb") as file:
-            for data in self._bytes():
-                digest.update(data)
-                file.write(data)
-            file.write(digest.digest())
-
-    def _bytes(self) -> Iterator[bytes]:
-        for _, values in self._arrays.values():
-            yield from (values[piece].tobytes() for piece in pieces(values))
-            yield bytes(-values.nbytes % _ALIGNMENT)
-        yield self._description + len(self._description).to_bytes(_LENGTH_BYTES, "little")
+        columns = {}
+        for number, array in enumerate(self._arrays.values()):
+            content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int64)), pa.py_buffer(content)]
+            columns[str(number)] = pa.Array.from_buffers(pa.large_binary(), 1, buffers)
+        row = pa.RecordBatch.from_arrays(list(columns.values()), list(columns), metadata={"dataset": self._description})
+        with path.open("wb") as file, pa.ipc.new_stream(file, row.schema) as stream:
+            stream.write_batch(row)
+        digest = _digest(path, key, path.stat().st_size)
+        with path.open("ab") as file:
+            file.write(digest)
 
     def _described(self, value: Any) -> Any:
         """Lists and plain values are themselves. Everything else is a mapping from its kind to its parts."""
@@ -57,10 +53,8 @@ class Packed:
         if isinstance(value, list):
             return value if set(map(type, value)) <= {str} else list(map(self._described, value))
         if isinstance(value, np.ndarray) and value.ndim and not value.dtype.hasobject:
-            if id(value) not in self._arrays:
-                self._arrays[id(value)] = self.size, value
-                self.size += value.nbytes + -value.nbytes % _ALIGNMENT
-            return {"array": [value.shape, value.dtype.str, self._arrays[id(value)][0]]}
+            self._arrays.setdefault(id(value), value)
+            return {"array": [value.shape, value.dtype.str, list(self._arrays).index(id(value))]}
         if isinstance(value, Schema):
             return {"schema": value.to_json()}
         if type(value) in (dict, tuple):
@@ -74,30 +68,35 @@ class Packed:
 def unpack(path: Path, key: str) -> Dataset | None:
     """None unless the file is whole, and was written under this key. Its arrays can't be written to."""
     try:
-        with path.open("rb") as file:
-            end = os.fstat(file.fileno()).st_size - _DIGEST_BYTES
-            digest = hashlib.sha256(key.encode())
-            for start in range(0, end, CHUNK):
-                digest.update(file.read(min(CHUNK, end - start)))
-            if end < _LENGTH_BYTES or digest.digest() != file.read():
-                return None
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with pa.memory_map(str(path)) as file:
+            content = file.read_buffer()
+        end = content.size - _DIGEST_BYTES
+        if end < 0 or _digest(path, key, end) != content[end:].to_pybytes():
+            return None
     except OSError:
         return None
-    end -= _LENGTH_BYTES
-    stored = json.loads(mapped[end - int.from_bytes(mapped[end : end + _LENGTH_BYTES], "little") : end])
-    return _restored(stored["dataset"], mapped) if stored["version"] == VERSION else None  # type: ignore[no-any-return]
+    row = pa.ipc.open_stream(content[:end]).read_next_batch()
+    return _restored(json.loads(row.schema.metadata[b"dataset"]), row)  # type: ignore[no-any-return]
 
 
-def _restored(value: Any, mapped: mmap.mmap) -> Any:
+def _digest(path: Path, key: str, size: int) -> bytes:
+    """Hash a file's first bytes. They are read and not mapped, so that they don't all become resident."""
+    digest = hashlib.sha256(key.encode())
+    with path.open("rb") as file:
+        for start in range(0, size, CHUNK):
+            digest.update(file.read(min(CHUNK, size - start)))
+    return digest.digest()
+
+
+def _restored(value: Any, row: pa.RecordBatch) -> Any:
     if isinstance(value, list):
-        return value if set(map(type, value)) <= {str} else [_restored(each, mapped) for each in value]
+        return value if set(map(type, value)) <= {str} else [_restored(each, row) for each in value]
     if not isinstance(value, dict):
         return value
     ((kind, parts),) = value.items()
     if kind == "array":
-        return np.ndarray(parts[0], parts[1], mapped, parts[2])
+        return np.ndarray(parts[0], parts[1], memoryview(row.column(parts[2]).buffers()[2] or b"").toreadonly())
     if kind == "schema":
         return Schema.from_json(parts)
-    parts = _restored(parts, mapped)
+    parts = _restored(parts, row)
     return dict(parts) if kind == "dict" else tuple(parts) if kind == "tuple" else _CLASSES[kind](*parts)

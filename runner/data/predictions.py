@@ -19,7 +19,7 @@ from runner.fields.base import Field, Fields, rounded
 from runner.formats import brackets
 from runner.formats.layout import Layout
 from runner.formats.report import FILE_STEP
-from runner.formats.table import Batch, Column, cells_of
+from runner.formats.table import Batch, Column, as_arrow, cells_of, take
 
 MOST_CLASSES, LIKELIEST = 1000, 10  # with more classes than the first, only that many are listed
 
@@ -124,9 +124,7 @@ class _Columns:
             roots = np.array(bounds[1:], np.int64) - 1
             self.added |= lists
             for ending, column in columns.items():
-                self.added[f"{key}_root{ending}"] = (
-                    [column[row] for row in roots] if isinstance(column, list) else column[roots]
-                )
+                self.added[f"{key}_root{ending}"] = take(column, roots)
             if every is not None:
                 self._add_classes(f"{key}_root", target, every[roots])
             # A parse with no labels has nothing but its brackets.
@@ -227,7 +225,10 @@ def _by_row(target: Field | None, prediction: Prediction, as_arrays: bool) -> di
     if target is None:
         return {"": values if as_arrays else rounded(values)}
     has_classes = target.vocabulary is not None
-    columns = {"": target.decode(values) if has_classes or probabilities is None else rounded(values)}
+    if has_classes and values.ndim == 1 and len(values) > max(MOST_CLASSES, target.shape.classes or 0):
+        columns = {"": take(as_arrow(target.decode(np.arange(target.shape.classes or 0))), values)}
+    else:
+        columns = {"": target.decode(values) if has_classes or probabilities is None else rounded(values)}
     if probabilities is not None and not (has_classes and values.ndim > 1):
         is_every = has_classes and probabilities.ndim > 1
         columns["_probability"] = rounded(probabilities[np.arange(len(values)), values] if is_every else probabilities)

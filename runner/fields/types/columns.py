@@ -7,10 +7,11 @@ dataclass fields are what a checkpoint holds for it, under the same names.
 from __future__ import annotations
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ COLUMN_TYPES: dict[str, type[ColumnType]] = {}
 FURTHEST = 8.0  # deviations from the mean that a model ever sees
 MOST_WORDS = 300  # of one cell
 MOST_FITTED = 250_000  # rows, from which quantiles and cycles are those of a sample
+MOST_RARE = 20_000  # classes
 MOST_RANGES = 32  # of a number
 _CANDIDATES = 128  # for the edges of those ranges
 _EVIDENCE = 16.0  # as chi-squared. Chance gives a column of noise this much at some cut about once in 500
@@ -145,13 +147,16 @@ class NumberColumns:
 @dataclass(frozen=True)
 class ClassColumn(ColumnType, name="class"):
     kept: list[str]  # in lower case, with "" for a gap. All others share one code
+    # Checksums of the other classes that training had, so that a new one can be told from them. None if too many.
+    rare: list[int] | None = None
 
     @classmethod
     def parse(cls, table: Table, name: str, fitted: Any) -> Values:
         ids, cells = table.distinct(name)
-        column = Values(ids, entries=list(map(_class_of, cells)))
+        entries = [_class_of_text(cell) if type(cell) is str and len(cell) < 100 else _class_of(cell) for cell in cells]
+        column = Values(ids, (), entries)
         if table.predicting and cls is ClassColumn:
-            is_new = [bool(entry) and fitted.code(entry) == len(fitted.kept) for entry in column.entries or ()]
+            is_new = list(map(fitted.is_new, entries))
             if any(is_new):
                 report_new_classes(table, name, column, np.array(is_new))
         return column
@@ -173,7 +178,12 @@ class ClassColumn(ColumnType, name="class"):
                 counts[padded] += counts.pop(part)
         rare = min(max(2, len(column.array) // 1000), 10)
         common = sorted((part for part in counts if counts[part] >= rare), key=lambda part: (-counts[part], part))
-        return cls(sorted(common[:most_codes]))
+        others = counts.keys() - set(common[:most_codes])
+        is_listed = cls is ClassColumn and len(others) <= MOST_RARE
+        return cls(sorted(common[:most_codes]), sorted(map(_checksum, others)) if is_listed else None)
+
+    def is_new(self, entry: str) -> bool:
+        return self.code(entry) == len(self.kept) and bool(entry) and _checksum(entry.casefold()) not in self._rare
 
     def code_names(self) -> list[str]:
         return [*(entry or "<gap>" for entry in self.kept), "<other>"]
@@ -201,6 +211,10 @@ class ClassColumn(ColumnType, name="class"):
     @cached_property
     def _index(self) -> dict[str, int]:
         return {entry: code for code, entry in enumerate(self.kept)}
+
+    @cached_property
+    def _rare(self) -> set[int]:
+        return set(self.rare or ())
 
     @cached_property
     def _by_number(self) -> dict[str, int]:
@@ -314,7 +328,8 @@ def detect_type(sample: Table, name: str, rows: int) -> type[ColumnType]:
     different = len(filled) * step
     share = len(filled) / sum(weights)  # 1 if no two rows are alike
     many = different >= _FEWEST_NAMED
-    if _mostly(is_numeral, some, weights):
+    thinned = slice(None, None, 1 if step == 1 else 5)
+    if _mostly(is_numeral, some[thinned], weights[thinned]):
         texts = [as_text(cell).strip().removesuffix(".0") for cell in some]
         is_time = name in map(sample.lookup, sample.options.key_columns.get("time", ()))
         if is_time or not all(text.isascii() and text.isdigit() and len(text) < 40 for text in texts):
@@ -357,10 +372,19 @@ def _mostly(holds: Callable[[Any], Any], cells: Sequence[Any], weights: Sequence
 
 def _class_of(cell: Any) -> str:
     """Return a cell's label, or "" for a gap."""
-    if type(cell) is not str and isinstance(cell, _COLLECTIONS):
+    if isinstance(cell, _COLLECTIONS):
         cell = " ".join(sorted(map(str, cell)) if isinstance(cell, set | frozenset) else map(str, cell))
     label = without_zero_fraction(as_label(cell))
     return "" if label.lower() in GAPS else label
+
+
+@lru_cache(maxsize=1 << 14)
+def _class_of_text(cell: str) -> str:
+    return _class_of(cell)
+
+
+def _checksum(entry: str) -> int:
+    return zlib.crc32(code_of(entry).encode("utf-8", "surrogatepass"))
 
 
 def _evening(ordered: Array) -> tuple[float, float | None]:

@@ -131,7 +131,9 @@ class Features(Field, name="features"):
         count = len(column.array)
         vectors = spill.zeros((count, self.shape.width), np.float32)
         step = max(256, CELLS_AT_ONCE // len(self.parts))
-        if count <= step:
+        if not count:
+            codes, lengths = np.zeros((2, 0), np.int8)
+        elif count <= step:
             codes, lengths = layout.encode(column, slice(None), vectors)
         else:
             spools = spill.Spool(), spill.Spool()
@@ -233,14 +235,13 @@ class _Layout:
             else ranges.pop()
             for key, part, _ in self._coded
         ]
-        slots = [1, *(1 if block.ndim == 1 else block.shape[1] for block in blocks)]
-        codes = np.zeros((len(vectors), sum(slots)), self._id_type)
-        at = 1
-        for block, count in zip(blocks, slots[1:], strict=True):
-            codes[:, at if block.ndim == 1 else slice(at, at + count)] = block
-            at += count
+        if all(block.ndim == 1 for block in blocks):  # each row has one code of each column
+            codes = np.array([np.zeros(len(vectors), np.int8), *blocks], self._id_type).T + self._firsts
+            return codes.ravel(), np.full(len(vectors), len(self._firsts), np.int32)
+        blocks = [np.zeros((len(vectors), 1), np.int8), *(block.reshape(len(vectors), -1) for block in blocks)]
+        codes = np.concatenate(blocks, axis=1, dtype=self._id_type)
         is_real = codes >= 0
-        codes += self._firsts.repeat(slots)
+        codes += self._firsts.repeat([block.shape[1] for block in blocks])
         return codes[is_real], np.add.reduce(is_real, 1, np.int32)
 
 
