@@ -53,6 +53,8 @@ class _Estimator(BaseEstimator):
     def _fit(self, X: Any, targets: Array) -> None:
         frame = _frame(X)
         check_consistent_length(frame, targets)
+        if len(frame) < 2:
+            raise InputError(f"X has {len(frame)} sample(s), too few to train on.")
         with tempfile.TemporaryDirectory() as folder, never_last(), self._reporting():
             overrides = {
                 "tracking.enabled": False,

@@ -1,7 +1,6 @@
 """The types of a table's columns: how each is recognised, fitted on the training split, and encoded.
 
-A column gives dense numbers, and codes: ids that an embedding looks up, or that become one-hot numbers. A column's
-dataclass fields are what a checkpoint holds for it, under the same names.
+A column gives dense numbers, and codes: ids that an embedding looks up, or that become one-hot numbers.
 """
 
 from __future__ import annotations
@@ -10,7 +9,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
@@ -44,6 +43,11 @@ _DAY_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01]
 _COLLECTIONS = (list, tuple, set, frozenset, dict, np.ndarray)
 
 
+def stored(name: str, default: Any = MISSING) -> Any:
+    """Declare an attribute with its name in a checkpoint. The default is what an older checkpoint gets."""
+    return field(default=default, metadata={"stored": name})
+
+
 @dataclass(frozen=True)
 class ColumnType:
     type: ClassVar[str]
@@ -52,6 +56,18 @@ class ColumnType:
     def __init_subclass__(cls, name: str) -> None:
         cls.type = name
         COLUMN_TYPES[name] = cls
+
+    def stored_form(self) -> dict[str, Any]:
+        return {
+            "type": self.type,
+            "fitted": {each.metadata["stored"]: getattr(self, each.name) for each in fields(self)},
+        }
+
+    @staticmethod
+    def from_stored_form(form: dict[str, Any]) -> ColumnType:
+        kind = COLUMN_TYPES[form["type"]]
+        names = {each.metadata["stored"]: each.name for each in fields(kind)}
+        return kind(**{names[key]: value for key, value in form["fitted"].items()})
 
     @classmethod
     def parse(cls, table: Table, name: str, fitted: Any) -> Values:
@@ -82,14 +98,14 @@ class ColumnType:
 
 @dataclass(frozen=True)
 class NumberColumn(ColumnType, name="number"):
-    median: float
-    mean: float
-    deviation: float
+    median: float = stored("median")
+    mean: float = stored("mean")
+    deviation: float = stored("deviation")
     # A skewed column goes through asinh((x - centre) / spread) first, which is linear near 0 and then logarithmic.
-    centre: float
-    spread: float | None
-    has_gaps: bool
-    edges: list[float]  # where the training labels change
+    centre: float = stored("centre")
+    spread: float | None = stored("spread")
+    has_gaps: bool = stored("has_gaps")
+    edges: list[float] = stored("edges")  # where the training labels change
 
     is_ordered = True
 
@@ -146,9 +162,9 @@ class NumberColumns:
 
 @dataclass(frozen=True)
 class ClassColumn(ColumnType, name="class"):
-    kept: list[str]  # in lower case, with "" for a gap. All others share one code
+    kept: list[str] = stored("kept")  # in lower case, with "" for a gap. All others share one code
     # Checksums of the other classes that training had, so that a new one can be told from them. None if too many.
-    rare: list[int] | None = None
+    rare: list[int] | None = stored("rare", None)
 
     @classmethod
     def parse(cls, table: Table, name: str, fitted: Any) -> Values:
@@ -242,11 +258,11 @@ class TextColumn(ClassColumn, name="text"):
 class DateColumn(ColumnType, name="date"):
     """Seconds since 1970, as calendar features."""
 
-    first: float
-    last: float
-    cycles: list[str]  # those that the training rows go round
-    has_gaps: bool
-    local: bool = False  # a time keeps its own calendar day and hour. Version 0.1 moved it to UTC
+    first: float = stored("first")
+    last: float = stored("last")
+    cycles: list[str] = stored("cycles")  # those that the training rows go round
+    has_gaps: bool = stored("has_gaps")
+    local: bool = stored("local", False)  # a time keeps its own day and hour. Version 0.1 moved it to UTC
 
     is_ordered = True
     _PLACES: ClassVar[dict[str, int]] = {"month": 12, "day": 31, "weekday": 7, "hour": 24}

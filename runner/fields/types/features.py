@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -53,7 +53,7 @@ class Features(Field, name="features"):
     @cached_property
     def parts(self) -> list[ColumnType]:
         """The fitted encoder of each of `columns`."""
-        return [COLUMN_TYPES[each["type"]](**each["fitted"]) for each in self.encoders]
+        return list(map(ColumnType.from_stored_form, self.encoders))
 
     def reads(self) -> list[str]:
         return self.columns or super().reads()
@@ -122,7 +122,7 @@ class Features(Field, name="features"):
         parts = [self.kinds[name].fit(each, most, outcomes) for name, each in columns.items()]
         train.notes.append(_column_table(self.kinds, columns))
         train.notes.extend([] if labels is None else _leakage_warnings(columns, labels.array))
-        self.encoders = [{"type": part.type, "fitted": asdict(part)} for part in parts]
+        self.encoders = [part.stored_form() for part in parts]
         self.kinds = {}
         self.set_shape([max(1, self._layout.width)])
 
