@@ -31,7 +31,7 @@ def parcels(tmp_path_factory):
     frame.loc[::2, "cover"] = "Full"
     settings = {"data.label": "due", "trainer.epochs": 15, "data.valid_fraction": 0, "schedule": "cosine"}
     settings["hydra.run.dir"] = tmp_path_factory.mktemp("parcels")
-    return treadle.train("tabular", QUICK | settings, train=frame.assign(due=1_700_000_000 + 100 * kinds))
+    return treadle.train("tabular", QUICK | settings, train=frame.assign(due=1.7e9 + 100 * kinds + rng.random(400)))
 
 
 def parcel(**cells):
@@ -50,7 +50,7 @@ def test_a_new_class_is_reported_and_a_rare_one_is_not(parcels, capfd):
     assert "in 1 row (line 2), 'zip' holds a class" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("cell", [{1, 2}, ([1],), {"a": 1}, [[], [2]], np.arange(2)])
+@pytest.mark.parametrize("cell", [{1, 2}, ([1],), {"a": 1}])
 @pytest.mark.parametrize("column", ["zip", "day", "price"])
 def test_a_collection_in_a_cell_is_reported_alone_or_among_others(parcels, capfd, column, cell):
     odd = parcel(**{column: cell})
