@@ -72,6 +72,9 @@ class Batcher:
         )
         forests = {level.name: fit.forest_of(examples, node, level) for node, level in fit.tree_readers(nodes)}
         self._steps = {name: self.strategy.tree_steps(parents).astype(np.int32) for name, parents in forests.items()}
+        # A table's classes are a sequence of one length, whose batches can share their layouts.
+        lengths = {top.name: np.diff(examples.offsets[top.name]) for top in self._tops if not top.tree}
+        self._fixed_lengths = {name: int(each[0]) for name, each in lengths.items() if len(each) and not np.ptp(each)}
         self._planned: tuple[int, Epoch] | None = None
 
     def count(self, epoch: int) -> int:
@@ -164,6 +167,8 @@ class Batcher:
         return batch
 
     def _lay_out(self, level: Level, above: Layout, owners: Array) -> tuple[Layout, Array]:
+        if length := self._fixed_lengths.get(level.name):
+            return _even(len(owners), length), (owners[:, None] * length + np.arange(length)).ravel()
         offsets = self.examples.offsets[level.name]
         starts = offsets[owners]
         lengths = offsets[owners + 1] - starts
@@ -194,6 +199,11 @@ def _lineage(level: Level | None) -> list[Level]:
 def _flat(rows: int) -> Layout:
     """The same object each time, which spares the network its checks."""
     return Layout.flat(rows)
+
+
+@functools.lru_cache(maxsize=32)
+def _even(runs: int, length: int) -> Layout:
+    return Layout.packed(np.full(runs, length))
 
 
 def _is_plain_and_wide(values: Array) -> bool:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ops.cells.cell import Cell
+from ops.network.optimizer_config import OptimizerConfig
 from runner.base.options import defaults, field_types, members
 from runner.base.paths import list_configs
+from runner.base.yaml_files import load_yaml
 from runner.config.schema import GROUPS, SHARED, Config
 from runner.config.task import Tasks
 from runner.graph.assemble import MODEL_KEYS
@@ -87,6 +89,11 @@ def _member(kind: Any) -> Schema:
     if _is_section(kind):  # nothing is required, since another file may give it
         known = defaults(kind)
         options = {name: _with_default(_value(each), known.get(name)) for name, each in field_types(kind).items()}
+        if issubclass(kind, OptimizerConfig):  # its options may stand beside `lr`
+            options["name"] = {"anyOf": [{"enum": list(list_configs("optimizer"))}, LATER]}
+            named = {"properties": options, "additionalProperties": _value(bool | float)}
+            own = {"required": ["equations"], "properties": options | {"name": _value(str)}}
+            return {"type": ["object", "null"], "anyOf": [named, own]}
         return {"type": ["object", "null"], "properties": options, "additionalProperties": False}
     if origin in (list, tuple, Sequence):
         return {"type": "array", "items": _value(arguments[0]) if arguments and origin is not tuple else {}}
@@ -103,6 +110,9 @@ def _dotted(key: str, kind: Any) -> Iterator[tuple[str, Any]]:
     """The keys inside `key`, as the short form may write them. * stands for a name, and ** for any path."""
     for member in members(kind):
         inner = field_types(member) if _is_section(member) else {}
+        if _is_section(member) and issubclass(member, OptimizerConfig):
+            files = (load_yaml(path) or {} for path in list_configs("optimizer").values())
+            inner = {option: bool | float for file in files for option in file.get("options") or ()} | inner
         if typing.get_origin(member) in (dict, Mapping):
             values = typing.get_args(member)[1]
             inner = {"**" if values is Any else "*": values}

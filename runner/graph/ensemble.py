@@ -27,7 +27,7 @@ class Ensemble(Graph):
 
     @property
     def losses(self) -> list[Node]:
-        """Those of the means. A member's own loss is in the graph only if it has weights to hold."""
+        """Those of the means. A member's own loss may be in the graph too, for its weights or its predictions."""
         return [self.nodes[node.path] for node in self.member.losses]
 
     def to_mapping(self) -> dict[str, Any]:
@@ -80,23 +80,24 @@ def ensemble_of(graph: Graph, size: int) -> Graph:
     if size == 1:
         return graph
     _check_averageable(graph)
+    graph_nodes = graph.with_parts(loss.scores for loss in graph.heads).nodes
+    losses = {loss.path: replace(loss, share=None, own=()) for loss in graph.losses}
     copied: set[str] = set()  # the nodes that depend on weights; the rest are computed once
-    for node in graph.nodes.values():
+    for node in graph_nodes.values():
         if node.parameters or copied.intersection(node.inputs):
             copied.add(node.path)
-    losses = {node.path for node in graph.losses}
-    # The losses come after the means, with the nodes that they compute for predictions.
-    closing = {path: node for path, node in graph.nodes.items() if (node.part_of or path) in losses}
-    nodes = {path: node for path, node in graph.nodes.items() if path not in copied and path not in closing}
+    wanted = [*graph.outputs, *(name for loss in graph.losses for name in loss.inputs)]
+    wanted += [path for path, node in graph_nodes.items() if node.part_of in losses]  # what a loss predicts
+    averaged = [path for path in dict.fromkeys(wanted) if path in copied and path not in losses]
+    # A member has no use for its own loss, unless that holds weights or makes predictions.
+    copied -= {path for path, loss in losses.items() if not loss.parameters and not loss.op.named_outputs()}
+
+    nodes = {path: node for path, node in graph_nodes.items() if path not in copied and path not in losses}
     blocks: dict[str, BlockUse] = {}
     ensemble = Ensemble(nodes, graph.fields, graph.outputs, blocks, member=graph, size=size)
-    wanted = [*graph.outputs, *(name for loss in graph.losses for name in loss.inputs)]
-    averaged = [path for path in dict.fromkeys(wanted) if path in copied and path not in closing]
     read: dict[str, list[Node]] = {path: [] for path in averaged}
     for prefix in prefixes(ensemble):
-        for node in graph.nodes.values():
-            if node.path in copied and (node.path not in closing or (node.path in losses and node.parameters)):
-                nodes[prefix + node.path] = _copy(node, prefix, copied)
+        nodes |= {prefix + path: _copy(node, prefix, copied) for path, node in graph_nodes.items() if path in copied}
         for path in averaged:
             scores = nodes[prefix + path]
             if _scale_of(path, graph) == "classes":
@@ -106,7 +107,7 @@ def ensemble_of(graph: Graph, size: int) -> Graph:
         blocks |= _blocks_among(nodes, graph, prefix)
     for path in averaged:
         nodes[path] = _node(path, Formula(formula=_mean_formula(_scale_of(path, graph), size)), read[path])
-    nodes |= {path: replace(node, share=node.part_of, own=()) for path, node in closing.items()}
+    nodes |= losses
     blocks |= _blocks_among(nodes, graph, "")
     return ensemble
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from ops.base.errors import InputError, suggest
 from ops.network.optimizer_config import OptimizerConfig
@@ -18,8 +18,6 @@ COMMON_OPTIONS = ("momentum", "nesterov", "beta1", "beta2", "alpha", "eps")
 @dataclass(frozen=True)
 class OptimizerSection(OptimizerConfig):
     """Its options may stand beside `lr`. With no `equations`, it has those of the optimiser that `name` names."""
-
-    other_keys: ClassVar[Any] = bool | float | None
 
     @classmethod
     def choose(cls, raw: Mapping[str, Any]) -> tuple[type, dict[str, Any]]:

@@ -114,7 +114,7 @@ def _why_early(trainer: Trainer) -> str | None:
     progress = trainer.progress
     if progress.end_reason == EarlyStopping.REASON and not progress.stop_reason:
         return f"{progress.stale} {EarlyStopping.REASON}"
-    out_of_time = "the time is up (trainer.max_seconds)" if trainer.is_out_of_time() else None
+    out_of_time = "the time is up (trainer.max_seconds)" if trainer.pacing.is_out_of_time() else None
     return progress.stop_reason or progress.end_reason or out_of_time
 
 
@@ -214,7 +214,7 @@ def _more_training(trainer: Trainer) -> str:
     prefix = f"stages.{stage.name}.trainer" if stage.name else "trainer"
     if trainer.patience_left is not None and trainer.patience_left <= 0:
         return f"{prefix}.patience={2 * progress.stale}"
-    if trainer.is_out_of_time():
+    if trainer.pacing.is_out_of_time():
         spent = progress.elapsed - progress.stage_elapsed
         if stage.max_seconds and spent > 0.9 * stage.max_seconds:
             return f"{prefix}.max_seconds={2 * max(spent, stage.max_seconds):.3g}"

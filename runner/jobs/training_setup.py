@@ -66,6 +66,7 @@ def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: 
         seconds = seconds and seconds * SELECTION_SHARE
     saver = Saver(folder, model, dataset.fingerprints)
     trainer = Trainer(model, stages, evaluator if validates else None, saver, config.seed, seconds, job.ranks)
+    trainer.progress.folds = folds is not None
     saver.frozen = dict.fromkeys(sorted(model.parameters.keys() - set(trainer.changing)))
     if saved and saved.training:
         trainer.restore(saved, saved.training)
@@ -91,19 +92,12 @@ def _with_folds(
     wanted = config.trainer.members > 1 and not (config.data.folds or config.trainer.overfit or model.generates)
     if checkpoint and checkpoint.training:
         wanted = checkpoint.training.progress.get("folds", False)
-    elif checkpoint and any(
-        checkpoint.fingerprints.get(split) == dataset.fingerprints.get(split, "") for split in ("train", "valid")
-    ):
-        same_rows = all(
-            checkpoint.fingerprints.get(split) == dataset.fingerprints.get(split) for split in ("train", "valid")
-        )
-        had_folds = bool(checkpoint.scores) and not checkpoint.config["trainer"]["refit"]
-        wanted = wanted and had_folds and same_rows and "valid" in dataset.drawn
-        if (
-            checkpoint.scores
-            and not wanted
-            and checkpoint.fingerprints.get("valid") == dataset.fingerprints.get("valid")
-        ):
+    elif checkpoint:
+        same = {split for split, mark in dataset.fingerprints.items() if checkpoint.fingerprints.get(split) == mark}
+        if same & {"train", "valid"}:  # only its own folds are rows that a member hasn't seen
+            had_folds = bool(checkpoint.scores) and not checkpoint.config["trainer"]["refit"]
+            wanted = wanted and had_folds and same >= {"train", "valid"} and "valid" in dataset.drawn
+        if checkpoint.scores and "valid" in same and not wanted and not config.trainer.overfit:
             raise InputError(
                 "the checkpoint has trained on its validation rows, so they can't validate a run that starts from it. "
                 "Give other rows as data.valid=FILE, or set data.valid_fraction=0, or continue its run with resume=.",

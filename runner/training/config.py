@@ -8,7 +8,7 @@ from ops.base.errors import InputError
 from ops.cells.scalars import ScalarFormula
 
 MOST_STRETCH = 10
-MOST_MEMBERS = 64
+MOST_MEMBERS = 50  # the formula of their mean has a limit of length
 _READERS = {
     "floor": ("cosine", "linear", "step", "exponential", "plateau"),
     "factor": ("step", "exponential", "plateau"),

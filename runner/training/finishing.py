@@ -128,7 +128,7 @@ def _refit(trainer: Trainer, refit: Refit, saved: Snapshot, stop: StopRequest) -
     splits = refit.dataset.splits
     train = splits["train"]
     whole = train if progress.folds else train.joined([splits[name] for name in refit.splits])
-    courses = [*(Course(**course) for course in progress.courses), trainer.course()]
+    courses = [*(Course(**course) for course in progress.courses), trainer.pacing.course()]
     stages = [
         _replayed(stage, course, whole if stage.examples is train else stage.examples)
         for stage, course in zip(trainer.stages, courses, strict=False)

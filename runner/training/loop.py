@@ -13,7 +13,6 @@ from typing import Any, NoReturn
 from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError
 from ops.base.ranks import ALONE, Ranks
-from ops.network.network import Network
 from ops.plan.structure import Batch
 from ops.runtime.buffers import return_freed_memory
 from ops.runtime.cache import compile_seconds
@@ -28,14 +27,13 @@ from runner.inference.model import Model
 from runner.inference.weight_arrays import WeightArrays
 from runner.store.checkpoint import Checkpoint, TrainingState
 from runner.training.callback import Callback, EarlyStopping, overrides, plain_metrics
+from runner.training.divergence import REMEDIES, describe_growth, find_cause
 from runner.training.members import Member, Stage, StepResult, StepSettings, Workers, in_stage
+from runner.training.pacing import Pacing
 from runner.training.progress import Progress
-from runner.training.saving import REMEDIES, Saver, Snapshot, prefixed, under
-from runner.training.schedule import Course, rate_factor
+from runner.training.saving import Saver, Snapshot, prefixed, under
+from runner.training.schedule import Course
 
-DIVERGED = 20  # times the first loss. Validation gets more room, since its targets may be on another scale.
-POINTS = 100  # on a stage's curve, unless that would leave more than LONGEST_GAP steps between two
-LONGEST_GAP = 1000
 BURST_SECONDS = 0.1  # of steps in a row, with no look at signals or the clock
 SAVE_SPACING = 30  # times the length of a save, between those that are not due at a set step
 
@@ -76,7 +74,7 @@ class Trainer:
         self.max_seconds = max_seconds
         self.ranks = ranks
         self.callbacks: list[Callback] = [EarlyStopping()]
-        self.progress = Progress(folds=stages[-1].folds is not None)
+        self.progress = Progress()
         self.progress.validation_due = stages[0].trainer.validate_first and evaluator is not None
         self.best: dict[str, Array] = {}  # of the weights that change
         self.best_evaluation: Evaluation | None = None
@@ -122,7 +120,7 @@ class Trainer:
 
     @property
     def share_done(self) -> float:
-        return min(1.0, self._stage_steps / self.course().total_steps)
+        return min(1.0, self.pacing.steps / self.pacing.total_steps)
 
     @property
     def best_score(self) -> float | None:
@@ -177,7 +175,7 @@ class Trainer:
         self.progress = Progress.from_stored(state.progress)
         if self.progress.stage:
             self._open_stage()
-        self._plan_epoch()
+        self._plan_stage()
         for prefix, member in zip(self._prefixes, self.members, strict=True):
             member.optimizer.set_state(under(prefix, state.optimizer))
             member.network.set_state(under(prefix, state.carried))
@@ -215,18 +213,7 @@ class Trainer:
             self._finish_updates()  # or, after an error, the threads would keep the model's memory
 
     def course(self) -> Course:
-        """Return the course of the current stage, as far as it can be foreseen."""
-        progress = self.progress
-        steps = self._stage_steps
-        total: float = self._planned_steps
-        if self._budget is not None and steps:
-            spent = progress.elapsed - progress.stage_elapsed
-            total = min(total, max(steps, steps * (self._budget - progress.validation_seconds) / max(spent, 1e-9)))
-        best = (progress.best_step or 0) - progress.stage_step
-        best_is_its_own = progress.best_step is not None and (best > 0 or not progress.stage)
-        per_epoch = math.ceil(self._batch_count / self.stage.trainer.accumulate)
-        chosen = best if best_is_its_own else steps
-        return Course(self._planned_steps, total, per_epoch, progress.drop_steps, progress.stage_step, chosen)
+        return self.pacing.course()
 
     def train_losses(self) -> dict[str, float]:
         """Return the means over the current epoch so far."""
@@ -234,14 +221,8 @@ class Trainer:
 
     def divergence(self) -> str | None:
         """After training, say why it seems to have blown up, although every number stayed finite."""
-        first = self.progress.first_loss
-        last = self.train_losses().get("train/loss")
-        valid = self.evaluation.metrics.get("valid/loss") if self.evaluation else None
-        for what, loss, growth in (("training", last, DIVERGED), ("validation", valid, 50 * DIVERGED)):
-            if first is not None and loss is not None and loss > growth * max(first, 1.0):
-                course = f"the loss was {first:.3g} at first, and the {what} loss ended at {loss:.3g}"
-                return f"training diverged: {course}. {REMEDIES}"
-        return None
+        validation = self.evaluation.metrics.get("valid/loss") if self.evaluation else None
+        return describe_growth(self.progress.first_loss, self.train_losses().get("train/loss"), validation)
 
     def emit(self, hook: str, *arguments: Any) -> None:
         for callback in self.callbacks:
@@ -282,10 +263,6 @@ class Trainer:
 
     # Stages.
 
-    @property
-    def _stage_steps(self) -> int:
-        return self.progress.step - self.progress.stage_step
-
     def _make_member(self, stage: Stage, index: int) -> Member:
         threads = self.workers.threads_each
         with in_stage(stage.name):
@@ -296,25 +273,22 @@ class Trainer:
         self.members = []  # freed first, to keep the peak down
         self.members = [self._make_member(stage, index) for index in range(len(self._kept))]
         self._heads = list(map(Head, stage.graph.losses))
-        self._epochs = stage.trainer.epochs_for(self._count_batches(self.progress.stage_epoch))
-        self._budget = self._stage_budget()
         self._step_seconds = math.inf
-        self._plan_epoch()
+        self._plan_stage()
 
-    def _stage_budget(self) -> float | None:
-        """Stages that name no time share what the others leave."""
-        own = self.stage.max_seconds
-        if self.max_seconds is None:
-            return own
-        left = self.max_seconds - self.progress.stage_elapsed
-        coming = [stage.max_seconds for stage in self.stages[self.progress.stage :]]
-        return min(own, left) if own else (left - sum(filter(None, coming))) / coming.count(None)
+    def _plan_stage(self) -> None:
+        batchers = [member.batcher for member in self.members]
+
+        def count_batches(epoch: int) -> int:
+            return max(batcher.count(epoch) for batcher in batchers)  # a member that has fewer waits for the others
+
+        self.pacing = Pacing(self.stages, self.progress, count_batches, self.max_seconds)
 
     def _next_stage(self) -> None:
         progress = self.progress
-        course = self.course()
+        course = self.pacing.course()
         progress.courses.append(asdict(course))
-        if course.chosen_steps < self._stage_steps:
+        if course.chosen_steps < self.pacing.steps:
             self.model.parameters.assign(self.best)
             say(f"Going on from the weights of step {progress.best_step}, the best by valid/{self.monitor}.")
         monitor = self.monitor
@@ -327,7 +301,6 @@ class Trainer:
 
     def _train_stage(self, stop: StopRequest) -> None:
         progress = self.progress
-        options = self.stage.trainer
         self._recent = _Recent(progress.items, progress.seconds)
         self.emit("on_stage")
         if progress.validation_due:
@@ -337,14 +310,7 @@ class Trainer:
             if opened != progress.epoch:
                 opened = progress.epoch
                 self._open_epoch()
-            validates = self._take_steps()
-            if validates or progress.batch == 0 or self._stage_steps % self._gap == 0:
-                self._log_recent()
-            self.emit("on_step")
-            if validates:
-                self._validate(stop)
-            if options.checkpoint_every and progress.step % options.checkpoint_every == 0 and self._unsaved:
-                self.save()
+            self._advance(stop)
         self._log_recent()
         for member in self.members:
             member.network.set_state(member.network.state())  # frees training's buffers, to keep the peak down
@@ -374,7 +340,7 @@ class Trainer:
             self.stop("rank 0 has stopped")
         if agreed["end"] and not progress.end_reason:
             self.end_stage("rank 0 has ended it")
-        if agreed["end"] or agreed["stop"] or self._is_complete() or self.is_out_of_time():
+        if agreed["end"] or agreed["stop"] or self.pacing.is_complete() or self.pacing.is_out_of_time():
             return False
         if agreed["signal"]:
             raise Stopped
@@ -382,58 +348,36 @@ class Trainer:
             self.save()
         return True
 
-    def _is_complete(self) -> bool:
-        if self.stage.step_limit and self._stage_steps >= self.stage.step_limit:
-            return True
-        most = self.stage.trainer.max_steps
-        return self._stage_steps >= most if most else self.progress.epoch - self.progress.stage_epoch >= self._epochs
-
-    def is_out_of_time(self) -> bool:
-        return self._budget is not None and not self._is_complete() and self.share_done >= 1
-
     # Steps.
-
-    def _count_batches(self, epoch: int) -> int:
-        """A member that has fewer waits for the others."""
-        return max(member.batcher.count(epoch) for member in self.members)
-
-    def _plan_epoch(self) -> None:
-        """The plan is exact unless a token budget gives later epochs another number of batches."""
-        progress = self.progress
-        options = self.stage.trainer
-        self._batch_count = max(1, self._count_batches(progress.epoch))
-        later_epochs = progress.stage_epoch + self._epochs - progress.epoch - 1
-        left = self._steps_in(self._batch_count - progress.batch) + later_epochs * self._steps_in(self._batch_count)
-        self._planned_steps = options.max_steps or max(1, self._stage_steps + left)
-        self._planned_steps = min(self._planned_steps, self.stage.step_limit or self._planned_steps)
-        self._gap = min(max(1, self._planned_steps // POINTS), LONGEST_GAP)
-
-    def _steps_in(self, batches: int) -> int:
-        return math.ceil(batches / self.stage.trainer.accumulate)
 
     def _open_epoch(self) -> None:
         progress = self.progress
         for member in self.members:
             member.open_epoch(progress.epoch, progress.batch)
-        self._plan_epoch()
+        self.pacing.plan_epoch()
         if progress.batch == 0:
             progress.losses = {head.node.path: [0.0, 0.0] for head in self._heads}
 
-    def _take_steps(self) -> bool:
-        """Train until something else is due, and return whether that is a validation."""
+    def _advance(self, stop: StopRequest) -> None:
+        """Train until something else is due, and do that."""
+        pacing = self.pacing
+        to_point = pacing.to_point()
+        to_validation = pacing.to_validation()
+        to_save = pacing.to_save()
+        to_end = pacing.to_end()
+        count = int(min(to_point, to_validation, to_save, to_end, self._longest_burst()))
+        self._take_steps(pacing.settings(count), count in (to_validation, to_end))
+        if count in (to_point, to_validation):
+            self._log_recent()
+        self.emit("on_step")
+        if count == to_validation:
+            self._validate(stop)
+        if count == to_save and self._unsaved:
+            self.save()
+
+    def _take_steps(self, steps: list[StepSettings], validation_follows: bool) -> None:
         progress = self.progress
-        options = self.stage.trainer
-        course = self.course()
-        if self._budget is not None:
-            self._gap = min(max(1, int(course.total_steps) // POINTS), LONGEST_GAP)
-        to_epoch_end = self._steps_in(self._batch_count - progress.batch)
-        to_validation = self._steps_to_validation(to_epoch_end)
-        to_end = max(1, math.ceil(course.total_steps) - self._stage_steps)
-        count = min(to_epoch_end, to_validation, to_end, _until(self._stage_steps, self._gap), self._longest_burst())
-        if options.checkpoint_every:
-            count = min(count, _until(progress.step, options.checkpoint_every))
-        steps = [self._settings(course, ahead) for ahead in range(count)]
-        inspects = count in (to_validation, to_end) and any(overrides(each, "on_gradients") for each in self.callbacks)
+        inspects = validation_follows and any(overrides(each, "on_gradients") for each in self.callbacks)
 
         def train(index: int) -> list[StepResult]:
             member = self.members[index]
@@ -444,44 +388,18 @@ class Trainer:
             return results
 
         by_member = self.workers.map(train)
-        self._step_seconds = self._count_time() / count
+        self._step_seconds = self._count_time() / len(steps)
         for ahead, (rate, _) in enumerate(steps):
             self._count_step({index: own[ahead] for index, own in enumerate(by_member) if ahead < len(own)}, rate)
-        if progress.batch == self._batch_count:
+        if progress.batch == self.pacing.batches:
             progress.epoch += 1
             progress.batch = 0
         self._forget_ending()
-        return count == to_validation
-
-    def _steps_to_validation(self, to_epoch_end: int) -> int:
-        options = self.stage.trainer
-        if options.validate_every:
-            return _until(self._stage_steps, options.validate_every)
-        per_epoch = self._steps_in(self._batch_count)
-        period = math.ceil((options.validation_gap or 1) / per_epoch)
-        return to_epoch_end + per_epoch * (_until(self.progress.epoch - self.progress.stage_epoch, period) - 1)
 
     def _longest_burst(self) -> int:
         if self.ranks.count > 1 or any(each.every_step and overrides(each, "on_step") for each in self.callbacks):
             return 1
         return max(1, int(BURST_SECONDS / max(self._step_seconds, 1e-6)))
-
-    def _settings(self, course: Course, ahead: int) -> StepSettings:
-        """Return those of the step that comes after `ahead` more."""
-        progress = self.progress
-        stage = self.stage
-        step: float = self._stage_steps + ahead
-        if stage.replay:
-            step = round(step / course.total_steps * stage.replay.chosen_steps, 6)
-            course = stage.replay
-            epochs = step / course.steps_per_epoch
-            drops = sum(drop <= step for drop in course.drop_steps)
-        else:
-            batch = progress.batch + ahead * stage.trainer.accumulate
-            epochs = progress.epoch - progress.stage_epoch + batch / self._batch_count
-            drops = progress.drops
-        rate = stage.optimizer.lr * rate_factor(stage.schedule, course, step, epochs, drops)
-        return StepSettings(rate, course.clock(step, epochs))
 
     def _count_step(self, results: Mapping[int, StepResult], rate: float) -> None:
         """Add up one step's results, by member."""
@@ -502,7 +420,7 @@ class Trainer:
         recent.steps += 1
         recent.rate = rate
         progress.step += 1
-        progress.batch = min(progress.batch + self.stage.trainer.accumulate, self._batch_count)
+        progress.batch = min(progress.batch + self.stage.trainer.accumulate, self.pacing.batches)
         self._unsaved = True
 
     def _forget_ending(self) -> None:
@@ -615,11 +533,9 @@ class Trainer:
 
     def _diverged(self, what: str, batches: list[Batch], member: Member | None) -> NoReturn:
         """Rank 0 looks for the cause alone, in whole `batches`: in a member's training, or else in the model."""
-        from runner.isolation.blame import blame
-
         folder = self.saver.folder
         snapshot = self.snapshot()
-        carried = member.carried(self.progress.epoch) if member else {}
+        carried = member.carried(self.progress.epoch) if member else None
         whose = f" of member {self.members.index(member) + 1}" if member and len(self.members) > 1 else ""
         problem = f"the {what}{whose} stopped being finite, with {self.step} steps done."
         if folder is None:
@@ -633,22 +549,14 @@ class Trainer:
                 advice = f"The weights so far are finite, and saved in {folder.latest}. {REMEDIES}"
         for each in self.members:
             each.network.release()
-        graph = member.graph if member else self.model.graph
-        weights = member.weights if member else self.model.parameters
-        seed = member.network.seed if member else self.seed
-        # The evaluator's network keeps few values, and training's would wait for the other ranks.
-        nodes = graph.needed_for(node.path for node in graph.losses)
-        alone = Network(nodes, weights, self.workers.threads_each, seed, bfloat16=self.model.bfloat16)
-        alone.set_state(carried)
-        cause = blame(graph, weights, alone, batches, self.step, folder.path, member is not None)
+        if member:
+            cause = find_cause(member.graph, member.network, carried, batches, self.step, folder.path)
+        else:
+            assert self.evaluator is not None
+            cause = find_cause(self.model.graph, self.evaluator.network, None, batches, self.step, folder.path)
         raise RunError(f"{problem} {cause}\n{advice}")
 
 
 def _clock() -> float:
     """Return a time in seconds, which stands still while a kernel compiles."""
     return time.perf_counter() - compile_seconds()
-
-
-def _until(steps: int, period: int) -> int:
-    """Return the steps from `steps` to the next multiple of `period`."""
-    return period - steps % period

@@ -10,8 +10,7 @@ from ops.base.errors import RunError
 from runner.inference.model import Model
 from runner.store.checkpoint import Checkpoint, TrainingState
 from runner.store.folder import RunFolder
-
-REMEDIES = "A lower optimizer.lr, schedule.warmup or trainer.clip_norm=1 often helps."
+from runner.training.divergence import REMEDIES
 
 
 @dataclass

@@ -40,6 +40,41 @@ def test_an_ensemble_predicts_the_mean_of_its_members(run):
     assert not np.allclose(*each["guess"][:2])
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["model.nodes.kind.op=focal"],
+        ["model.nodes.kind.op=focal", "model.nodes.small={op:loss,input:hidden,formula:'sum(x*x,size)',weight:0.01}"],
+    ],
+)
+def test_losses_in_yaml_have_their_predictions_averaged(run, words):
+    trained = run(*TABLE, *words)
+    model = treadle.load(trained.folder)
+    x = np.random.default_rng(0).normal(size=(5, 2))
+    each = [model.cut(end=f"member{n}.kind.prediction")(x) for n in (1, 2, 3)]
+    np.testing.assert_allclose(model.cut(end="kind.prediction")(x), np.mean(each, 0), rtol=1e-4)
+    assert trained.result["metrics"]["valid/accuracy"] > 0.9
+    assert run("task=evaluate", "checkpoint=last", "input=table.csv").result["metrics"]["test/accuracy"] > 0.9
+    run("task=predict", "checkpoint=last", "input=table.csv")
+
+
+def test_a_weight_counts_as_copies_of_its_row(run, project):
+    header, *rows = (project / "table.csv").read_text().splitlines()[:31]
+    (project / "weighed.csv").write_text(
+        "\n".join([f"{header},n", *(f"{row},{at % 3}" for at, row in enumerate(rows))])
+    )
+    (project / "copied.csv").write_text(
+        "\n".join([header, *(row for at, row in enumerate(rows) for _ in range(at % 3))])
+    )
+    common = (*TABLE, "optimizer=sgd", "batching.size=64", "data.valid_fraction=null")
+    common += ("data.fields.x.standardize=false", "data.fields.y.standardize=false")
+    weighed = run(*common, "data.train=weighed.csv", "data.valid=weighed.csv", "data.weight=n")
+    copied = run(*common, "data.train=copied.csv", "data.valid=copied.csv")
+    assert weighed.result["metrics"] == pytest.approx(copied.result["metrics"], rel=1e-3)
+    (project / "weighed.csv").write_text(f"{header},n\n{rows[0]},1\n{rows[1]},-1\n")
+    assert "weighed.csv:3" in run(*common, "data.train=weighed.csv", "data.weight=n", status=2).output
+
+
 def test_members_side_by_side_have_the_bits_of_members_in_turn(run):
     assert_same_run(run(*TABLE, "threads=1"), run(*TABLE, "threads=2"))
 
