@@ -1,7 +1,13 @@
 # Forecasts your own series: data.train=FILE data.time=COLUMN data.target=COLUMN data.horizon=STEPS
-model: forecast_mlp
+model: forecast_smoothing
 data: series
-batching: {size: 64}
-optimizer: {name: adamw, lr: 1e-3, weight_decay: 1}
+batching: {size: 128}
+optimizer: {name: adamw, lr: 3e-3, weight_decay: 1}
 schedule: cosine
-trainer: {max_steps: 1500, validate_every: 100, validate_first: true, clip_norm: 1}
+trainer:
+  max_steps: 800
+  validate_every: 200
+  validate_first: true
+  clip_norm: 1
+  callbacks: [calibrate_forecasts]
+  refit: true

@@ -9,7 +9,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Loss
 from ops.network.node import Node
-from ops.onnx.builder import Builder, Operation, Tensor
+from ops.onnx.builder import DOUBLE, Builder, Operation, Tensor
 from ops.onnx.node import OnnxNode, PaddedRows, State, depth
 from ops.plan.structure import EXAMPLE, Level, Shape
 
@@ -26,8 +26,13 @@ class Port:
 
 
 class OnnxGraph:
-    def __init__(self, nodes: Sequence[Node], weights: Mapping[str, Array], outputs: Sequence[str]) -> None:
-        """`nodes` are in order. A loss among them gives its predictions, and reads no target."""
+    def __init__(
+        self, nodes: Sequence[Node], weights: Mapping[str, Array], outputs: Sequence[str], scaling: str | None = None
+    ) -> None:
+        """`nodes` are in order. A loss among them gives its predictions, and reads no target.
+
+        `scaling` names an input that has a factor, a shift and a floor for each example's predicted sequence.
+        """
         self.builder, self._weights = Builder(), weights
         self.inputs: dict[str, Port] = {}
         self.outputs: dict[str, Port] = {}
@@ -52,10 +57,13 @@ class OnnxGraph:
             except InputError as error:
                 problem = f"node {node.path!r} (op {node.op.name}) can't be exported to ONNX: {error.message}"
                 raise InputError(f"{problem} To serve it, export a folder for MLflow.") from None
-        for name, (value, shape) in (
-            {path: (self._values[path], shapes[path]) for path in outputs} | predictions
-        ).items():
-            self._give(name, self._masked(value, shape), _port(shape))
+        for path in outputs:
+            self._give(path, self._masked(self._values[path], shapes[path]), _port(shapes[path]))
+        for name, (value, shape) in predictions.items():
+            if scaling:
+                self._give_scaled(name, self._masked(value, shape), shape, scaling)
+            else:
+                self._give(name, self._masked(value, shape), _port(shape))
         for name, state in self.states.items():
             assert state.final is not None
             for side, ports in (("in", self.inputs), ("out", self.outputs)):
@@ -77,6 +85,9 @@ class OnnxGraph:
         values, chances = node.op.onnx_predict(own, self._values[node.scores], weights)
         target = node.input_shapes[-1]
         found = {f"{node.path}.prediction": (values, target)}
+        if levels := node.op.quantile_levels():
+            quantiles = self.builder.sorted(self._values[node.scores], len(levels))
+            found[f"{node.path}.quantiles"] = quantiles, Shape(target.level, (len(levels),))
         if chances is not None:
             found[f"{node.path}.probabilities"] = chances, Shape(target.level, (target.classes or target.width,))
         return found
@@ -102,6 +113,13 @@ class OnnxGraph:
             return value
         rows = self._levels[shape.level.name]
         return rows.masked(value) if shape.classes is None else rows.real("Where", value, 0)
+
+    def _give_scaled(self, name: str, value: Tensor, shape: Shape, scaling: str) -> None:
+        """Give float64, since float32 can't hold a small change in a large number."""
+        self.inputs[scaling] = Port(np.float64, ["batch", 3])
+        factor, shift, floor = (Tensor(self.builder, scaling).part(at, at + 1).widened(1) for at in range(3))
+        scaled = (value("Cast", to=DOUBLE) * factor + shift)("Max", floor)
+        self._give(name, scaled, Port(np.float64, _port(shape).dims))
 
     def _give(self, name: str, value: Tensor, port: Port) -> None:
         self.outputs[name] = port

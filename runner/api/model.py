@@ -91,6 +91,8 @@ class Model(model.Model):
         for name, array in arrays.items() if encoded.rows is not None else ():
             arrays[name] = np.zeros((len(encoded.copied), *array.shape[1:]), array.dtype)
             arrays[name][encoded.rows] = array
+        if predictor.whole_table and predictor.whole_table.scaling_input and predictor.heads:
+            arrays[predictor.whole_table.scaling_input] = predictor.whole_table.scaling(examples)
         return arrays
 
     def answer_request(self, request: Any) -> list[Record]:

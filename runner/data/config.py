@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ops.base.errors import InputError
-from runner.data.series_options import SeriesOptions
 from runner.fields.schema import Field, check_fields, resolve
-from runner.fields.table import ColumnOptions
+from runner.fields.series.field import Series
+from runner.fields.series.options import SeriesOptions
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ListOpsConfig:
 
 
 @dataclass(frozen=True)
-class DataConfig(ColumnOptions, SeriesOptions):
+class DataConfig(SeriesOptions):
     shorthands: ClassVar[dict[str, str]] = {"text": "fields.text.column", "label": "fields.label.column"}
 
     name: str = "data"
@@ -60,15 +60,15 @@ class DataConfig(ColumnOptions, SeriesOptions):
                 raise InputError(f"{message} Use data=table, or data.fields.FIELD.column=.", name)
 
     def resolved_fields(self) -> dict[str, Field]:
-        return resolve(self.fields, {name: getattr(self, name) for name in self.shorthands})
+        return resolve(self.fields | Series.implied_by(self), {name: getattr(self, name) for name in self.shorthands})
 
     def unread(self) -> list[str]:
         """The options that the other settings leave with nothing to do."""
-        kinds = self.fields.values()
+        kinds = self.resolved_fields().values()
         idle = {
             ("binarize", "collapse", "labelled"): not any(kind.is_structure for kind in kinds),
             ("types",): not any(kind.surveys for kind in kinds),
-            ("ignore",): not (self.horizon or any(kind.many_columns for kind in kinds)),
+            ("ignore",): not any(kind.many_columns for kind in kinds),
             ("unit",): self.format != "text",
             ("mirror",): self.source is None or self.train is not None,
             ("listops",): not (self.source or "").startswith("listops") or self.train is not None,

@@ -12,7 +12,6 @@ from runner.data.cache import cached
 from runner.data.config import DataConfig
 from runner.data.dataset import Dataset, fingerprint
 from runner.data.reading import check_patterns, dialect_of, files_of, read_split, read_table
-from runner.data.series.loading import load_series
 from runner.data.sources import NamedSet, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut, holds_out_the_end
 from runner.fields.base import Fields, WholeTable
@@ -45,12 +44,6 @@ def load(
     """
     given, ready = given or {}, ready or {}
     check_patterns({split: name for split in SPLITS if split not in given and (name := getattr(config, split))})
-    if config.horizon:
-        dataset = load_series(config, data_root, schema, splits, given)
-        drawn = [
-            split for split in SPLITS[1:] if split in dataset.splits and not (getattr(config, split) or split in given)
-        ]
-        return replace(dataset, drawn=drawn, holds_out_the_end=True)
     fields = bind(config.resolved_fields(), schema.fields if schema else ready)
     if not fields:
         raise InputError("the data has no fields. Choose a set with data=NAME, or declare data.fields.", "data.fields")
@@ -160,6 +153,9 @@ def _load_whole_tables(
         return tables[-1]
 
     filed = [split for split in SPLITS if getattr(config, split) or split in source.splits]
+    if schema and splits == ["test"] and "test" in filed and "train" not in given and config.train:
+        # A labelled file can be scored without the training file that it may continue.
+        filed = filed if matches(Path(config.train).expanduser()) else ["test"]
     own_notes: list[str] = []
     openers = {split: partial(read, split) for split in filed}
     fields, examples, fingerprints = field.load(openers, config, schema.fields if schema else None, splits, own_notes)

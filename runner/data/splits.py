@@ -41,7 +41,7 @@ class Cut:
 
 def holds_out_the_end(config: DataConfig) -> bool:
     """Return whether the held-out rows are the file's last or latest, rather than a random draw."""
-    return _is_one_text(config) or bool(config.horizon) or (config.time is not None and config.series is None)
+    return _is_one_text(config) or (config.time is not None and config.series is None)
 
 
 def cut(

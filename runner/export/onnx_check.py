@@ -24,12 +24,15 @@ def open_session(content: bytes) -> Any:
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
-def check_export(content: bytes, network: Network, fields: Mapping[str, Shape], outputs: Sequence[str]) -> float:
+def check_export(
+    content: bytes, network: Network, fields: Mapping[str, Shape], outputs: Sequence[str], scaling: str | None = None
+) -> float:
     """The largest difference."""
     batch, worst = _made_up(fields, list(network.nodes.values())), 0.0
     network.forward(batch)
+    inputs = padded_inputs(batch, fields) | ({scaling: np.ones((EXAMPLES, 3))} if scaling else {})
     try:
-        results = open_session(content).run(list(outputs), padded_inputs(batch, fields))
+        results = open_session(content).run(list(outputs), inputs)
     except Exception as error:  # its errors share no other base
         raise RunError(f"ONNX Runtime can't run the export, so it was not written: {error}") from None
     for path, found in zip(outputs, results, strict=True):

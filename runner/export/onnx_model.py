@@ -22,13 +22,14 @@ def export_onnx(model: Model, target: Path, node: str | None = None) -> tuple[On
     network = Network(model.graph.needed_for(outputs), model.parameters, keep=outputs)
     # Finding a whole sequence takes a search, which is left to the file's user.
     losses = [head.node for head in predictor.heads if head.op.predicts(head.node.input_shapes) != "sequences"]
-    graph = OnnxGraph([*network.nodes.values(), *losses], model.parameters.arrays(), outputs)
+    scaling = predictor.whole_table.scaling_input if predictor.whole_table and losses else None
+    graph = OnnxGraph([*network.nodes.values(), *losses], model.parameters.arrays(), outputs, scaling)
     if find_spec("onnx") is None:
         raise InputError("writing ONNX needs the package onnx. Install it with: pip install onnx onnxruntime", "output")
     from runner.export.onnx_file import serialise
 
     content = serialise(graph, _metadata(predictor, graph))
-    difference = check_export(content, network, graph.fields, outputs) if find_spec("onnxruntime") else None
+    difference = check_export(content, network, graph.fields, outputs, scaling) if find_spec("onnxruntime") else None
     with replacing(target) as partial:
         partial.write_bytes(content)
     return graph, difference

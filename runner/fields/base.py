@@ -249,6 +249,15 @@ class WholeTable(Field):
         """Return the table of predictions, given a `Prediction` for each output."""
         raise NotImplementedError
 
+    @property
+    def scaling_input(self) -> str | None:
+        """The name of the input by which an ONNX export takes `scaling`, if each example has its own units."""
+        return None
+
+    def scaling(self, examples: Examples) -> Array:
+        """Return `[examples, 3]` of a, b and c. In the file's units a prediction is `max(prediction * a + b, c)`."""
+        raise NotImplementedError
+
     def example_rows(self, config: Any) -> list[dict[str, Any]]:
         """Return a made-up table to predict on."""
         raise NotImplementedError

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,21 @@ class Examples:
     written: dict[str, Spelt] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)  # if `source` is a pattern, those that `lines` count in
     keys: dict[str, Array] = field(default_factory=dict)  # by option of `data`: each example's weight, group or time
+
+    has_one_scale: ClassVar[bool] = True  # so targets of different examples can be compared
+    review: ClassVar[str | None] = None  # names the plots of predictions, where the target's kind doesn't
+
+    def in_file_units(self, field: Any, places: Array, values: Array) -> Array:
+        """Return what a model sees at these rows of a field of numbers, in the file's units."""
+        return field.restore(values)
+
+    def bounded(self, places: Array, values: Array) -> Array:
+        """Return predictions for these rows, within any range that their targets keep to."""
+        return values
+
+    def baselines(self) -> Iterator[tuple[str, Array, Array]]:
+        """Yield any predictions that the examples make with no model, in pieces: a name, the rows and the values."""
+        return iter(())
 
     def only(self, fields: Collection[str]) -> Examples:
         return replace(self, values={name: self.values[name] for name in fields}, written={})

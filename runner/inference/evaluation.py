@@ -16,13 +16,11 @@ from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
 from runner.base.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
-from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
-from runner.inference.constant import constant_scores
 from runner.inference.findings import BatchOutcome, concatenated, joined
 from runner.inference.generation import SequenceGenerator, generating_heads
 from runner.inference.heads import Head, heads_of, mean_losses
@@ -223,13 +221,12 @@ class Evaluator:
 
     def _baseline_scores(self, split: str) -> dict[str, float]:
         """Return what the first head would score with no model, by `BASELINE/METRIC`."""
+        if not self.heads:
+            return {}
         if split not in self._baselines:
             head = self.heads[0]
             examples = self.splits[split]
-            if isinstance(examples, SeriesWindows):
-                scores = baseline_scores(head, self.graph, self.schema, examples)
-            else:
-                scores = constant_scores(head, Scorecard(head, self.graph, self.schema, examples))
+            scores = baseline_scores(head, examples, lambda: Scorecard(head, self.graph, self.schema, examples))
             if len(self.graph.losses) > 1:  # the model's loss is then a sum
                 scores.pop("baseline/loss", None)
             self._baselines[split] = scores

@@ -1,6 +1,6 @@
 """Predicts on a table: encodes its rows, runs the model on them, and decodes the outputs in the input's order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -18,9 +18,6 @@ from runner.data.config import DataConfig
 from runner.data.inputs import Encoded, ModelInput, is_texts
 from runner.data.predictions import Prediction, Results, decode, write_arrays
 from runner.data.reading import read_table
-from runner.data.series.clock import spelt
-from runner.data.series.continuing import Continuation
-from runner.data.series.loading import framing_of
 from runner.fields.base import WholeTable, rounded
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema, bind
@@ -45,30 +42,6 @@ NUMBERS_IN_A_BATCH = 1_000_000  # in all nodes' values, up to which a small mode
 _FIRST = np.zeros(1, np.int64)
 
 
-class _Forecast(WholeTable):
-    def examples(self, table: Table) -> Examples:
-        continuation = Continuation(table.options, vars(self)["schema"], table)  # type: ignore[arg-type]
-        table.context.report.notes += continuation.notes
-        continuation.examples.continuation = continuation  # type: ignore[attr-defined]
-        return continuation.examples
-
-    def results(self, examples: Examples, outputs: Mapping[str, Any]) -> Mapping[str, Any]:
-        return examples.continuation.table(outputs)  # type: ignore[attr-defined,no-any-return]
-
-    def example_rows(self, config: Any) -> list[dict[str, Any]]:
-        framing = framing_of(vars(self)["schema"], config)
-        names, clock = framing.columns, framing.clock
-        inputs = (*framing.past, *framing.known, *framing.static)
-        row = {each.name: each.mean if each.classes is None else next(iter(each.classes), "a") for each in inputs}
-        if config.layout == "series_per_row":
-            return [{names.series or "series": "a"} | row | {f"V{2 + at}": float(at) for at in range(4)}]
-        start = np.zeros(1, np.int64) if clock.unit == "number" else np.array(["2024-01-01"], "datetime64[us]")
-        times = spelt(clock.after(start, np.arange(4 + framing.horizon * bool(framing.known))))
-        row |= {names.series: "a"} if names.series else {}
-        timed = (row | ({names.time: time} if names.time else {}) for time in times)
-        return [each | dict.fromkeys(names.targets, float(at) if at < 4 else None) for at, each in enumerate(timed)]
-
-
 class Predictor:
     def __init__(
         self,
@@ -85,9 +58,7 @@ class Predictor:
         """An output that is a loss, or that one reads, gives that loss's predictions. Any other gives its values, as
         `node` does in place of them all."""
         self.schema, self.data, self.batching = schema, data, batching
-        self.heads = (
-            [] if node else [Head(loss) for loss in graph.losses if {loss.path, loss.inputs[0]} & {*graph.outputs}]
-        )
+        self.heads = [] if node else [Head(loss) for loss in graph.heads if {loss.path, loss.scores} & {*graph.outputs}]
         of_heads = {path for head in self.heads for path in (head.scores, head.node.path)}
         names = [node] if node else [path for path in graph.outputs if path not in of_heads]
         self.shown = {name: graph.resolve(name, "node") for name in names}
@@ -116,10 +87,6 @@ class Predictor:
         self.scored = list(dict.fromkeys([*(head.scores for head in self.heads), *self.shown.values()]))  # by no search
         fields = bind(data.resolved_fields(), schema.fields).values()
         self.whole_table = next((field for field in fields if isinstance(field, WholeTable)), None)
-        if data.horizon:
-            targets = [data.target] if isinstance(data.target, str) else data.target or []
-            named = [*chain(*data.key_columns.values()), *targets, *data.past, *data.known, *data.static]
-            self.whole_table = _Forecast().fitted(schema=schema, reads=lambda: named)
         if not self.whole_table:
             targets = [head.target for head in self.heads]
             self.input = ModelInput(data, schema, self.inputs, targets, self.parser.levels)

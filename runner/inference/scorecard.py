@@ -9,7 +9,6 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import UNLABELLED, UNSEEN
-from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.fields.types.sequence import TargetSequence
@@ -23,6 +22,8 @@ from runner.inference.metrics.base import Kind, Metric, Scored, Target
 from runner.inference.output_review import OutputReview
 from runner.inference.review import Review
 from runner.inference.tree_review import Forest, TreeReview
+
+REVIEWS: dict[str, type[Review]] = {"forecasts": ForecastReview, "trees": TreeReview}
 
 
 class Scorecard:
@@ -41,10 +42,7 @@ class Scorecard:
         self.target = Target(kind, shape, examples, labels, reads_tree, quantiles, positive=positive_class(self.field))
         candidates = (metric(self.target) for metric in METRICS.values() if kind in metric.kinds)
         self.tallies = [_Tally(metric) for metric in candidates if metric.fits()]
-        self.review = (
-            ForecastReview(self.target, examples) if isinstance(examples, SeriesWindows) else Review(self.target)
-        )
-        self.review = TreeReview(self.target) if kind == "trees" else self.review
+        self.review = REVIEWS.get(examples.review or kind, Review)(self.target)
         self.loss = [0.0, 0.0]
         # Of the nodes of trees, every prediction is kept for the pictures.
         self.said = np.full_like(self.ids, UNLABELLED) if self.ids is not None and shape.level.leaves else None
@@ -97,9 +95,10 @@ class Scorecard:
             None if each is None else each[rows] for each in (answers.probabilities, answers.quantiles)
         )
         places = answers.places[rows]
-        as_seen = Scored(
-            places, target[rows], answers.values[rows], probabilities, quantiles, loss, self.weights_of(places)
-        )
+        bounded = partial(self.target.examples.bounded, places)
+        quantiles = None if quantiles is None else bounded(quantiles)
+        predicted = bounded(answers.values[rows])
+        as_seen = Scored(places, target[rows], predicted, probabilities, quantiles, loss, self.weights_of(places))
         as_written = self._in_file_units(as_seen) if self.target.kind == "numbers" else as_seen
         for tally in self.tallies:
             if tally.metric.target.kind != "sequences":
@@ -135,8 +134,7 @@ class Scorecard:
         return {name: float(score) for name, score in scores.items() if score is not None}
 
     def _in_file_units(self, batch: Scored) -> Scored:
-        examples = self.target.examples
-        restore = partial(examples.restore, batch.places) if isinstance(examples, SeriesWindows) else self.field.restore
+        restore = partial(self.target.examples.in_file_units, self.field, batch.places)
         quantiles = None if batch.quantiles is None else restore(batch.quantiles)
         return replace(batch, target=restore(batch.target), predicted=restore(batch.predicted), quantiles=quantiles)
 

@@ -12,6 +12,7 @@ from runner.store.folder import RunFolder
 from runner.tracking.links import best_key
 from runner.tracking.pages import number_text
 from runner.tracking.tracker import Tracker
+from runner.training import forecast_calibration  # noqa: F401 - it registers its callback
 from runner.training.callback import Callback, TrainingRun
 from runner.training.loop import Trainer
 

@@ -13,7 +13,6 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.base.registry import Registry
 from ops.plan.structure import Shape
-from runner.data.series.windows import SeriesWindows
 from runner.fields.examples import Examples
 
 METRICS: Registry[Metric] = Registry()
@@ -34,10 +33,6 @@ class Target:
     quantiles: Sequence[float] = ()  # those that the model estimates
     units: Callable[[str], Sequence[str]] = str.split  # the tokens of a sequence's text
     positive: int = 1  # of two classes, the id of the one to be found
-
-    @property
-    def is_forecast(self) -> bool:
-        return isinstance(self.examples, SeriesWindows)
 
 
 @dataclass(frozen=True)

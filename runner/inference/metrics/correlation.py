@@ -16,7 +16,7 @@ class Moments(Metric):
     origins: Array | None = None  # sums of squares about zero would lose the variation of large numbers
 
     def fits(self) -> bool:
-        return not self.target.is_forecast  # the levels of many series would make any forecast look good
+        return self.target.examples.has_one_scale  # the levels of many series would make any forecast look good
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         if self.origins is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.data.series.windows import SeriesWindows
+from runner.fields.series.windows import SeriesWindows
 from runner.inference.metrics.base import Metric, Scored
 
 
@@ -14,11 +14,11 @@ class OfForecasts(Metric):
     kinds = ("numbers",)
 
     def fits(self) -> bool:
-        return self.target.is_forecast
+        return isinstance(self.target.examples, SeriesWindows)
 
 
 class SymmetricError(OfForecasts, name="smape"):
-    """From 0 to 2, and 0 where both are 0."""
+    """sMAPE is each error over the mean size of the forecast and the truth. It is 0 where both are 0, and at most 2."""
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         sizes = np.abs(batch.predicted) + np.abs(batch.target)
@@ -26,7 +26,7 @@ class SymmetricError(OfForecasts, name="smape"):
 
 
 class ScaledError(OfForecasts, name="mase"):
-    """Each error over its series' mean change in one season of training. A series with no change is left out."""
+    """MASE is each error over its series' mean change in one season of training. A flat series is left out."""
 
     units = "ratio"
 
@@ -38,7 +38,7 @@ class ScaledError(OfForecasts, name="mase"):
 
 
 class Coverage(Metric, name="coverage"):
-    """From the lowest quantile to the highest."""
+    """Coverage is the share of targets from the lowest predicted quantile to the highest."""
 
     kinds = ("numbers",)
 

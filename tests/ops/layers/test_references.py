@@ -25,6 +25,7 @@ FIELDS = {
     "moves": vectors(NODES, 2),
     "spelling": ids(NODES, 19),
     "place": ids(CHARS, 6),
+    "steps": vectors(WORDS, 1),
 }
 CASES = [
     ("embedding", "tag", {"size": 21}),
@@ -87,6 +88,9 @@ CASES = [
     ("quantile", "x one", {"quantiles": [at / 20 for at in range(1, 20)]}),
     ("dense_steps", "sentence y", {"steps": 7}),
     ("rescale", "x units", {}),
+    ("extrapolate", "units units steps", {}),
+    ("calibrated_forecast", "x units units steps", {}),
+    ("forecast_error", "x one y", {}),
     ("binary_cross_entropy", "x y", {"positive_weight": 2.5}),
     ("binary_cross_entropy", "one flag", {}),
     *(
@@ -112,6 +116,7 @@ def test_op(op, inputs, options, make, threads, training):
     batch = random_batch(FIELDS, rng, [4, 1, 9, 2, 6], make, most_children)
     batch.values["tag"][2] = batch.values["flag"][1] = -1
     batch.values["counts"] = np.abs(batch.values["counts"]) * 3
+    batch.values["steps"] = np.abs(batch.values["steps"]) + 1
     check(graph(FIELDS, node=(op, inputs, options)), batch, rng, threads, training)
 
 

@@ -6,19 +6,19 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from runner.data.config import DataConfig
-from runner.data.series.panel import Panel
+from runner.fields.series.options import SeriesOptions
+from runner.fields.series.panel import Panel
 
 HELD_OUT = 0.1  # the default share of each of validation and test
 HORIZONS_FOR = {"valid": 3, "test": 10}  # a file shorter than so many horizons has no such split by default
 
 
-def split_ends(panel: Panel, config: DataConfig, files: list[str], filed: Collection[str]) -> dict[str, Array]:
-    """By split, the row of each series that it stops before.
+def split_ends(panel: Panel, options: SeriesOptions, files: list[str], filed: Collection[str]) -> dict[str, Array]:
+    """Return, by split, the row of each series that it stops before.
 
     `files` names the split of each of the panel's files, and `filed` every split that has a file.
     """
-    readings, horizon, starts = panel.readings, config.horizon or 1, panel.offsets[:-1]
+    readings, horizon, starts = panel.readings, options.horizon or 1, panel.offsets[:-1]
     seen = ~np.isnan(readings.targets).all(1)
 
     def ends_of(chosen: Array) -> Array:
@@ -28,7 +28,7 @@ def split_ends(panel: Panel, config: DataConfig, files: list[str], filed: Collec
 
     own = seen & (readings.files == 0)
     # One time line for all. Series with no times of their own are taken to end together.
-    moments = panel.clock.positions(readings.times) // panel.clock.step
+    moments = panel.steps
     if readings.counted:
         moments = panel.rows - ends_of(own)[readings.series]
     first, stop = int(moments[own].min()), int(moments[own].max()) + 1
@@ -37,16 +37,18 @@ def split_ends(panel: Panel, config: DataConfig, files: list[str], filed: Collec
         if split not in filed:
             taken = sum(lengths.values())
             if split == "test" and "valid" in filed:  # it would lie before the validation file
-                if config.test_fraction or config.split_steps.test:
+                if getattr(options, f"{split}_fraction") or options.split_steps.test:
                     raise InputError(
                         "a test split comes after validation: give data.test with data.valid.", "data.valid"
                     )
                 continue
-            lengths[split] = _length(split, config, moments[own], stop, taken, horizon)
-    train_stop = stop - sum(lengths.values()) if config.split_steps.train is None else first + config.split_steps.train
+            lengths[split] = _length(split, options, moments[own], stop, taken, horizon)
+    train_stop = (
+        stop - sum(lengths.values()) if options.split_steps.train is None else first + options.split_steps.train
+    )
     if train_stop - first < 2 or train_stop + sum(lengths.values()) > stop:
         raise InputError(
-            f"{readings.sources[0]} spans {stop - first:,} steps, too few for training and {sum(lengths.values()):,} "
+            f"{readings.source} spans {stop - first:,} steps, too few for training and {sum(lengths.values()):,} "
             "held-out steps. Give more rows, or lower data.horizon, the fractions or data.split_steps."
         )
     ends = {"train": ends_of(own & (moments < train_stop))}
@@ -59,9 +61,9 @@ def split_ends(panel: Panel, config: DataConfig, files: list[str], filed: Collec
     return ends
 
 
-def _length(split: str, config: DataConfig, moments: Array, stop: int, taken: int, horizon: int) -> int:
+def _length(split: str, options: SeriesOptions, moments: Array, stop: int, taken: int, horizon: int) -> int:
     """In steps. `taken` are those after it."""
-    steps, fraction = getattr(config.split_steps, split), getattr(config, f"{split}_fraction")
+    steps, fraction = getattr(options.split_steps, split), getattr(options, f"{split}_fraction")
     if steps is not None:
         if fraction is not None:
             raise InputError(f"give data.split_steps.{split} or data.{split}_fraction, not both.")
