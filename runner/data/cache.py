@@ -28,7 +28,7 @@ SLOW = 50 << 20  # and those that take long enough to say so
 DEFAULT_GB = 20
 _DATA, _LOCK = "data", "lock"
 _CODE = ("runner/base", "runner/formats", "runner/fields", "runner/data", "ops/base", "ops/plan")
-_LIBRARIES = ("numpy", "pyarrow", "tokenizers", "python-calamine", "python-dateutil", "charset-normalizer")
+_LIBRARIES = ("numpy", "pyarrow", "tokenizers", "python-calamine", "charset-normalizer")
 
 
 def cache_folder() -> Path:

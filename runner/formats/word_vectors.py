@@ -14,7 +14,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.base.files import CHUNK, open_binary
 from runner.base.text import encoding_of
-from runner.formats.numerals import LARGEST
+from runner.formats.numbers import LARGEST
 
 _BINARY = re.compile(rb"([0-9]{1,12}) ([0-9]{1,6})\n[^ \n]+ ")
 _NUMBERS = re.compile(rb"[-+0-9.eE]+|nan|-?inf")
