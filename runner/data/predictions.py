@@ -102,10 +102,13 @@ class _Columns:
             return
         target = self.fields[prediction.field] if prediction.field else None
         level = target.shape.level if target else self.encoded.examples.levels[prediction.level or EXAMPLE.name]
-        columns = {} if target and target.is_structure else _by_row(target, prediction, as_arrays)
-        every = prediction.probabilities
-        if not (target and target.vocabulary and every is not None and every.ndim > 1):
-            every = None
+        probabilities = prediction.probabilities
+        every = None  # each class's probability, if there are classes
+        if target and target.vocabulary and probabilities is not None and probabilities.ndim > 1:
+            every = probabilities = rounded(probabilities).reshape(probabilities.shape)
+        elif probabilities is not None:
+            probabilities = rounded(probabilities)
+        columns = {} if target and target.is_structure else _by_row(target, prediction, probabilities, as_arrays)
         if level.parent is None:
             self._add({key + ending: column for ending, column in columns.items()})
             if target and every is not None:
@@ -163,14 +166,14 @@ class _Columns:
         assert target.vocabulary is not None
         classes = target.vocabulary.entries
         if len(classes) <= MOST_CLASSES:
-            self.added[f"{key}_probabilities"] = rounded(probabilities).reshape(probabilities.shape)
+            self.added[f"{key}_probabilities"] = probabilities
             self.class_columns[f"{key}_probabilities"] = {label: f"{key}_probability_{label}" for label in classes}
             return
         likeliest = np.argpartition(-probabilities, LIKELIEST)[:, :LIKELIEST]
         shares = np.take_along_axis(probabilities, likeliest, 1)
         order = np.argsort(-shares, kind="stable")
         ids = np.take_along_axis(likeliest, order, 1).tolist()
-        rows = zip(ids, rounded(np.take_along_axis(shares, order, 1)).tolist(), strict=True)
+        rows = zip(ids, np.take_along_axis(shares, order, 1).tolist(), strict=True)
         self.added[f"{key}_probabilities"] = [
             dict(zip(target.vocabulary.decode(own), p, strict=True)) for own, p in rows
         ]
@@ -219,9 +222,11 @@ class _Columns:
         return trees
 
 
-def _by_row(target: Field | None, prediction: Prediction, as_arrays: bool) -> dict[str, Column]:
+def _by_row(
+    target: Field | None, prediction: Prediction, probabilities: Array | None, as_arrays: bool
+) -> dict[str, Column]:
     """Return an output's columns, by what follows its key."""
-    values, probabilities = prediction.values, prediction.probabilities
+    values = prediction.values
     if target is None:
         return {"": values if as_arrays else rounded(values)}
     has_classes = target.vocabulary is not None
@@ -231,7 +236,7 @@ def _by_row(target: Field | None, prediction: Prediction, as_arrays: bool) -> di
         columns = {"": target.decode(values) if has_classes or probabilities is None else rounded(values)}
     if probabilities is not None and not (has_classes and values.ndim > 1):
         is_every = has_classes and probabilities.ndim > 1
-        columns["_probability"] = rounded(probabilities[np.arange(len(values)), values] if is_every else probabilities)
+        columns["_probability"] = probabilities[np.arange(len(values)), values] if is_every else probabilities
     for name, bound in (prediction.intervals or {}).items():
         columns[f"_{name}"] = target.decode(bound)
     return columns

@@ -27,12 +27,12 @@ T = TypeVar("T")
 class ColumnOptions(ReadOptions):
     """The keys of the `data` section that give columns a part to play."""
 
-    types: dict[str, str] = field(default_factory=dict)  # by column, in place of the type that is worked out
-    ignore: list[str] = field(default_factory=list)
-    group: str | None = None
-    time: str | list[str] | None = None
-    series: str | list[str] | None = None
-    weight: str | None = None
+    types: dict[str, str] = field(default_factory=dict)  # A column's type, in place of the one that is worked out.
+    ignore: list[str] = field(default_factory=list)  # Columns to leave out.
+    group: str | None = None  # The column whose groups are held out whole.
+    time: str | list[str] | None = None  # The column of times, or a date's and a clock's. The latest rows are held out.
+    series: str | list[str] | None = None  # The column or columns that name the series which a row belongs to.
+    weight: str | None = None  # The column that weighs each example, in the losses and the scores.
 
     @property
     def key_columns(self) -> dict[str, list[str]]:

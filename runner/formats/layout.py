@@ -58,6 +58,10 @@ def _python_cells(column: Column) -> list[Any]:
         column = to_numpy(column)
     if not isinstance(column, np.ndarray) or column.dtype.kind != "f":
         return cells_of(column)
+    if column.size < _FEW and column.ndim < 3 and column.itemsize == 8:  # they have their shortest digits already
+        if column.ndim == 1:
+            return [None if cell != cell else cell for cell in column.tolist()]
+        return [row if any(cell == cell for cell in row) else None for row in column.tolist()]
     if column.ndim == 1 and len(column) < _FEW:
         return [None if cell != cell else float(str(cell)) for cell in column]
     if column.size < _FEW:

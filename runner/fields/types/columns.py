@@ -213,7 +213,8 @@ class ClassColumn(ColumnType, name="class"):
         if len(entries) > len(array):
             used, array = np.unique(array, return_inverse=True)
             entries = [entries[at] for at in used.tolist()]
-        return self._table(entries).take(array, 0)
+        table = self._table(entries)
+        return table if len(array) == 1 else table.take(array, 0)
 
     def show(self, value: Any, entries: list[str] | None) -> str:
         return (entries or [])[value]
