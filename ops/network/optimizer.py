@@ -165,7 +165,7 @@ class Optimizer:
         return [*before, Chores(chains), *averaging.values(), *self._forgetting]
 
     def step(self, lr: float) -> float:
-        """Update, clear the gradients, and give their norm before clipping. If it isn't finite, change nothing."""
+        """Update, clear the gradients, and return their norm before clipping. If it isn't finite, change nothing."""
         self._set_rate(lr)
         self._program.run()
         self.finish()
@@ -180,7 +180,7 @@ class Optimizer:
         share: float = 1.0,
         inspect: Callable[[], None] | None = None,
     ) -> tuple[dict[str, tuple[float, float]], float]:
-        """`network.accumulate` and `step`, which a loss that isn't finite also stops. Gives what both do.
+        """Compute the gradients and update, unless a loss isn't finite. Return the losses and the gradient's norm.
 
         `inspect` is called between the two.
 
@@ -219,7 +219,7 @@ class Optimizer:
         return norm
 
     def state(self) -> dict[str, Array]:
-        """Views, which the next step changes: a copy would take twice the model's memory."""
+        """Return the states as views, which the next step changes. A copy would take twice the model's memory."""
         self.finish()
         moments = {key: weight.shown(stored) for key, (weight, stored) in self._states.items()}
         return {"steps": np.array([self.steps], np.int64), **moments}

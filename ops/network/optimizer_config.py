@@ -22,15 +22,15 @@ class WeightGroup(Rates):
 class OptimizerConfig:
     """An optimiser's settings, with its whole definition."""
 
-    name: str = "custom"
-    lr: float = 1e-3
-    weight_decay: float = 0.0
-    groups: list[WeightGroup] = field(default_factory=list)
+    name: str = "custom"  # with no equations, that of the file in conf/optimizer that has them
+    lr: float = 1e-3  # the learning rate
+    weight_decay: float = 0.0  # added to the gradient or decoupled, as its equations say
+    groups: list[WeightGroup] = field(default_factory=list)  # other rates and decays for some weights
     sparse: bool = False  # a step changes only the rows of a table that its batch reads, and their states
-    options: dict[str, bool | float] = field(default_factory=dict)
+    options: dict[str, bool | float] = field(default_factory=dict)  # its own numbers, which may also be set beside lr
     checks: dict[str, str] = field(default_factory=dict)  # by option, a condition that the options must meet
     state: list[str] = field(default_factory=list)  # each has a number for each of a weight's, which starts at 0
-    equations: dict[str, str] = field(default_factory=dict)
+    equations: dict[str, str] = field(default_factory=dict)  # the new weight `w`, each state, and any terms
 
     def __post_init__(self) -> None:
         # Imported only now, as they would slow `run --help`.

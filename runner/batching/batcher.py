@@ -27,7 +27,7 @@ LONGEST_EVALUATED = 64  # with no gradient to pass back, a longer stateful windo
 
 
 class Batcher:
-    """An epoch is a pure function of the seed and its number, so a run can resume anywhere in it."""
+    """Makes a split's batches. An epoch depends only on the seed and its number, so a run can resume within it."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Batcher:
         return self.strategy.count(self._pool) or len(self._plan(epoch))
 
     def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE, picking: bool = False) -> Iterator[Batch]:
-        """This rank's share of each batch. With `picking`, wide fields are left for the network to copy."""
+        """Yield this rank's share of each batch. With `picking`, wide fields are left for the network to copy."""
         plan = self._plan(epoch)
         ready: list[Batch] = []
         size = 0
@@ -118,7 +118,7 @@ class Batcher:
         return self._planned[1]
 
     def _outline(self, chosen: Array | Pieces) -> Batch:
-        """A batch with no values yet."""
+        """Return the layouts of a batch, with no values yet."""
         picked = chosen.examples if isinstance(chosen, Pieces) else chosen
         batch = Batch({}, {EXAMPLE.name: _flat(len(picked))}, {EXAMPLE.name: picked}, len(picked))
         for level in self.levels:
@@ -197,7 +197,7 @@ def _lineage(level: Level | None) -> list[Level]:
 
 @functools.lru_cache(maxsize=8)
 def _flat(rows: int) -> Layout:
-    """The same object each time, which spares the network its checks."""
+    """Return the same object each time, which spares the network its checks."""
     return Layout.flat(rows)
 
 
@@ -221,7 +221,7 @@ def _scaled(values: Array, shift: float, scale: float) -> Array:
 
 
 def _spread(values: Array, layout: Layout, fill: int) -> Array:
-    """The values of the real rows, with padding between them."""
+    """Return the values of the real rows, with padding between them."""
     if len(values) == layout.rows:
         return values
     spread = np.full((layout.rows, *values.shape[1:]), fill, np.promote_types(values.dtype, np.int8))

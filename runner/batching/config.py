@@ -13,7 +13,7 @@ LARGEST = 2**31
 
 @dataclass(frozen=True)
 class BatchingConfig:
-    strategy: StrategyName = "auto"
+    strategy: StrategyName = "auto"  # `auto` takes the fastest that fits
     size: int = 32  # examples, windows, or lanes for stateful
     steps: int = 64  # stateful and windows: the length of a window
     tokens: int | None = None  # bucketed: fill each batch up to this many tokens, in place of `size`

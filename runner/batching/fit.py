@@ -59,7 +59,7 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
 
 
 def check_lengths(strategy: Strategy, examples: Examples, nodes: Sequence[Node]) -> None:
-    """Before the first step, rather than when the batch comes."""
+    """Refuse a sequence that is too long for a node, before the first step rather than when its batch comes."""
     for node in nodes:
         level = node.shape.level
         if (limit := node.op.longest()) is None or level.name not in examples.offsets:
@@ -77,7 +77,7 @@ def check_lengths(strategy: Strategy, examples: Examples, nodes: Sequence[Node])
 
 
 def forest_of(examples: Examples, node: Node, level: Level) -> Array:
-    """Each node's parent among all the rows of the level, once it is known to suit the node that reads it."""
+    """Return each tree node's parent among all the level's rows, or refuse trees that `node` can't read."""
     if level.name not in examples.parents:
         raise InputError(f"node {node.path!r} needs trees, and {examples.source or 'the input'} has none (no heads).")
     offsets, local = examples.offsets[level.name], examples.parents[level.name]

@@ -74,7 +74,7 @@ def bucketed(
     noise: float = 0.0,
     targets: Array | None = None,
 ) -> Groups:
-    """`targets` are the part of the lengths that a target of its own length has. Batches then match in both parts."""
+    """Group examples of similar length. Given the lengths of their `targets`, match both those and the rest."""
     lengths = pool.lengths
     order = np.arange(len(lengths)) if rng is None else rng.permutation(len(lengths))
     blur: Array | int = 1 if rng is None else rng.uniform(1 - noise, 1 + noise, len(order))
@@ -95,7 +95,7 @@ def bucketed(
 
 
 def _in_bands(first: Array, second: Array, each: int) -> Array:
-    """An order in bands of whole batches by the first length. The second falls in one band and rises in the next."""
+    """Sort into bands of whole batches by the first length. The second falls in one band and rises in the next."""
     bands = np.empty(len(first), np.int64)
     bands[np.argsort(-first, kind="stable")] = np.arange(len(first)) // (each * math.isqrt(len(first) // each + 1))
     return np.lexsort((-first, np.where(bands % 2, second, -second), bands))

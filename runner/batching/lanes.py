@@ -49,7 +49,7 @@ class Lanes(Sequence[Pieces]):
         self._ends = self._begins + self._lengths
 
     def owners(self, ranks: int) -> Array:
-        """The rank of each lane. It is the same in every window, so that no state has to travel."""
+        """Return the rank of each lane. It is the same in every window, so that no state has to travel."""
         return np.arange(len(self._lane_origins)) * ranks // len(self._lane_origins)
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class Lanes(Sequence[Pieces]):
 
 
 def _fill_lanes(lengths: Array, size: int) -> tuple[Array, Array]:
-    """Each piece goes to the lane that is free first; gives that lane, and when."""
+    """Put each piece in the lane that is free first. Return each one's lane, and the row at which it begins there."""
     free = [(0, lane) for lane in range(min(size, len(lengths)))]
     lanes, begins = np.zeros((2, len(lengths)), np.int64)
     for piece, length in enumerate(map(int, lengths)):

@@ -11,19 +11,19 @@ from ops.plan.structure import EXAMPLE, Batch, Layout, Level
 
 
 def balanced(batch: Batch, tops: Sequence[Level], ranks: Ranks) -> range:
-    """The examples of this rank, so that all have about as many rows. With few examples, some ranks get none."""
+    """Return this rank's examples, so that all ranks have about as many rows. With few examples, some get none."""
     work = sum((batch.layouts[top.name].lengths for top in tops), np.ones(batch.layouts[EXAMPLE.name].rows, int))
     middles = 2 * np.cumsum(work) - work
     return of_owners(middles * ranks.count // max(2 * work.sum(), 1), ranks)
 
 
 def of_owners(owners: Array, ranks: Ranks) -> range:
-    """`owners` has a rank for each example, in rising order."""
+    """Return this rank's examples, given each example's rank in rising order."""
     return range(*np.searchsorted(owners, [ranks.rank, ranks.rank + 1]).tolist())
 
 
 def cut(batch: Batch, levels: Sequence[Level], examples: range) -> Batch:
-    """Of a batch that has no values yet. Rows keep their padding, and know their place in the whole."""
+    """Return some examples of a batch that has no values yet. Rows keep their padding and their place in the whole."""
     own = {EXAMPLE.name: replace(Layout.flat(len(examples)), first=examples.start)}
     origins = {EXAMPLE.name: batch.origins[EXAMPLE.name][examples.start : examples.stop]}
     for level in levels:

@@ -13,7 +13,7 @@ MOST_STEPS = 200
 
 
 def table(strategy: Strategy, batch: Batch, tops: Sequence[Level], examples: Examples) -> str:
-    """One line for each example."""
+    """Return a table with one line for each example."""
     places = [examples.place(int(example)) for example in batch.origins[EXAMPLE.name]]
     trees = [level for level in tops if batch.layouts[level.name].steps is not None]
     parts = []

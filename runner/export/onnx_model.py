@@ -43,6 +43,6 @@ def _metadata(predictor: Predictor, graph: OnnxGraph) -> dict[str, str]:
         "fields": {name: field for name, field in described.items() if name in (*graph.fields, *targets.values())},
         "targets": targets,
         "states": {f"{name}_in": f"{name}_out" for name in graph.states},
-        "window": predictor.batching.steps if predictor.batching.strategy == "windows" else None,
+        "window": predictor.batching.chosen.context,
     }
     return {key: json.dumps(value) for key, value in entries.items()}

@@ -30,6 +30,18 @@ class Ensemble(Graph):
         """Those of the means. A member's own loss may be in the graph too, for its weights or its predictions."""
         return [self.nodes[node.path] for node in self.member.losses]
 
+    def resolve(self, name: str, key: str | None = None) -> str:
+        return super().resolve(self._in_first_member(name), key)
+
+    def under(self, path: str, key: str | None = None) -> list[Node]:
+        return super().under(self._in_first_member(path), key)
+
+    def _in_first_member(self, name: str) -> str:
+        """A path that only the members have stands for the first member's."""
+        first = prefixes(self)[0] + name
+        known = {*self.with_parts([name, first]).nodes, *self.blocks, *self.fields}
+        return first if name not in known and first in known else name
+
     def to_mapping(self) -> dict[str, Any]:
         """Return one member's config. The number of members is stored as `trainer.members`."""
         return self.member.to_mapping()

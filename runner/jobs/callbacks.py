@@ -45,7 +45,7 @@ class ProgressDisplay(Callback):
         self._due = time.perf_counter() + self._display.interval
         trainer = trainer_of(run)
         progress = trainer.progress
-        total = progress.stage_step + round(trainer.course().total_steps)
+        total = progress.stage_step + round(trainer.pacing.total_steps)
         left = (progress.elapsed - progress.stage_elapsed) * (1 / run.share_done - 1)
         loss = trainer.train_losses().get("train/loss", 0.0)
         self._display.update(run.epoch, run.step, total, loss, progress.items_per_s, left)

@@ -34,7 +34,7 @@ OUTPUTS = "outputs"
 
 
 def run_job(words: list[str], tasks: Tasks, given: Given | None = None) -> tuple[Job, Result]:
-    """For Python callers. It raises what the job raises, and leaves nothing of Hydra's behind."""
+    """Run a job for a Python caller. It raises what the job raises, and leaves none of Hydra's state behind."""
     with open_command(words, tasks) as command:
         return launch(command, given)
 
@@ -75,7 +75,7 @@ def _follow(job: Job) -> tuple[Job, Result]:
 
 
 def _run(request: Request, folder: Path, section: DictConfig | None, parts: dict[str, Any]) -> tuple[Job, Result]:
-    """`parts` are the fields of the job that no config gives."""
+    """Make the job and execute it. `parts` are the fields of the job that no config gives."""
     draft = request.resolved(folder, section)
     job = replace(make_job(request, draft, folder), **parts)
     return job, execute(job, request, draft, section)
@@ -105,14 +105,14 @@ def _run_in_hydra(request: Request, folder: Path, parts: dict[str, Any]) -> tupl
 
 
 def _resumed_folder(request: Request) -> Path | None:
-    """A run goes on where it was, so that its work stays in one place."""
+    """Return the folder of a resumed run, which goes on there so that its work stays in one place."""
     folder = request.checkpoint_folder
     in_place = request.draft.get("resume") is not None and folder and folder.is_dir() and os.access(folder, os.W_OK)
     return folder if in_place else None
 
 
 def record_refusal(folder: Path, message: str) -> None:
-    """A script that named the output folder looks for result.json there, even after a bad config."""
+    """Write a failed result.json, since a script that named the output folder looks for one after a bad config."""
     with suppress(InputError, RunError):
         if not results.holds_work(folder):
             with claimed(results.make_folder(folder, OUTPUTS)):

@@ -47,7 +47,7 @@ def _print_positive_class(head: Head, model: Model) -> None:
 
 
 def command_for(job: Job, *arguments: str) -> str:
-    """A command that the user can paste. A stored config never loads plug-ins, so it names them again."""
+    """Return a command that the user can paste. A stored config never loads plug-ins, so it names them again."""
     plugins = [f"plugins=[{','.join(map(str, job.config.plugins))}]"] if job.config.plugins else []
     return command_line(*arguments, *plugins)
 

@@ -18,7 +18,7 @@ from runner.tracking.tracker import Tracker
 
 @contextmanager
 def tracked(job: Job, result: Result) -> Iterator[Tracker]:
-    """MLflow loads meanwhile, but hears nothing until `begin`. It is then told how the job ended, and why."""
+    """Yield a job's tracker, which logs nothing before `begin`. At the end it logs how the job ended, and why."""
     tracker = Tracker(job.folder, job.config.tracking)
     try:
         yield tracker
@@ -35,7 +35,7 @@ def tracked(job: Job, result: Result) -> Iterator[Tracker]:
 
 
 def begin(job: Job, tracker: Tracker, name: str, **options: Any) -> None:
-    """Call it once the command can no longer be refused. `options` are those of `Tracker.begin`."""
+    """Start the MLflow run, once the command can no longer be refused. `options` are for `Tracker.begin`."""
     config = job.config
     swept = json.dumps(list(job.swept)) if job.swept else None
     tags = {"sweep": job.sweep, "group": job.group, SWEPT_TAG: swept}
@@ -61,7 +61,7 @@ def log_dataset(tracker: Tracker, data: DataConfig, fingerprint: str, use: Liter
 
 
 def origin_of(job: Job, checkpoint: Checkpoint) -> tuple[Path, str | None]:
-    """The folder of the run that a checkpoint is from, and that run's id if the command or the file gives it."""
+    """Return the folder of the run that a checkpoint is from, and its id if the command or the file gives that."""
     folder = checkpoint.path.parent
     # A typed id comes first: a checkpoint that was saved before MLflow answered doesn't know its run.
     reference = job.config.resume or job.config.checkpoint or ""

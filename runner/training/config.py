@@ -19,25 +19,25 @@ _READERS = {
 
 @dataclass(frozen=True)
 class TrainerConfig:
-    epochs: int | str = 10  # or an expression of `batches`, the number in an epoch
-    max_steps: int | None = None  # overrides epochs
-    min_steps: int | None = None  # adds epochs for a small data set, up to MOST_STRETCH times as many
-    max_seconds: float | None = None  # the schedule runs its whole course within this
-    clip_norm: float | None = None
-    accumulate: int = 1  # batches in one step
-    validate_every: int | None = None  # steps; by default, each epoch
+    epochs: int | str = 10  # passes over the training split, or an expression of `batches`, the number in one
+    max_steps: int | None = None  # optimiser steps; it overrides epochs
+    min_steps: int | None = None  # adds whole epochs, up to ten times as many, until there are this many steps
+    max_seconds: float | None = None  # a budget of time, within which the schedule runs its whole course
+    clip_norm: float | None = None  # the largest global norm of the gradient
+    accumulate: int = 1  # batches in one step, with the gradient of one batch that holds them all
+    validate_every: int | None = None  # steps between validations; by default, each epoch
     validation_gap: int | None = None  # without validate_every: skip short epochs, to leave this many steps between
-    validate_first: bool = False  # so that the weights before the first step can be the best
-    patience: int | None = None  # validations without a better score before training stops
-    monitor: str = "loss"  # METRIC, or NODE/METRIC
-    checkpoint_every: int | None = None  # steps; each validation saves too
-    checkpoint_seconds: float | None = 60.0  # a run that is killed loses about this much at most
+    validate_first: bool = False  # also validate before the first step, so that training is kept only if it helps
+    patience: int | None = None  # stop after this many validations in a row that are no better
+    monitor: str = "loss"  # the validation metric that picks the best weights and ranks a sweep: METRIC or NODE/METRIC
+    checkpoint_every: int | None = None  # steps between saves, beside those at validations
+    checkpoint_seconds: float | None = 60.0  # seconds between saves, or 30 times as long as a save takes
     average: float | None = None  # the decay of a moving average of the weights, which is what is validated and kept
-    members: int = 1  # models in an ensemble
+    members: int = 1  # models in an ensemble, whose predictions are averaged
     refit: bool = False  # train again, on the validation rows too, for as long as validation chose
-    callbacks: list[str] = field(default_factory=list)  # names of plug-ins
+    callbacks: list[str] = field(default_factory=list)  # names of `treadle.Callback` plug-ins
     max_examples: int | None = None  # train on only the first so many
-    overfit: bool = False  # train on the first batch alone, with no validation
+    overfit: bool = False  # repeat the first batch, 100 times an epoch and with no validation, to see that it is learnt
 
     def __post_init__(self) -> None:
         self.epochs_for(1)
@@ -78,8 +78,8 @@ class TrainerConfig:
 
 @dataclass(frozen=True)
 class ScheduleConfig:
-    name: Literal["constant", "cosine", "linear", "step", "exponential", "plateau"] = "constant"
-    warmup: int = 0  # steps
+    name: Literal["constant", "cosine", "linear", "step", "exponential", "plateau"] = "constant"  # its shape
+    warmup: int = 0  # steps over which the rate first rises in a straight line
     floor: float = 0.0  # the lowest rate after warm-up, as a share of optimizer.lr
     factor: float = 0.5  # step, exponential and plateau multiply the rate by this
     every: int = 1  # step: epochs between drops

@@ -32,7 +32,6 @@ from runner.training.members import Member, Stage, StepResult, StepSettings, Wor
 from runner.training.pacing import Pacing
 from runner.training.progress import Progress
 from runner.training.saving import Saver, Snapshot, prefixed, under
-from runner.training.schedule import Course
 
 BURST_SECONDS = 0.1  # of steps in a row, with no look at signals or the clock
 SAVE_SPACING = 30  # times the length of a save, between those that are not due at a set step
@@ -211,9 +210,6 @@ class Trainer:
             raise
         finally:
             self._finish_updates()  # or, after an error, the threads would keep the model's memory
-
-    def course(self) -> Course:
-        return self.pacing.course()
 
     def train_losses(self) -> dict[str, float]:
         """Return the means over the current epoch so far."""

@@ -37,6 +37,8 @@ def test_an_ensemble_predicts_the_mean_of_its_members(run):
     whole = model(x)
     np.testing.assert_allclose(np.exp(whole["logits"]), probabilities.mean(0), rtol=1e-4)
     np.testing.assert_allclose(whole["guess"], np.mean(each["guess"], 0), rtol=1e-4, atol=1e-6)
+    np.testing.assert_equal(model.cut(end="hidden")(x), model.node("member1.hidden")(x))
+    run("task=predict", "checkpoint=last", "input=table.csv", "node=hidden")
     assert not np.allclose(*each["guess"][:2])
 
 

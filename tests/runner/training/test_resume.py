@@ -55,6 +55,18 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_bits(run, project, ex
     assert_same_run(run("resume=last", end), run(*options, end))
 
 
+def test_an_ensemble_killed_in_any_stage_ends_with_the_same_bits(run, project):
+    options = ("+experiment=table", "trainer.members=2", "trainer.average=0.5", "stages.a.trainer.max_steps=12")
+    options += ("stages.a.model.nodes.hidden.frozen=true", "stages.b.optimizer=lion")
+    folder = project / "run"
+    for goal in (4, 12, 20):
+        arguments = ("resume=run",) if folder.exists() else (*options, ENDLESS, "trainer.checkpoint_every=2")
+        with started(project, *arguments) as process:
+            wait_until(lambda goal=goal: newest_step(folder) >= goal, process)
+    end = f"trainer.max_steps={newest_step(folder)}"
+    assert_same_run(run("resume=last", end), run(*options, end))
+
+
 def test_a_run_killed_before_its_first_save_starts_again(run, project):
     older = run("+experiment=tags", "trainer.max_steps=5", "seed=3")
     marker = project / "outputs" / "last.json"
