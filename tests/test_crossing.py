@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 import treadle
 from runner.export.onnx_check import open_session
 from runner.export.serving import example_rows
+from runner.store.checkpoint import read_config
 from runner.store.folder import RunFolder
 from tests.runner.export.test_exports import server_of
 from tests.shipped import NAMES, sample_for
@@ -61,6 +62,7 @@ def test_every_task_works_on(name, request, run, run_cli, monkeypatch):
     assert held_out(evaluated) == pytest.approx(held_out(trained), rel=1e-4, abs=1e-6)
     assert "Warning" not in evaluated.output
     check_resuming(sample, trained, run, run_cli, monkeypatch)
+    check_rerunning(run)
     check_predictions(sample, run, run_cli)
     run("task=graph", "checkpoint=whole", "output=graph.dot")
     check_hints(sample, trained, run)
@@ -88,6 +90,14 @@ def check_resuming(sample, trained, run, run_cli, monkeypatch):
     assert whole.keys() == resumed.keys()
     for key in whole:
         np.testing.assert_array_equal(resumed[key], whole[key], err_msg=key)
+
+
+def check_rerunning(run):
+    """From the stored graph, and from the model as it was written, which an override of the data brings in."""
+    whole = load_file("whole/weights.safetensors")
+    for words in ([], [f"data.fold={read_config('whole')['data']['fold']}"]):
+        again = load_file(run("rerun=whole", *words).folder / "weights.safetensors")
+        np.testing.assert_equal(again, whole)
 
 
 def predicted(run, *words):

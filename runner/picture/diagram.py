@@ -201,7 +201,9 @@ class _Drawing:
         frame, cell, stacking = self._frame_around(node.path), node.op.equations(), node.op.stacking()
         if cell and self.config.unroll and stacking:
             frame = self._frame([node.path, "unrolled"], frame)
-        box = self._box("loss" if isinstance(node.op, Loss) else self._coloured(kind, [node]), node.path, lines, frame)
+        if isinstance(node.op, Loss) and not self.health:  # its pink would pass for a stuck node's red
+            kind = "loss"
+        box = self._box(self._coloured(kind, [node]), node.path, lines, frame)
         self.entries[node.path], self.exits[node.path] = [box.id], box.id
         if cell:
             if self.config.cells and cell.to_mapping() not in self.opened_cells:

@@ -3,14 +3,13 @@
 import functools
 import hashlib
 import json
-from collections.abc import Iterator
 from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.base.paths import list_configs, project
-from runner.base.yaml_files import load_yaml
+from runner.base.paths import project
+from runner.config.definitions import named_definitions
 from runner.config.draft import leaves
 from runner.config.schema import Config
 from runner.data.config import DataConfig
@@ -22,7 +21,6 @@ from runner.store import results
 from runner.store.checkpoint import MODEL
 
 INPUTS = "inputs.json"
-DEFINITION_GROUPS = ("cell", "op", "block", "family")
 DATA_KEYS = ("data.train", "data.valid", "data.test", "input")
 WEIGHT_KEYS = ("checkpoint", "pretrained")
 Digests = dict[str, str]  # by a name for the input that doesn't depend on where the project lies
@@ -41,7 +39,8 @@ def input_digests(config: Config, checkpoint_folder: Path | None) -> Digests:
     if checkpoint_folder:
         files["the checkpoint"] = _files_at(str(checkpoint_folder), is_weights=True)
     digests = {name: _digest([_file_digest(path) for path in paths]) for name, paths in files.items() if paths}
-    return digests | dict(_definitions(config.model, set()))
+    definitions = named_definitions(config.model).items()  # their content, so that comments don't count
+    return digests | {f"conf/{group}/{name}": _digest(content) for (group, name), content in definitions}
 
 
 def changed_inputs(folder: Path, digests: Digests) -> list[str]:
@@ -53,19 +52,6 @@ def changed_inputs(folder: Path, digests: Digests) -> list[str]:
 def record_inputs(folder: Path, digests: Digests) -> None:
     if not (folder / INPUTS).exists():
         results.write_json(folder / INPUTS, {"digests": digests})
-
-
-def _definitions(content: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """Any text may name a definition, as a block's arguments do. Its content is hashed, so comments don't count."""
-    texts = {value for _, value in leaves(content) if isinstance(value, str)}
-    for group in DEFINITION_GROUPS:
-        for name, path in list_configs(group).items():
-            key = f"conf/{group}/{name}"
-            if name in texts and key not in seen:
-                seen.add(key)
-                definition = load_yaml(path)
-                yield key, _digest(definition)
-                yield from _definitions(definition, seen)
 
 
 def _data_files(pattern: str, config: DataConfig) -> list[Path]:

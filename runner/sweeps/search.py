@@ -146,7 +146,8 @@ class OptunaSweeper:
         if self.options.prune:
             cutoffs = Cutoffs.from_rivals(list(self._rivals.values()), self.maximise)
             firsts = run_jobs([own[0] for own in jobs], cutoffs)
-            self._rivals |= {first.folder: first.rungs for first in firsts}
+            # A trial that failed later must set no cutoff, or it could leave the search with no winner.
+            self._rivals |= {first.folder: first.rungs for first in firsts if first.result.status != "failed"}
             outcomes = [[first] for first in firsts]
             jobs = [own[1:] if first.result.status == "finished" else [] for own, first in zip(jobs, firsts)]
         rest = iter(run_jobs([words for own in jobs for words in own], None))

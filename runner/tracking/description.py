@@ -28,16 +28,16 @@ def plain(text: str) -> str:
 
 
 def outcome(status: str, cause: str | None, resume: str | None, scores: str | None, diagnosis: str | None) -> str:
-    """Write the Description's opening: how the run ended, the kept model's scores, and why it may not have learnt."""
+    """Write the Description's opening: how the run ended, why it may not have learnt, and the kept model's scores."""
     paragraphs = []
     if status in ("failed", "diverged", "pruned") and cause:
         paragraphs.append(f"**{status.capitalize()}:** {plain(cause[:LONGEST_CAUSE])}")
     elif status in ("interrupted", "killed"):
         paragraphs.append(f"**{status.capitalize()}.**" + (f" Continue with: {code(resume)}" if resume else ""))
-    if scores and status in ("finished", "diverged"):
-        paragraphs.append(f"**The kept model:** {plain(scores[:LONGEST_CAUSE])}")
     if diagnosis and status != "running":
         paragraphs.append(f"**Diagnosis:** {plain(diagnosis[:LONGEST_CAUSE])}")
+    if scores and status in ("finished", "diverged"):
+        paragraphs.append(f"**The kept model:** {plain(scores[:LONGEST_CAUSE])}")
     return "\n\n".join(paragraphs)
 
 

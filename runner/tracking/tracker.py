@@ -152,8 +152,8 @@ class Tracker:
     def final_scores(self, scores: Mapping[str, float], step: int) -> None:
         """Log the kept model's scores under names that no curve has, and have the Description open with them."""
         self.metrics({key if key.startswith("test/") else f"final/{key}": value for key, value in scores.items()}, step)
-        held_out = (f"{key} {number_text(value)}" for key, value in scores.items() if not key.startswith("train/"))
-        self.tags({SCORES_TAG: ", ".join(held_out) or None})
+        held_out = [key for key in scores if key.count("/") == 1 and not key.startswith("train/")]
+        self.tags({SCORES_TAG: ", ".join(f"{key} {number_text(scores[key])}" for key in held_out) or None})
 
     def rewind(self, step: int) -> None:
         """The points logged after this step belong to training that has been abandoned."""

@@ -8,7 +8,9 @@ from tests.tiny import TINY, job_results, write_tiny
 OWN_FILES = {
     "conf/cell/mine.yaml": "state: [h]\nmatrices: [W, U]\nequations:\n  h: tanh(W @ x + U @ prev.h)\n",
     "conf/block/outer.yaml": "inputs: [x]\nargs: {size: 8}\n"
-    "nodes:\n  r: {op: recurrence, input: x, cell: mine, size: $size}\n",
+    "nodes:\n  r: {op: recurrence, input: x, cell: mine, size: $size}\n  last: {op: own, input: r}\n",
+    "conf/op/own.yaml": "output: y\nequations:\n  y: 2 * x\n",
+    "conf/optimizer/plain.yaml": "lr: 0.1\nequations:\n  w: prev.w - lr * sign(g)\n",
 }
 
 
@@ -23,7 +25,7 @@ def shared(run_cli, tmp_path):
     for path, text in OWN_FILES.items():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
-    first = run_cli(*TINY, "model.nodes.rnn={block:outer}", "seed=7", "optimizer=rmsprop", "tracking.send_data=true")
+    first = run_cli(*TINY, "model.nodes.rnn={block:outer}", "seed=7", "optimizer=plain", "tracking.send_data=true")
     assert first.status == 0, first.output
     for name in ("conf", "experiments"):
         shutil.rmtree(tmp_path / name)

@@ -76,7 +76,9 @@ def test_a_fault_in_every_job_is_bad_input(run_cli, words, message):
 
 OWN_FILES = {
     "conf/cell/mine.yaml": "state: [h]\nmatrices: [W, U]\nequations:\n  h: tanh(W @ x + U @ prev.h)\n",
-    "conf/block/outer.yaml": "inputs: [x]\nnodes:\n  rnn: {op: recurrence, input: x, cell: mine, size: 8}\n",
+    "conf/block/outer.yaml": "inputs: [x]\nnodes:\n  rnn: {op: recurrence, input: x, cell: mine, size: 8}\n"
+    "  last: {op: own, input: rnn}\n",
+    "conf/op/own.yaml": "output: y\nequations:\n  y: 2 * x\n",
     "conf/cell/unused.yaml": "state: [h]\n",
     "part1.txt": "the quick brown fox\n" * 40,
     "part2.txt": "jumps over the lazy dog\n" * 40,
@@ -88,6 +90,7 @@ OWN_FILES = {
     [
         ("part2.txt", "lazy", "hazy", True),
         ("conf/cell/mine.yaml", "tanh(", "0.5 * tanh(", True),
+        ("conf/op/own.yaml", "2 *", "3 *", True),
         ("conf/block/outer.yaml", "size: 8", "size: 4", True),
         ("conf/cell/mine.yaml", "state:", "# A comment.\nstate:", False),
         ("conf/cell/unused.yaml", "[h]", "[c]", False),
