@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from ops.base.arrays import Array
 from ops.layers.base import Named, Op, Parameter, option
-from ops.layers.formula import build_formula
 from ops.plan.initialisers import ZERO, by_fan_in
 from ops.plan.node_plan import NodePlan
 from ops.plan.products import linear
@@ -37,9 +36,9 @@ class Adaptable(Op):
     def build_linear(self, plan: NodePlan, x: Value, weights: Mapping[str, Weight], name: str, bias: str) -> Value:
         if self.adapter is None:
             return linear(plan, x, weights[name], weights.get(bias))
-        fixed = linear(replace(plan, trains=False, requires_grad=x.requires_grad), x, weights[name], weights.get(bias))
+        fixed = linear(replace(plan, trains=False), x, weights[name], weights.get(bias))
         low = linear(plan, x, weights[f"{name}_down"], None)
-        return build_formula(plan, "x + y", [fixed, linear(plan, low, weights[f"{name}_up"], None)], {})
+        return linear(plan, low, weights[f"{name}_up"], None, onto=fixed)
 
 
 def adapter_names(op: Op, parameters: Mapping[str, Parameter]) -> list[str]:

@@ -92,11 +92,12 @@ def _weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out
     return call
 
 
-def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None) -> Value:
-    out = plan.value(x.rows, weight.shape[0])
-    call = product(plan, x.rows.span, out.data, x.data, [weight], bias=bias.data if bias else None)
+def linear(plan: NodePlan, x: Value, weight: Weight, bias: Weight | None, onto: Value | None = None) -> Value:
+    """Multiply by a weight. The product is added to the `bias`, or in place to `onto`, which nothing has read yet."""
+    out = onto or plan.value(x.rows, weight.shape[0])
+    call = product(plan, x.rows.span, out.data, x.data, [weight], add=bool(onto), bias=bias.data if bias else None)
     in_place = plan.training and plan.trains and call.arguments[2] is weight.data  # as it changes at every step
-    skips_zeros = in_place and x.width >= sparse.LEAST_INPUTS and out.width >= sparse.LEAST_OUTPUTS
+    skips_zeros = in_place and not onto and x.width >= sparse.LEAST_INPUTS and out.width >= sparse.LEAST_OUTPUTS
     bits = [plan.integers(plan.threads, matmul.ROW_BLOCK)] if skips_zeros else []
     if in_place:
         kernel: Kernel = sparse.multiply_sparse if skips_zeros else matmul.multiply_apart
