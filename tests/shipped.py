@@ -37,13 +37,24 @@ def written(name, content, *words):
 
 
 def labelled_texts(random):
-    return written("texts.csv", pd.DataFrame({"text": sentences(random), "label": random.choice(["up", "down"], ROWS)}))
+    return written(
+        "texts.csv", pd.DataFrame({"text": sentences(random), "label": random.choice(["positive", "negative"], ROWS)})
+    )
 
 
 def text_pairs(random):
     columns = {"sentence_A": sentences(random), "sentence_B": sentences(random)}
     columns |= {"entailment_judgment": random.choice(["ENTAILMENT", "NEUTRAL"], ROWS)}
     return written("pairs.csv", pd.DataFrame(columns | {"relatedness_score": random.uniform(1, 5, ROWS).round(1)}))
+
+
+def matching_texts(random):
+    return written("matches.csv", pd.DataFrame({"a": sentences(random), "b": sentences(random)}), "data.text=[a,b]")
+
+
+def chats(random):
+    frame = pd.DataFrame({"prompt": sentences(random), "answer": sentences(random)})
+    return written("chats.csv", frame, "max_length=6")
 
 
 def table(random):
@@ -134,6 +145,7 @@ def expressions(random):
 # By `data.name`. An experiment on any other data uses its named set, and so needs the folder of public data.
 SAMPLES = {
     "atis": tagged,
+    "chat": chats,
     "digits": digits,
     "g2p_fre": sounds,
     "g2p_hun": sounds,
@@ -151,6 +163,7 @@ SAMPLES = {
     "sst_sentences": trees,
     "table": labelled_texts,
     "tabular": table,
+    "text_pairs": matching_texts,
     "ud_ewt": dependencies,
 }
 

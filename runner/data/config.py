@@ -1,12 +1,14 @@
 """The `data` section of a config: which files to read, and which fields to make of them."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ops.base.errors import InputError
 from runner.fields.schema import Field, check_fields, resolve
 from runner.fields.series.field import Series
 from runner.fields.series.options import SeriesOptions
+
+PAIR = ("first", "second")  # fields that take the two columns of `data.text`, where none is named text
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,19 @@ class ListOpsConfig:
 
 @dataclass(frozen=True)
 class DataConfig(SeriesOptions):
-    shorthands: ClassVar[dict[str, str]] = {"text": "fields.text.column", "label": "fields.label.column"}
+    shorthands: ClassVar[dict[str, str]] = {
+        "text": "fields.text.column",
+        "label": "fields.label.column",
+        "prompt": "fields.chat.prompt",
+        "answer": "fields.chat.answer",
+    }
 
     name: str = "data"
     fields: dict[str, Field] = field(default_factory=dict)
     text: str | int | list[str | int] | None = None
     label: str | int | None = None
+    prompt: str | None = None  # for data=chat: the column of what the user says
+    answer: str | None = None  # for data=chat: the column of the answer to learn
 
     train: str | None = None
     valid: str | None = None
@@ -54,13 +63,33 @@ class DataConfig(SeriesOptions):
         self._check_splits()
         self.check_series()
         check_fields(self.fields)
-        for name in self.shorthands:
-            if getattr(self, name) is not None and (name not in self.fields or self.fields[name].is_derived):
-                message = f"data.{name} sets the column of the field {name!r}, which data={self.name} doesn't read."
-                raise InputError(f"{message} Use data=table, or data.fields.FIELD.column=.", name)
+        self._shorthand_options()
 
     def resolved_fields(self) -> dict[str, Field]:
-        return resolve(self.fields | Series.implied_by(self), {name: getattr(self, name) for name in self.shorthands})
+        options = self._shorthand_options()
+        fields = {name: each.fitted(**options.get(name, {})) for name, each in self.fields.items()}
+        return resolve(fields | Series.implied_by(self))
+
+    def _shorthand_options(self) -> dict[str, dict[str, Any]]:
+        """Return the options that the shorthands set, by field."""
+        options: dict[str, dict[str, Any]] = {}
+        for key, path in self.shorthands.items():
+            _, name, option = path.split(".")
+            value = getattr(self, key)
+            if value is None:
+                continue
+            if key == "text" and name not in self.fields and self.fields.keys() >= set(PAIR):
+                columns = value if isinstance(value, list) else [value]
+                if len(columns) not in (1, 2):
+                    raise InputError("give the two columns of a pair, as in data.text=[A,B].", key)
+                options |= {side: {option: column} for side, column in zip(PAIR, columns, strict=False)}
+            elif name not in self.fields or self.fields[name].is_derived or not hasattr(self.fields[name], option):
+                problem = f"data.{key} sets a column of the field {name!r}, which data={self.name} doesn't read."
+                home = "chat" if name == "chat" else "table"
+                raise InputError(f"{problem} Use data={home}, or data.fields.FIELD.column=.", key)
+            else:
+                options.setdefault(name, {})[option] = value
+        return options
 
     def unread(self) -> list[str]:
         """The options that the other settings leave with nothing to do."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -103,11 +102,11 @@ def check_fields(fields: Fields) -> None:
             raise InputError(error.message, f"fields.{name}.{error.key}") from None
 
 
-def resolve(declared: Fields, columns: Mapping[str, Any]) -> dict[str, Field]:
+def resolve(declared: Fields) -> dict[str, Field]:
     """Return copies with their names and columns filled in, and the implied fields, each after the field it is of."""
     fields = {}
     for name, field in declared.items():
-        column = next(choice for choice in (columns.get(name), field.column, name) if choice is not None)
+        column = name if field.column is None else field.column
         fields[name] = field.fitted(name=name, column=None if field.is_derived else column)
     for field in list(fields.values()):
         fields |= {name: each.fitted(name=name) for name, each in field.implied().items()}

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,6 +160,19 @@ class Tokenizer:
             ends += [start + end for _, end in encoded.offsets]
             start += len(part)
         return ids, ends
+
+    def words(self, text: str) -> list[tuple[str, bool]]:
+        """Split a text into the words that the tokenizer sees, each with whether it has no space before it."""
+        words = []
+        for part in _parts(text):
+            encoded = self._library.encode(part, add_special_tokens=False)
+            for _, pieces in groupby(zip(encoded.word_ids, encoded.offsets, strict=True), lambda piece: piece[0]):
+                spans = [span for _, span in pieces]
+                spelt = part[spans[0][0] : spans[-1][1]]
+                start = spans[-1][1] - len(spelt.lstrip())
+                if spelt.strip():
+                    words.append((spelt.strip(), not part[start - 1 : start].isspace()))
+        return words
 
     def of_words(self, words: Sequence[str]) -> list[list[int]]:
         """Return the ids of each word as it would stand in a sentence, after a space."""

@@ -1,4 +1,4 @@
-"""The tokenizers that a model brings to its data, found before the data loads."""
+"""Finds the tokenizers and the labels that a model brings to its data, before the data loads."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from runner.base.console import warn
-from runner.fields.adopting import adopt, is_continued, keeps_words
+from runner.fields.adopting import adopt, is_continued, keeps_words, published_target
 from runner.fields.base import Field, Fields
 from runner.fields.tokenizer import Tokenizer
 from runner.fields.types.subwords import Subwords
@@ -16,14 +16,14 @@ from runner.graph.entry import Entry
 from runner.graph.expand import Expansion
 from runner.graph.pretrained.sentences import MODULES, prompt_text, read_sentence_head, text_settings
 from runner.graph.pretrained.source import EMBEDDING, Source, head_uses, pretrained_uses
-from runner.graph.specs import given
+from runner.graph.specs import about, given
 from runner.graph.trained import open_trained
 
 Request = tuple[Entry, str, Tokenizer]  # a node wants a field to be cut by a tokenizer
 
 
 def tokenizer_fields(model: Mapping[str, Any], specs: Fields) -> dict[str, Field]:
-    """The fields that pretrained nodes read, and those that cuts of such nodes do."""
+    """Return the fitted fields that pretrained nodes or cuts of them read, and that their heads predict."""
     expansion = expand_model(model)
     fields: dict[str, Field] = {}
     chosen: dict[str, Request] = {}
@@ -40,7 +40,24 @@ def tokenizer_fields(model: Mapping[str, Any], specs: Fields) -> dict[str, Field
             fields |= adopt(name, specs, tokenizer)
         except InputError as error:
             raise InputError(f"node {entry.path!r}: {error.message}", entry.key_of("input")) from None
-    return fields
+    return fields | dict(_published_targets(expansion, specs))
+
+
+def _published_targets(expansion: Expansion, specs: Fields) -> Iterator[tuple[str, Field]]:
+    """Yield the target of each loss that reads a published head, with that head's labels."""
+    heads = {expansion.follow(path): args for path, args in head_uses(expansion.blocks).items()}
+    for entry in expansion.nodes.values():
+        target = given(entry.settings, "target")
+        if not target or target.value not in specs or not entry.inputs():
+            continue
+        scores = entry.inputs()[0].outermost()
+        head = heads.get(expansion.follow(scores.scope.prefix + scores.value))
+        if head is None or head["head"] == EMBEDDING or head["new"]:
+            continue
+        source = Source.of(expansion.blocks[head["pretrained"]].args)
+        if not source.head(head["head"]).tied:  # those that are tied score the tokenizer's entries
+            with about(f"node {entry.path!r}"):
+                yield target.value, published_target(specs[target.value], source.labels, specs)
 
 
 def _of_pretrained(expansion: Expansion, specs: Fields) -> Iterator[Request]:
@@ -51,7 +68,7 @@ def _of_pretrained(expansion: Expansion, specs: Fields) -> Iterator[Request]:
         # A stored model has no uses left, only their nodes.
         entry = expansion.uses.get(path) or next(e for p, e in expansion.nodes.items() if p.startswith(f"{path}."))
         name = entry.inputs()[0].outermost().value
-        if path not in expansion.uses and name not in specs:
+        if path not in expansion.uses and name not in specs:  # it names a companion, such as words_tokens
             name = name.rpartition("_")[0]
         if name not in specs:
             message = f"node {path!r} has its own tokenizer, so it must read a field of text, and not {name!r}."

@@ -27,7 +27,9 @@ from runner.inference.heads import Head, heads_of, mean_losses
 from runner.inference.labels import require_known_labels
 from runner.inference.metrics import metric_named
 from runner.inference.metrics.loss import MeanLoss
+from runner.inference.metrics.recall import RECALLS
 from runner.inference.parsing import Parser, parsing_nodes, trees_read
+from runner.inference.retrieval import Retrieval, matching_loss
 from runner.inference.review import Review
 from runner.inference.scorecard import Scorecard
 from runner.inference.search.config import SearchConfig
@@ -101,9 +103,9 @@ class Evaluator:
         self.batching = batching
         self.heads = heads_of(graph)
         nodes = self._nodes_of(graph)
-        self.network = Network(
-            nodes, weights, threads=threads, keep=[head.scores for head in self.heads], bfloat16=bfloat16
-        )
+        self._matching = matching_loss(graph)
+        self._kept = [*(head.scores for head in self.heads), *(self._matching.inputs if self._matching else ())]
+        self.network = Network(nodes, weights, threads=threads, keep=self._kept, bfloat16=bfloat16)
         self._generators = {
             head.node.path: SequenceGenerator(head, graph, weights, schema, batching, search, threads, bfloat16)
             for head in generating_heads(self.heads, graph, schema)
@@ -135,11 +137,10 @@ class Evaluator:
         self._folds[split] = folds
         whole = self.network
         nodes = self._nodes_of(member_graph(self.graph))
-        keep = [head.scores for head in self.heads]
         config = self.batchers[split].config
         self.scorers[split] = [
             Scorer(
-                Network(nodes, weights, keep=keep, bfloat16=whole.bfloat16),
+                Network(nodes, weights, keep=self._kept, bfloat16=whole.bfloat16),
                 Batcher(config, self.splits[split], nodes, training=False, subset=np.flatnonzero(folds == index)),
             )
             for index, weights in enumerate(member_weights(self.graph, whole.weights))
@@ -177,6 +178,7 @@ class Evaluator:
         cards = self._scorecards(self.splits[split])
         names = [name for name, *_ in self._reported(cards)]
         names += ["loss", *(f"{loss.path}/loss" for loss in self.graph.losses if len(self.graph.losses) > 1)]
+        names += [metric.name for metric in RECALLS if self._matching]
         if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
             on_gold = GOLD + monitor if GOLD + monitor in names else stand_in(GOLD + monitor, names)
             monitor = on_gold if on_gold in names else stand_in(monitor, names)
@@ -192,7 +194,8 @@ class Evaluator:
         """Each rank runs its share of each batch, and all get the same scores."""
         cards = own = self._scorecards(self.splits[split])
         sums = {loss.path: [0.0, 0.0] for loss in self.graph.losses if loss.path not in cards}
-        if broken := self._score(self.scorers[split], cards, stop, ranks, sums):
+        retrieval = Retrieval(self.graph, self._matching, self.splits[split]) if self._matching else None
+        if broken := self._score(self.scorers[split], cards, stop, ranks, sums, retrieval):
             return Evaluation(split, {}, {}, broken)
         reviews = {path: card.review for path, card in cards.items()}
         if parsed_levels := self._parser.levels:
@@ -214,6 +217,8 @@ class Evaluator:
         for name, path, metric, on_own in self._reported(cards):
             if (score := scores[(own if on_own else cards)[path]].get(metric)) is not None:
                 metrics.setdefault(f"{split}/{name}", score)
+        if retrieval:
+            metrics |= {f"{split}/{name}": score for name, score in retrieval.scores().items()}
         if metrics:
             metrics |= {f"{split}/{name}": score for name, score in self._baseline_scores(split).items()}
         metrics = ranks.gather(metrics)[0]  # what follows from them must not hang on a machine's rounding
@@ -239,6 +244,7 @@ class Evaluator:
         stop: StopRequest | None,
         ranks: Ranks,
         sums: dict[str, list[float]] | None = None,
+        retrieval: Retrieval | None = None,
     ) -> Batch | None:
         """Fill the cards, and the `sums` of the losses that have none, or return a batch whose loss is not finite."""
         if any(node.op.attends_batch for node in self.network.nodes.values()):
@@ -254,6 +260,8 @@ class Evaluator:
                     return next(scorer.batcher.epoch(0, index))
                 for path, total in (sums or {}).items():
                     total[:] = np.add(total, found[path].loss).tolist()
+                if retrieval:
+                    retrieval.add(scorer.network, batch)
                 pending.append(found)
                 size += sum(each.size for each in found.values())
                 if size > TALLIED_AT_ONCE:

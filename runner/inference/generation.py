@@ -20,6 +20,7 @@ from runner.batching import Batcher, BatchingConfig
 from runner.batching.config import LARGEST
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
+from runner.fields.types.answers import AnswerTokens, Chat
 from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
 from runner.inference.heads import Head
@@ -30,6 +31,8 @@ from runner.inference.search.draws import Draws, SamplingConfig
 from runner.inference.search.loop import Hypothesis, SpecialTokens, search
 
 BATCHES_AT_ONCE = 4  # a step has one row for each example, and keeps nothing for a gradient
+CHATS_AT_ONCE = 16
+ANSWER_TOKENS = 512  # an answer's limit, unless max_length sets one
 SPARE_TOKENS = 10  # an output's limit, beyond what the training targets and its input suggest
 
 
@@ -76,6 +79,7 @@ class SequenceGenerator:
         assert isinstance(field, TargetSequence) and field.vocabulary is not None
         self.field = field
         self.vocabulary = field.vocabulary
+        self._classes = len(field.vocabulary)
         self._tokens = SpecialTokens(field.end, field.vocabulary.unknown)
         if any(field.next_of in node.inputs for node in self.nodes):
             return Decoder(graph, weights, head.scores, str(field.next_of), threads, bfloat16)
@@ -122,7 +126,7 @@ class SequenceGenerator:
         texts = [""] * examples.count
         for batch in self._batches(examples):
             numbers = batch.origins[EXAMPLE.name].tolist()
-            draws = Draws(numbers, self._limits(batch), sampling, self._tokens, len(self.vocabulary))
+            draws = Draws(numbers, self._limits(batch), sampling, self._tokens, self._classes)
             search(decoder, np.arange(len(numbers)), self._prompts(decoder, batch), draws)
             for number, ids in zip(numbers, draws.found, strict=True):
                 texts[number] = self._text(ids)
@@ -169,6 +173,43 @@ class SequenceGenerator:
     def _text(self, ids: list[int]) -> str:
         self.written += len(ids)
         return self.field.join(self.vocabulary.decode(ids))
+
+
+class AnswerGenerator(SequenceGenerator):
+    """Writes a language model's answer to each conversation, up to one of its end tokens."""
+
+    def _set_up(self, graph: Graph, weights: Weights, schema: Schema, threads: int, bfloat16: bool) -> Decoder:
+        self._chat = chat = answered_chat(self.head, schema)
+        assert chat is not None
+        self._tokens = SpecialTokens(None, None, chat.tokenizer.stop_ids)
+        self._classes = chat.tokenizer.size
+        self._batching = BatchingConfig("bucketed", CHATS_AT_ONCE)
+        places = chat.places_field().name
+        if set(self.inputs) != {chat.name, places}:
+            raise InputError(f"to write answers, the model must read only {chat.name!r} and {places!r}.")
+        return Decoder(graph, weights, self.head.scores, chat.name, threads, bfloat16, chat.most_tokens, places)
+
+    def _prompts(self, decoder: Decoder, batch: Batch) -> list[list[int]]:
+        assert self._chat is not None
+        return [batch.values[self._chat.name][run].tolist() for run in batch.layouts[decoder.level.name].runs()]
+
+    def _limits(self, batch: Batch) -> Array:
+        assert self._chat is not None
+        asked = min(self.most_tokens, self.config.max_length or LONGEST)
+        room = (self._chat.most_tokens or LONGEST) - batch.layouts[self._chat.name].lengths
+        return np.asarray(np.clip(room, 1, ANSWER_TOKENS if asked == LONGEST else asked))
+
+    def _text(self, ids: list[int]) -> str:
+        assert self._chat is not None
+        self.written += len(ids)
+        return self._chat.tokenizer.decode(ids, with_ends=False)
+
+
+def answered_chat(head: Head, schema: Schema) -> Chat | None:
+    """Return the field of conversations whose answers a head predicts, if it does."""
+    target = schema.fields.get(head.target)
+    owner = schema.fields.get(target.of or "") if isinstance(target, AnswerTokens) else None
+    return owner if isinstance(owner, Chat) else None
 
 
 def _more(size: int) -> int:

@@ -29,7 +29,13 @@ from runner.formats.report import ReadingNotes
 from runner.formats.table import concat_batches
 from runner.graph.graph import Graph
 from runner.inference.arrays import layout_of
-from runner.inference.generation import SequenceGenerator, generating_heads, has_own_length
+from runner.inference.generation import (
+    AnswerGenerator,
+    SequenceGenerator,
+    answered_chat,
+    generating_heads,
+    has_own_length,
+)
 from runner.inference.heads import Answers, Head
 from runner.inference.likelihood import sequence_log_probabilities
 from runner.inference.parsing import Parser
@@ -69,9 +75,11 @@ class Predictor:
         self.heads = _with_trees_once(self.heads, self.parser.levels)
         if not self.heads and not self.shown:
             raise InputError("this model predicts only its parses, so it needs parses=own.", "parses")
+        kinds = [(head, SequenceGenerator) for head in generating_heads(self.heads, graph, schema)]
+        kinds += [(head, AnswerGenerator) for head in self.heads if answered_chat(head, schema)]
         self.generators = {
-            head.node.path: SequenceGenerator(head, graph, weights, schema, batching, search, threads, bfloat16)
-            for head in generating_heads(self.heads, graph, schema)
+            head.node.path: kind(head, graph, weights, schema, batching, search, threads, bfloat16)
+            for head, kind in kinds
         }
         self._direct = [
             each for each in self.heads if each.node.path not in self.generators and not each.predicts_trees

@@ -11,6 +11,7 @@ from ops.base.arrays import Array
 from ops.plan.structure import UNLABELLED, UNSEEN
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
+from runner.fields.types.answers import AnswerTokens
 from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
 from runner.inference.forecast_review import ForecastReview
@@ -31,7 +32,8 @@ class Scorecard:
         self._name = head.target
         self.field, shape = schema.fields[head.target], head.node.input_shapes[-1]
         kind: Kind = head.op.predicts(head.node.input_shapes)
-        kind = "tokens" if self.field.next_of and kind != "sequences" else kind
+        are_tokens = self.field.next_of or isinstance(self.field, AnswerTokens)
+        kind = "tokens" if are_tokens and kind != "sequences" else kind
         labels = self.field.vocabulary.entries if self.field.vocabulary else list(map(str, range(shape.classes or 0)))
         self.ids: Array | None = None
         if kind == "classes":

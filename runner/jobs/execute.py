@@ -18,6 +18,7 @@ from runner.config.hydra_state import plugged_in
 from runner.config.request import Request
 from runner.jobs.job import Job
 from runner.jobs.outputs import check_output
+from runner.jobs.published import with_published_task
 from runner.jobs.tracked import cause_of
 from runner.store import results
 from runner.store.claims import Backup
@@ -34,6 +35,10 @@ def make_job(request: Request, draft: Draft, folder: Path) -> Job:
     if Path.cwd() != project().folder:
         _anchor_inputs(request, draft)
     config = request.config(draft)
+    try:
+        config = with_published_task(config)
+    except InputError as error:
+        raise draft.explain(error) from None
     return Job(request.hydra.command.tasks, config, folder, ["run", *request.words], request.checkpoint_folder)
 
 

@@ -131,6 +131,14 @@ def data_to_evaluate(config: Config, checkpoint: Checkpoint, splits: Sequence[st
     return _tell(load_to_evaluate(partial(_load, config, splits, None), config.data, _trained_on(checkpoint)))
 
 
+def data_for_published(config: Config, schema: Schema, splits: Sequence[str]) -> Dataset:
+    """Load data for a model that has had no training here, and so needs no training file."""
+    data = config.data
+    if data.train is None and data.source is None:
+        data = replace(data, train=data.test or data.valid, valid_fraction=0.0)
+    return _tell(_load(config, splits, None, data, schema))
+
+
 def _trained_on(checkpoint: Checkpoint) -> TrainedOn:
     data = parse(DataConfig, checkpoint.config.get("data", {}), "data")
     return TrainedOn(data, checkpoint.schema, checkpoint.fingerprints)

@@ -20,23 +20,24 @@ from runner.tracking.links import MONITOR_TAG, best_key, monitor_tag
 def log_scores(
     job: Job,
     result: Result,
-    checkpoint: Checkpoint,
+    checkpoint: Checkpoint | None,
     model: Model,
     dataset: Dataset,
     evaluations: Sequence[Evaluation],
     importance: Importance,
 ) -> None:
-    """As a run of its own, linked to the one that trained the model."""
+    """Log a run of its own, linked to the one that trained the model. A published model has no checkpoint."""
     data = replace(job.config.data, test=job.config.input or job.config.data.test)
     with tracked(job, result) as tracker:
         begin(job, tracker, f"evaluate {Path(job.config.input).name if job.config.input else job.config.name}")
-        tracker.params({"checkpoint": shown(checkpoint.path)}, typed=job.swept)
+        tracker.params({"checkpoint": shown(checkpoint.path)} if checkpoint else {}, typed=job.swept)
         tracker.provenance(job.command, dataset.fingerprint)
         log_dataset(tracker, data, dataset.fingerprint, "eval")
-        tracker.source(*origin_of(job, checkpoint), checkpoint.step)
-        tracker.metrics(result.metrics, checkpoint.step)
+        if checkpoint:
+            tracker.source(*origin_of(job, checkpoint), checkpoint.step)
+        tracker.metrics(result.metrics, result.steps)
         if job.sweep and result.objective is not None and (name := result.objective_name or "").startswith("valid/"):
-            tracker.metrics({best_key(name): result.objective}, checkpoint.step)
+            tracker.metrics({best_key(name): result.objective}, result.steps)
             tracker.tags({MONITOR_TAG: monitor_tag(name, result.maximise)})
         importance.log(tracker)
         for evaluation in evaluations:

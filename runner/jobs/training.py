@@ -181,7 +181,7 @@ def _introduce(job: Job, training: Training) -> None:
     config = job.config
     trainer = training.trainer
     member = trainer.members[0]
-    parameters = parameter_count(node for node in member.network.nodes.values() if not node.frozen)
+    parameters = parameter_count(member.network.nodes.values(), trained_only=True)
     others = parameter_count(member_graph(trainer.model.graph).nodes.values()) - parameters
     members = f"{len(trainer.members)} members of " if len(trainer.members) > 1 else ""
     fixed = f" ({others:,} more stay fixed)" if others else ""

@@ -19,9 +19,9 @@ from runner.graph.tokenizers import tokenizer_fields
 
 
 def untrained(model: Mapping[str, Any], specs: Fields, node: str | None) -> tuple[Graph, Weights, Schema] | None:
-    """What `node` needs, or the whole model. None if that takes training."""
+    """Return what `node` needs, or the whole model, or None if that takes training."""
     fields = _with_targets(tokenizer_fields(model, specs), specs)
-    if not fields or not fields.keys() <= specs.keys():
+    if not fields or any(field.of and field.of not in fields for field in fields.values()):
         return None
     tops, read = _needed(model, node)
     if read & specs.keys() - fields.keys():
@@ -38,15 +38,19 @@ def untrained(model: Mapping[str, Any], specs: Fields, node: str | None) -> tupl
 
 
 def _with_targets(fields: dict[str, Field], specs: Fields) -> dict[str, Field]:
-    """A language model's target learns nothing from the data."""
-    followers = {name: spec.fitted() for name, spec in specs.items() if spec.of in fields}
+    """Add a language model's targets, which learn nothing from the data."""
+    followers = {
+        name: spec.fitted()
+        for name, spec in specs.items()
+        if spec.of in fields and spec.is_derived and name not in fields
+    }
     for follower in followers.values():
         follower.fit(Values(np.zeros(0, np.int8)), TrainingSplit({}, fields, []))
     return fields | followers
 
 
 def _needed(model: Mapping[str, Any], node: str | None) -> tuple[set[str], set[str]]:
-    """The outermost nodes that `node` depends on, and the other names that they use."""
+    """Return the outermost nodes that `node` depends on, and the other names that they use."""
     expansion = expand_model(model)
     entries = expansion.uses | expansion.nodes
     if node is not None and node.partition(".")[0] not in entries:

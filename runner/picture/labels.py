@@ -35,13 +35,13 @@ def op_text(node: Node) -> str:
     return f"{node.op.name}({', '.join(parts)})" if parts else node.op.name
 
 
-def parameter_count(nodes: Iterable[Node]) -> int:
+def parameter_count(nodes: Iterable[Node], trained_only: bool = False) -> int:
     """Shared weights count once. Running statistics are not parameters."""
     sizes = {
         node.weight_name(name): math.prod(parameter.shape)
         for node in nodes
         for name, parameter in node.parameters.items()
-        if parameter.kind != "statistic"
+        if parameter.kind != "statistic" and not (trained_only and (node.frozen or not parameter.trainable))
     }
     return sum(sizes.values())
 

@@ -1,4 +1,4 @@
-"""Score a checkpoint.
+"""Score a checkpoint, or a pretrained model as it was published.
 
 checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 split=NAME          train, valid or test; by default the last two
@@ -14,14 +14,15 @@ from runner.base.console import note, show_compiling
 from runner.base.options import parse
 from runner.config.task import Task
 from runner.data.config import DataConfig
+from runner.data.load import Dataset
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.importance import Importance
 from runner.jobs.job import Job
-from runner.jobs.models import data_to_evaluate, required_checkpoint, trained_model
+from runner.jobs.models import chosen_checkpoint, data_for_published, data_to_evaluate, required_model, trained_model
 from runner.jobs.scored import log_scores
 from runner.jobs.summary import print_scores
-from runner.store.checkpoint import read_config
+from runner.store.checkpoint import Checkpoint, read_config
 from runner.store.results import Result
 from runner.training.resuming import warn_of_changed_data
 
@@ -32,7 +33,7 @@ class Options:
 
 
 def run(job: Job, result: Result) -> None:
-    config, checkpoint = job.config, required_checkpoint(job)
+    config = job.config
     chosen = config.options.split
     splits = [chosen] if chosen else ["valid", "test"]
     if config.input:
@@ -40,24 +41,24 @@ def run(job: Job, result: Result) -> None:
             raise InputError("give split= or input=, not both. A file's scores are named test/METRIC.", "split")
         config, splits = replace(config, data=replace(config.data, test=config.input)), ["test"]
     show_compiling()
-    model = trained_model(config, checkpoint)
-    dataset = data_to_evaluate(config, checkpoint, splits)
+    checkpoint = chosen_checkpoint(job)
+    if checkpoint:
+        model = trained_model(config, checkpoint)
+        dataset = data_to_evaluate(config, checkpoint, splits)
+    else:
+        model = required_model(job)
+        dataset = data_for_published(config, model.schema, splits)
     found = {split: dataset.splits[split] for split in splits if split in dataset.splits}
     if not found:
         raise InputError(
             f"the data has no {' or '.join(splits)} split. Give a labelled file as input=, or split=train."
         )
-    stored = parse(DataConfig, read_config(job.checkpoint_folder or checkpoint.path)["data"], "data")
-    if config.data == stored:
-        warn_of_changed_data(checkpoint, dataset.fingerprints)
-    for split in found:
-        stored_scores = {name: score for name, score in checkpoint.scores.items() if name.startswith(f"{split}/")}
-        is_the_same = checkpoint.fingerprints.get(split) == dataset.fingerprints[split]
-        if stored_scores and (is_the_same or (split in dataset.drawn and not config.input)):
-            note(
-                f"The model has trained on the {split} rows, so these are the scores that its run got without doing so."
-            )
-            result.metrics |= stored_scores
+    if checkpoint:
+        stored = parse(DataConfig, read_config(job.checkpoint_folder or checkpoint.path)["data"], "data")
+        if config.data == stored:
+            warn_of_changed_data(checkpoint, dataset.fingerprints)
+        result.metrics |= _stored_scores(checkpoint, dataset, list(found), bool(config.input))
+        result.steps = checkpoint.step
     unseen = {split: each for split, each in found.items() if f"{split}/loss" not in result.metrics}
     evaluator = model.evaluator(unseen)
     evaluations = [evaluator.evaluate(split) for split in unseen]
@@ -65,7 +66,6 @@ def run(job: Job, result: Result) -> None:
         result.metrics |= evaluation.checked_metrics()
     if not result.metrics:
         raise InputError("no row has a label to score against. To label the rows, use task=predict.")
-    result.steps = checkpoint.step
     result.objective_name = f"{next(iter(found))}/{config.trainer.monitor}"
     result.objective = result.metrics.get(result.objective_name)
     result.maximise = result.objective is not None and metric_named(config.trainer.monitor).higher_is_better
@@ -75,6 +75,20 @@ def run(job: Job, result: Result) -> None:
         importance.measure(evaluations[-1].split)
     importance.print()
     log_scores(job, result, checkpoint, model, dataset, evaluations, importance)
+
+
+def _stored_scores(checkpoint: Checkpoint, dataset: Dataset, splits: list[str], is_new_file: bool) -> dict[str, float]:
+    """Return the run's own scores for the splits that the model has trained on since."""
+    scores: dict[str, float] = {}
+    for split in splits:
+        stored = {name: score for name, score in checkpoint.scores.items() if name.startswith(f"{split}/")}
+        is_the_same = checkpoint.fingerprints.get(split) == dataset.fingerprints[split]
+        if stored and (is_the_same or (split in dataset.drawn and not is_new_file)):
+            note(
+                f"The model has trained on the {split} rows, so these are the scores that its run got without doing so."
+            )
+            scores |= stored
+    return scores
 
 
 TASK = Task(

@@ -14,12 +14,13 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
+from ops.plan.structure import UNSEEN
 from runner.base.options import options_of
 from runner.fields.base import Field, TrainingSplit, learned
 from runner.fields.table import Table
 from runner.fields.types.numbers import Number
 from runner.fields.types.words import Ids, count_entries, is_list, without_gaps
-from runner.fields.values import Values, from_tokens, translate
+from runner.fields.values import Values, from_tokens, rows_with, translate
 from runner.fields.vocabulary import Vocabulary, normalise
 from runner.formats.cells import GAPS, CellError, as_label, as_tokens, without_zero_fraction
 from runner.formats.columns import given_for, listing, natural_order
@@ -39,6 +40,7 @@ class Labels(Ids):
 
     missing: list[str | int] | None = None
     are_codes: bool = learned("are_codes", False)  # `250` and `250.0` are two labels
+    is_published: bool = learned("is_published", False)  # the vocabulary came with a pretrained head
 
     is_label = True
 
@@ -60,7 +62,19 @@ class Labels(Ids):
 
     def ids_of(self, entries: list[str]) -> list[int]:
         assert self.vocabulary is not None
+        if self.is_published:
+            return _published_ids(self._spelt(entries), self.vocabulary)
         return self.vocabulary.lookup(entries) if self.are_codes else self.vocabulary.lookup_codes(self._spelt(entries))
+
+    def encode(self, column: Values) -> Values:
+        encoded = super().encode(column)
+        if self.is_published and not self.is_sequence and len(unseen := rows_with(encoded.array, UNSEEN)):
+            assert self.vocabulary is not None
+            label = column.texts(slice(unseen[0], unseen[0] + 1))[0]
+            problem = f"{label!r} is not a class of the model's head, which has {listing(self.vocabulary.entries)}."
+            advice = "Use those or their ids, or train a new head with +experiment=finetune_classifier."
+            raise CellError(f"{problem} {advice}", int(unseen[0]))
+        return encoded
 
     def _spelt(self, entries: list[str]) -> list[str]:
         return entries if self.are_codes else list(map(without_zero_fraction, entries))
@@ -255,6 +269,14 @@ class Target(Field, name="target"):
         alone = {each[0] for each in sets if len(each) == 1}
         recur = len(set(labels)) < len(sets) or any(alone.intersection(each) for each in sets if len(each) > 1)
         return LabelSet if recur and any(len(each) > 1 for each in sets) else Class
+
+
+def _published_ids(labels: list[str], vocabulary: Vocabulary) -> list[int]:
+    """Match labels whatever their case. Data sets often hold the ids instead, so take those if no class is numbered."""
+    aliases = {entry.lower(): index for index, entry in enumerate(vocabulary.entries)}
+    if not any(entry[:1].isdigit() for entry in vocabulary.entries):
+        aliases |= {str(index): index for index in range(len(vocabulary))}
+    return [vocabulary.ids.get(label, aliases.get(label.lower(), UNSEEN)) for label in labels]
 
 
 def _are_numbered_classes(counts: dict[str, int]) -> bool:

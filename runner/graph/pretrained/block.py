@@ -8,7 +8,7 @@ from typing import Any
 from ops.base.errors import InputError, suggest
 from runner.base.options import parse
 from runner.data.hub import ModelFiles
-from runner.fields.adopting import piece_fields
+from runner.fields.adopting import piece_fields, segments_field
 from runner.graph.blocks import Definition, read_definition
 from runner.graph.library import Definitions
 from runner.graph.pretrained.family import Part
@@ -44,8 +44,8 @@ def pretrained_block(
     tokens, places = piece_fields(field)
     if {tokens, places} <= set(fields):
         return _under_words(block, tokens, places, setting.key)
-    if source.family.pair and f"{field}_segments" in fields:
-        return _for_pairs(block, source.family.pair, f"{field}_segments", setting.key)
+    if source.family.pair and segments_field(field) in fields:
+        return _for_pairs(block, source.family.pair, segments_field(field), setting.key)
     return block
 
 

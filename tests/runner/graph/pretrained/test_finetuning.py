@@ -182,12 +182,21 @@ def test_a_tagger_sees_whole_sentences_and_answers_by_word(run, tmp_path, strate
     assert np.allclose(words, states[[1, 4, 5, 6]], atol=1e-4)  # [CLS] f ##l ##y from new york [SEP]
 
 
-def test_a_sentence_that_is_cut_keeps_a_tag_for_each_word(run, tmp_path):
-    tagger = ("+experiment=finetune_tagger", "model.nodes.encoder.pretrained=bert", "data.train=tags.txt")
-    trained = run(*tagger, *QUICK, "model.nodes.encoder.max_tokens=6", "trainer.max_steps=2")
-    predicted = run("task=predict", f"checkpoint={trained.folder}", "prompt=to fly from rome today", "output=out.conll")
-    assert "1 of 1 texts of 'words' have more than 6 tokens" in predicted.output
-    assert len((tmp_path / "out.conll").read_text().strip().splitlines()) == 5
+def test_a_tagger_learns_words_past_its_limit(run, tmp_path):
+    sentences = ("to O\n" * 9 + ending for ending in ("york B-city\n\n", "film O\n\n", "new B-city\n\n"))
+    (tmp_path / "long.conll").write_text("".join(sentences) * 8)
+    tagger = ("+experiment=finetune_tagger", "model.nodes.encoder.pretrained=bert", "model.nodes.encoder.max_tokens=6")
+    trained = run(*tagger, *QUICK, "data.train=long.conll", "data.valid=long.conll", "trainer.max_steps=30")
+    assert trained.result["metrics"]["valid/accuracy"] == 1 and "cut" not in trained.output
+
+
+def test_a_classifier_tells_the_two_texts_of_a_pair_apart(run, tmp_path):
+    (tmp_path / "pairs.csv").write_text("a,b,label\n" + "good,bad,first\nbad,good,second\n" * 8)
+    pairs = ("data.train=pairs.csv", "data.valid=pairs.csv", "data.text=[a,b]", "model.nodes.encoder.frozen=1")
+    trained = run(*CLASSIFY[:2], *QUICK, *pairs, "trainer.max_steps=40")
+    assert trained.result["metrics"]["valid/accuracy"] == 1
+    table = treadle.load(trained.folder).weights["encoder.segment.weight"]  # which `frozen: 1` counts as an embedding
+    assert np.array_equal(table, tiny.bert_arrays()["embeddings.token_type_embeddings.weight"])
 
 
 @pytest.mark.parametrize("task", ["graph", "profile", "isolate"])

@@ -47,9 +47,30 @@ def test_the_older_files_give_the_limit_the_case_and_the_order_of_the_modes(run,
     assert_agrees(run)
 
 
+def test_the_default_prompt_or_a_chosen_one_goes_before_each_text(run, tmp_path):
+    publish(tmp_path, prompts={"query": "to ", "document": "from "}, default_prompt_name="query")
+    assert_agrees(run)
+    assert_agrees(run, "model.nodes.encoder.prompt=document", prompt_name="document")
+    assert_agrees(run, "model.nodes.encoder.prompt=new: ", prompt="new: ")
+
+
 def test_a_model_with_no_such_files_gives_the_mean(run, tmp_path):
     save_model("bert", tmp_path / "model", "")
     assert_agrees(run)
+
+
+def test_fine_tuned_vectors_find_their_partners_and_load_in_the_library(run, tmp_path):
+    publish(tmp_path, layers=[modules.Dense(tiny.WIDTH, 9), modules.Normalize()])
+    rows = [f"{first},{second}" for first, second in zip("abcdefgh", "stuvwxyz", strict=True)]
+    (tmp_path / "pairs.csv").write_text("\n".join(["q,a", *rows]))
+    keys = ("+experiment=finetune_embeddings", EMBED[1], "data.text=[q,a]", "tracking.enabled=false")
+    before = run(*keys, "task=evaluate", "input=pairs.csv").result["metrics"]
+    trained = run(*keys, "data.train=pairs.csv", "data.valid=pairs.csv", "optimizer.lr=0.01", "trainer.max_steps=60")
+    assert before["test/recall"] < 0.5 and trained.result["metrics"]["valid/recall"] == 1
+
+    run("task=predict", f"checkpoint={trained.folder}", "input=texts.txt", "output=out.npy")
+    run("task=export", f"checkpoint={trained.folder}", "layout=huggingface", "output=tuned")
+    assert np.allclose(np.load("out.npy"), library.SentenceTransformer("tuned").encode(TEXTS), atol=1e-4)
 
 
 @pytest.mark.parametrize(
