@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,8 @@ from runner.inference.turns import in_turn
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_FEW_ROWS = 16
+
 
 class Model(model.Model):
     """A trained model, one of its nodes or blocks, or a cut. Get one from `train` or `load`."""
@@ -36,11 +39,11 @@ class Model(model.Model):
         results = self._results(data, node)
         if results is None:
             return DataFrame()
-        frame = flatten(*results).to_pandas()
+        frame = _frame_of(results)
         by_row = not (results.layout.token_keys or self.usual_predictor.whole_table)
         if by_row and isinstance(data, DataFrame) and len(data) == len(frame):
             frame.index = data.index
-        return frame  # type: ignore[no-any-return]
+        return frame
 
     def predict_records(self, data: Data, node: str | None = None) -> list[Record]:
         """Return the records that `task=predict` writes as JSON Lines. For one example, that is much quicker."""
@@ -123,6 +126,27 @@ class Model(model.Model):
 
     def _setting(self, key: str) -> Any:
         return (self.config or {}).get(key)
+
+
+def _frame_of(results: Results) -> DataFrame:
+    """Return the flat table. A few rows of plain cells skip Arrow, whose conversion costs far more than predicting."""
+    from pandas import DataFrame
+
+    batch, layout = results
+    if 0 < len(batch) <= _FEW_ROWS and not (layout.token_keys or layout.not_flat):
+        records = to_records(batch, layout)
+        names = [flat for key in records[0] for flat in (layout.class_columns.get(key) or {key: key}).values()]
+        rows = [
+            [cell for key, value in record.items() for cell in _spread_out(value, key in layout.class_columns)]
+            for record in records
+        ]
+        if len({tuple(map(type, row)) for row in rows}) == 1 and set(map(type, rows[0])) <= {str, int, float}:
+            return DataFrame(rows, columns=names)
+    return flatten(batch, layout).to_pandas()  # type: ignore[no-any-return]
+
+
+def _spread_out(value: Any, is_by_class: bool) -> Iterable[Any]:
+    return value.values() if is_by_class and value else [value]
 
 
 def _tell(notes: list[str]) -> None:

@@ -18,7 +18,6 @@ from ops.network.node import Node
 from ops.plan.structure import EXAMPLE
 from runner.data import model_tokenizer
 from runner.data.hub import CONFIG, WEIGHTS
-from runner.fields.types.subwords import Subwords
 from runner.graph.graph import options_of
 from runner.graph.pretrained import sentences
 from runner.graph.pretrained.source import EMBEDDING, LANGUAGE, Source, head_uses, pretrained_uses
@@ -291,7 +290,7 @@ class _Exporter:
         """Make other tools cut, prompt and end texts where this model did."""
         fields = self.model.schema.fields
         read = [fields.get(name) for node in self.graph.under(self.path) for name in node.inputs]
-        tokenizer = next(each.tokenizer for each in read if isinstance(each, Subwords))
+        tokenizer = next(each.tokenizer for each in read if each.tokenizer)
         objects = self.result.objects
         objects[model_tokenizer.OPTIONS] = self.source.files.settings(model_tokenizer.OPTIONS)
         if tokenizer.most_tokens:

@@ -18,6 +18,7 @@ from ops.plan.structure import EXAMPLE, Level, Shape
 from runner.base.options import options_of
 from runner.fields.examples import Examples
 from runner.fields.table import Table
+from runner.fields.tokenizer import Tokenizer
 from runner.fields.values import Values
 from runner.fields.vocabulary import Vocabulary
 from runner.formats.columns import is_pattern
@@ -165,6 +166,15 @@ class Field:
         """Return one row as channels x height x width."""
         return None
 
+    def slots(self) -> dict[str, tuple[range, range]]:
+        """Return, for each column that it encodes apart, its places in the vector and its ids among the codes."""
+        return {}
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """The tokenizer that cuts its texts into subwords, if one does."""
+        return None
+
     def split(self, text: str) -> list[str]:
         """Return a prompt as this field's tokens."""
         return list(unicodedata.normalize("NFC", text))
@@ -224,6 +234,25 @@ class Part(Field):
 
     def encode(self, column: Values) -> Values:
         return column.parts[self.part]
+
+
+@dataclass(kw_only=True)
+class Generated(Field):
+    """A target of its own length, which a model writes a token at a time. Its last class ends a sequence."""
+
+    longest: int = learned("longest", 0)  # in training, in tokens
+
+    @property
+    def end(self) -> int:
+        return len(self.vocabulary or ()) - 1
+
+    def units(self, text: str) -> list[str]:
+        """Return the parts of a text that an edit changes."""
+        raise NotImplementedError
+
+    def reference(self, tokens: Iterable[str]) -> str:
+        """Return a file's tokens as a right output would spell them."""
+        raise NotImplementedError
 
 
 @dataclass(kw_only=True)

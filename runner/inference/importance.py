@@ -12,9 +12,9 @@ from ops.base.arrays import Array
 from ops.network.network import Network
 from ops.plan.structure import EXAMPLE, ranges
 from runner.batching import Batcher
+from runner.fields.base import Field
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
-from runner.fields.types.features import Codes, Features
 from runner.fields.values import to_offsets
 from runner.graph.ensemble import member_graph
 from runner.graph.graph import Graph
@@ -32,23 +32,18 @@ BATCH_ROWS = 1024
 MOST_DRAWN = 25
 
 
-def shuffled_field(graph: Graph, schema: Schema) -> Features | None:
+def shuffled_field(graph: Graph, schema: Schema) -> Field | None:
     """Return the field whose columns can be ranked, if the model reads one."""
     read = {name for node in graph.nodes.values() for name in node.inputs}
     for field in schema.fields.values():
-        if isinstance(field, Features) and read.intersection([field.name, *_codes_of(field, schema)]):
+        if field.slots() and read.intersection([field.name, *_codes_of(field, schema)]):
             return field if 1 < len(field.columns or ()) <= MOST_COLUMNS else None
     return None
 
 
-def _codes_of(features: Features, schema: Schema) -> list[str]:
+def _codes_of(features: Field, schema: Schema) -> list[str]:
     """Return the names of the fields that hold its codes."""
-    entries = [
-        f"{name}={code}" for name, part in zip(features.columns or (), features.parts) for code in part.code_names()
-    ]
-    return [
-        name for name, own in schema.entries.items() if isinstance(schema.fields[name], Codes) and own[1:] == entries
-    ]
+    return [name for name, field in schema.fields.items() if field.is_derived and field.of == features.name]
 
 
 def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]:

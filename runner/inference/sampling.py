@@ -11,9 +11,8 @@ from ops.base.errors import InputError
 from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE
 from runner.base.console import warn
+from runner.fields.base import Generated
 from runner.fields.schema import Schema
-from runner.fields.types.sequence import TargetSequence
-from runner.fields.types.subwords import Subwords
 from runner.graph.graph import Graph
 from runner.graph.pretrained.source import pretrained_uses, published_length
 from runner.inference.heads import Head
@@ -49,11 +48,11 @@ class Sampler:
                 "To label inputs with this model, use task=predict."
             )
         target = schema.fields[head.target]
-        self.field = target if isinstance(target, TargetSequence) else schema.fields[str(target.next_of)]
+        self.field = target if isinstance(target, Generated) else schema.fields[str(target.next_of)]
         assert self.field.vocabulary is not None
         self.vocabulary = self.field.vocabulary
-        end = target.end if isinstance(target, TargetSequence) else None
-        stops = self.field.tokenizer.stop_ids if isinstance(self.field, Subwords) else []
+        end = target.end if isinstance(target, Generated) else None
+        stops = self.field.tokenizer.stop_ids if self.field.tokenizer else []
         self._tokens = SpecialTokens(end, self.vocabulary.unknown, stops)
         if pretrained_uses(graph.blocks):  # it has seen longer texts than those windows
             context = published_length(graph.blocks)

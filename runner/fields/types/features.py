@@ -144,7 +144,6 @@ class Features(Field, name="features"):
         return Values(vectors, column.offsets, parts={Codes.part: Values(codes, (to_offsets(lengths),))})
 
     def slots(self) -> dict[str, tuple[range, range]]:
-        """Return, for each column, its places in the vector and its ids among the codes."""
         return dict(zip(self.columns or (), self._layout.slots, strict=True))
 
     def example(self) -> list[Any]:
@@ -166,7 +165,7 @@ class Features(Field, name="features"):
 class Codes(Part, name="codes"):
     """The classes, words, calendar and ranges of a table's row, as a sequence of ids for an embedding."""
 
-    of: str = dataclasses.field()
+    of: str = dataclasses.field(metadata={"stored": "table"})
 
     part = "codes"
     follows = "table"

@@ -14,7 +14,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import UNSEEN, previous_of
-from runner.fields.base import Field, Fields, Part, TrainingSplit, fixed, learned
+from runner.fields.base import Field, Fields, Generated, Part, TrainingSplit, fixed, learned
 from runner.fields.examples import Spelt
 from runner.fields.table import Table
 from runner.fields.tokenizer import Tokenizer, train_tokenizer
@@ -30,7 +30,7 @@ BOUNDARY = "<start or end>"
 
 
 @dataclass(kw_only=True)
-class TargetSequence(Field, name="sequence"):
+class TargetSequence(Generated, name="sequence"):
     """It holds the tokens and then the boundary, which is its last class."""
 
     lower: bool | None = fixed("lower")
@@ -39,7 +39,6 @@ class TargetSequence(Field, name="sequence"):
         default=None, metadata={"key": "split", "stored": "split"}
     )
     size: int | None = None  # the most subwords
-    longest: int = learned("longest", 0)  # in training, in tokens
     definition: str = learned("definition", "")  # of the tokenizer of subwords
 
     is_sequence = is_label = takes_only_text = True
@@ -89,16 +88,11 @@ class TargetSequence(Field, name="sequence"):
                 ]
         return encoded
 
-    @property
-    def end(self) -> int:
-        return len(self.vocabulary or ()) - 1
-
     def units(self, text: str) -> list[str]:
         """Return what an edit changes: characters, or else what stands between spaces."""
         return list(text) if self.unit == "characters" else list(cells.split(text))
 
     def reference(self, tokens: Iterable[str]) -> str:
-        """Return a file's tokens as a right output would spell them."""
         return self._gap.join(normalise(token, bool(self.lower)) for token in tokens)
 
     def split(self, text: str) -> list[str]:
