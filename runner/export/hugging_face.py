@@ -290,7 +290,7 @@ class _Exporter:
         """Make other tools cut, prompt and end texts where this model did."""
         fields = self.model.schema.fields
         read = [fields.get(name) for node in self.graph.under(self.path) for name in node.inputs]
-        tokenizer = next(each.tokenizer for each in read if each.tokenizer)
+        tokenizer = next(each.tokenizer for each in read if each and each.tokenizer)
         objects = self.result.objects
         objects[model_tokenizer.OPTIONS] = self.source.files.settings(model_tokenizer.OPTIONS)
         if tokenizer.most_tokens:
