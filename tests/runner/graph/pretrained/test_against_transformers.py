@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+from benchmarks.pretrained import vectors
 from ops.base.errors import InputError
 from runner.data.hub import ModelFiles
 from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 from tests.runner.graph.pretrained import tiny_models as tiny
-from tests.runner.graph.pretrained.published import FAMILIES, logits, save_model, torch, transformers
+from tests.runner.graph.pretrained.published import FAMILIES, logits, save_model, torch
 
 ENCODERS = ("bert", "distilbert", "roberta")
 TASKS = {"sequence": "ForSequenceClassification", "token": "ForTokenClassification"}
@@ -82,15 +83,11 @@ def test_gpt2_continues_alike_before_and_after_training(tmp_path, run):
 
 @pytest.mark.slow
 def test_a_published_model_agrees():
+    pytest.importorskip("sentence_transformers")
     name = "sentence-transformers/all-MiniLM-L6-v2"
     try:
         ModelFiles.find(name).path("model.safetensors")
     except InputError as error:
         pytest.skip(error.message)
-    model, tokenizer = transformers.AutoModel.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
-    texts = [*tiny.TEXTS, "A rather long sentence. " * 60]
-    parts, rows = tiny.opened(name), tokenizer(texts)["input_ids"]
-    assert tiny.ids_of(parts, texts) == rows
-    with torch.no_grad():
-        expected = torch.cat([model(torch.tensor([ids])).last_hidden_state[0] for ids in rows])
-    assert np.allclose(tiny.hidden_states(parts, rows), expected, atol=1e-3, rtol=0)
+    ours, theirs = vectors(name)  # one of the texts is past the limit that only its sentence-transformers files give
+    assert np.allclose(ours, theirs, atol=1e-3, rtol=0)
