@@ -54,13 +54,15 @@ def test_every_task_works_on(name, request, run, run_cli, monkeypatch):
     shown = run(*sample.words, "--cfg", "all").output
     if re.search(r"(?m)^    params:\n", shown):
         return check_sweep(sample, run)
-    if not re.search(r"(?m)^ +target: \w", shown.partition("\ndata:")[0]):
+    if not re.search(r"(?m)^ +(target: \w|loss:|head: published)", shown.partition("\ndata:")[0]):
         return check_untrained(sample, run)
     trained = run(*sample.words, *SHORT, "hydra.run.dir=whole")
     assert held_out(trained)
     evaluated = run("task=evaluate", "checkpoint=whole", "threads=1")
     assert held_out(evaluated) == pytest.approx(held_out(trained), rel=1e-4, abs=1e-6)
-    assert "Warning" not in evaluated.output
+    assert all(
+        "baseline" in line for line in evaluated.output.splitlines() if "Warning" in line
+    )  # the labels are random
     check_resuming(sample, trained, run, run_cli, monkeypatch)
     check_rerunning(run)
     check_predictions(sample, run, run_cli)
