@@ -15,12 +15,12 @@ PAIR = ("first", "second")  # fields that take the two columns of `data.text`, w
 class ListOpsConfig:
     """The sizes of the generated ListOps splits, and the limits of one expression."""
 
-    train: int = 50_000
-    valid: int = 2_000
-    test: int = 2_000
-    max_depth: int = 4
-    max_arguments: int = 5
-    max_length: int = 60
+    train: int = 50_000  # expressions to train on
+    valid: int = 2_000  # expressions to validate on
+    test: int = 2_000  # expressions to test on
+    max_depth: int = 4  # the most operators inside each other
+    max_arguments: int = 5  # the most arguments of one operator
+    max_length: int = 60  # the most tokens in an expression
 
     def __post_init__(self) -> None:
         least = {"train": 1, "valid": 0, "test": 0, "max_depth": 1, "max_arguments": 2, "max_length": 4}
@@ -38,25 +38,25 @@ class DataConfig(SeriesOptions):
         "answer": "fields.chat.answer",
     }
 
-    name: str = "data"
-    fields: dict[str, Field] = field(default_factory=dict)
-    text: str | int | list[str | int] | None = None
-    label: str | int | None = None
+    name: str = "data"  # what the data is called in messages and in tracking
+    fields: dict[str, Field] = field(default_factory=dict)  # by name, what the model reads and predicts
+    text: str | int | list[str | int] | None = None  # the column of the field `text`, or two columns for a pair
+    label: str | int | None = None  # the column of the field `label`
     prompt: str | None = None  # for data=chat: the column of what the user says
     answer: str | None = None  # for data=chat: the column of the answer to learn
 
-    train: str | None = None
-    valid: str | None = None
-    test: str | None = None
+    train: str | None = None  # the training file, or a pattern of files
+    valid: str | None = None  # the validation file
+    test: str | None = None  # the test file
     source: str | None = None  # the named set that supplies the splits while `train` is not given
-    mirror: str | None = None
-    listops: ListOpsConfig | None = None
+    mirror: str | None = None  # a server to download named sets from
+    listops: ListOpsConfig | None = None  # the sizes of the generated ListOps set
 
-    valid_fraction: float | None = None
-    test_fraction: float | None = None
-    folds: int | None = None
-    fold: int = 0
-    seed: int | None = 0  # None follows the run's seed
+    valid_fraction: float | None = None  # the share of the training file to validate on; by default 0.1
+    test_fraction: float | None = None  # the share of the training file to test on
+    folds: int | None = None  # the number of folds, of which one is the validation split
+    fold: int = 0  # which fold to validate on, from 0
+    seed: int | None = 0  # draws the splits; null follows the run's seed
 
     def __post_init__(self) -> None:
         super().__post_init__()

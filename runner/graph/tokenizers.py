@@ -10,7 +10,6 @@ from runner.base.console import warn
 from runner.fields.adopting import adopt, is_continued, keeps_words, published_target
 from runner.fields.base import Field, Fields
 from runner.fields.tokenizer import Tokenizer
-from runner.fields.types.subwords import Subwords
 from runner.graph.build import expand_model
 from runner.graph.entry import Entry
 from runner.graph.expand import Expansion
@@ -115,7 +114,8 @@ def _of_cuts(expansion: Expansion, specs: Fields) -> Iterator[Request]:
             opened[folder] = checkpoint.schema.fields, graph.nodes
         fields, nodes = opened[folder]
         trained = nodes.get(str(source.value.get("node")))
-        if isinstance(old := trained and fields.get(trained.inputs[0]), Subwords):
+        old = fields.get(trained.inputs[0]) if trained else None
+        if old and old.tokenizer:
             name = entry.inputs()[0].outermost().value
             name = name.rpartition("_")[0] if old.of else name
             if name in specs and keeps_words(name, specs) == bool(old.of):

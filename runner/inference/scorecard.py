@@ -9,10 +9,9 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.plan.structure import UNLABELLED, UNSEEN
+from runner.fields.base import Generated
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
-from runner.fields.types.answers import AnswerTokens
-from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
 from runner.inference.forecast_review import ForecastReview
 from runner.inference.generation import generating_heads
@@ -32,7 +31,7 @@ class Scorecard:
         self._name = head.target
         self.field, shape = schema.fields[head.target], head.node.input_shapes[-1]
         kind: Kind = head.op.predicts(head.node.input_shapes)
-        are_tokens = self.field.next_of or isinstance(self.field, AnswerTokens)
+        are_tokens = self.field.next_of or self.field.follows == "answers"
         kind = "tokens" if are_tokens and kind != "sequences" else kind
         labels = self.field.vocabulary.entries if self.field.vocabulary else list(map(str, range(shape.classes or 0)))
         self.ids: Array | None = None
@@ -49,7 +48,7 @@ class Scorecard:
         # Of the nodes of trees, every prediction is kept for the pictures.
         self.said = np.full_like(self.ids, UNLABELLED) if self.ids is not None and shape.level.leaves else None
         if generating_heads([head], graph, schema):
-            assert isinstance(self.field, TargetSequence)
+            assert isinstance(self.field, Generated)
             whole = replace(self.target, kind="sequences", units=self.field.units)
             others = (each(whole) for each in METRICS.values() if "sequences" in each.kinds and kind not in each.kinds)
             self.tallies += [_Tally(metric) for metric in others if metric.fits()]
@@ -110,7 +109,7 @@ class Scorecard:
 
     def add_outputs(self, outputs: Sequence[str]) -> None:
         """Of the whole split, once its loss is known."""
-        assert isinstance(self.field, TargetSequence)
+        assert isinstance(self.field, Generated)
         written, places = self.target.examples.written[self._name], np.arange(len(outputs))
         targets = np.array([self.field.reference(written.tokens(place)) for place in places.tolist()], "O")
         scored = Scored(places, targets, np.array(outputs, "O"), loss=(self.loss[0], self.loss[1]))
