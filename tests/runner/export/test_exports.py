@@ -109,6 +109,8 @@ def test_onnx_predicts_from_its_own_metadata(run):
     inputs = {"words": np.array([ids[0], ids[1] + [0] * 3]), "words_lengths": np.array([5, 2])}
     np.testing.assert_equal(model.onnx_inputs(texts), inputs)
     labels, chances = session.run(["loss.prediction", "loss.probabilities"], inputs)
+    with_a_gap = session.run(["loss.prediction"], model.onnx_inputs([texts[0], "", texts[1]]))[0]
+    np.testing.assert_array_equal(with_a_gap[[0, 2]], labels)
     for row, record in enumerate(model.predict_records(texts)):
         assert [tags["entries"][label] for label in labels[row, : len(ids[row])]] == record["tags"]
         np.testing.assert_allclose(chances[row, : len(ids[row])].max(1), record["tags_probability"], atol=1e-4)
