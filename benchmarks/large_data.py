@@ -84,6 +84,7 @@ def main() -> None:
     # A tenth of the text would take longer to score than all the rest does.
     text = ["+experiment=lstm_char", "data.train=text.txt", f"data.valid_fraction={min(0.1, 1 / options.megabytes):f}"]
     table = ["+experiment=tabular", "data.train=table.csv", "data.label=churn"]
+    table += ["model=tabular_small", "trainer.members=1"]
     kinds = {
         "text": (f"A text of {options.megabytes:,} MB", write_text, "text.txt", options.megabytes, text),
         "table": (f"A table of {options.rows:,} rows", write_table, "table.csv", options.rows, table),

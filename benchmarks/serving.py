@@ -125,7 +125,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             tagger = treadle.train("tagger_ud", quick | {"data_root": root}).model
-            rows = treadle.train("tabular", quick, train=frame).model
+            rows = treadle.train("tabular", quick | {"model": "tabular_small", "trainer.members": 1}, train=frame).model
         print(
             "| Model | Batch | Treadle | PyTorch | ONNX Runtime, Treadle's export | ONNX Runtime, PyTorch's export "
             f"| Raw input, `predict_records` | Raw input, `predict` |\n{'| --- ' * 8}|"

@@ -3,8 +3,8 @@ model:
   nodes:
     encoder: {pretrained: sentence-transformers/all-MiniLM-L6-v2, input: text}
     pool:    {op: pool, input: encoder, mode: mean}
-    logits:  {op: dense, input: pool, size: label.classes, lr_factor: 20}
-    loss:    {op: cross_entropy, input: logits, target: label}
+    logits:  {op: dense, input: pool, size: label.size, lr_factor: 20}
+    loss:    {op: auto, input: logits, target: label}
 data: table
 batching: {strategy: bucketed, size: 32, noise: 0.2}
 optimizer: {name: adamw, lr: 1.5e-4}

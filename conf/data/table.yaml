@@ -2,4 +2,4 @@
 name: table
 fields:
   text: {type: text, lower: true, word_dropout: 0.5}
-  label: {type: class}
+  label: {type: target, prefer: class}

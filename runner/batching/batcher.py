@@ -40,6 +40,8 @@ class Batcher:
     ) -> None:
         """With `subset`, it takes only the examples that have those numbers."""
         nodes = list(nodes)
+        if training or subset is not None:  # a fold is scored after each epoch, so its batches keep up
+            config = config.grown_for(examples.count)
         self.config, self.examples, self.seed, self.training = config, examples, seed % 2**64, training
         read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
         self.fields = [name for name in examples.values if name in read]

@@ -23,7 +23,7 @@ SHORTHANDS = {f"data.{long}": f"data.{short}" for short, long in DataConfig.shor
 CLEARS = {"data.train": ["data.valid", "data.test"]} | {long: [short] for long, short in SHORTHANDS.items()}
 TYPING_CLEARS = CLEARS | {
     "trainer.epochs": ["trainer.max_steps", "trainer.min_steps"],
-    "batching.size": ["batching.tokens"],
+    "batching.size": ["batching.tokens", "batching.grows_from"],
     "data.source": ["data.train", "data.valid", "data.test"],
 }
 

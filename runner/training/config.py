@@ -19,7 +19,7 @@ _READERS = {
 
 @dataclass(frozen=True)
 class TrainerConfig:
-    epochs: int | str = 10  # passes over the training split, or an expression of `batches`, the number in one
+    epochs: int | str = 10  # passes over the training split, or an expression of its number of `examples`
     max_steps: int | None = None  # optimiser steps; it overrides epochs
     min_steps: int | None = None  # adds whole epochs, up to ten times as many, until there are this many steps
     max_seconds: float | None = None  # a budget of time, within which the schedule runs its whole course
@@ -40,7 +40,7 @@ class TrainerConfig:
     overfit: bool = False  # repeat the first batch, 100 times an epoch and with no validation, to see that it is learnt
 
     def __post_init__(self) -> None:
-        self.epochs_for(1)
+        self._epochs(1)
         _at_least(self, 1, "max_steps", "min_steps", "accumulate", "validate_every", "patience")
         _at_least(self, 1, "checkpoint_every", "members", "max_examples", "validation_gap")
         for name in ("max_seconds", "checkpoint_seconds"):
@@ -55,24 +55,24 @@ class TrainerConfig:
         if self.clip_norm is not None and not 0 < self.clip_norm < math.inf:
             raise InputError(f"clip_norm must be above 0, not {self.clip_norm}. Use null for no clipping.", "clip_norm")
 
-    def epochs_for(self, batches: int) -> int:
+    def epochs_for(self, batches: int, examples: int = 1) -> int:
         """Return the number of epochs, given the batches in each."""
         steps = max(1, math.ceil(batches / self.accumulate))
-        epochs = self._epochs(batches)
+        epochs = self._epochs(examples)
         return min(max(epochs, math.ceil((self.min_steps or 0) / steps)), MOST_STRETCH * epochs)
 
-    def _epochs(self, batches: int) -> int:
+    def _epochs(self, examples: int) -> int:
         if not isinstance(self.epochs, str):
             _at_least(self, 1, "epochs")
             return self.epochs
         try:
-            epochs = ScalarFormula(self.epochs, ["batches"])(batches=max(batches, 1))
+            epochs = ScalarFormula(self.epochs, ["examples"])(examples=max(examples, 1))
         except InputError as error:
             raise InputError(
-                f"epochs is a whole number, or an expression of batches: {error.message}", "epochs"
+                f"epochs is a whole number, or an expression of examples: {error.message}", "epochs"
             ) from None
         if not 0 < epochs < math.inf:
-            raise InputError(f"epochs must be above 0, but with {batches:,} batches it is {epochs:g}.", "epochs")
+            raise InputError(f"epochs must be above 0, but with {examples:,} examples it is {epochs:g}.", "epochs")
         return math.ceil(epochs)
 
 

@@ -476,6 +476,8 @@ class Trainer:
                 self.best = {name: self.model.parameters[name].get() for name in self.changing}
                 self.best_evaluation = self.evaluation
                 self.scores = self.evaluation.metrics if progress.folds else self.scores
+                if self.saver.folder:  # a save at this very step had neither these scores nor this calibration
+                    self.saver.folder.published = None
         progress.validation_due = self._closing_was_best = False
         if not closing:
             progress.validated_step = progress.step

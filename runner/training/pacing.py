@@ -26,7 +26,7 @@ class Pacing:
         self._options = self._stage.trainer
         self._progress = progress
         self._count_batches = count_batches
-        self._epochs = self._options.epochs_for(count_batches(progress.stage_epoch))
+        self._epochs = self._options.epochs_for(count_batches(progress.stage_epoch), self._stage.examples.count)
         self._budget = self._stage.max_seconds
         if max_seconds is not None:  # stages that name no time share what the others leave
             left = max_seconds - progress.stage_elapsed

@@ -8,6 +8,7 @@ from runner.inference.metrics.base import Metric, Scored
 
 class Accuracy(Metric, name="accuracy"):
     kinds = ("classes", "tokens", "flags")
+    stand_in = ("loss", "the target is a number")
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         right = batch.predicted == (batch.target >= 0.5 if self.target.kind == "flags" else batch.target)

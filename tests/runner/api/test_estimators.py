@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import treadle
 
-SMALL = {"threads": 1, "trainer.epochs": 10}
+SMALL = {"threads": 1, "trainer.epochs": 20, "trainer.members": 1}
 
 
 @pytest.fixture(autouse=True)

@@ -108,6 +108,7 @@ def test_tabular_learns_a_target_of_any_kind_and_predicts_every_row(run_cli, tmp
         "data.train=a.csv",
         "data.label=y",
         "trainer.epochs=25",
+        "trainer.members=2",
         "hydra.run.dir=m",
         *weights,
         *common,

@@ -15,6 +15,7 @@ from runner.tracking.tracker import Tracker
 DEADLINE = 180
 REVIEWS = ["good fine day,yes", "bad,no", "so good,yes", "a very bad day,no", "fine,yes", "not good,no"]
 TRAIN = ["+experiment=classify_text", "data.train=reviews.csv", "data.text=text", "data.label=label", "threads=1"]
+TRAIN += ["model=text_lstm", "trainer.members=1", "optimizer=adam", "optimizer.lr=3e-3", "batching.size=16"]
 
 
 def write_reviews(folder):

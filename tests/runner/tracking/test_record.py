@@ -146,7 +146,14 @@ def test_a_resume_leaves_no_error_or_score_of_the_earlier_model(track, client, t
     for name, rows in {"easy": "0,a\n1,b\n" * 20, "wrong": "0,b\n1,a\n", "right": "0,a\n1,b\n"}.items():
         (tmp_path / f"{name}.csv").write_text(f"x,label\n{rows}")
     data = ("data.train=easy.csv", "data.label=label", "data.valid=right.csv", "data.test=wrong.csv")
-    _, run = track("+experiment=tabular", *data, "trainer.max_steps=30", "optimizer.lr=0.1")
+    _, run = track(
+        "+experiment=tabular",
+        "model=tabular_small",
+        "trainer.members=1",
+        *data,
+        "trainer.max_steps=30",
+        "optimizer.lr=0.1",
+    )
     assert table_of(client, run, "valid/worst_predictions.json") == [] and run.data.metrics["test/accuracy"] == 0
     page = Path(client.download_artifacts(run.info.run_id, "valid/worst_predictions.html"))
     assert "Every prediction is right" in page.read_text()
@@ -223,7 +230,7 @@ def test_worst_examples_are_whole_and_say_where_they_came_from(track, client, tm
     lines = ["text,label", *(f"<b>{n}</b> {'word ' * 150}end{n},{'ab'[n % 2]}" for n in range(40))]
     (tmp_path / "long.csv").write_text("\n".join(lines))
     data = ("data.train=long.csv", "data.text=text", "data.label=label", "data.valid_fraction=0.5")
-    _, run = track("+experiment=classify_text", *data, "trainer.max_steps=1")
+    _, run = track("+experiment=classify_text", "trainer.members=2", *data, "trainer.max_steps=1")
     assert (rows := table_of(client, run, "valid/worst_predictions.json"))
     for row in rows:
         file, line = row["from"].split(":")
