@@ -30,7 +30,7 @@ data: tabular
 batching: {strategy: bucketed, size: 128, grows_from: 4000, noise: 1}
 # Strong decay is what lets it ignore columns of noise. The average smooths the high rate.
 optimizer: {name: adamw, lr: 1.5e-2, weight_decay: 0.4, beta2: 0.95}
-schedule: {name: cosine, warmup: 20}
+schedule: {name: cosine, warmup: 4}
 trainer:
   members: 8
   epochs: min(100, 4500 / sqrt(examples))
