@@ -96,10 +96,12 @@ def test_an_interruption_saves_the_run_and_is_raised(monkeypatch):
 def test_the_estimators_work_in_scikit_learn():
     frame, rng = churn(), np.random.default_rng(0)
     X, y = rng.normal(size=(150, 3)), frame.pop("left").map({"yes": "NA", "no": "other"})
-    settings = QUICK | {"trainer.epochs": 12}
+    settings = QUICK | {"trainer.epochs": 12, "trainer.members": 2}
     pipeline = make_pipeline(StandardScaler(), treadle.Regressor(overrides=settings))
     assert cross_val_score(pipeline, X, (X[:, 0] * 2).round(), cv=2).min() > 0.6
-    classifier = treadle.Classifier(overrides=QUICK).set_params(**{"trainer.epochs": 12}).fit(frame, y)
+    classifier = (
+        treadle.Classifier(overrides=QUICK).set_params(**{"trainer.epochs": 12, "trainer.members": 2}).fit(frame, y)
+    )
     assert list(classifier.classes_) == ["NA", "other"] and classifier.score(frame, y) > 0.75
     chances = pickle.loads(pickle.dumps(classifier)).predict_proba(frame[frame.columns[::-1]])
     np.testing.assert_array_equal(chances, classifier.predict_proba(frame))

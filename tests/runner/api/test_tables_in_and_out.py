@@ -30,7 +30,7 @@ def parcels(tmp_path_factory):
     frame.loc[0, "zip"] = "99999"
     frame.loc[::2, "cover"] = "Full"
     settings = {"data.label": "due", "trainer.epochs": 15, "data.valid_fraction": 0, "schedule": "cosine"}
-    settings["hydra.run.dir"] = tmp_path_factory.mktemp("parcels")
+    settings |= {"trainer.members": 1, "trainer.average": None, "hydra.run.dir": tmp_path_factory.mktemp("parcels")}
     return treadle.train("tabular", QUICK | settings, train=frame.assign(due=1.7e9 + 100 * kinds + rng.random(400)))
 
 
