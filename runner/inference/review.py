@@ -63,7 +63,7 @@ class Review:
         return [(int(places[at]), shown(target[at]), shown(predicted[at]), float(badness[at])) for at in chosen]
 
     def confusion(self) -> Array | None:
-        """Counts, by true class and then predicted class."""
+        """Return the counts by true class and then predicted class."""
         classes = len(self.labels)
         if not 0 < classes <= MOST_CONFUSED_CLASSES or not (columns := self._columns("target", "predicted")):
             return None
@@ -71,7 +71,7 @@ class Review:
         return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
     def figures(self) -> Iterator[tuple[str, Callable[[Figure], None]]]:
-        """Each plot's name, and the function that draws it."""
+        """Yield each plot's name, and the function that draws it."""
         if rankings := self._rankings():
             yield "roc", partial(figures.draw_roc, rankings)
             yield "precision_recall", partial(figures.draw_precision_recall, rankings)
@@ -79,11 +79,11 @@ class Review:
             yield "residuals", partial(figures.draw_residuals, *columns)
 
     def pictures(self, words_of: WordsOf) -> Iterator[tuple[str, Callable[[Figure], None]]]:
-        """Each plot that shows an example, as in `figures`."""
+        """Yield the plots that show one example each, as `figures` does."""
         return iter(())
 
     def _rankings(self) -> dict[str, tuple[Array, Array]]:
-        """For each class that some rows have and others don't, every row's probability of it and whether it is so."""
+        """For each class that only some rows have, return every row's probability of it, and whether it has it."""
         if not (columns := self._columns("probabilities", "truths")):
             return {}
         count = columns[0].shape[1]

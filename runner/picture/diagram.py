@@ -75,12 +75,12 @@ class Diagram:
 
 
 def make_diagram(graph: Graph, config: DrawConfig, health: Mapping[str, NodeHealth] | None = None) -> Diagram:
-    """With `health`, nodes are coloured by how they did in training."""
+    """Lay out the graph as boxes and arrows. With `health`, nodes are coloured by how they did in training."""
     return _Drawing(graph, config, health or {}).diagram
 
 
 def twin_blocks(graph: Graph) -> dict[str, str]:
-    """For each block that uses all the weights of another and has none of its own, that other."""
+    """Map each block that has no weights of its own, and uses all of another's, to that other block."""
     twins = {}
     for path in graph.blocks:
         inner = {node.path.removeprefix(path): node for node in graph.under(path)}
@@ -132,11 +132,11 @@ class _Drawing:
         return node.sources
 
     def _visible(self, path: str) -> str:
-        """The node itself, or the closed block that hides it."""
+        """Return the node's own path, or that of the closed block that hides it."""
         return path if self.config.depth is None else ".".join(path.split(".")[: self.config.depth + 1])
 
     def _place(self, path: str) -> str:
-        """The node or closed block whose box stands for this node."""
+        """Return the node or closed block whose box stands for this node."""
         place = self._visible(path)
         if self.config.shared == "once":
             for block in (block for block in self.twins if path.startswith(block + ".")):
@@ -186,7 +186,8 @@ class _Drawing:
         return next((verdict for verdict in worst_first if verdict in found), usual)
 
     def _draw_block(self, path: str) -> None:
-        nodes, block = self.graph.under(path), self.graph.blocks[path]
+        nodes = self.graph.under(path)
+        block = self.graph.blocks[path]
         inputs = list(dict.fromkeys(name for node in nodes for name in node.inputs if not name.startswith(path + ".")))
         lines = [f"block {block.name}, {len(nodes)} nodes", self._shapes(inputs, block.output)]
         lines += [weights_text(nodes, self.twins.get(path)), self._also(path)]
@@ -198,7 +199,9 @@ class _Drawing:
         lines = [op_text(node), self._shapes(list(self._data_inputs(node)), node.path)]
         lines += [weights_text([node], node.share), self._also(node.path)]
         lines += self.health[node.path].lines() if node.path in self.health else []
-        frame, cell, stacking = self._frame_around(node.path), node.op.equations(), node.op.stacking()
+        frame = self._frame_around(node.path)
+        cell = node.op.equations()
+        stacking = node.op.stacking()
         if cell and self.config.unroll and stacking:
             frame = self._frame([node.path, "unrolled"], frame)
         if isinstance(node.op, Loss) and not self.health:  # its pink would pass for a stuck node's red
@@ -229,8 +232,9 @@ class _Drawing:
             self.exits[node.path] = tensor.id
 
     def _unroll(self, node: Node, whole: Box, cell: str, state: str, direction: Direction, layers: int) -> None:
-        """A row of steps for each layer. The node's own box gathers the outputs of the last."""
-        arrows, steps = self.diagram.arrows, range(1, self.config.unroll + 1)
+        """Draw a row of steps for each layer. The node's own box gathers the outputs of the last."""
+        arrows = self.diagram.arrows
+        steps = range(1, self.config.unroll + 1)
         row = self.entries[node.path] = [self._box("tensor", f"x, step {step}", [], whole.frame).id for step in steps]
         for layer in range(min(layers, UNROLLED_LAYERS)):
             detail = ["one cell each way" * (direction == "both"), f"layer {layer + 1} of {layers}" * (layers > 1)]

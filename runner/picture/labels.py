@@ -13,7 +13,7 @@ LONGEST_VALUE = 60
 
 
 def one_line(text: object, limit: int = 200) -> str:
-    """Text that any format can hold."""
+    """Return the text as one printable line, cut to `limit`."""
     plain = "".join(letter if letter.isprintable() else " " for letter in str(text))
     return plain if len(plain) <= limit else plain[: limit - 1] + "…"
 
@@ -23,7 +23,7 @@ def shape_text(shape: Shape) -> str:
 
 
 def op_text(node: Node) -> str:
-    """The op with what says which it is, and the options that differ from their defaults."""
+    """Describe a node's op by its name, its headline options, and those that differ from their defaults."""
     defaults = {option.name: option.default for option in dataclasses.fields(node.op)}
     parts: list[str] = []
     for name, value in options_of(node).items():
@@ -36,7 +36,7 @@ def op_text(node: Node) -> str:
 
 
 def parameter_count(nodes: Iterable[Node], trained_only: bool = False) -> int:
-    """Shared weights count once. Running statistics are not parameters."""
+    """Count the parameters. Shared weights count once, and running statistics don't count."""
     sizes = {
         node.weight_name(name): math.prod(parameter.shape)
         for node in nodes
@@ -47,7 +47,7 @@ def parameter_count(nodes: Iterable[Node], trained_only: bool = False) -> int:
 
 
 def weights_text(nodes: list[Node], owner: str | None) -> str:
-    """`owner` is the node or block whose weights these nodes use."""
+    """Describe the nodes' weights. `owner` is the node or block that they share them with."""
     if not (count := parameter_count(nodes)):
         return ""
     frozen = ", frozen" if all(node.frozen for node in nodes if node.parameters) else ""

@@ -34,5 +34,5 @@ def _members(diagram: Diagram, frame: str | None, indent: str) -> list[str]:
 
 
 def _text(text: str) -> str:
-    """Labels are read as HTML and as Markdown, so all but harmless characters become Mermaid's entities."""
+    """Escape all but harmless characters, since Mermaid reads labels as HTML and as Markdown."""
     return re.sub(r"[^\w ,.=()→…]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"#{ord(match[0])};", text)

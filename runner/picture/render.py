@@ -30,7 +30,7 @@ def render(diagram: Diagram, format: str) -> bytes:
 
 
 def _rows_crossed(diagram: Diagram) -> int:
-    """By all arrows together. The layout has to place a point for each."""
+    """Count the rows that all the arrows cross. The layout has to place a point for each crossing."""
     sources: dict[str, list[str]] = {box.id: [] for box in diagram.boxes}
     order = {box.id: place for place, box in enumerate(diagram.boxes)}
     arrows = [sorted((arrow.start, arrow.end), key=order.__getitem__) for arrow in diagram.arrows]
@@ -44,7 +44,7 @@ def _rows_crossed(diagram: Diagram) -> int:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The wheel's Fontconfig complains, from C, of each setting on the system that is newer than itself."""
+    """Silence standard error, where the wheel's Fontconfig complains of each newer setting on the system."""
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:

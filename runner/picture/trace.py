@@ -18,12 +18,12 @@ INCHES = 0.125  # for a character, and for a unit
 
 
 def liveliest(values: Array, count: int) -> list[int]:
-    """The units that vary most over the text, in their own order."""
+    """Choose the units that vary most over the text, in their own order."""
     return sorted(np.argsort(-np.nan_to_num(values.std(0)), kind="stable")[:count].tolist())
 
 
 def draw_trace(figure: Figure, path: str, tokens: Sequence[str], values: Array, units: Sequence[int]) -> None:
-    """`values[token, unit]`. Under the text come a row for the mean of all units, and one for each of `units`."""
+    """Draw `values[token, unit]` under the text: a row for the mean of all units, and one for each of `units`."""
     labels = [_visible(token) for token in tokens]
     widths = np.array([len(label) + (max(map(len, labels)) > 1) for label in labels])
     rows = np.column_stack([values.mean(1), values[:, units]]).T

@@ -20,7 +20,7 @@ REPEATS = ("seed", "data.fold")  # jobs that differ only in these are repeats of
 
 
 def parameter_words(params: dict[str, Any], prefix: str = "") -> list[str]:
-    """hydra.sweeper.params, as if they had been typed."""
+    """Write hydra.sweeper.params as overrides, as if they had been typed."""
     words = []
     for key, values in params.items():
         if isinstance(values, dict):
@@ -47,7 +47,7 @@ class SweptKeys:
         return [f"{name}={str(sweep.input_line).partition('=')[2]}" for name, sweep in self.sweeps.items()]
 
     def differences(self, words: Sequence[str]) -> list[Argument]:
-        """One job's values, matched by name, from the overrides that a sweeper proposes. It may add keys of its own."""
+        """Return one job's values from the overrides that a sweeper proposes, which may have keys of its own."""
         found = {}
         for word in words:
             given = Argument.parse(word)
@@ -63,7 +63,7 @@ class SweptKeys:
         return sorted(found.values(), key=lambda argument: [*order, argument.key].index(argument.key))
 
     def samples(self) -> list[list[Argument]]:
-        """Some points, with which to check the rest of the config before anything starts."""
+        """Return some points of the sweep, with which to check the config before anything starts."""
         columns = [[f"{name}={text}" for text in _first_texts(sweep, 50)] for name, sweep in self.sweeps.items()]
         return [self.differences(words) for words in itertools.islice(itertools.product(*columns), 50)]
 

@@ -23,7 +23,7 @@ class EndedEarly(Exception):
 
 
 def without_secrets(command: Command, uri: str | None) -> Command:
-    """submitit stores each job in a file. A store's password goes through the environment, which it doesn't store."""
+    """Remove secrets from a command, as submitit stores it in a file. A password goes through the environment."""
     command = command.with_arguments(a.with_text(scrub(a.text)) if a.text else a for a in command.arguments)
     command = copy.deepcopy(command).with_words([f"{URI}=null"] if uri != scrub(uri) else [])
     for file in filter(None, command.library.files.values()):
@@ -52,7 +52,7 @@ def submitting(planned: list[SweepJob], stop_file: Path, uri: str | None) -> Ite
 
 @contextmanager
 def _submitted_jobs() -> Iterator[list[Any]]:
-    """The launcher keeps its jobs to itself, so they are noted as it submits them."""
+    """Collect submitit's jobs as the launcher submits them, since it doesn't return them."""
     from submitit import AutoExecutor
 
     jobs: list[Any] = []
@@ -71,7 +71,7 @@ def _submitted_jobs() -> Iterator[list[Any]]:
 
 @contextmanager
 def _cancelling_on_stop(jobs: list[Any], planned: list[SweepJob], stop_file: Path) -> Iterator[None]:
-    """A running job sees the file and saves. One that is queued would keep the sweep waiting."""
+    """Cancel the queued jobs once the stop file exists. Those that are running see the file, and save."""
     over = threading.Event()
 
     def watch() -> None:

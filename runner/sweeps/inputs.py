@@ -55,7 +55,7 @@ def record_inputs(folder: Path, digests: Digests) -> None:
 
 
 def _data_files(pattern: str, config: DataConfig) -> list[Path]:
-    """The files that a name or a pattern matches, and those that their readers open with them."""
+    """List the files that a name or a pattern matches, and those that their readers open with them."""
     with chdir(project().folder):
         paths = matches(Path(pattern).expanduser())
         with suppress(InputError):  # the reader may be a plug-in's, which only the job loads

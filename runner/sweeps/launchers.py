@@ -70,7 +70,7 @@ class JobLauncher:
         return sum(isinstance(outcome._return_value, InputError) for outcome in returns)
 
     def _workers(self, jobs: int) -> int:
-        """How many jobs share a machine's cores. Under Slurm, a job counts those that it is given."""
+        """Return how many jobs share a machine's cores. Under Slurm, a job counts the cores that it is given."""
         asked = jobs if self._kind == "LocalLauncher" else self._settings.get("n_jobs") or 1
         return max(1, min(jobs, asked if asked > 0 else usable_cores() + 1 + asked))
 
@@ -104,7 +104,7 @@ class JobLauncher:
         return self._recover([job for job in jobs if not _has_ended(job)], workers, alone)
 
     def _recover(self, jobs: list[SweepJob], workers: int, alone: bool) -> list[JobReturn]:
-        """One death takes a whole pool with it. Each job that was running gets a pool to itself, and resumes."""
+        """Resume each job that was running in a pool of its own, after a worker's death has broken the pool."""
         suspects = [job for job in jobs if claims.has_started(job.folder)]
         if alone or not suspects:
             for job in jobs:

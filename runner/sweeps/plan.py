@@ -61,7 +61,7 @@ class SweepJob:
         return results.read_result(self.folder)
 
     def is_done(self, pruning: bool) -> bool:
-        """Without `pruning`, a job that was pruned has yet to finish."""
+        """Whether the job needs no more running. Without `pruning`, one that was pruned has yet to finish."""
         result = self.result()
         return result is not None and (result.status == "finished" or (pruning and result.status == "pruned"))
 
@@ -75,7 +75,7 @@ def mark_last(folder: Path) -> None:
 
 
 def find_sweep(words: list[str], multirun: bool) -> Path | None:
-    """The folder of the sweep that `resume=` names, if it names one."""
+    """Return the folder of the sweep that `resume=` names, if it names one."""
     typed = [replace(Argument.parse(word), kind=str) for word in words if word.startswith(RESUME)]
     reference = typed[-1].value() if typed else None
     if multirun and reference == "last":

@@ -105,7 +105,7 @@ class Ranking:
         return dict(shares) if ranks.any() else {}
 
     def _standings(self) -> dict[str, tuple[float, float]]:
-        """A key to sort each group by: those that finished, then the pruned by how far they came, then the rest."""
+        """Return a sort key for each group: those that finished, the pruned by how far they came, the rest."""
         standings = {outcome.group: (math.inf, 0.0) for outcome in self._outcomes}
         for outcome in self._outcomes:
             if outcome.result.status == "pruned" and outcome.rungs:

@@ -198,7 +198,7 @@ class OptunaSweeper:
         return int(text) if isinstance(self._space[name], IntDistribution) else float(text)
 
     def _grid_points(self) -> list[dict[str, Any]]:
-        """In a seeded order. Optuna's own GridSampler works only inside `study.optimize`."""
+        """List the grid's points in a seeded order. Optuna's GridSampler works only inside `study.optimize`."""
         columns = []
         for name, each in self._space.items():
             if self._is_choice(name):
@@ -214,7 +214,7 @@ class OptunaSweeper:
         return random.Random(self._seed).sample(points, len(points))
 
     def _stored_study(self, sweep: str, direction: str) -> optuna.Study | None:
-        """The search learns from the trials that this study has from elsewhere, and adds each of its own."""
+        """Open the study in hydra.sweeper.storage. The search learns from its trials, and adds its own."""
         if (storage := self.options.storage) is None:
             return None
         try:
@@ -248,7 +248,7 @@ def _direction(chosen: str | list[str] | None, maximise: bool, monitor: str) -> 
 
 
 def _repeats(axes: SweptKeys, seeds: int, first_seed: int) -> list[list[str]]:
-    """The overrides of each job that a trial is averaged over."""
+    """List the overrides of each job that a trial is averaged over."""
     if seeds > 1 and "seed" in axes.sweeps:
         raise InputError("give hydra.sweeper.seeds=N or several values of seed, not both.")
     columns = [[f"seed={first_seed + offset}" for offset in range(seeds)]] if seeds > 1 else []

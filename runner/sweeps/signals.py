@@ -46,7 +46,7 @@ def watching(stop_file: Path) -> Iterator[None]:
 
 @contextmanager
 def saving_before_requeue(is_unfinished: Callable[[], bool]) -> Iterator[None]:
-    """A scheduler warns of pre-emption with a signal, whose handler (submitit's) would requeue the job at once."""
+    """Have a job save when a scheduler warns of pre-emption, before submitit's handler requeues it."""
     requeue: dict[int, Any] = {n: h for n in (signal.SIGUSR1, signal.SIGUSR2) if callable(h := signal.getsignal(n))}
     warned: list[int] = []
 
@@ -65,7 +65,7 @@ def saving_before_requeue(is_unfinished: Callable[[], bool]) -> Iterator[None]:
 
 @contextmanager
 def ending_with_parent() -> Iterator[None]:
-    """Left alone, the pool of a killed sweep would train on unseen, and then take the jobs in its queue."""
+    """End a worker when its sweep is killed. It would otherwise train on unseen, and take the queued jobs."""
     parent = multiprocessing.parent_process()
     if parent:
         _stop_with(os.getppid() if multiprocessing.get_start_method(True) == "forkserver" else parent.pid)

@@ -89,7 +89,7 @@ def _print(ranking: Ranking) -> None:
 
 
 def _table(ranking: Ranking, failures: list[Outcome]) -> tuple[list[str], list[list[object]]]:
-    """The columns and rows of ranking.csv."""
+    """Return the columns and rows of ranking.csv."""
     columns = ["rank", "config", f"mean {ranking.metric}", "deviation", "runs", "failed", "error"]
     columns += [f"{figure} {metric}" for metric in ranking.test_metrics for figure in ("mean", "deviation")]
     rows: list[list[object]] = []

@@ -138,9 +138,10 @@ class Sweep:
         return Outcome(name, group, job.folder, result, swept(job.differences), read_rungs(job.folder))
 
     def _master(self) -> DictConfig:
-        """The config that the sweeper and the launcher are set up with."""
+        """Make the config that the sweeper and the launcher are set up with."""
         master = job_config(self.first, self.folder, num=0, id="0")
-        master.hydra.mode, master.hydra.sweep.dir = RunMode.MULTIRUN, escaped(str(self.folder))
+        master.hydra.mode = RunMode.MULTIRUN
+        master.hydra.sweep.dir = escaped(str(self.folder))
         master.hydra.overrides = self.settings.section.overrides
         for part in ("launcher", "sweeper"):
             master.hydra[part].merge_with(escaped(self.settings.resolve(part, self.first.draft, master.hydra)))
@@ -189,7 +190,7 @@ class Sweep:
         return request, draft, config
 
     def _first_valid(self) -> tuple[Request, Config]:
-        """A fault that every job has is reported once, before anything starts."""
+        """Compose the first valid job, so that a fault in every job is reported once, before anything starts."""
         errors = []
         for differences in self.axes.samples():
             try:
@@ -216,7 +217,7 @@ class Sweep:
         return key
 
     def _enrol(self, key: str, differences: list[Argument], request: Request | None) -> str:
-        """A job keeps its folder from one run of the sweep to the next, wherever it comes in the order."""
+        """Give a job its folder, which it keeps when the sweep is resumed, wherever it comes in the order."""
         folders = self.record.folders
         if key not in folders:
             subfolder = str(number := len(folders))

@@ -38,7 +38,7 @@ def run_sweeper(
     maximise: bool,
     evaluate: Evaluate,
 ) -> None:
-    """`params` are hydra.sweeper.params, and `overrides` are those that hold several values."""
+    """Run the sweeper. `params` are hydra.sweeper.params, and `overrides` are those that hold several values."""
     master = copy.deepcopy(master)
     with warnings.catch_warnings(), hydra_errors("hydra.sweeper"), open_dict(master.hydra):
         warnings.filterwarnings("ignore", module="hydra_plugins")

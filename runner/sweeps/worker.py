@@ -160,7 +160,7 @@ def announce(sweep_job: SweepJob) -> None:
 
 
 def _resuming(folder: Path, given: Draft) -> Draft:
-    """The config that the job began with, since the files that it came from may have changed."""
+    """Return the config that the job began with, since the files that it came from may have changed."""
     draft = stored_draft(folder, resuming=True)
     draft.values |= {key: given.values[key] for key in ("plugins", "data_root") if key in given.values}
     draft.values |= {"resume": str(folder), "tracking": given.get("tracking")}

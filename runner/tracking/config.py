@@ -14,9 +14,9 @@ SQLITE = "sqlite:///"
 
 @dataclass(frozen=True)
 class TrackingConfig:
-    uri: str | None = None  # else MLFLOW_TRACKING_URI, else a SQLite file in the working directory
-    experiment: str | None = None  # else the name of the Treadle experiment
-    enabled: bool = True
+    uri: str | None = None  # the MLflow store; by default MLFLOW_TRACKING_URI, or else sqlite:///mlflow.db
+    experiment: str | None = None  # the MLflow experiment; by default, the name of the Treadle experiment
+    enabled: bool = True  # whether to log to MLflow
     send_data: bool = False  # whether artifacts that show rows of the data go to a store that isn't a local file
 
     def __post_init__(self) -> None:
@@ -49,8 +49,8 @@ def _names_store(address: str) -> bool:
 
 @dataclass(frozen=True)
 class UiConfig:
-    port: int | None = None  # else the first free one from 5000
-    sweep: str | None = None  # its name; else the newest run's, if that has one
+    port: int | None = None  # the dashboard's port; by default, the first free one from 5000
+    sweep: str | None = None  # the name of the sweep to open on; by default the newest run's, if it has one
 
     def __post_init__(self) -> None:
         if self.port is not None and not 0 < self.port < 65536:

@@ -70,8 +70,9 @@ def _choose_view(client: MlflowClient, experiment: str | None, sweep: str | None
 
 
 def _experiment_pages(client: MlflowClient) -> list[dict[str, str]]:
-    """Ids by name, in pages small enough to search for runs in."""
-    pages, token = [], None
+    """Return the experiments' ids by name, in pages small enough to search for runs in."""
+    pages = []
+    token = None
     while True:
         page = client.search_experiments(max_results=500, page_token=token)
         pages += [{each.name: str(each.experiment_id) for each in page}] if page else []
@@ -80,7 +81,7 @@ def _experiment_pages(client: MlflowClient) -> list[dict[str, str]]:
 
 
 def _differing(runs: list[Run]) -> list[str]:
-    """The parameters that vary most."""
+    """Return the parameters that vary most among the runs."""
     keys = set.intersection(*(set(run.data.params) for run in runs)) if runs else set()
     variety = {key: len({run.data.params[key] for run in runs}) for key in sorted(keys) if is_setting(key)}
     return [key for key in sorted(variety, key=lambda key: -variety[key]) if variety[key] > 1][:MOST_COLUMNS]
@@ -100,7 +101,7 @@ def free_port(chosen: int | None) -> int:
 
 @contextlib.contextmanager
 def serve(address: str, port: int, log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """A server that answers, and that is stopped with its workers on leaving."""
+    """Start MLflow's server, wait until it answers, and stop it with its workers on leaving."""
     environment = {
         **store.ENVIRONMENT,
         **os.environ,

@@ -50,7 +50,7 @@ def artifact_root(file: Path) -> Path:
 
 
 def for_mlflow(address: str) -> str:
-    """SQLAlchemy gives % and ? a meaning, so a working directory that holds one is left out of the path."""
+    """Return the address for SQLAlchemy, with a relative path if the absolute one holds a % or a ?."""
     file = sqlite_file(address)
     return SQLITE + os.path.relpath(file) if file and {"%", "?"} & set(address) else address
 
@@ -130,7 +130,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _follow_artifacts(address: str, file: Path) -> None:
-    """After the project's folder has been moved or copied, its artifacts are the ones beside the store."""
+    """Point a store whose folder was moved or copied at the artifacts that are now beside it."""
     with _transaction(address) as execute:
         locations = execute("SELECT artifact_location FROM experiments").scalars().all()
     for location in filter(re.compile(r"(file:)?/.*/(mlartifacts|mlruns)/[^/]+$").match, filter(None, locations)):

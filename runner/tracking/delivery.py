@@ -144,7 +144,8 @@ class Delivery:
         receipt = self.receipt
         if receipt.run_id != run.info.run_id:
             receipt.files, receipt.withheld, receipt.models = {}, {}, []
-        receipt.run_id, receipt.experiment_id = run.info.run_id, run.info.experiment_id
+        receipt.run_id = run.info.run_id
+        receipt.experiment_id = run.info.experiment_id
         receipt.model_id = None
         receipt.resume = event.get("resume")
         is_own_store = event["uri"].rstrip("/") == without_credentials(self.address).rstrip("/")
@@ -161,7 +162,8 @@ class Delivery:
         if folder in self._waiting or not journal.journal_path(folder).is_file():
             return
         earlier = Delivery(folder, self.address, self._notify, self._send_data)
-        earlier.client, earlier._waiting = self.client, (*self._waiting, folder)
+        earlier.client = self.client
+        earlier._waiting = (*self._waiting, folder)
         try:
             earlier.send()
         except Exception as error:  # only its steps have to come first: its files, and its receipt, can wait

@@ -51,7 +51,7 @@ def with_paragraph(text: str, paragraph: str) -> str:
 
 
 def _fitting(text: str, otherwise: str) -> str:
-    """The user's words are never cut to make room."""
+    """Return `text` if MLflow can hold it, or else `otherwise`. The user's words are never cut to make room."""
     return text if len(text) <= LONGEST else otherwise
 
 
@@ -60,7 +60,7 @@ def short_key(key: str) -> str:
 
 
 def run_name(base: str, words: Sequence[str], params: Mapping[str, str], earlier: Mapping[str, str], typed: str) -> str:
-    """`words` and `params` are this run's. `earlier` and `typed` are the parameters and command of the one before."""
+    """Name a run by how its overrides and parameters differ from the `earlier` run's, whose command was `typed`."""
     own = sorted(filter(is_setting, words), key=lambda word: word.startswith(("trainer.", "data")))
     new = [word for word in own if word.partition("=")[2] and not _has(typed, word)]
     if not new:  # a file has been edited, or an override dropped

@@ -19,7 +19,7 @@ NOT_IN_XML = bytes(set(range(32)) - set(b"\t\n\r"))  # for one of these, a brows
 
 
 def figure_svg(draw: Draw) -> bytes:
-    """`draw` is given an empty figure."""
+    """Call `draw` with an empty figure, and return the picture as SVG."""
     return _drawn(draw, "svg").translate(None, NOT_IN_XML)
 
 

@@ -50,7 +50,7 @@ class Journal:
 
 
 def read_events(run_folder: Path, offset: int = 0) -> list[tuple[Event, int]]:
-    """The whole events after `offset`, each with the offset of its end."""
+    """Return the whole events after `offset`, each with the offset of its end."""
     events = []
     with journal_path(run_folder).open("rb") as file:
         file.seek(offset)
@@ -86,7 +86,7 @@ def training_start(run_folder: Path) -> Event | None:
 
 
 def abandoned_size(run_folder: Path) -> int | None:
-    """The journal's size if no process is writing to it."""
+    """Return the journal's size, or None if a process is writing to it."""
     path = journal_path(run_folder)
     try:
         with locked(path.with_suffix(".lock")):
@@ -96,7 +96,7 @@ def abandoned_size(run_folder: Path) -> int | None:
 
 
 def find_runs(root: Path) -> list[tuple[Path, str]]:
-    """The run folders at or under `root`, oldest first, each with the URI that it logged to."""
+    """List the run folders at or under `root`, oldest first, each with the URI that it logged to."""
     latest = [(folder, found[0]) for folder in _folders(root) if (found := starts(folder))]
     return [(folder, start["uri"]) for folder, start in sorted(latest, key=lambda pair: pair[1]["time"])]
 

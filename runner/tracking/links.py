@@ -16,7 +16,7 @@ NAME_COLUMN = "attributes.`Run Name`"
 
 
 def best_key(metric: str) -> str:
-    """The best value so far. The runs table sorts by it, also while runs are going on."""
+    """Name the metric that holds the best value so far, by which the runs table sorts."""
     return BEST + metric
 
 
@@ -37,7 +37,7 @@ class RunsView:
     sweep: str | None = None  # only its runs, the best first
 
     def saved(self) -> tuple[str, str]:
-        """The experiment's tag that holds the view. An address can't choose columns, but can name such a tag."""
+        """Return the experiment's tag that holds the view. An address can't choose columns, but can name a tag."""
         direction, _, metric = (self.monitor or "").partition(":")
         score = [f"metrics.`{valid_key(best_key(metric))}`"] if metric else []
         columns = [*(f"params.`{valid_key(key)}`" for key in self.params), *score]
@@ -69,5 +69,5 @@ class RunsView:
 
 
 def _width(column: str) -> int:
-    """In pixels, enough for its heading."""
+    """Return a width in pixels that fits the column's heading."""
     return min(50 + 7 * len(column.partition("`")[2]), 220)

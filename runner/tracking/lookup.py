@@ -15,7 +15,7 @@ ARTIFACT = "checkpoint"
 
 
 def run_folder(config: TrackingConfig, run_id: str) -> Path:
-    """The run's output folder if this machine has it, or else a download of its checkpoint."""
+    """Return the run's output folder if this machine has it, or else download its checkpoint."""
     address = config.address
     missing = f"can't get the run {run_id!r} from MLflow at {without_credentials(address)}"
     advice = "Check the id and tracking.uri, or give the run's folder instead."

@@ -43,7 +43,7 @@ class Picture:
 
     @classmethod
     def of_pixels(cls, image: Array) -> "Picture":
-        """`image` is `[channels, height, width]`, in any units."""
+        """Make a PNG of an image that is `[channels, height, width]`, in any units."""
         from PIL import Image
 
         pixels = np.nan_to_num(np.moveaxis(image, 0, -1) if len(image) == 3 else image[0]).astype(np.float64)

@@ -30,7 +30,7 @@ def _installation() -> dict[str, str | None]:
 
 
 def source_fingerprint() -> str:
-    """Tells edited or unreleased copies of Treadle apart, which its version number doesn't."""
+    """Hash Treadle's source. That tells edited copies apart, which the version number doesn't."""
     root, digest = Path(__file__).parents[2], hashlib.sha256()
     for package in ("ops", "runner"):
         for file in sorted((root / package).rglob("*.py")):
@@ -39,7 +39,7 @@ def source_fingerprint() -> str:
 
 
 def _commit() -> str | None:
-    """The commit of the working directory, where the user's experiments and plug-ins live."""
+    """Return the git commit of the working directory, where the user's experiments and plug-ins live."""
     try:
         found = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True, timeout=2, check=True)
     except (OSError, subprocess.SubprocessError):

@@ -54,7 +54,8 @@ def find_run(client: MlflowClient, run_id: str | None, key: str | None, experime
 
 class RunRecord:
     def __init__(self, client: MlflowClient, run_id: str) -> None:
-        self.client, self.run_id = client, run_id
+        self.client = client
+        self.run_id = run_id
 
     def read(self) -> Run:
         return self.client.get_run(self.run_id)
@@ -106,7 +107,8 @@ class RunRecord:
     def params(self, event: Event) -> None:
         from mlflow.entities import Param
 
-        values, known = _valid_pairs(event["values"]), self.read().data.params
+        values = _valid_pairs(event["values"])
+        known = self.read().data.params
         self.client.log_batch(self.run_id, params=[Param(k, v) for k, v in values.items() if k not in known])
         # A parameter can't change, but a resumed run may have more epochs.
         self.set_tags(_valid_pairs({f"resumed.{k}": v for k, v in values.items() if known.get(k, v) != v}))
@@ -119,7 +121,8 @@ class RunRecord:
 
     def command(self, event: Event) -> None:
         """Describe the command that reproduces the run, or one that resumed it."""
-        known, text = self.read().data.tags, _valid_text(event["text"])
+        known = self.read().data.tags
+        text = _valid_text(event["text"])
         first = known.get("command", text)
         paragraph = f"{'Reproduce' if first == text else 'Then resumed'} with: {description.code(text)}"
         tags = {"command": first} | ({} if first == text else {"resumed.command": text})
@@ -193,7 +196,7 @@ class RunRecord:
 
 
 def valid_key(key: str) -> str:
-    """MLflow takes few characters in a key, and only what would be a plain relative path."""
+    """Adapt a key to MLflow, which takes few characters, and only what would be a plain relative path."""
     parts = re.sub(r"[^\w./ :-]", "_", key)[:LONGEST_KEY].split("/")
     return "/".join(re.sub(r"^\.+|^$", "_", part) for part in parts)
 

@@ -38,7 +38,7 @@ TRAINING_KIND = {"mlflow.experimentKind": "custom_model_development"}
 
 
 def import_mlflow() -> None:
-    """Call this before any other import of MLflow, which reads its settings as it loads."""
+    """Import MLflow with Treadle's settings. Call this before any other import of it, as it reads them once."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import mlflow  # noqa: F401
@@ -52,7 +52,7 @@ def is_server(address: str) -> bool:
 
 
 def command_for(task: str, address: str, *words: str) -> str:
-    """The command that runs a task on this store from the working directory."""
+    """Return the command that runs a task on this store from the working directory."""
     if address == SQLITE + str(Path(DEFAULT_STORE).absolute()) and not os.environ.get("MLFLOW_TRACKING_URI"):
         return command_line(f"task={task}", *words)
     return command_line(f"task={task}", f"tracking.uri={without_credentials(address)}", *words)
@@ -76,7 +76,7 @@ def open_client(address: str, notify: Callable[[str], None] = note) -> MlflowCli
 
 @contextmanager
 def _short_timeout() -> Iterator[None]:
-    """A server gets its full time only once it has shown that it is there."""
+    """Shorten the timeout of requests, so that a server which is gone is noticed quickly."""
     usual = os.environ[TIMEOUT]
     if usual == ENVIRONMENT[TIMEOUT]:
         os.environ[TIMEOUT] = str(FIRST_ANSWER_SECONDS)

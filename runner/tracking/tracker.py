@@ -35,7 +35,7 @@ FINISH_SECONDS = 180
 
 class Tracker:
     def __init__(self, folder: Path, config: TrackingConfig | None = None) -> None:
-        """It logs nothing until `begin`, so a command that is refused before then leaves no trace."""
+        """Start the uploader. Nothing is logged until `begin`, so a command that is refused leaves no trace."""
         self.run_id: str | None = None  # these three are known once the store has answered
         self.experiment_id: str | None = None
         self.model_id: str | None = None
@@ -73,7 +73,7 @@ class Tracker:
         guest: bool = False,
         resume: str | None = None,
     ) -> None:
-        """A new run, or the one with this `run_id` or in the folder `continues`.
+        """Begin a new run, or go on with the one that has this `run_id` or is in the folder `continues`.
 
         A `guest` adds to that run, and leaves its status alone. `resume` is the command that would continue it.
         """
@@ -117,7 +117,7 @@ class Tracker:
             self._answered.wait(self._started + READY_SECONDS - time.monotonic())
 
     def link(self, view: RunsView | None = None) -> str | None:
-        """Where to see the run: an address, or the command that opens the dashboard."""
+        """Return where to see the run: an address, or the command that opens the dashboard."""
         if not self._address:
             return None
         if store.is_server(self._address) and self.experiment_id:
@@ -125,12 +125,12 @@ class Tracker:
         return store.command_for("ui", self._address, *([f"ui.sweep={view.sweep}"] if view and view.sweep else []))
 
     def view(self, view: RunsView) -> None:
-        """Stores what its link needs."""
+        """Store a view of the runs table, which its link needs."""
         tag, state = view.saved()
         self._append("view", tag=tag, state=state)
 
     def params(self, values: Mapping[str, Any], typed: Mapping[str, str] | None = None) -> None:
-        """`typed` are settings as the user spelt them, such as `optimizer=sgd`, for where `values` has no such key."""
+        """Log the config, with the settings that were `typed` but are no key of it, such as `optimizer=sgd`."""
         if self._journal:
             self._append("params", values=scrub(typed or {}) | dict(_flatten(scrub(values))))
 
@@ -156,7 +156,7 @@ class Tracker:
         self.tags({SCORES_TAG: ", ".join(f"{key} {number_text(scores[key])}" for key in held_out) or None})
 
     def rewind(self, step: int) -> None:
-        """The points logged after this step belong to training that has been abandoned."""
+        """Take back the points logged after this step, which belong to training that has been abandoned."""
         self._append("rewind", step=step)
 
     def provenance(self, command: Sequence[str], fingerprint: str | None) -> None:
@@ -165,7 +165,7 @@ class Tracker:
             self.tags(provenance_tags() | {"data.fingerprint": fingerprint})
 
     def name_by_differences(self, base: str, words: Sequence[str]) -> None:
-        """Puts what sets the run apart before its name. `words` are its overrides. Call it after `params`."""
+        """Put what sets the run apart before its name. `words` are its overrides. Call this after `params`."""
         self._append("name", base=scrub(base), words=scrub(words))
 
     def dataset(self, name: str, source: str, fingerprint: str, use: Literal["train", "eval"]) -> None:
@@ -191,7 +191,7 @@ class Tracker:
             self.bytes(name.removesuffix(".json") + ".json", json.dumps(table).encode(), table=True)
 
     def figure(self, name: str, draw: Draw) -> None:
-        """`draw` is given an empty matplotlib figure. That takes a while, so keep it away from training steps."""
+        """Log what `draw` makes of an empty matplotlib figure. That is slow, so keep it away from training steps."""
         if self._journal:
             try:
                 self.bytes(f"{name}.svg", figure_svg(draw))
@@ -238,7 +238,8 @@ class Tracker:
     def _on_report(self, report: Report) -> None:
         if "notice" in report:
             return note(report["notice"])
-        self.run_id, self.experiment_id = report["run_id"] or None, report["experiment_id"]
+        self.run_id = report["run_id"] or None
+        self.experiment_id = report["experiment_id"]
         self.model_id = report["model_id"]
         if report["problem"] and not self._problem and self._journal:
             _warn(

@@ -79,12 +79,12 @@ class Uploader:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def serve(self, folder: Path, on_report: Callable[[Report], None]) -> None:
-        """`on_report` is called from another thread."""
+        """Have the journal in `folder` delivered. `on_report` is called from another thread."""
         self._on_report = on_report
         self._send(json.dumps(str(folder)))
 
     def release(self, seconds: float) -> str | None:
-        """Waits for the last delivery. Returns what went wrong with the process, if anything did."""
+        """Wait for the last delivery. Return what went wrong with the process, if anything did."""
         if self._on_report:
             self._send("")
             if not self._done.wait(seconds):

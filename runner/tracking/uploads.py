@@ -22,7 +22,7 @@ def shows_data(name: str) -> bool:
 
 
 def inside(folder: Path, path: str) -> Path | None:
-    """A journal may be someone else's, so it can name nothing outside its own run."""
+    """Return the file if it lies in the run's folder. A journal may be someone else's, and name any path."""
     source = (folder / path).resolve()
     return source if source.is_relative_to(folder) and source.exists() else None
 
