@@ -7,8 +7,8 @@ Such are pictures with a blank ground, counts of words, and many outputs of a Re
 from ops.base.arrays import Array
 from ops.kernels.matmul import ADD, BIAS, OVERWRITE, ROW_BLOCK, multiply_apart, weight_gradient
 from ops.kernels.partials import split_sum
-from ops.runtime.cpu import LANES, STRIP_VECTORS
-from ops.runtime.lanes import BITS, Work, inline, nonzero_bits, prefetch, share, shared, strip
+from ops.runtime.cpu import LANES, SPARSE_VECTORS
+from ops.runtime.lanes import BITS, Work, inline, nonzero_bits, prefetch, share, shared, sparse_row
 
 LEAST_OUTPUTS, LEAST_INPUTS = 128, 64  # to pay for finding the zeros
 SAMPLES, MOST_NONZERO = 96, 32
@@ -31,7 +31,7 @@ def add_products(
 ) -> None:
     """c[rows + shift] = a[rows, terms] @ b[terms], plus what `mode` says."""
     vectors = (c.shape[1] + LANES - 1) // LANES
-    strips = (vectors + STRIP_VECTORS - 1) // STRIP_VECTORS
+    panels = (vectors + SPARSE_VECTORS - 1) // SPARSE_VECTORS
     for top in range(rows.start, rows.stop, ROW_BLOCK):
         height = min(ROW_BLOCK, rows.stop - top)
         for k in range(terms.start, terms.stop, BITS):
@@ -39,8 +39,8 @@ def add_products(
             addend = bias if how == BIAS else c
             for row in range(height):
                 bits[row] = nonzero_bits(a, top + row, k, min(BITS, terms.stop - k))
-            for index in range(strips):  # this much of `b` stays in the first-level cache
-                first, stop = vectors * index // strips, vectors * (index + 1) // strips
+            for index in range(panels):  # this much of `b` stays in the first-level cache
+                first, stop = vectors * index // panels, vectors * (index + 1) // panels
                 next_k, next_column = (k, stop * LANES) if stop < vectors else (k + BITS, 0)
                 for row in range(height):
                     for column in range(0, (stop - first) * LANES, 16):
@@ -48,7 +48,7 @@ def add_products(
                     if bits[row] or how != ADD:
                         place = top + row + shift
                         start = place if how == ADD else 0 if how == BIAS else -1
-                        strip(c, place, first * LANES, stop - first, a, top + row, b, k, bits[row], addend, start)
+                        sparse_row(c, place, first * LANES, stop - first, a, top + row, b, k, bits[row], addend, start)
 
 
 def multiply_sparse(

@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.kernels import bfloat16, squares
+from ops.kernels import amx, bfloat16
 from ops.kernels.matmul import GRADIENT_BLOCK, ROW_BLOCK
 from ops.plan.node_plan import NodePlan
 from ops.runtime import cpu
 from ops.runtime.cache import Kernel
-from ops.runtime.lanes import SIDE
+from ops.runtime.lanes import AMX_SIDE
 from ops.runtime.program import Call, span
 
 
 def multiply(plan: NodePlan, out: Array, x: Array, panels: Array, rest: Sequence[Any]) -> tuple[Kernel, Sequence[Any]]:
     depth, on_matrix_unit = x.shape[1], cpu.has_matrix_unit()
     words, sources = bfloat16.paired_depth(depth), len(panels) // depth
-    count, width = (squares.strips(out.shape[1]), SIDE) if on_matrix_unit else (sources, panels.shape[1])
+    count, width = (amx.panels(out.shape[1]), AMX_SIDE) if on_matrix_unit else (sources, panels.shape[1])
     paired = plan.matrix(count * words, width).view(np.uint32)
     plan.add_packing(Call(bfloat16.pair_panels, span(sources * words), (paired, words, panels, depth), panels.shape[1]))
     arguments = (out, x, paired, *rest, _words(plan, "left", ROW_BLOCK, words))
     if on_matrix_unit:
-        return squares.multiply_squares, (*arguments, _scratch(plan, "sums", SIDE, SIDE))
+        return amx.multiply_amx, (*arguments, _scratch(plan, "sums", AMX_SIDE, AMX_SIDE))
     return bfloat16.multiply_paired, arguments
 
 
@@ -32,9 +32,9 @@ def weight_gradient(plan: NodePlan, gradient: Array, left: Array, right: Array) 
     if not cpu.has_matrix_unit():
         x_words, d_words = (_words(plan, side, GRADIENT_BLOCK, width) for side, width in widths.items())
         return bfloat16.weight_gradient_paired, (gradient, left, right, x_words, x_words.T, d_words)
-    strips = [_words(plan, side, squares.strips(width) * squares.STRIP_ROWS, SIDE) for side, width in widths.items()]
-    turned, sums = _words(plan, "turned", SIDE, GRADIENT_BLOCK), _scratch(plan, "sums", SIDE, SIDE)
-    return squares.weight_gradient_squares, (gradient, left, right, *strips, turned, sums)
+    panels = [_words(plan, side, amx.panels(width) * amx.PANEL_ROWS, AMX_SIDE) for side, width in widths.items()]
+    transposed, sums = _words(plan, "transposed", AMX_SIDE, GRADIENT_BLOCK), _scratch(plan, "sums", AMX_SIDE, AMX_SIDE)
+    return amx.weight_gradient_amx, (gradient, left, right, *panels, transposed, sums)
 
 
 def _scratch(plan: NodePlan, role: str, rows: int, width: int) -> Array:

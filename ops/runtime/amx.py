@@ -1,4 +1,4 @@
-"""Machine code for `lanes.square`, on Intel's matrix unit. Its eight registers each hold 16 vectors."""
+"""Machine code for `lanes.amx_tile`, on Intel's matrix unit. Its eight registers each hold 16 vectors."""
 
 import struct
 from typing import Any
@@ -21,19 +21,19 @@ def _run(e: Emitter, instruction: str, *operands: Any) -> None:
     e.ir.asm(kind, instruction, ",".join(["r"] * len(operands) + ["~{memory}"]), operands, True)
 
 
-@primitive(lanes.begin_squares, types.none, "")
-def _begin_squares(e: Emitter) -> None:
+@primitive(lanes.begin_amx, types.none, "")
+def _begin_amx(e: Emitter) -> None:
     _run(e, "ldtilecfg ($0)", cgutils.alloca_once_value(e.ir, cgutils.make_bytearray(SHAPES)))
 
 
-@primitive(lanes.end_squares, types.none, "")
-def _end_squares(e: Emitter) -> None:
+@primitive(lanes.end_amx, types.none, "")
+def _end_amx(e: Emitter) -> None:
     _run(e, "tilerelease")
 
 
-@primitive(lanes.square, types.none, "mimimii")
-def _square(e: Emitter, c: Any, row: Any, a: Any, a_row: Any, b: Any, b_row: Any, depth: Any) -> None:
-    side = I64(lanes.SIDE)
+@primitive(lanes.amx_tile, types.none, "mimimii")
+def _amx_tile(e: Emitter, c: Any, row: Any, a: Any, a_row: Any, b: Any, b_row: Any, depth: Any) -> None:
+    side = I64(lanes.AMX_SIDE)
     e.check(c, row, I64(0), side, side)
     e.check(a, a_row, I64(0), side, depth)
     e.check(b, b_row, I64(0), depth, side)

@@ -23,17 +23,17 @@ from platformdirs import user_cache_path
 
 from ops.base.atomic import replacing
 from ops.base.errors import RunError
-from ops.runtime import cpu, workshop
+from ops.runtime import cpu, parallel_compile
 
 Kernel = Callable[..., None]
-Wanted = tuple[Kernel, tuple[str, ...]]
-BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "strip.py", "amx.py", "frontend.py", "compiler.py")
+Specialisation = tuple[Kernel, tuple[str, ...]]
+BACKEND = ("cpu.py", "lanes.py", "lowering.py", "tile.py", "sparse_row.py", "amx.py", "frontend.py", "compiler.py")
 DIGEST_BYTES = 32
 
 _lock = threading.RLock()
 _listener: Callable[[str], None] | None = None
 _seconds = 0.0
-_expected: dict[Wanted, int] = {}  # with the threads that its user has
+_expected: dict[Specialisation, int] = {}  # with the threads that its user has
 
 
 def set_compile_listener(listener: Callable[[str], None] | None) -> None:
@@ -79,8 +79,8 @@ def entry_address(kernel: Kernel, kinds: tuple[str, ...]) -> int:
 
 
 def help_compile(folder: str) -> None:
-    """What each of the workshop's other processes does."""
-    for module, name, source, kinds in workshop.take_orders(folder):
+    """Compile jobs from a folder, as a helper process of `parallel_compile`."""
+    for module, name, source, kinds in parallel_compile.take_jobs(folder):
         kernel = generated_kernel(name, source) if source else getattr(importlib.import_module(module), name)
         _compile(kernel, tuple(kinds))
 
@@ -95,11 +95,12 @@ def _compile_expected() -> None:
             ", ".join(kernel.__name__ for kernel, _ in missing) if len(missing) < 4 else f"{len(missing)} kernels"
         )
 
-    orders = [
-        workshop.Order(each.__module__, each.__name__, getattr(each, "source", None), kinds) for each, kinds in missing
+    jobs = [
+        parallel_compile.CompileJob(each.__module__, each.__name__, getattr(each, "source", None), kinds)
+        for each, kinds in missing
     ]
     with contextlib.suppress(OSError):  # with nowhere to write, each is compiled when it is wanted
-        workshop.share_out(orders, max(expected.values()), lambda index: _compile(*missing[index]))
+        parallel_compile.compile_together(jobs, max(expected.values()), lambda index: _compile(*missing[index]))
 
 
 @functools.cache
@@ -134,7 +135,7 @@ def generated_kernel(name: str, source: str) -> Kernel:
 
 
 @functools.cache
-def _shared_helpers(kernel: Kernel) -> list[Wanted]:
+def _shared_helpers(kernel: Kernel) -> list[Specialisation]:
     return [(helper, helper.kinds) for helper in _dependencies(kernel)[0] if hasattr(helper, "kinds")]
 
 

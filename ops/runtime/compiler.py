@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba import types
 
-from ops.runtime import amx, cpu, strip, tile  # noqa: F401  (importing them registers the primitives)
+from ops.runtime import amx, cpu, sparse_row, tile  # noqa: F401  (importing them registers the primitives)
 from ops.runtime.frontend import numba_type, translate
 from ops.runtime.lanes import Work
 

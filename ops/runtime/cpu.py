@@ -40,7 +40,7 @@ BFLOAT16 = "+avx512bf16" in _features and LANES == 16
 # A tile's sums, one row of B and a broadcast fill the registers: 32 with AVX-512 or NEON, else 16.
 TILE_ROWS = 6
 TILE_VECTORS = 4 if LANES == 16 or ARM else 2
-STRIP_VECTORS = 8 if LANES == 16 else 10  # 64 rows of them fit the first-level cache
+SPARSE_VECTORS = 8 if LANES == 16 else 10  # 64 rows of them fit the first-level cache
 
 
 def target_machine() -> llvm.TargetMachine:

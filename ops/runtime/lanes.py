@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from ops.base.arrays import Array
 from ops.runtime.cpu import LANES
 
-SIDE = 2 * LANES  # of a `square`
+AMX_SIDE = 2 * LANES  # of an `amx_tile`
 BITS = 64  # in a word
 Vector = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,9 +43,9 @@ def outline(function: Function) -> Function:
 
 
 def shared(**others: str) -> Callable[[Function], Function]:
-    """Mark one that gives nothing back, to be compiled once for all callers that pass it the usual kinds.
+    """Mark a helper that returns nothing, to be compiled once for all callers that pass the usual argument types.
 
-    Those are integers and float matrices, by its annotations, but for any `others`.
+    Those are integers and float matrices, as annotated. `others` names the arguments of other types.
     """
 
     def mark(function: Function) -> Function:
@@ -157,7 +157,7 @@ def mantissa(value: Vector) -> Vector:
 
 
 def pair(low: Vector, high: Vector) -> Vector:
-    """Both as bfloat16, rounded to the nearest or else to even, in the two halves of each lane."""
+    """Round two vectors to bfloat16, with ties to even, and put them in the two halves of each lane."""
     low, high = (each.view(np.uint32) for each in (low, high))
     low, high = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 for bits in (low, high))
     return (low | high << 16).view(np.float32)
@@ -209,11 +209,11 @@ def nonzero_bits(matrix: Array, row: int, column: int, count: int) -> int:
     return int(np.bitwise_or.reduce(1 << found))
 
 
-def strip(
+def sparse_row(
     c: Array, row: int, column: int, vectors: int,
     a: Array, a_row: int, b: Array, k: int, bits: int, addend: Array, addend_row: int,
 ) -> None:  # fmt: skip
-    """As a `tile` of one row, with only those terms from `k` on that `bits` has."""
+    """Compute a `tile` of one row from only the terms `k + i` for which bit `i` of `bits` is set."""
     terms, width = k + np.flatnonzero(bits >> np.arange(BITS) & 1), vectors * LANES
     product = a[a_row, terms] @ block(b, 0, len(b), column, width)[terms]
     block(c, row, 1, column, width)[:] = product + (
@@ -221,18 +221,18 @@ def strip(
     )
 
 
-def square(c: Array, row: int, a: Array, a_row: int, b: Array, b_row: int, depth: int) -> None:
-    """`SIDE` rows of `c` become `a @ b`, for matrices of pairs, as in `tile`. `depth` is a whole number of vectors."""
-    left, right = a[a_row : a_row + SIDE, :depth], b[b_row : b_row + depth]
-    c[row : row + SIDE] = sum(map(np.matmul, _halves(left), _halves(right)))
+def amx_tile(c: Array, row: int, a: Array, a_row: int, b: Array, b_row: int, depth: int) -> None:
+    """`AMX_SIDE` rows of `c` become `a @ b`, for matrices of pairs, as in `tile`. `depth` is a whole number of vectors."""
+    left, right = a[a_row : a_row + AMX_SIDE, :depth], b[b_row : b_row + depth]
+    c[row : row + AMX_SIDE] = sum(map(np.matmul, _halves(left), _halves(right)))
 
 
-def begin_squares() -> None:
-    """A kernel calls this before its first `square`, and only if `cpu.has_matrix_unit()`."""
+def begin_amx() -> None:
+    """Configure the matrix unit before a kernel's first `amx_tile`. It needs `cpu.has_matrix_unit()`."""
 
 
-def end_squares() -> None:
-    """And this after its last."""
+def end_amx() -> None:
+    """Release the matrix unit after a kernel's last `amx_tile`."""
 
 
 def address(matrix: Array, row: int, column: int) -> int:

@@ -1,4 +1,4 @@
-"""Machine code for `lanes.strip` and `lanes.nonzero_bits`: a row of a product, from the terms that are not zero."""
+"""Machine code for `lanes.sparse_row` and `lanes.nonzero_bits`: a row of a product, from the terms that are not zero."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from ops.runtime import lanes
-from ops.runtime.cpu import LANES, STRIP_VECTORS
+from ops.runtime.cpu import LANES, SPARSE_VECTORS
 from ops.runtime.lowering import FLOAT, FLOATS, I64, Emitter, primitive
 
 ZEROS, VECTOR_BYTES = FLOATS([0.0] * LANES), I64(4 * LANES)
@@ -33,8 +33,8 @@ def _nonzero_bits(e: Emitter, matrix: Any, row: Any, column: Any, count: Any) ->
     return e.ir.and_(e.ir.load(bits), e.ir.lshr(I64(-1), e.ir.sub(I64(lanes.BITS), count)))
 
 
-@primitive(lanes.strip, types.none, "miii" + "mi" + "mii" + "mi")
-def _strip(e: Emitter, *arguments: Any) -> None:
+@primitive(lanes.sparse_row, types.none, "miii" + "mi" + "mii" + "mi")
+def _sparse_row(e: Emitter, *arguments: Any) -> None:
     c, row, column, vectors, a, a_row, b, k, bits, addend, addend_row = arguments
     e.check(c, row, column, width=e.ir.add(e.ir.mul(e.ir.sub(vectors, I64(1)), I64(LANES)), I64(1)))
     c_at, a_at, b_at = e.at(c, row, column), e.at(a, a_row, k, e.stride(a, 1)), e.at(b, k, column)
@@ -43,7 +43,7 @@ def _strip(e: Emitter, *arguments: Any) -> None:
     def multiply(span: int) -> None:
         sums = [cgutils.alloca_once_value(e.ir, ZEROS) for _ in range(span)]
         left = cgutils.alloca_once_value(e.ir, bits)
-        test, body, end = (e.ir.append_basic_block(f"strip.{name}") for name in ("test", "body", "end"))
+        test, body, end = (e.ir.append_basic_block(f"sparse_row.{name}") for name in ("test", "body", "end"))
         e.ir.branch(test)
         e.ir.position_at_end(test)
         e.ir.cbranch(e.ir.icmp_signed("!=", now := e.ir.load(left), I64(0)), body, end)
@@ -63,10 +63,10 @@ def _strip(e: Emitter, *arguments: Any) -> None:
         for j, summed in enumerate(sums):
             e.write(e.move(c_at, I64(j), VECTOR_BYTES), e.ir.load(summed))
 
-    done = e.ir.append_basic_block("strip.done")
+    done = e.ir.append_basic_block("sparse_row.done")
     switch = e.ir.switch(vectors, done)
-    for span in range(1, STRIP_VECTORS + 1):
-        switch.add_case(I64(span), case := e.ir.append_basic_block(f"strip.{span}"))
+    for span in range(1, SPARSE_VECTORS + 1):
+        switch.add_case(I64(span), case := e.ir.append_basic_block(f"sparse_row.{span}"))
         e.ir.position_at_end(case)
         multiply(span)
         e.ir.branch(done)

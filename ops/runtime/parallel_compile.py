@@ -18,7 +18,7 @@ START = (
 )
 
 
-class Order(NamedTuple):
+class CompileJob(NamedTuple):
     """A kernel, as another process can find it."""
 
     module: str
@@ -27,17 +27,17 @@ class Order(NamedTuple):
     kinds: Sequence[str]
 
 
-def share_out(orders: Sequence[Order], processes: int, fill: Callable[[int], object]) -> None:
-    """Calls `fill` for each order that this process takes. The others put theirs in the cache, or fail to."""
+def compile_together(jobs: Sequence[CompileJob], processes: int, compile_job: Callable[[int], object]) -> None:
+    """Call `compile_job` for the jobs that this process takes. Helper processes put theirs in the cache."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "orders.json").write_text(json.dumps(orders))
+        Path(folder, "jobs.json").write_text(json.dumps(jobs))
         command = [sys.executable, "-P", "-c", START, folder]
         quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        count = min(processes - 1, len(orders) // KERNELS_PER_PROCESS)
+        count = min(processes - 1, len(jobs) // KERNELS_PER_PROCESS)
         others = [subprocess.Popen(command, **quiet) for _ in range(count)]  # type: ignore[call-overload]
         try:
-            for index in _claims(Path(folder), len(orders)):
-                fill(index)
+            for index in _claims(Path(folder), len(jobs)):
+                compile_job(index)
             for other in others:
                 other.wait()
         finally:
@@ -46,9 +46,9 @@ def share_out(orders: Sequence[Order], processes: int, fill: Callable[[int], obj
                 other.wait()
 
 
-def take_orders(folder: str) -> Iterator[Order]:
-    orders = json.loads(Path(folder, "orders.json").read_text())
-    return (Order(*orders[index]) for index in _claims(Path(folder), len(orders)))
+def take_jobs(folder: str) -> Iterator[CompileJob]:
+    jobs = json.loads(Path(folder, "jobs.json").read_text())
+    return (CompileJob(*jobs[index]) for index in _claims(Path(folder), len(jobs)))
 
 
 def _claims(folder: Path, count: int) -> Iterator[int]:
