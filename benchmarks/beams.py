@@ -11,6 +11,7 @@ import torch
 import treadle
 from benchmarks.peers.seq2seq_torch import beam_search, with_weights
 from benchmarks.workloads import padded
+from ops.plan.compute import Compute
 from runner.inference.generation import BATCHES_AT_ONCE
 
 LIMIT = 40
@@ -25,7 +26,7 @@ def main() -> None:
     given = parser.parse_args()
     torch.set_num_threads(given.threads)
     model = treadle.load(given.run)
-    model.threads = given.threads
+    model.compute = Compute(given.threads)
     model.config |= {"beam": given.width, "max_length": LIMIT, "batching": {"size": given.batch // BATCHES_AT_ONCE}}
     predictor, peer = model.predictor(), with_weights(dict(model.weights))
     words = [line.partition("\t")[0] for line in given.words.read_text(encoding="utf-8").splitlines()]

@@ -96,12 +96,13 @@ def timed(write: Callable[[], str], tokens: int, clock: Callable[[], float]) -> 
 
 def generate_treadle(options: argparse.Namespace, clock: Callable[[], float]) -> dict:
     import treadle
+    from ops.plan.compute import Compute
 
     settings = {"threads": options.threads, "max_length": options.tokens, "data.valid_fraction": 0}
     settings |= {"trainer.max_steps": 1, "optimizer.lr": 1e-12, "tracking.enabled": False}  # to change no answer
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         model = treadle.train("finetune_chat", settings, train=conversations(0)[:1]).model
-        model.threads = options.threads
+        model.compute = Compute(options.threads)
         return timed(lambda: model.predict([PROMPT])["answer"][0], options.tokens, clock)
 
 

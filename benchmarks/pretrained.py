@@ -5,6 +5,7 @@ import contextlib
 import json
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.workloads import PRETRAINED, sst_sentences
+from ops.plan.compute import Compute, Precision
 from runner.fields.types.words import Text
 from runner.inference.model import Model
 from runner.jobs.launch import run_job
@@ -23,13 +25,15 @@ LONG = "Anna Schmidt flew from Berlin to New York, and the film went on and on. 
 TEXTS = ["The film's not bad, if a bit long.", "Naïve café-goers in Paris paid €4.50, as in 東京!", LONG]
 EXPORTED = "Xenova/all-MiniLM-L6-v2"  # the same weights, as ONNX in float32
 BATCH = 32
+COMPARED = 500  # texts
 
 
-def opened(name: str, threads: int) -> Model:
+def opened(name: str, threads: int, precision: Precision = "float32") -> Model:
     nodes = {"encoder": {"pretrained": name, "input": "text"}, "pool": {"op": "pool", "input": "encoder"}}
     data = {"fields": {"text": {"type": "text"}}}
     model = Model(*untrained({"nodes": nodes}, {"text": Text(column="text").fitted(name="text")}, None))
-    model.config, model.threads = {"data": data, "batching": {"strategy": "bucketed", "size": BATCH}}, threads
+    model.config = {"data": data, "batching": {"strategy": "bucketed", "size": BATCH}}
+    model.compute = Compute(threads, precision)
     return model
 
 
@@ -137,7 +141,7 @@ def agreement(chosen: str) -> None:
             print(f"| `{name}` | {compare.__name__} | {np.abs(np.subtract(ours, theirs)).max():.0e} |", flush=True)
 
 
-def onnx_embedder(threads: int):
+def onnx_embedder(threads: int, int8: bool = False):
     """With every graph optimisation on, and texts sorted by length so that batches hold little padding."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
@@ -145,7 +149,13 @@ def onnx_embedder(threads: int):
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(hf_hub_download(EXPORTED, "onnx/model.onnx"), options)
+    path = hf_hub_download(EXPORTED, "onnx/model.onnx")
+    with tempfile.TemporaryDirectory() as folder:
+        if int8:
+            from onnxruntime.quantization import quantize_dynamic
+
+            quantize_dynamic(path, f"{folder}/int8.onnx", per_channel=True, op_types_to_quantize=["MatMul"])
+        session = onnxruntime.InferenceSession(f"{folder}/int8.onnx" if int8 else path, options)
     tokenizer = Tokenizer.from_file(hf_hub_download(PRETRAINED, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(512)
@@ -166,17 +176,23 @@ def onnx_embedder(threads: int):
 def embedding(threads: int, root: Path, count: int, repeats: int) -> None:
     """From texts in memory to their mean vectors, tokenising included. The rivals take turns."""
     texts = [text for text, _ in sst_sentences(root / "sst" / "train.txt")][:count]
-    predictor = opened(PRETRAINED, threads).predictor("pool")
-    rivals = {"Treadle": lambda texts: values(predictor, texts), "ONNX Runtime": onnx_embedder(threads)}
-    np.testing.assert_allclose(*(embed(texts[:BATCH]) for embed in rivals.values()), atol=1e-3)
+    rivals = {}
+    for precision in ("float32", "int8"):
+        rivals[f"Treadle, {precision}"] = partial(values, opened(PRETRAINED, threads, precision).predictor("pool"))
+        rivals[f"ONNX Runtime, {precision}"] = onnx_embedder(threads, precision == "int8")
+    vectors = {name: embed(texts[:COMPARED]) for name, embed in rivals.items()}
+    np.testing.assert_allclose(vectors["Treadle, float32"], vectors["ONNX Runtime, float32"], atol=1e-3)
+    units = {name: each / np.linalg.norm(each, axis=1, keepdims=True) for name, each in vectors.items()}
     rates: dict[str, list[float]] = {name: [] for name in rivals}
     for name, embed in [*rivals.items()] * repeats:
         began = time.perf_counter()
         embed(texts)
         rates[name].append(len(texts) / (time.perf_counter() - began))
-    ours, theirs = map(median, rates.values())
-    print("| Treadle, texts/s | ONNX Runtime | Ratio |\n| --- | --- | --- |")
-    print(f"| {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} |")
+    print("| Runtime | Texts/s | Mean cosine to float32 | Least |\n| --- | --- | --- | --- |")
+    for name, each in rates.items():
+        cosines = (units[name] * units["Treadle, float32"]).sum(1)
+        spread = (max(each) - min(each)) / 2 / median(each)
+        print(f"| {name} | {median(each):,.0f} ±{spread:.0%} | {cosines.mean():.4f} | {cosines.min():.4f} |")
 
 
 def main() -> None:

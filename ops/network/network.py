@@ -21,8 +21,10 @@ from ops.network.step import Step, Update
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.compact import is_outdated
+from ops.plan.compute import Compute
 from ops.plan.plan import Plan
 from ops.plan.structure import EXAMPLE, WHOLE_BATCH, Batch, Clock, Level, Shape, add_strided
+from ops.plan.weights import Weight
 from ops.runtime.program import Entry, Program, calls_of
 
 HEADROOM = 1.25  # when a batch outgrows the buffers; room that is never written takes no memory
@@ -39,6 +41,7 @@ class NodeProfile:
 class Network:
     """`nodes` are in topological order. Any input that is not among them is read from the batch.
 
+    `compute` may be a number of threads, for float32.
     With `keep` it only evaluates: those nodes, the losses and the fields can be read, and the rest share buffers.
     With `ranks`, each gives `accumulate` its share of the batches, and all get the whole's gradients and losses.
     `padded` says to expect much padding, and changes only the speed.
@@ -48,17 +51,20 @@ class Network:
         self,
         nodes: Iterable[Node],
         weights: Weights,
-        threads: int = 1,
+        compute: Compute | int = 1,
         seed: int = 0,
         input_gradients: bool = False,
         keep: Iterable[str] | None = None,
-        bfloat16: bool = False,
         ranks: Ranks = ALONE,
         padded: bool = False,
     ) -> None:
         self.nodes = {node.path: node for node in nodes}
-        self.weights, self.threads, self.seed, self.input_gradients = weights, threads, seed, input_gradients
-        self.bfloat16, self.ranks, self.padded = bfloat16, ranks, padded
+        self.weights = weights
+        self.compute = Compute(compute) if isinstance(compute, int) else compute
+        self.seed = seed
+        self.input_gradients = input_gradients
+        self.ranks = ranks
+        self.padded = padded
         self.clock: Clock | None = None  # the trainer sets it. Without it, scheduled options keep their values
         self.shapes: dict[str, Shape] = {}
         for node in self.nodes.values():
@@ -203,7 +209,7 @@ class Network:
         plan = self._ran().plan
         passes = [(path, 0, [*plan.packing[path], *plan.forward[path]]) for path in self.nodes]
         passes += [(path, 1, plan.backward[path]) for path in reversed(self.nodes)]
-        programs = [Program(entries, self.threads) for _, _, entries in passes]
+        programs = [Program(entries, self.compute.threads) for _, _, entries in passes]
         times = np.median([[_seconds(program) for program in programs] for _ in range(max(repeats, 1))], axis=0)
         seconds = {(path, way): float(taken) for (path, way, _), taken in zip(passes, times, strict=True)}
         flops = {path: sum(call.flops * rows for call, rows in calls_of(self._entries(path))) for path in self.nodes}
@@ -269,15 +275,15 @@ class Network:
                 dict(self._capacities),
                 carry.lanes,
                 carry.history,
-                self.threads,
+                self.compute,
                 training,
                 carry.by_node,
                 self.input_gradients,
-                self.bfloat16,
                 self.ranks,
                 sum(weight.data.size for weight in self.weights.values() if not weight.table),
                 self.padded,
                 list(self.weights.values()),
+                self._trained_weights(),
             )
             plan.feed.random[0] = self.seed % 2**63
             try:
@@ -287,6 +293,14 @@ class Network:
                 self.set_state(self.state())
                 raise
         return self._steps[training]
+
+    def _trained_weights(self) -> set[Weight]:
+        return {
+            self.weights[node.weight_name(name)]
+            for node in self.nodes.values()
+            for name, parameter in node.parameters.items()
+            if parameter.trainable and not node.frozen
+        }
 
     def _reserve(self, needed: Mapping[str, float]) -> None:
         for name, rows in needed.items():

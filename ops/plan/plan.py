@@ -2,13 +2,14 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.ranks import ALONE, Ranks
+from ops.plan.compute import Compute
 from ops.plan.levels import LevelBuffers
 from ops.plan.memory import Memory
 from ops.plan.structure import Clock, Layout, Level
@@ -34,15 +35,15 @@ class Plan:
     capacities: Mapping[str, int]  # rows, by level
     lanes: int  # of carried state
     history: int  # rows for each lane, in a state that grows
-    threads: int
+    compute: Compute
     training: bool
     carried: dict[str, Carried]
     exact_gradients: bool = False  # keep the gradient of every node, even where a shortcut could skip it
-    bfloat16: bool = False  # multiplies by weights take their operands at that precision
     ranks: Ranks = ALONE  # each has a share of the batch
     weight_floats: int = 0  # in all but the tables
     padded: bool = False  # whether batches have enough padding to pay for leaving it out of a cell's multiplies
     weights: Sequence[Weight] = ()  # all that its calls may read
+    trained: Collection[Weight] = ()  # those that get gradients
 
     def __post_init__(self) -> None:
         self.memory, self.tape, self.feed = Memory(), Tape(), Feed()
@@ -52,8 +53,12 @@ class Plan:
         self.forward: dict[str, list[Entry]] = defaultdict(list)
         self.backward: dict[str, list[Entry]] = defaultdict(list)
         self.copied: dict[Call, Weight] = {}  # what each of those in `packing` reads, if that is a weight
-        self.compacted: list[tuple[Weight, object]] = []  # each with the `compact` that calls read, while it has that
+        self.compacted: list[list[tuple[Weight, object, int | None]]] = []  # see `compact.is_outdated`
         self.building: dict[str, list[Entry]] = self.forward
+
+    @property
+    def threads(self) -> int:
+        return self.compute.threads
 
     def level(self, level: Level) -> LevelBuffers:
         if level.name not in self.levels:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ops.base.arrays import Array
-from ops.kernels import matmul, sparse
+from ops.kernels import int8, matmul, sparse
 from ops.kernels import rows as row_kernels
-from ops.plan import half_products
+from ops.plan import low_precision
 from ops.plan.calls import make_call
-from ops.plan.compact import compact_panels
+from ops.plan.compact import compact_copy
 from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan, collecting
 from ops.plan.value import Value
@@ -35,10 +35,14 @@ def product(
     bias: Array | None = None,
     scratch: bool = False,
 ) -> Call:
-    """`x` times weights, side by side in `out`; or, `backward`, their transposes times blocks of `x`."""
+    """Return a call that writes `x` times each weight side by side in `out`.
+
+    With `backward`, it sums the blocks of `x` times the weights' transposes instead.
+    """
     depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
-    if len(weights) == 1 and (compact := compact_panels(plan, weights[0], backward)) is not None:
-        panels = compact
+    compact = compact_copy(plan, weights, backward)
+    if compact:
+        panels = compact.panels
     elif len(weights) == 1 and backward == weights[0].table:
         panels = weights[0].data  # already the right way round
     else:
@@ -49,8 +53,11 @@ def product(
     cost, flops = depth * vectors, 2 * sum(weight.data.size for weight in weights)
     if not plan.training and plan.whole.weight_floats > ONE_CACHE:
         cost *= CYCLES_TO_FETCH  # so that even one row is shared out, and each core keeps a part of the weights
-    if plan.whole.bfloat16:
-        kernel, paired = half_products.multiply(plan, out, x, panels, arguments[3:])
+    if compact and compact.scales is not None:
+        quantised = (*arguments, compact.scales, *low_precision.int8_scratch(plan, depth))
+        return Call(int8.multiply_int8, rows, quantised, cost // 4, flops, "by_row")
+    if plan.whole.compute.precision == "bfloat16":
+        kernel, paired = low_precision.bfloat16_multiply(plan, out, x, panels, arguments[3:])
         return Call(kernel, rows, paired, cost // 2, flops, "by_row")
     return Call(matmul.multiply, rows, arguments, cost, flops, "by_row")
 
@@ -86,8 +93,8 @@ def add_weight_gradients(plan: NodePlan, products: Sequence[tuple[Rows, Weight, 
 def _weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> Call:
     (left, right), size = (d_out, x) if weight.table else (x, d_out), weight.data.size
     call = Call(matmul.weight_gradient, rows.span, (weight.grad, left.T, right), size // LANES, 2 * size)
-    if plan.whole.bfloat16:
-        kernel, arguments = half_products.weight_gradient(plan, weight.grad, left, right)
+    if plan.whole.compute.precision == "bfloat16":
+        kernel, arguments = low_precision.bfloat16_weight_gradient(plan, weight.grad, left, right)
         return replace(call, kernel=kernel, arguments=arguments)
     return call
 

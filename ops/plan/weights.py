@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Weight:
         self.touched_span = span()
         self.changes = _SHARED_COUNT
         self.update_threads: int | None = None  # those of its optimiser, which may still be at work between steps
-        self.compact: dict[bool, Array | None] = {}  # see ops/plan/compact.py
+        self.compact: dict[Any, Any] = {}  # see ops/plan/compact.py
 
     def wait(self) -> None:
         """Let the latest update end. Whatever reads or writes the values outside a training step calls this first."""

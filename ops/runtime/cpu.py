@@ -36,6 +36,8 @@ INTERPRET = _flag("NUMBA_DISABLE_JIT")
 _features = set(FEATURES.split(","))
 LANES = 16 if "+avx512f" in _features else 8 if "+avx2" in _features else 4
 BFLOAT16 = "+avx512bf16" in _features and LANES == 16
+WORD_VECTORS = "+avx512bw" in _features if LANES == 16 else X86  # 16-bit integer instructions, at the full width
+VNNI = "+avx512vnni" in _features if LANES == 16 else LANES == 8 and "+avxvnni" in _features
 
 # A tile's sums, one row of B and a broadcast fill the registers: 32 with AVX-512 or NEON, else 16.
 TILE_ROWS = 6
@@ -57,3 +59,9 @@ def has_matrix_unit() -> bool:
         return False
     arch_prctl, request_permission, tile_data = 158, 0x1023, 18
     return bool(ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0)
+
+
+def gains_from_bfloat16() -> bool:
+    """Return whether bfloat16 multiplies beat float32. Intel's vector units are no faster at them, but AMD's are."""
+    is_amd = "+sse4a" in _features
+    return BFLOAT16 and (is_amd or has_matrix_unit())

@@ -7,6 +7,7 @@ depends only on its rows and the thread count, never on who runs a part, so resu
 
 from ops.base.arrays import Array
 from ops.runtime.lanes import Work, address, inline, outline, share
+from ops.runtime.migration import close_to_moves, leave_shared_core, open_to_moves, rescue
 from ops.runtime.native import (
     FLUSH_DENORMALS,
     call_function,
@@ -31,7 +32,7 @@ RUNNING, YIELD, FAULT, TIMING, SHARED = range(5)
 BUSY = 8  # while TIMING, the ticks that each part took, as SHARED has those of the calls that were split
 ENDED = 9  # and when its last part ended; in mailbox 0, when a call was last left to the workers
 TICKET = 10  # how many of its chores have been taken
-MAILBOX_WORDS = 16
+MAILBOX_WORDS = 64  # `migration` has all but the first 16
 EMPTY, POSTED, TAKEN = range(3)
 ALL_TAKEN = 1 << 62
 
@@ -53,6 +54,24 @@ def run_posted(mailboxes: Array, part: int) -> bool:
         box[BUSY] += box[ENDED] - began
     poke(state, EMPTY)
     return True
+
+
+@inline
+def give_way(mailboxes: Array) -> None:
+    call_function(mailboxes[0, YIELD], 0, 0, 0)
+
+
+@inline
+def wait_for(mailboxes: Array, part: int) -> None:
+    """Wait until a worker has finished its part. If the worker has lost its core, lend it this one."""
+    spins = 0
+    lent = False
+    while peek(address(mailboxes, part, STATE)) != EMPTY:
+        pause()
+        spins += 1
+        if lent or spins % SPINS_PER_YIELD == 0:
+            lent = lent or rescue(mailboxes, 0, part)
+            give_way(mailboxes)
 
 
 @inline
@@ -87,12 +106,7 @@ def run_call(calls: Array, index: int, offset: int, origin: int, slot: int, thre
     for part in range(1, parts):
         run_posted(mailboxes, part)
     for part in range(1, parts):
-        spins = 0
-        while peek(address(mailboxes, part, STATE)) != EMPTY:
-            pause()
-            spins += 1
-            if spins % SPINS_PER_YIELD == 0:
-                call_function(mailboxes[0, YIELD])
+        wait_for(mailboxes, part)
     if began:
         # Between the two stages, this thread had work of its own.
         beside = max(min(mailboxes[1, ENDED], began) - mailboxes[0, ENDED], 0) if stage and mailboxes[0, ENDED] else 0
@@ -107,6 +121,7 @@ def read_clock(work: Work, out: Array) -> None:
 def run_program(work: Work, calls: Array, mailboxes: Array) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
     poke(address(mailboxes, 0, RUNNING), 1)
+    open_to_moves(mailboxes, 0)
     index = 0
     while index < len(calls):
         if peek(calls[index, SPAN] + 8) >= calls[index, LEAST_ROWS]:
@@ -114,6 +129,8 @@ def run_program(work: Work, calls: Array, mailboxes: Array) -> None:
             index += calls[index, COVERS]
         index += 1
     poke(address(mailboxes, 0, RUNNING), 0)
+    while not close_to_moves(mailboxes, 0):
+        give_way(mailboxes)
     swap_float_mode(mode)
 
 
@@ -192,12 +209,18 @@ def run_loop(work: Work, calls: Array, steps: Array, bounds: Array, backwards: i
 def serve(work: Work, mailboxes: Array) -> None:
     """Run the parts posted to this worker, and return once none has come for a while."""
     mode = swap_float_mode(FLUSH_DENORMALS)
+    open_to_moves(mailboxes, work.part)
     spins = 0
     while spins < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP:
         spins = 0 if run_posted(mailboxes, work.part) else spins + 1
         pause()
         if spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1:
-            call_function(mailboxes[0, YIELD])
+            if work.part == 1:
+                rescue(mailboxes, 1, 0)
+            leave_shared_core(mailboxes, work.part)
+            give_way(mailboxes)
             if peek(address(mailboxes, 0, RUNNING)):
                 spins = 0
+        elif spins == 0:
+            leave_shared_core(mailboxes, work.part)
     swap_float_mode(mode)

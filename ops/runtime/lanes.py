@@ -163,6 +163,17 @@ def pair(low: Vector, high: Vector) -> Vector:
     return (low | high << 16).view(np.float32)
 
 
+def pack_bytes(first: Vector, second: Vector, third: Vector, fourth: Vector) -> Vector:
+    """Round four vectors of numbers from 0 to 255, and put them in the four bytes of each lane."""
+    rounded = [(each + np.float32(2**23)).view(np.uint32) & 0xFF for each in (first, second, third, fourth)]
+    return (rounded[0] | rounded[1] << 8 | rounded[2] << 16 | rounded[3] << 24).view(np.float32)
+
+
+def _byte_product(left: Array, right: Array) -> Array:
+    products = ((left >> shift & 0xFF) @ (right << 24 - shift >> 24) for shift in range(0, 32, 8))
+    return np.asarray(sum(products), np.float32)
+
+
 def _halves(pairs: Array) -> list[Array]:
     return [(pairs << 16).view(np.float32), (pairs >> 16 << 16).view(np.float32)]
 
@@ -190,6 +201,7 @@ def tile(
     """A block of `c` becomes `a @ b`, plus rows of `addend` unless `addend_row` is negative.
 
     Matrices of uint32 hold what `pair` gives, and each half of `a` is multiplied with the same half of `b`.
+    Matrices of int32 hold four bytes a word, unsigned in `a` and signed in `b`, whose products are summed exactly.
     A `b` of uint16 holds the upper halves of floats.
     Meanwhile memory is prefetched from the address `ahead`, moving on by `ahead_step` bytes for each row of `b`.
     """
@@ -197,7 +209,10 @@ def tile(
     left, right = block(a, a_row, rows, a_column, depth), block(b, b_row, depth, b_column, width)
     if b.dtype == np.uint16:
         right = (right.astype(np.uint32) << 16).view(np.float32)
-    product = sum(map(np.matmul, _halves(left), _halves(right))) if b.dtype == np.uint32 else left @ right
+    if b.dtype == np.int32:
+        product = _byte_product(left, right)
+    else:
+        product = sum(map(np.matmul, _halves(left), _halves(right))) if b.dtype == np.uint32 else left @ right
     if addend_row >= 0:
         product += block(addend, addend_row, rows if addend_step else 1, column, width)
     block(c, row, rows, column, width)[:] = product
@@ -222,7 +237,7 @@ def sparse_row(
 
 
 def amx_tile(c: Array, row: int, a: Array, a_row: int, b: Array, b_row: int, depth: int) -> None:
-    """`AMX_SIDE` rows of `c` become `a @ b`, for matrices of pairs, as in `tile`. `depth` is a whole number of vectors."""
+    """Set `AMX_SIDE` rows of `c` to `a @ b`, for matrices of pairs, as in `tile`. `depth` is in whole vectors."""
     left, right = a[a_row : a_row + AMX_SIDE, :depth], b[b_row : b_row + depth]
     c[row : row + AMX_SIDE] = sum(map(np.matmul, _halves(left), _halves(right)))
 

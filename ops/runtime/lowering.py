@@ -196,13 +196,31 @@ def _mantissa(e: Emitter, value: Any) -> Any:
 
 @primitive(lanes.pair, VECTOR, "vv")
 def _pair(e: Emitter, low: Any, high: Any) -> Any:
+    if cpu.BFLOAT16 and cpu.WORD_VECTORS:  # as assembly, since llvmlite has no type for bfloat16
+        halves = ir.VectorType(ir.IntType(16), 2 * LANES)
+        both = e.ir.asm(
+            ir.FunctionType(halves, [FLOATS] * 2), "vcvtne2ps2bf16 $1, $2, $0", "=v,v,v", [low, high], False
+        )
+        interleaved = ir.VectorType(I32, 2 * LANES)([i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+        return e.ir.bitcast(e.ir.shuffle_vector(both, both, interleaved), FLOATS)
+
     def rounded(value: Any) -> Any:
         bits = e.ir.bitcast(value, INTEGERS)
         odd = e.ir.and_(e.ir.lshr(bits, integers(16)), integers(1))
         return e.ir.add(bits, e.ir.add(odd, integers(0x7FFF)))
 
-    halves = e.ir.lshr(rounded(low), integers(16)), e.ir.and_(rounded(high), integers(0xFFFF0000))
-    return e.ir.bitcast(e.ir.or_(*halves), FLOATS)
+    lower = e.ir.lshr(rounded(low), integers(16))
+    upper = e.ir.and_(rounded(high), integers(0xFFFF0000))
+    return e.ir.bitcast(e.ir.or_(lower, upper), FLOATS)
+
+
+@primitive(lanes.pack_bytes, VECTOR, "vvvv")
+def _pack_bytes(e: Emitter, *vectors: Any) -> Any:
+    packed = integers(0)
+    for index, vector in enumerate(vectors):
+        bits = e.ir.bitcast(e.ir.fadd(vector, FLOATS([2.0**23] * LANES)), INTEGERS)  # the sum's low bits are rounded
+        packed = e.ir.or_(packed, e.ir.shl(e.ir.and_(bits, integers(0xFF)), integers(8 * index)))
+    return e.ir.bitcast(packed, FLOATS)
 
 
 @primitive(lanes.uniform, VECTOR, "ii")
@@ -235,9 +253,9 @@ def _ticks(e: Emitter) -> Any:
     return e.call("llvm.readcyclecounter", I64)
 
 
-@primitive(native.call_function, types.none, "i")
-def _call_function(e: Emitter, function: Any) -> None:
-    e.ir.call(e.ir.inttoptr(function, ir.FunctionType(I32, []).as_pointer()), [])
+@primitive(native.call_function, types.int32, "iiii")
+def _call_function(e: Emitter, function: Any, *words: Any) -> Any:
+    return e.ir.call(e.ir.inttoptr(function, ir.FunctionType(I32, [I64] * 3).as_pointer()), words)
 
 
 @primitive(native.call_kernel, types.int32, "i" * 8)

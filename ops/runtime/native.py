@@ -30,7 +30,8 @@ def ticks() -> int:
     raise NotImplementedError
 
 
-def call_function(function: int) -> None:
+def call_function(function: int, first: int, second: int, third: int) -> int:
+    """Call a C function that returns an int. It ignores the arguments that it doesn't take."""
     raise NotImplementedError
 
 

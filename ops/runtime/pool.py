@@ -14,7 +14,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from ops.runtime import dispatch
+from ops.runtime import dispatch, migration
 from ops.runtime.binding import Binding
 from ops.runtime.buffers import aligned
 
@@ -40,10 +40,12 @@ class ThreadPool:
         """
         with self._lock:
             if len(self._workers) < len(self._alarms):
-                self._hire()
+                self._start_workers()
             for alarm in self._alarms:
                 if not alarm.is_set():
                     alarm.set()
+            if self._alarms:
+                self.mailboxes[0, migration.THREAD] = threading.get_native_id()
             if self._rest:
                 self._rest()
             self._rest = rest
@@ -64,14 +66,16 @@ class ThreadPool:
         self._workers: list[threading.Thread] = []
         self.mailboxes[...] = 0
         self.mailboxes[0, dispatch.YIELD] = _yield_address()
+        migration.enable(self.mailboxes)
 
-    def _hire(self) -> None:
+    def _start_workers(self) -> None:
         for part in range(len(self._workers) + 1, len(self.mailboxes)):
             (worker := threading.Thread(target=self._work, args=(part,), daemon=True)).start()
             self._workers.append(worker)
 
     def _work(self, part: int) -> None:
         alarm = self._alarms[part - 1]
+        self.mailboxes[part, migration.THREAD] = threading.get_native_id()
         while not self._closed:
             alarm.wait()
             alarm.clear()  # first: a call that comes as `serve` gives up must find it clear, and set it again

@@ -1,4 +1,4 @@
-"""Machine code for `lanes.sparse_row` and `lanes.nonzero_bits`: a row of a product, from the terms that are not zero."""
+"""Machine code for `lanes.sparse_row` and `lanes.nonzero_bits`: a row of a product, from its nonzero terms."""
 
 from typing import Any
 

@@ -7,11 +7,13 @@ from numba import types
 from numba.core import cgutils
 
 from ops.runtime import lanes
-from ops.runtime.cpu import BFLOAT16, LANES, TILE_ROWS, TILE_VECTORS
+from ops.runtime.cpu import BFLOAT16, LANES, TILE_ROWS, TILE_VECTORS, VNNI, WORD_VECTORS
 from ops.runtime.lowering import FLOAT, FLOATS, I64, INTEGERS, POINTER, Emitter, integers, primitive
 
 VECTOR_BYTES = I64(4 * LANES)
 CACHE_LINE = 64
+SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+MULTIPLY_SHORTS = "llvm.x86." + {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[LANES]
 UNROLL, MOST_UNROLLED_SUMS = 4, 12  # a larger tile gains nothing from it, and compiles more slowly
 
 
@@ -30,6 +32,23 @@ def _add_pairs(e: Emitter, left: Any, right: Any, summed: Any) -> Any:
     return summed
 
 
+def _add_bytes(e: Emitter, left: Any, right: Any, summed: Any) -> Any:
+    """Add four products of an unsigned and a signed byte to each lane. Every form gives the same integers."""
+    left, right, summed = (e.ir.bitcast(each, INTEGERS) for each in (left, right, summed))
+    if VNNI:
+        summed = e.call(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INTEGERS, summed, left, right)
+    elif WORD_VECTORS:  # `pmaddubsw` would saturate, so the even and the odd bytes are widened to 16 bits
+        left, right = (e.ir.bitcast(each, SHORTS) for each in (left, right))
+        eight = SHORTS([8] * 2 * LANES)
+        for a, b in ((e.ir.shl(left, eight), e.ir.shl(right, eight)), (left, right)):
+            summed = e.ir.add(summed, e.call(MULTIPLY_SHORTS, INTEGERS, e.ir.lshr(a, eight), e.ir.ashr(b, eight)))
+    else:
+        for shift in range(0, 32, 8):
+            a, b = (e.ir.shl(each, integers(shift)) for each in (left, right))
+            summed = e.ir.add(summed, e.ir.mul(e.ir.lshr(a, integers(24)), e.ir.ashr(b, integers(24))))
+    return e.ir.bitcast(summed, FLOATS)
+
+
 @primitive(lanes.tile, types.none, "miiii" + "mii" + "miii" + "mii" + "ii")
 def _tile(e: Emitter, *arguments: Any) -> None:
     c, row, column, rows, vectors, a, a_row, a_column, b, b_row, b_column, depth = arguments[:12]
@@ -43,7 +62,7 @@ def _tile(e: Emitter, *arguments: Any) -> None:
     a_at, addend_at = e.at(a, a_row, a_column, e.stride(a, 1)), e.at(addend, addend_row, column)
     addend_stride = e.ir.mul(e.stride(addend, 0), addend_step)
     ahead = e.ir.inttoptr(ahead, POINTER)
-    add_product = _add_pairs if e.argument_types[8].dtype == types.uint32 else _add_floats
+    add_product = {types.uint32: _add_pairs, types.int32: _add_bytes}.get(e.argument_types[8].dtype, _add_floats)
 
     def cell(start: Any, stride: Any, i: int, j: int) -> Any:
         return e.move(e.move(start, I64(i), stride), I64(j), VECTOR_BYTES)
@@ -83,6 +102,8 @@ def _tile(e: Emitter, *arguments: Any) -> None:
         if unroll > 1:
             with cgutils.for_range(e.ir, e.ir.urem(depth, I64(unroll))):
                 add_one_term()
+        for at in cells if add_product is _add_bytes else ():
+            e.ir.store(e.ir.sitofp(e.ir.bitcast(e.ir.load(sums[at]), INTEGERS), FLOATS), sums[at])
         with e.ir.if_then(e.ir.icmp_signed(">=", addend_row, I64(0))):
             for at in cells:
                 e.ir.store(e.ir.fadd(e.ir.load(sums[at]), e.read(cell(addend_at, addend_stride, *at))), sums[at])

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from ops.base.errors import InputError, suggest
+from ops.plan.compute import PrecisionSetting
 from runner.base.cores import default_threads
 from runner.base.options import defaults, field_types, parse, to_plain
 from runner.base.secrets import scrub
@@ -28,7 +29,7 @@ class Config(SearchConfig):
     name: str = "treadle"  # the experiment's
     seed: int = 0
     threads: int = field(default_factory=default_threads)
-    precision: Literal["float32", "bfloat16"] = "float32"  # of the operands of multiplies by weights
+    precision: PrecisionSetting = "float32"  # of multiplies. auto trains in bfloat16 where the CPU gains from it
     plugins: list[str] = field(default_factory=list)
 
     model: dict[str, Any] = field(default_factory=dict)  # checked by the graph builder, which knows the ops

@@ -29,8 +29,10 @@ ENVIRONMENT = {
 }
 
 
-def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) -> list[Record]:
-    """`target` is absent, empty or an earlier export, and is replaced only by a complete model. Gives an input."""
+def export_model(
+    checkpoint: Checkpoint, plugins: Sequence[Path], target: Path, precision: str = "float32"
+) -> list[Record]:
+    """Write the model, and return an example input. `target` is replaced only by a complete model."""
     predictor = Model.restore(checkpoint).usual_predictor
     example = example_rows(predictor)
     os.environ.update(ENVIRONMENT)
@@ -53,6 +55,7 @@ def export_model(checkpoint: Checkpoint, plugins: Sequence[Path], target: Path) 
             artifacts=artifacts,
             signature=signature(predictor, example),
             input_example=DataFrame(example),
+            model_config={"precision": precision},
             metadata={"treadle_format": FORMAT},
             # Treadle is on no package index, so a requirement by that name could only fetch a stranger's code.
             code_paths=[str(package)],

@@ -40,7 +40,7 @@ class TreadleModel(PythonModel):
         # The export's copy of Treadle has a name of its own, and the plug-ins must register with that copy.
         installed, sys.modules["treadle"] = sys.modules.get("treadle"), treadle
         try:
-            self.model = treadle.load(context.artifacts["checkpoint"], plugins)
+            self.model = treadle.load(context.artifacts["checkpoint"], plugins, **(context.model_config or {}))
         finally:
             del sys.modules["treadle"]
             sys.modules.update({"treadle": installed} if installed else {})

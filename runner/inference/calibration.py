@@ -45,7 +45,7 @@ class Calibrator:
                 nodes = graph.needed_for([head.node.path])
                 scorers = [
                     Scorer(
-                        Network(nodes, weights, keep=node.inputs, bfloat16=evaluator.network.bfloat16),
+                        Network(nodes, weights, evaluator.network.compute._replace(threads=1), keep=node.inputs),
                         Batcher(evaluator.batching, evaluator.splits["valid"], nodes, training=False, subset=numbers),
                     )
                     for weights, numbers in evaluator.held_out("valid", MOST_EXAMPLES)

@@ -12,6 +12,7 @@ from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
 from runner.base.interrupts import StopRequest
@@ -95,8 +96,7 @@ class Evaluator:
         schema: Schema,
         splits: dict[str, Examples],
         batching: BatchingConfig,
-        threads: int,
-        bfloat16: bool,
+        compute: Compute,
         search: SearchConfig,
     ) -> None:
         self.graph, self.schema, self.splits = graph, schema, splits
@@ -105,13 +105,13 @@ class Evaluator:
         nodes = self._nodes_of(graph)
         self._matching = matching_loss(graph)
         self._kept = [*(head.scores for head in self.heads), *(self._matching.inputs if self._matching else ())]
-        self.network = Network(nodes, weights, threads=threads, keep=self._kept, bfloat16=bfloat16)
+        self.network = Network(nodes, weights, compute, keep=self._kept)
         self._generators = {
-            head.node.path: SequenceGenerator(head, graph, weights, schema, batching, search, threads, bfloat16)
+            head.node.path: SequenceGenerator(head, graph, weights, schema, batching, search, compute)
             for head in generating_heads(self.heads, graph, schema)
         }
         scores = [head.scores for head in self.heads]
-        self._parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16, scores)
+        self._parser = Parser(graph, weights, schema, batching, search.parses, compute, scores)
         parsable = parsing_nodes(graph).keys()
         self._on_parses = {
             head.node.path
@@ -140,7 +140,7 @@ class Evaluator:
         config = self.batchers[split].config
         self.scorers[split] = [
             Scorer(
-                Network(nodes, weights, keep=self._kept, bfloat16=whole.bfloat16),
+                Network(nodes, weights, whole.compute._replace(threads=1), keep=self._kept),
                 Batcher(config, self.splits[split], nodes, training=False, subset=np.flatnonzero(folds == index)),
             )
             for index, weights in enumerate(member_weights(self.graph, whole.weights))

@@ -13,6 +13,7 @@ from ops.base.errors import InputError
 from ops.base.ranks import ALONE, Ranks
 from ops.network.network import Network
 from ops.network.weights import Weights
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
 from runner.base.interrupts import StopRequest
@@ -57,8 +58,7 @@ class SequenceGenerator:
         schema: Schema,
         batching: BatchingConfig,
         config: SearchConfig,
-        threads: int,
-        bfloat16: bool,
+        compute: Compute,
     ) -> None:
         self.head = head
         self.config = config
@@ -69,11 +69,9 @@ class SequenceGenerator:
         self._batching = BatchingConfig(
             "bucketed", _more(batching.size), tokens=batching.tokens and _more(batching.tokens)
         )
-        self._runs = self._set_up(graph, weights, schema, threads, bfloat16)
+        self._runs = self._set_up(graph, weights, schema, compute)
 
-    def _set_up(
-        self, graph: Graph, weights: Weights, schema: Schema, threads: int, bfloat16: bool
-    ) -> Decoder | Network:
+    def _set_up(self, graph: Graph, weights: Weights, schema: Schema, compute: Compute) -> Decoder | Network:
         head = self.head
         field = schema.fields[head.target]
         assert isinstance(field, TargetSequence) and field.vocabulary is not None
@@ -82,9 +80,9 @@ class SequenceGenerator:
         self._classes = len(field.vocabulary)
         self._tokens = SpecialTokens(field.end, field.vocabulary.unknown)
         if any(field.next_of in node.inputs for node in self.nodes):
-            return Decoder(graph, weights, head.scores, str(field.next_of), threads, bfloat16)
+            return Decoder(graph, weights, head.scores, str(field.next_of), compute)
         if head.op.predicts(head.node.input_shapes) == "sequences":
-            return Network(self.nodes, weights, threads, keep=[head.scores], bfloat16=bfloat16)
+            return Network(self.nodes, weights, compute, keep=[head.scores])
         raise InputError(f"node {head.node.path!r} can't write a sequence. Use cross_entropy on a decoder, or ctc.")
 
     def generate(self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> list[list[Output]]:
@@ -178,7 +176,7 @@ class SequenceGenerator:
 class AnswerGenerator(SequenceGenerator):
     """Writes a language model's answer to each conversation, up to one of its end tokens."""
 
-    def _set_up(self, graph: Graph, weights: Weights, schema: Schema, threads: int, bfloat16: bool) -> Decoder:
+    def _set_up(self, graph: Graph, weights: Weights, schema: Schema, compute: Compute) -> Decoder:
         self._chat = chat = answered_chat(self.head, schema)
         assert chat is not None
         self._tokens = SpecialTokens(None, None, chat.tokenizer.stop_ids)
@@ -187,7 +185,7 @@ class AnswerGenerator(SequenceGenerator):
         places = chat.places_field().name
         if set(self.inputs) != {chat.name, places}:
             raise InputError(f"to write answers, the model must read only {chat.name!r} and {places!r}.")
-        return Decoder(graph, weights, self.head.scores, chat.name, threads, bfloat16, chat.most_tokens, places)
+        return Decoder(graph, weights, self.head.scores, chat.name, compute, chat.most_tokens, places)
 
     def _prompts(self, decoder: Decoder, batch: Batch) -> list[list[int]]:
         assert self._chat is not None

@@ -63,7 +63,7 @@ def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]
     rng = np.random.default_rng(0)
     totals = np.zeros(1 + len(slots))
     for weights, numbers in evaluator.held_out(split, most):
-        network = Network(nodes, weights, bfloat16=evaluator.network.bfloat16)
+        network = Network(nodes, weights, evaluator.network.compute._replace(threads=1))
         own = _taken(examples, numbers)
         donors = _taken(examples, rng.choice(examples.count, len(numbers), replace=False))
         for index, (places, ids) in enumerate([(range(0), range(0)), *slots.values()]):

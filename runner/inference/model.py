@@ -14,6 +14,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.network.network import Network
 from ops.network.weights import Weights
+from ops.plan.compute import Compute, Precision
 from ops.plan.structure import Shape
 from runner.base.options import parse
 from runner.batching import BatchingConfig
@@ -48,7 +49,8 @@ class Model:
     ) -> None:
         """`path` is where a part came from. Only a whole model has a `config`: that of the run that made it."""
         self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
-        self.threads, self.bfloat16 = 1, False
+        self.compute = Compute()  # for evaluating and predicting
+        self.training_precision: Precision = "float32"
         self.fingerprints: dict[str, str] = {}  # of the splits that it was trained and validated on
         self.stored_scores: dict[str, float] = {}  # as `Checkpoint.scores`
         self._needed = graph.needed_for(graph.outputs)
@@ -111,7 +113,9 @@ class Model:
         read = {name: self.graph.shape(name) for node in nodes.values() for name in node.inputs if name not in nodes}
         blocks = {name: block for name, block in self.graph.blocks.items() if f"{name}.".startswith(f"{path}.")}
         graph = Graph(nodes, read, [self.graph.resolve(path)], blocks)
-        return type(self)(graph, self._weights_of(graph), self.schema, path)
+        part = type(self)(graph, self._weights_of(graph), self.schema, path)
+        part.compute = self.compute
+        return part
 
     @in_turn
     def cut(self, start: str | Sequence[str] = (), end: str | Sequence[str] = (), weights: str = "clone") -> Self:
@@ -123,7 +127,9 @@ class Model:
             frozen = {path: dataclasses.replace(node, frozen=True) for path, node in graph.nodes.items()}
             graph = dataclasses.replace(graph, nodes=frozen)
         shared = self._weights_of(graph)
-        return type(self)(graph, shared if mode == "share" else shared.clone(), self.schema)
+        part = type(self)(graph, shared if mode == "share" else shared.clone(), self.schema)
+        part.compute = self.compute
+        return part
 
     @in_turn
     def __call__(self, /, *values: Any, **named: Any) -> Any:
@@ -172,6 +178,14 @@ class Model:
     # What follows is for Treadle's own tasks.
 
     @property
+    def threads(self) -> int:
+        return self.compute.threads
+
+    @property
+    def bfloat16(self) -> Precision:
+        return self.training_precision
+
+    @property
     def heads(self) -> list[Head]:
         return heads_of(self.graph)
 
@@ -202,7 +216,8 @@ class Model:
 
     def sampler(self, threads: int | None = None) -> Sampler:
         batching = self._section(BatchingConfig, "batching") if self.config else BatchingConfig()
-        return Sampler(self.graph, self.parameters, self.schema, threads or self.threads, batching.chosen.context)
+        compute = self.compute._replace(threads=threads or self.compute.threads)
+        return Sampler(self.graph, self.parameters, self.schema, compute, batching.chosen.context)
 
     def evaluator(self, splits: dict[str, Examples]) -> Evaluator:
         return Evaluator(
@@ -211,20 +226,19 @@ class Model:
             self.schema,
             splits,
             self._section(BatchingConfig, "batching"),
-            self.threads,
-            self.bfloat16,
+            self.compute,
             self._search,
         )
 
     def predictor(self, node: str | None = None) -> Predictor:
         """Of the model's outputs, or of one node's values."""
         data, batching = self._section(DataConfig, "data"), self._section(BatchingConfig, "batching")
-        runs = (batching, self.threads, self.bfloat16, self._search)
+        runs = (batching, self.compute, self._search)
         return Predictor(self.graph, self.parameters, self.schema, data, *runs, node)
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self._needed, self.parameters, keep=self.graph.outputs)
+        return Network(self._needed, self.parameters, self.compute, keep=self.graph.outputs)
 
     @cached_property
     def usual_predictor(self) -> Predictor:

@@ -12,6 +12,7 @@ from ops.cells.stacks import REDUCE
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
+from ops.plan.compute import Compute
 from runner.base.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples
@@ -47,8 +48,7 @@ class Parser:
         schema: Schema,
         batching: BatchingConfig,
         parses: Parses,
-        threads: int,
-        bfloat16: bool,
+        compute: Compute,
         paths: Iterable[str],
     ) -> None:
         able = parsing_nodes(graph)
@@ -71,7 +71,7 @@ class Parser:
                 *graph.needed_for(node.inputs),
                 replace(node, op=op, shape=op.infer(node.input_shapes), part_of=None),
             ]
-            self._networks[level] = node.path, Network(nodes, weights, threads, keep=[node.path], bfloat16=bfloat16)
+            self._networks[level] = node.path, Network(nodes, weights, compute, keep=[node.path])
 
     def inputs(self) -> set[str]:
         nodes = (node for _, network in self._networks.values() for node in network.nodes.values())

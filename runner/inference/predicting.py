@@ -11,6 +11,7 @@ import numpy as np
 from ops.base.errors import InputError
 from ops.network.network import Network
 from ops.network.weights import Weights
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch, previous_of
 from runner.base.console import note
 from runner.batching import Batcher, BatchingConfig, fit
@@ -56,8 +57,7 @@ class Predictor:
         schema: Schema,
         data: DataConfig,
         batching: BatchingConfig,
-        threads: int,
-        bfloat16: bool,
+        compute: Compute,
         search: SearchConfig,
         node: str | None = None,
     ) -> None:
@@ -71,15 +71,14 @@ class Predictor:
         if node and self.shown[node] in graph.fields:
             raise InputError(f"{node!r} is a data field. Name a node.", "node")
         wanted = [*(head.scores for head in self.heads), *self.shown.values()]
-        self.parser = Parser(graph, weights, schema, batching, search.parses, threads, bfloat16, wanted)
+        self.parser = Parser(graph, weights, schema, batching, search.parses, compute, wanted)
         self.heads = _with_trees_once(self.heads, self.parser.levels)
         if not self.heads and not self.shown:
             raise InputError("this model predicts only its parses, so it needs parses=own.", "parses")
         kinds = [(head, SequenceGenerator) for head in generating_heads(self.heads, graph, schema)]
         kinds += [(head, AnswerGenerator) for head in self.heads if answered_chat(head, schema)]
         self.generators = {
-            head.node.path: kind(head, graph, weights, schema, batching, search, threads, bfloat16)
-            for head, kind in kinds
+            head.node.path: kind(head, graph, weights, schema, batching, search, compute) for head, kind in kinds
         }
         self._direct = [
             each for each in self.heads if each.node.path not in self.generators and not each.predicts_trees
@@ -88,7 +87,7 @@ class Predictor:
         self.nodes = graph.needed_for(self.kept)
         if node and batching.chosen.needs_trees and not fit.tree_readers(self.nodes):
             self.batching = replace(batching, strategy="auto")  # the node comes before the trees
-        self.network = Network(self.nodes, weights, threads=threads, keep=self.kept, bfloat16=bfloat16)
+        self.network = Network(self.nodes, weights, compute, keep=self.kept)
         read = {name for node in self.nodes for name in node.inputs} | set(self.kept)
         read.update(self.parser.inputs(), *(each.inputs for each in self.generators.values()))
         self.inputs = [name for name in schema.fields if name in read]

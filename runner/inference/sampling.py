@@ -9,6 +9,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.network.weights import Weights
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE
 from runner.base.console import warn
 from runner.fields.base import Generated
@@ -38,7 +39,7 @@ def language_head(graph: Graph, schema: Schema) -> Head | None:
 
 class Sampler:
     def __init__(
-        self, graph: Graph, weights: Weights, schema: Schema, threads: int = 1, context: int | None = None
+        self, graph: Graph, weights: Weights, schema: Schema, compute: Compute, context: int | None = None
     ) -> None:
         """`context` is the length of the windows that the model was trained on, if it was."""
         head = language_head(graph, schema)
@@ -56,7 +57,7 @@ class Sampler:
         self._tokens = SpecialTokens(end, self.vocabulary.unknown, stops)
         if pretrained_uses(graph.blocks):  # it has seen longer texts than those windows
             context = published_length(graph.blocks)
-        self._decoder = Decoder(graph, weights, head.scores, str(target.next_of), threads, context=context)
+        self._decoder = Decoder(graph, weights, head.scores, str(target.next_of), compute, context=context)
         self.written = 0  # tokens so far
 
     def continue_text(

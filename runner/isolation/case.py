@@ -135,7 +135,7 @@ class Kernels:
     def __init__(self, case: Case, threads: int = 1) -> None:
         self.case, self.node = case, case.node
         self.weights = Weights.create([self.node], 0)
-        self.network = Network([self.node], self.weights, threads=threads, input_gradients=True)
+        self.network = Network([self.node], self.weights, threads, input_gradients=True)
 
     def forward(self, batch: Batch, training: bool = False, step: int = 0) -> Array:
         # Each time, because a pass in training mode moves running statistics.

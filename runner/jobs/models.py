@@ -9,8 +9,8 @@ from functools import partial
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.network.weights import Weights
+from ops.plan.compute import Compute, chosen_precision
 from ops.plan.structure import Batch
-from ops.runtime import cpu
 from runner.base.console import note
 from runner.base.options import parse
 from runner.batching import Batcher
@@ -182,12 +182,10 @@ def _with_plain_targets(data: DataConfig, graph: Graph, schema: Schema) -> DataC
 
 
 def _configured(model: Model, config: Config) -> Model:
-    model.bfloat16 = config.precision == "bfloat16"
-    if model.bfloat16 and not cpu.BFLOAT16:
-        raise InputError(
-            "precision=bfloat16 needs a processor with AVX-512 BF16, such as AMD Zen 4 or a Xeon from 2020 on, and "
-            "this one lacks it. Use precision=float32.",
-            "precision",
-        )
-    model.config, model.threads = config.stored() | {"model": model.graph.to_mapping()}, config.threads
+    precision = chosen_precision(config.precision, training=False)
+    if precision == "int8" and config.task == "train":  # validation scores what prediction gives by default
+        precision = "float32"
+    model.compute = Compute(config.threads, precision)
+    model.training_precision = chosen_precision(config.precision, training=True)
+    model.config = config.stored() | {"model": model.graph.to_mapping()}
     return model

@@ -4,6 +4,7 @@ checkpoint=RUN      a run's output folder, its MLflow run id, or `last`
 output=FOLDER       by default, model/ in the output folder
 output=NAME.onnx    ONNX; with node=PATH, of that node's values
 layout=huggingface  a fine-tuned model for transformers, with its adapters merged
+precision=int8      the MLflow model predicts in int8
 """
 
 import dataclasses
@@ -38,7 +39,10 @@ class Options:
 
 def run(job: Job, result: Result) -> None:
     config = job.config
-    if config.output and Path(config.output).suffix.lower() == ".onnx":
+    is_onnx = Path(config.output or "").suffix.lower() == ".onnx"
+    if config.precision == "int8" and (is_onnx or config.options.layout != "mlflow"):
+        raise InputError("only an MLflow export takes precision=int8. Other exports are in float32.", "precision")
+    if config.output and is_onnx:
         if config.options.layout != Options.layout:
             raise InputError(f"layout={config.options.layout} is for a folder, and not for an ONNX file.", "output")
         _write_onnx(job, Path(config.output).expanduser().resolve())
@@ -85,7 +89,9 @@ def _write_for_mlflow(job: Job, result: Result) -> None:
     stored = checkpoint.config | {part: config.to_mapping()[part] for part in ("data", "batching")}
     checkpoint = dataclasses.replace(checkpoint, config=stored | {"model": model.graph.to_mapping()})
     with tracked(job, result) as tracker:
-        example = export_model(checkpoint, [Path(plugin).expanduser() for plugin in config.plugins], target)
+        plugins = [Path(plugin).expanduser() for plugin in config.plugins]
+        # The server's processor may lack bfloat16, but any runs int8.
+        example = export_model(checkpoint, plugins, target, "int8" if config.precision == "int8" else "float32")
         folder, run_id = origin_of(job, checkpoint)
         tracker.begin(f"export {config.name}", config.name, task="export", run_id=run_id, continues=folder, guest=True)
         tracker.model(target, config.name, checkpoint.step, kept=checkpoint.path.name == MODEL)
@@ -106,4 +112,4 @@ def _write_for_mlflow(job: Job, result: Result) -> None:
     say(f"  curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' -d {body}")
 
 
-TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "output", "node"), options=Options)
+TASK = Task(run, reads=("model", "data", "batching", "precision", "checkpoint", "output", "node"), options=Options)

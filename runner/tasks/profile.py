@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from ops.network.network import Network, NodeProfile
 from ops.network.node import Node
 from ops.network.optimizer import Optimizer
+from ops.plan.compute import Compute, chosen_precision
 from ops.runtime.timing import ThreadUse, thread_use
 from runner.base.console import print_table, say, show_compiling
 from runner.batching import Batcher
@@ -74,8 +75,8 @@ def run(job: Job, result: Result) -> None:
 
 
 def _network(config: Config, model: Model, nodes: Sequence[Node]) -> Network:
-    bfloat16, padded = config.precision == "bfloat16", config.batching.chosen.pads
-    return Network(nodes, model.parameters, config.threads, config.seed, bfloat16=bfloat16, padded=padded)
+    compute = Compute(config.threads, chosen_precision(config.precision, training=True))
+    return Network(nodes, model.parameters, compute, config.seed, padded=config.batching.chosen.pads)
 
 
 def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:

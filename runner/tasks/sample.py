@@ -117,4 +117,4 @@ def _output(config: Config) -> Path | None:
     return output
 
 
-TASK = Task(run, reads=("model", "checkpoint", "prompt", "input", "output", *SEARCH_KEYS), options=Options)
+TASK = Task(run, reads=("model", "precision", "checkpoint", "prompt", "input", "output", *SEARCH_KEYS), options=Options)

@@ -28,7 +28,7 @@ def find_cause(
     from runner.isolation.blame import blame
 
     # An evaluator's network keeps few values, and training's would wait for the other ranks.
-    alone = Network(failed.nodes.values(), failed.weights, failed.threads, failed.seed, bfloat16=failed.bfloat16)
+    alone = Network(failed.nodes.values(), failed.weights, failed.compute, failed.seed)
     alone.clock = failed.clock
     alone.set_state(carried or {})
     return blame(graph, failed.weights, alone, batches, step, folder, carried is not None)

@@ -21,6 +21,7 @@ from ops.network.node import trained_kinds
 from ops.network.optimizer import MovingAverage, Optimizer
 from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
+from ops.plan.compute import Compute, Precision
 from ops.plan.structure import Batch, Clock
 from ops.runtime.pool import side_by_side
 from runner.base.options import join
@@ -99,9 +100,10 @@ class Member:
     """One model's batches, network and optimiser, for one stage."""
 
     def __init__(
-        self, stage: Stage, index: int, kept: Weights, seed: int, threads: int, bfloat16: bool, ranks: Ranks
+        self, stage: Stage, index: int, kept: Weights, seed: int, threads: int, precision: Precision, ranks: Ranks
     ) -> None:
         """`kept` are the weights that are validated. With `trainer.average` they follow a copy, which is trained."""
+        compute = Compute(threads, precision)
         options = stage.trainer
         self.graph = stage.graph
         self._accumulate = options.accumulate
@@ -118,8 +120,10 @@ class Member:
         batcher = _RepeatingBatcher if options.overfit else Batcher
         self.batcher = batcher(stage.batching, stage.examples, nodes, seed, subset=stage.subset(index))
         strategy = self.batcher.strategy
-        self.network = Network(nodes, self.weights, threads, seed, bfloat16=bfloat16, ranks=ranks, padded=strategy.pads)
-        self.optimizer = Optimizer(stage.optimizer, self.weights, nodes, threads, options.clip_norm, average, seed)
+        self.network = Network(nodes, self.weights, compute, seed, ranks=ranks, padded=strategy.pads)
+        self.optimizer = Optimizer(
+            stage.optimizer, self.weights, nodes, compute.threads, options.clip_norm, average, seed
+        )
         self._full_window = self.batcher.largest().items if strategy.carries_state else 0
         self._batches: Iterator[Batch] = iter(())
 

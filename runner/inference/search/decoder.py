@@ -13,6 +13,7 @@ from ops.base.arrays import Array
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level
 from runner.graph.graph import Graph
 
@@ -32,8 +33,7 @@ class Decoder:
         weights: Weights,
         scores: str,
         tokens: str,
-        threads: int = 1,
-        bfloat16: bool = False,
+        compute: Compute | int = 1,
         context: int | None = None,
         places: str | None = None,
     ) -> None:
@@ -53,11 +53,9 @@ class Decoder:
         read = {name: shape for node in stepped.values() for name, shape in zip(node.inputs, node.input_shapes)}
         self._given = {name: shape.level for name, shape in read.items() if name not in (tokens, places, *stepped)}
         encoder = [node for node in self.nodes if node.path not in stepped]
-        self._encoder = Network(encoder, weights, threads, keep=self._given, bfloat16=bfloat16) if encoder else None
+        self._encoder = Network(encoder, weights, compute, keep=self._given) if encoder else None
         # What it computes from the encoder's rows must last from step to step, so then no buffers are shared.
-        self._network = Network(
-            stepped.values(), weights, threads, keep=None if self._given else [scores], bfloat16=bfloat16
-        )
+        self._network = Network(stepped.values(), weights, compute, keep=None if self._given else [scores])
         self._carries = not any(
             sees_later_rows(node, self.level) for node in stepped.values() if places not in node.inputs
         )

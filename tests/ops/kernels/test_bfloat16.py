@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ops.network.network import Network
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch, Layout
 from ops.runtime import cpu
 from tests.ops.harness import WORDS, assert_close, cell, graph, ids, random_batch, random_weights, vectors
@@ -36,7 +37,7 @@ def test_operands_are_rounded_and_sums_are_not(rows, inputs, outputs, threads, u
     rng = np.random.default_rng(0)
     nodes = graph({"x": vectors(EXAMPLE, inputs)}, y=("dense", "x", {"size": outputs}))
     weights, (x, d_y) = random_weights(nodes, rng), (rng.normal(size=(rows, n)).astype("f") for n in (inputs, outputs))
-    network, weight = Network(nodes, weights, threads, input_gradients=True, bfloat16=True), weights["y.weight"]
+    network, weight = Network(nodes, weights, Compute(threads, "bfloat16"), input_gradients=True), weights["y.weight"]
     network.forward(Batch({"x": x}, {"example": Layout.flat(rows)}), True)
     assert_close(network.value("y"), rounded(x) @ rounded(weight.get()).T + weights["y.bias"].get())
     network.backward({"y": d_y})
@@ -54,9 +55,9 @@ def test_a_whole_model_stays_near_float32(unit):
         loss=("cross_entropy", "logits tag", {}),
     )
     batch, gradients = random_batch(fields, np.random.default_rng(1), [40, 90, 7, 66]), []
-    for bfloat16 in (False, True):
+    for precision in ("float32", "bfloat16"):
         weights = random_weights(nodes, np.random.default_rng(2))
-        Network(nodes, weights, 2, bfloat16=bfloat16).accumulate([batch], 0)
+        Network(nodes, weights, Compute(2, precision)).accumulate([batch], 0)
         gradients.append(np.concatenate([weight.gradient().ravel() for weight in weights.values()]))
     assert 1e-4 < np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0]) < 2e-2
 
@@ -65,7 +66,7 @@ def test_a_batch_is_not_spoilt_by_what_a_larger_one_left_behind(unit):
     rng = np.random.default_rng(0)
     nodes = graph({"x": vectors(EXAMPLE, 37)}, y=("dense", "x", {"size": 37}))
     weights = random_weights(nodes, rng)
-    network, weight = Network(nodes, weights, 2, bfloat16=True), weights["y.weight"]
+    network, weight = Network(nodes, weights, Compute(2, "bfloat16")), weights["y.weight"]
     for x in (np.full((90, 37), np.nan, "f"), rng.normal(size=(5, 37)).astype("f")):
         weight.zero_gradient()
         network.forward(Batch({"x": x}, {"example": Layout.flat(len(x))}), True)

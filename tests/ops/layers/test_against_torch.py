@@ -60,7 +60,7 @@ def test_twenty_steps_of_a_character_model(kind, name, theirs, options):
         loss=("cross_entropy", "logits next", {}),
     )
     weights = random_weights(nodes, rng)
-    network, w = Network(nodes, weights, threads=2), tensors(weights.arrays())
+    network, w = Network(nodes, weights, compute=2), tensors(weights.arrays())
     ours = Optimizer(named_optimizer(name=name, **options), weights, nodes, threads=2, clip_norm=0.3)
     optimizer = getattr(torch.optim, theirs)(w.values(), **options)
     for step in range(20):

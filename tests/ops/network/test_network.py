@@ -28,7 +28,7 @@ def tree_model(size=5):
 
 def test_fuzzed_batches_give_a_result_or_a_clear_error():
     rng, nodes, refused = np.random.default_rng(0), tree_model(), 0
-    network = Network(nodes, random_weights(nodes, rng), threads=2)
+    network = Network(nodes, random_weights(nodes, rng), compute=2)
     for _ in range(600):
         batch = random_batch(FIELDS, rng, rng.integers(1, 6, 3), [Layout.packed, Layout.padded][rng.integers(2)])
         level, part = (

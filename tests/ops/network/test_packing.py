@@ -8,6 +8,7 @@ import pytest
 
 from ops.network.network import Network
 from ops.network.optimizer import Optimizer
+from ops.plan.compute import Compute
 from ops.plan.structure import Layout
 from runner.graph.optimizers import named_optimizer
 from tests.ops.harness import WORDS, cell, graph, ids, random_batch, random_weights, vectors
@@ -25,18 +26,19 @@ NODES = graph(
 )
 
 
-def trainer(name, threads, bfloat16=False):
+def trainer(name, threads, precision="float32"):
     weights = random_weights(NODES, np.random.default_rng(0))
-    network = Network(NODES, weights, threads, bfloat16=bfloat16)
+    network = Network(NODES, weights, Compute(threads, precision))
     return network, Optimizer(named_optimizer(name), weights, NODES, threads, clip_norm=0.5)
 
 
 @pytest.mark.parametrize(
-    ("name", "threads", "bfloat16"), [("adam", 1, False), ("adagrad", 2, False), ("sgd", 16, False), ("adam", 3, True)]
+    ("name", "threads", "precision"),
+    [("adam", 1, "float32"), ("adagrad", 2, "float32"), ("sgd", 16, "float32"), ("adam", 3, "bfloat16")],
 )
-def test_the_weights_are_those_of_plain_steps_bit_for_bit(name, threads, bfloat16):
+def test_the_weights_are_those_of_plain_steps_bit_for_bit(name, threads, precision):
     def trained(fused):
-        (network, optimizer), rng, losses = trainer(name, threads, bfloat16), np.random.default_rng(1), []
+        (network, optimizer), rng, losses = trainer(name, threads, precision), np.random.default_rng(1), []
         for step in range(12):
             batch = random_batch(FIELDS, rng, [3 + 9 * (step // 4)] * 6, Layout.padded)  # it outgrows its plan
             if fused:

@@ -39,7 +39,7 @@ def test_fusing_changes_nothing_even_with_dropout(monkeypatch):
     def gradients(how):
         monkeypatch.setattr(step, "fuse", how)
         weights = random_weights(nodes, np.random.default_rng(2))
-        Network(nodes, weights, threads=2, input_gradients=how is list).accumulate([batch], 0)
+        Network(nodes, weights, compute=2, input_gradients=how is list).accumulate([batch], 0)
         return {name: weight.gradient() for name, weight in weights.items()}
 
     def watched(entries):

@@ -20,7 +20,12 @@ out = np.zeros(1, np.int64)
 run_once(kernel, 1, out)
 print(out[0], "numba" in sys.modules)
 """
-SOME = ["tests/ops/layers/test_references.py", "-k", "fan_out and 2"]
+SOME = [
+    "tests/ops/layers/test_references.py",
+    "tests/ops/kernels/test_int8.py",
+    "-k",
+    "fan_out and 2 or exactly or gaps",
+]
 
 
 def python(*arguments, **env):
@@ -117,6 +122,7 @@ def test_ops_and_fuzzed_batches_stay_in_bounds():
         "tests/ops/kernels/test_matmul.py",
         "tests/ops/layers/test_shortcuts.py",
         "tests/ops/kernels/test_sparse.py",
+        "tests/ops/kernels/test_int8.py",
         "tests/ops/network/test_packing.py",
     ]
     files.append("tests/ops/layers/test_attention.py")

@@ -11,7 +11,7 @@ def test_a_cell_of_several_widths_on_two_threads():
     for size in (3, 37):
         nodes = graph(fields, rnn=("recurrence", "x", {"cell": cell("lstm"), "size": size}))
         weights, batch = random_weights(nodes, rng), random_batch(fields, rng, list(range(1, 14)) + [40] * 4)
-        network = Network(nodes, weights, threads=2)
+        network = Network(nodes, weights, compute=2)
         network.forward(batch)
         arrays = {name: values.astype(float) for name, values in (batch.values | weights.arrays()).items()}
         assert_close(network.value("rnn"), reference(nodes, arrays, batch.layouts)["rnn"], 2e-5)

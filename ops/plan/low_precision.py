@@ -1,4 +1,4 @@
-"""The kernels and arguments that stand in for those of `products` under bfloat16."""
+"""The kernels and arguments that stand in for those of `products` under bfloat16 or int8."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.kernels import amx, bfloat16
+from ops.kernels import amx, bfloat16, int8
 from ops.kernels.matmul import GRADIENT_BLOCK, ROW_BLOCK
 from ops.plan.node_plan import NodePlan
 from ops.runtime import cpu
@@ -15,7 +15,9 @@ from ops.runtime.lanes import AMX_SIDE
 from ops.runtime.program import Call, span
 
 
-def multiply(plan: NodePlan, out: Array, x: Array, panels: Array, rest: Sequence[Any]) -> tuple[Kernel, Sequence[Any]]:
+def bfloat16_multiply(
+    plan: NodePlan, out: Array, x: Array, panels: Array, rest: Sequence[Any]
+) -> tuple[Kernel, Sequence[Any]]:
     depth, on_matrix_unit = x.shape[1], cpu.has_matrix_unit()
     words, sources = bfloat16.paired_depth(depth), len(panels) // depth
     count, width = (amx.panels(out.shape[1]), AMX_SIDE) if on_matrix_unit else (sources, panels.shape[1])
@@ -27,7 +29,9 @@ def multiply(plan: NodePlan, out: Array, x: Array, panels: Array, rest: Sequence
     return bfloat16.multiply_paired, arguments
 
 
-def weight_gradient(plan: NodePlan, gradient: Array, left: Array, right: Array) -> tuple[Kernel, Sequence[Any]]:
+def bfloat16_weight_gradient(
+    plan: NodePlan, gradient: Array, left: Array, right: Array
+) -> tuple[Kernel, Sequence[Any]]:
     widths = {"left": left.shape[1], "right": right.shape[1]}
     if not cpu.has_matrix_unit():
         x_words, d_words = (_words(plan, side, GRADIENT_BLOCK, width) for side, width in widths.items())
@@ -37,8 +41,15 @@ def weight_gradient(plan: NodePlan, gradient: Array, left: Array, right: Array) 
     return amx.weight_gradient_amx, (gradient, left, right, *panels, transposed, sums)
 
 
+def int8_scratch(plan: NodePlan, depth: int) -> tuple[Array, Array, Array]:
+    """Return the last three arguments of `int8.multiply_int8`."""
+    words = _scratch(plan, "left", ROW_BLOCK, int8.packed_depth(depth)).view(np.int32)
+    ranges = _scratch(plan, "ranges", ROW_BLOCK, 2 * -(-depth // int8.BLOCK))
+    return words, ranges, _scratch(plan, "sums", cpu.TILE_ROWS, cpu.TILE_VECTORS * cpu.LANES)
+
+
 def _scratch(plan: NodePlan, role: str, rows: int, width: int) -> Array:
-    """With `rows` for each thread."""
+    """Return a scratch matrix with `rows` for each thread."""
     return plan.whole.memory.scratch(plan.path, role, plan.threads * rows, width)
 
 
