@@ -1,4 +1,4 @@
-"""What the heads found in one batch, and how the ranks' shares of it are put together."""
+"""A head's loss and predictions on one batch, and how those of several batches or ranks are joined."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ def concatenated(outcomes: list[BatchOutcome]) -> BatchOutcome:
 
 
 def joined(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
-    """As one process would have found them, so that no metric needs to know about ranks."""
+    """Gather every rank's outcomes into those of the whole batch, so that no metric needs to know about ranks."""
     if ranks.count == 1:
         return own
     return {path: _join(ranks.gather_arrays(_arrays(finding))) for path, finding in own.items()}
@@ -43,5 +43,6 @@ def _arrays(finding: BatchOutcome) -> dict[str, Array]:
 def _join(shares: list[dict[str, Array]]) -> BatchOutcome:
     names = {name for share in shares for name in share}
     whole = {name: np.concatenate([share[name] for share in shares if name in share]) for name in names}
-    (total, count), target = whole.pop("loss").sum(0).tolist(), whole.pop("target", None)
+    total, count = whole.pop("loss").sum(0).tolist()
+    target = whole.pop("target", None)
     return BatchOutcome((total, count), Answers(**whole) if whole else None, target)

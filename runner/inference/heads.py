@@ -16,7 +16,7 @@ from runner.graph.graph import Graph
 
 @dataclass(frozen=True)
 class Answers:
-    """A head's predictions for one batch. They say where they belong, so callers need not know the input's rows."""
+    """A head's predictions for one batch, each with the number of its row in the split."""
 
     places: Array  # sorting by these puts the rows of all batches in the order of the data
     values: Array
@@ -26,7 +26,9 @@ class Answers:
 
 @dataclass(frozen=True)
 class Head:
-    node: Node  # a loss
+    """A loss node, seen as a predictor of its target."""
+
+    node: Node
 
     @property
     def op(self) -> Loss:
@@ -50,16 +52,21 @@ class Head:
         return self.op.predicts(self.node.input_shapes) == "trees"
 
     def answer(self, network: Network, batch: Batch, probabilities: bool = True) -> Answers:
-        """After `network.forward(batch)`. For a large vocabulary, `probabilities` cost far more than the classes."""
-        scores, real, places = network.value(self.scores), batch.layouts[self.level].real, batch.origins[self.level]
+        """Return the predictions for the real rows, after `network.forward(batch)`.
+
+        For a large vocabulary, `probabilities` cost far more than the classes alone.
+        """
+        scores = network.value(self.scores)
+        real = batch.layouts[self.level].real
+        places = batch.origins[self.level]
         if self.op.independent_classes and not probabilities and not self.node.parameters:
             return Answers(places, scores.argmax(1)[real])
-        values, chances = self.predict(network, batch, scores)
+        values, distribution = self.predict(network, batch, scores)
         quantiles = np.sort(scores[real]) if self.op.quantile_levels() else None
-        return Answers(places, values[real], None if chances is None else chances[real], quantiles)
+        return Answers(places, values[real], None if distribution is None else distribution[real], quantiles)
 
     def predict(self, network: Network, batch: Batch, scores: Array | None = None) -> tuple[Array, Array | None]:
-        """The loss's own prediction, with any padding rows."""
+        """Return the predicted values, and the probabilities if there are any. Padding rows are included."""
         scores = network.value(self.scores) if scores is None else scores
         own = {name: network.weights[self.node.weight_name(name)].get() for name in self.node.parameters}
         with np.errstate(all="ignore"):  # padding rows may hold anything
@@ -67,7 +74,7 @@ class Head:
 
 
 def mean_losses(heads: Sequence[Head], sums: Mapping[str, Sequence[float]], split: str) -> dict[str, float]:
-    """`SPLIT/loss`, weighted as in the objective, and each output's own where there are several."""
+    """Return `SPLIT/loss`, weighted as in the objective, and `SPLIT/NODE/loss` if there are several losses."""
     means = {path: total / count for path, (total, count) in sums.items() if count}
     if not means:
         return {}

@@ -27,9 +27,12 @@ REVIEWS: dict[str, type[Review]] = {"forecasts": ForecastReview, "trees": TreeRe
 
 
 class Scorecard:
+    """Collects a head's predictions on a split, for every metric that fits its target and for its review."""
+
     def __init__(self, head: Head, graph: Graph, schema: Schema, examples: Examples) -> None:
         self._name = head.target
-        self.field, shape = schema.fields[head.target], head.node.input_shapes[-1]
+        self.field = schema.fields[head.target]
+        shape = head.node.input_shapes[-1]
         kind: Kind = head.op.predicts(head.node.input_shapes)
         are_tokens = self.field.next_of or self.field.follows == "answers"
         kind = "tokens" if are_tokens and kind != "sequences" else kind
@@ -45,8 +48,8 @@ class Scorecard:
         self.tallies = [_Tally(metric) for metric in candidates if metric.fits()]
         self.review = REVIEWS.get(examples.review or kind, Review)(self.target)
         self.loss = [0.0, 0.0]
-        # Of the nodes of trees, every prediction is kept for the pictures.
-        self.said = np.full_like(self.ids, UNLABELLED) if self.ids is not None and shape.level.leaves else None
+        # The label that is predicted for each node of a tree is kept for the pictures.
+        self.node_labels = np.full_like(self.ids, UNLABELLED) if self.ids is not None and shape.level.leaves else None
         if generating_heads([head], graph, schema):
             assert isinstance(self.field, Generated)
             whole = replace(self.target, kind="sequences", units=self.field.units)
@@ -83,10 +86,10 @@ class Scorecard:
         self.loss = [self.loss[0] + loss[0], self.loss[1] + loss[1]]
 
     def add(self, answers: Answers, target: Array, loss: tuple[float, float] = (0.0, 0.0)) -> None:
-        """`target` has a row for each answer."""
+        """Add one batch's predictions. `target` has a row for each of them."""
         self.add_loss(loss)
-        if self.said is not None:
-            self.said[answers.places] = answers.values
+        if self.node_labels is not None:
+            self.node_labels[answers.places] = answers.values
         target = target if self.ids is None else self.ids[answers.places]
         keep = target != UNLABELLED if target.ndim == 1 else ~np.isnan(target).any(1)
         if not keep.any():
@@ -108,9 +111,10 @@ class Scorecard:
             self.review.add(as_written)
 
     def add_outputs(self, outputs: Sequence[str]) -> None:
-        """Of the whole split, once its loss is known."""
+        """Add the texts that were generated for the whole split, after all its batches."""
         assert isinstance(self.field, Generated)
-        written, places = self.target.examples.written[self._name], np.arange(len(outputs))
+        written = self.target.examples.written[self._name]
+        places = np.arange(len(outputs))
         targets = np.array([self.field.reference(written.tokens(place)) for place in places.tolist()], "O")
         scored = Scored(places, targets, np.array(outputs, "O"), loss=(self.loss[0], self.loss[1]))
         for tally in self.tallies:
@@ -119,18 +123,20 @@ class Scorecard:
         self.review.add(scored)
 
     def add_parses(self, parsed: Examples, others: Iterable["Scorecard"]) -> None:
-        """Of the whole split. `others` were scored on those parses, and one of them may have labelled their nodes."""
+        """Add the model's parses of the whole split. One of the `others`, scored on them, may label their nodes."""
         level = self.target.shape.level
         gold, own = (each.parents[level.name] for each in (self.target.examples, parsed))
         trees = [np.fromiter(np.split(each, parsed.offsets[level.name][1:-1]), "O") for each in (gold, own)]
         for tally in self.tallies:
             tally.add(Scored(np.arange(parsed.count), trees[0], trees[1], loss=(self.loss[0], self.loss[1])))
-        labeller = next((card for card in others if card.said is not None and card.target.shape.level == level), self)
+        labeller = next(
+            (card for card in others if card.node_labels is not None and card.target.shape.level == level), self
+        )
         assert isinstance(self.review, TreeReview)
-        self.review.compare(Forest(own, labeller.said), Forest(gold, labeller.ids), labeller.target.labels)
+        self.review.compare(Forest(own, labeller.node_labels), Forest(gold, labeller.ids), labeller.target.labels)
 
     def scores(self) -> dict[str, float]:
-        """Leaves out a metric that has no labelled row to go on."""
+        """Return each metric's score, unless it has no labelled row to go on."""
         scores = {tally.metric.name: tally.score() for tally in self.tallies}
         return {name: float(score) for name, score in scores.items() if score is not None}
 
@@ -141,6 +147,8 @@ class Scorecard:
 
 
 class _Tally:
+    """One metric's measurements so far."""
+
     def __init__(self, metric: Metric) -> None:
         self.metric = metric
         self.parts: list[Sequence[Any]] = []
@@ -163,7 +171,7 @@ class _Tally:
 
 
 def _number_unseen(ids: Array, known: list[str], unseen: list[str] | None) -> tuple[Array, list[str]]:
-    """Gives each label that training lacked an id that no model predicts, and returns the ids with all labels."""
+    """Give each label that training lacked an id that no model predicts. Return the ids, and all the labels."""
     rows = np.flatnonzero(ids == UNSEEN)
     if not len(rows):
         return ids, known

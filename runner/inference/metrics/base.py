@@ -82,21 +82,21 @@ class Metric:
         self.target = target
 
     def fits(self) -> bool:
-        """Whether it means something for a target of one of its `kinds`."""
+        """Return whether the metric applies to `self.target`, whose kind is one of `kinds`."""
         return True
 
     def measure(self, batch: Scored) -> Sequence[Any]:
-        """The numbers or arrays that it needs of one batch."""
+        """Return the numbers or arrays that the score needs from one batch."""
         raise NotImplementedError
 
     def score(self, *totals: Any) -> float | None:
-        """From those of the whole split; by default, a sum over a count. None leaves the metric out."""
+        """Return the score from the whole split's measurements, or None to leave it out. The default is sum / count."""
         total, count = totals
         return total / count if count else None
 
 
 def metric_named(monitor: str) -> type[Metric]:
-    """From `METRIC` or `NODE/METRIC`."""
+    """Return the metric that `METRIC` or `NODE/METRIC` names."""
     if (name := monitor.rsplit("/", 1)[-1]) not in METRICS:
         hint = suggest(name, METRICS)
         raise InputError(f"there is no metric {name!r}.{hint} A plug-in's needs plugins=[FILE].", "trainer.monitor")

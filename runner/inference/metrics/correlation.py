@@ -11,6 +11,8 @@ from runner.inference.metrics.base import Metric, Scored
 
 
 class Moments(Metric):
+    """A metric of the sums of the predictions, the targets, and their squares and products."""
+
     units = "ratio"
     kinds = ("numbers",)
     origins: Array | None = None  # sums of squares about zero would lose the variation of large numbers
@@ -27,7 +29,7 @@ class Moments(Metric):
 
 
 class Pearson(Moments, name="pearson"):
-    """0 where either side is constant."""
+    """The correlation of predictions and targets. It is 0 if either is constant."""
 
     def fits(self) -> bool:
         return super().fits() and math.prod(self.target.shape.dims) == 1
@@ -39,7 +41,7 @@ class Pearson(Moments, name="pearson"):
 
 
 class R2(Moments, name="r2"):
-    """The mean over the columns that vary."""
+    """The share of the variance that is explained, averaged over the columns that vary."""
 
     def score(self, *totals: Any) -> float | None:
         count, _, y, _, yy, _, errors = totals

@@ -27,7 +27,7 @@ def one_against_rest(batch: Scored, positive: int) -> tuple[Array, Array]:
 
 
 def positives_above(probabilities: Array, truths: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """The true and the false positives as the threshold falls through each distinct probability, from none."""
+    """Return the counts of true and false positives, from 0, as the threshold falls past each probability."""
     order = np.argsort(-probabilities, kind="stable")
     ends = np.flatnonzero(np.diff(probabilities[order], append=-1))
     each = 1 if weights is None else weights[order]
@@ -35,7 +35,7 @@ def positives_above(probabilities: Array, truths: Array, weights: Array | None =
 
 
 class RankMetric(Metric):
-    """The mean over the classes that some rows have and others don't."""
+    """An area under a curve, averaged over the classes that some rows have and others don't."""
 
     adds_up = "join"
     kinds = ("classes", "flags")
