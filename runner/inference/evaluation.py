@@ -179,7 +179,10 @@ class Evaluator:
         names = [name for name, *_ in self._reported(cards)]
         names += ["loss", *(f"{loss.path}/loss" for loss in self.graph.losses if len(self.graph.losses) > 1)]
         names += [metric.name for metric in RECALLS if self._matching]
-        if monitor not in names and any(card.target.kind in metric_named(monitor).kinds for card in cards.values()):
+        kinds = {card.target.kind for card in cards.values()}
+        if monitor == "accuracy" and kinds == {"numbers"}:  # an experiment for labels was given scores
+            monitor = stand_in(monitor, names)
+        if monitor not in names and kinds.intersection(metric_named(monitor).kinds):
             on_gold = GOLD + monitor if GOLD + monitor in names else stand_in(GOLD + monitor, names)
             monitor = on_gold if on_gold in names else stand_in(monitor, names)
         if monitor not in names and self._generators and (extra := metric_named(monitor).extra):
