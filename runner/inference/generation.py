@@ -19,10 +19,9 @@ from runner.base.console import warn
 from runner.base.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
 from runner.batching.config import LARGEST
+from runner.fields.base import Generated
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
-from runner.fields.types.answers import AnswerTokens, Chat
-from runner.fields.types.sequence import TargetSequence
 from runner.graph.graph import Graph
 from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
@@ -74,7 +73,7 @@ class SequenceGenerator:
     def _set_up(self, graph: Graph, weights: Weights, schema: Schema, compute: Compute) -> Decoder | Network:
         head = self.head
         field = schema.fields[head.target]
-        assert isinstance(field, TargetSequence) and field.vocabulary is not None
+        assert isinstance(field, Generated) and field.vocabulary is not None
         self.field = field
         self.vocabulary = field.vocabulary
         self._classes = len(field.vocabulary)
@@ -203,11 +202,11 @@ class AnswerGenerator(SequenceGenerator):
         return self._chat.tokenizer.decode(ids, with_ends=False)
 
 
-def answered_chat(head: Head, schema: Schema) -> Chat | None:
+def answered_chat(head: Head, schema: Schema) -> Any:
     """Return the field of conversations whose answers a head predicts, if it does."""
     target = schema.fields.get(head.target)
-    owner = schema.fields.get(target.of or "") if isinstance(target, AnswerTokens) else None
-    return owner if isinstance(owner, Chat) else None
+    owner = schema.fields.get(target.of or "") if target and target.follows == "answers" else None
+    return owner if owner and "turns" in owner.offers else None
 
 
 def _more(size: int) -> int:
@@ -215,7 +214,7 @@ def _more(size: int) -> int:
 
 
 def has_own_length(head: Head, schema: Schema) -> bool:
-    return isinstance(schema.fields.get(head.target), TargetSequence)
+    return isinstance(schema.fields.get(head.target), Generated)
 
 
 def sources_of(head: Head, graph: Graph, schema: Schema) -> list[str]:

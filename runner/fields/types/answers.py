@@ -139,6 +139,7 @@ class Chat(WithAnswers, name="chat"):
     system: str | None = None  # opens each conversation that has no system message of its own
     longest: int = 1024  # tokens of a conversation to train on and score. Memory grows with it
 
+    offers = ("tokens", "answers", "turns")  # type: ignore[assignment]
     takes_only_text = False
 
     def with_tokenizer(self, tokenizer: Tokenizer, level: Level | None = None) -> Self:
