@@ -26,7 +26,7 @@ from ops.plan.structure import Batch
 from ops.plan.weights import Weight
 from ops.runtime.buffers import matrix, padded
 from ops.runtime.cpu import LANES
-from ops.runtime.program import ONCE, Call, Chain, Chores, Entry, Program, finish, span
+from ops.runtime.program import ONCE, Call, Chain, AsyncUpdate, Entry, Program, finish, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
 BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines
@@ -114,7 +114,7 @@ class Optimizer:
             self._merging.append(make_call(updates.forget_touched, touched, *listing, True, cost=0))
         cost = _row_cost(weight)  # one for all the calls, so that they split alike and each row stays with one core
         measure = make_call(updates.add_squares, rows, gradient, self._squares, cost=cost)
-        self._measuring.append(replace(measure, wave="weights"))
+        self._measuring.append(replace(measure, parallel_group="weights"))
 
         states = {f"{name}/{state}": (weight, _zeros_like(weight)) for state in variant.states}
         self._states |= states
@@ -162,7 +162,7 @@ class Optimizer:
             packing.leave_to_optimizer(by_rows)
         clip = make_call(updates.clip, ONCE, self._squares, self._factors, self._coming, losses, self._limit, cost=0)
         before = [*self._merging, *self._measuring, clip, *self._scalars, *self._preludes]
-        return [*before, Chores(chains), *averaging.values(), *self._forgetting]
+        return [*before, AsyncUpdate(chains), *averaging.values(), *self._forgetting]
 
     def step(self, lr: float) -> float:
         """Update, clear the gradients, and return their norm before clipping. If it isn't finite, change nothing."""

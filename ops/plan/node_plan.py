@@ -93,9 +93,9 @@ class NodePlan:
     def add_side_by_side(self, jobs: Sequence[Sequence[Call]]) -> None:
         """Each job's calls run in order, and no job depends on another, so threads wait only once for each place."""
         for calls in zip_longest(*jobs):
-            wave = f"{self.path} {len(self.whole.building[self.path])}" if len(jobs) > 1 else ""
+            parallel_group = f"{self.path} {len(self.whole.building[self.path])}" if len(jobs) > 1 else ""
             for call in filter(None, calls):
-                self.add(replace(call, wave=wave))
+                self.add(replace(call, parallel_group=parallel_group))
 
     def clear_padding(self, level: LevelBuffers, matrix: Array) -> None:
         if level.parent is not None:

@@ -72,7 +72,7 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
         else:
             arguments = (panels, depth, weight.whole, columns, first)
             copy = Call(matmul.pack_transposed, span(rows), arguments, columns)
-        plan.add_packing(replace(copy, wave="packing"), weight)
+        plan.add_packing(replace(copy, parallel_group="packing"), weight)
     return panels
 
 

@@ -31,7 +31,7 @@ STATE, START, STOP, PARTS, SHIFT = range(2, 7)
 RUNNING, YIELD, FAULT, TIMING, SHARED = range(5)
 BUSY = 8  # while TIMING, the ticks that each part took, as SHARED has those of the calls that were split
 ENDED = 9  # and when its last part ended; in mailbox 0, when a call was last left to the workers
-TICKET = 10  # how many of its chores have been taken
+TICKET = 10  # how many of its blocks of an `AsyncUpdate` have been taken
 MAILBOX_WORDS = 64  # `migration` has all but the first 16
 EMPTY, POSTED, TAKEN = range(3)
 ALL_TAKEN = 1 << 62
@@ -145,22 +145,22 @@ def run_chain(work: Work, calls: Array, block: int, mailboxes: Array) -> None:
                 mailboxes[0, FAULT] = calls[index, ENTRY]
 
 
-def run_chores(work: Work, calls: Array, chores: Array, mailboxes: Array) -> None:
+def run_update(work: Work, calls: Array, chains: Array, mailboxes: Array) -> None:
     """Each thread takes blocks of rows from its own share, and then from those of slower ones, so none waits.
 
-    A row of `chores` has a chain's first call, the end of its calls, and the rows in a block.
+    A row of `chains` has a chain's first call, the end of its calls, and the rows in a block.
     """
     for turn in range(work.parts):
         owner = (work.part + turn) % work.parts
         counter = address(mailboxes, owner, TICKET)
         ticket, passed = count_up(counter), 0
-        for chore in range(len(chores) if ticket < ALL_TAKEN else 0):
-            first, block = chores[chore, 0], chores[chore, 2]
+        for chain in range(len(chains) if ticket < ALL_TAKEN else 0):
+            first, block = chains[chain, 0], chains[chain, 2]
             rows = peek(calls[first, SPAN] + 8)
             mine = share(Work(0, (rows + block - 1) // block, owner, work.parts, 0, 0))
             while ticket < passed + mine.stop - mine.start:
                 start = (mine.start + ticket - passed) * block
-                for index in range(first, chores[chore, 1]):
+                for index in range(first, chains[chain, 1]):
                     entry, stop = calls[index, ENTRY], min(start + block, rows)
                     if call_kernel(entry, calls[index, ARGUMENTS], start, stop, 0, 1, work.slot, 0):
                         mailboxes[0, FAULT] = entry
@@ -169,8 +169,8 @@ def run_chores(work: Work, calls: Array, chores: Array, mailboxes: Array) -> Non
         poke(counter, ALL_TAKEN)
 
 
-def weigh_wave(work: Work, calls: Array, spans: Array, cycles: Array) -> None:
-    """Notes the spans, which a call may change while another thread has yet to begin it. `cycles` is a span too."""
+def weigh_group(work: Work, calls: Array, spans: Array, cycles: Array) -> None:
+    """Copy the spans of a group, which its calls may change, and sum their cost in the span `cycles`."""
     cycles[1] = 0
     for index in range(len(calls)):
         start, stop = peek(calls[index, SPAN]), peek(calls[index, SPAN] + 8)
@@ -178,7 +178,7 @@ def weigh_wave(work: Work, calls: Array, spans: Array, cycles: Array) -> None:
         cycles[1] += max(stop - start, 0) * calls[index, COST] + 1
 
 
-def run_wave(work: Work, calls: Array, spans: Array, mailboxes: Array) -> None:
+def run_group(work: Work, calls: Array, spans: Array, mailboxes: Array) -> None:
     """Each thread does its part of every call. Calls with fewer parts than there are threads go round in turn."""
     turn = 0
     for index in range(len(calls)):
@@ -196,7 +196,7 @@ def run_wave(work: Work, calls: Array, spans: Array, mailboxes: Array) -> None:
 
 
 def run_loop(work: Work, calls: Array, steps: Array, bounds: Array, backwards: int, mailboxes: Array) -> None:
-    """Run the calls for each step of one group of lanes. A lone group splits each call among the threads instead."""
+    """Run the calls for each step of one group of sequences. A lone group splits each call among the threads instead."""
     group = work.part
     first, last = bounds[group], bounds[group + 1]
     threads = len(mailboxes) if work.parts == 1 else 1

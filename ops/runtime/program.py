@@ -38,7 +38,7 @@ class Call:
     # `by_row`: each row of its results needs only that row of the values. `late`: only the optimiser needs them.
     # `joins`: it adds up the parts of the call before it, and has nothing to do if that ran as one part.
     order: Literal["strict", "by_row", "late", "joins"] = "strict"
-    wave: str = ""  # neighbours in one wave don't depend on each other, so no thread waits between them
+    parallel_group: str = ""  # neighbours in one group are independent, so no thread waits between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Chain:
 
 
 @dataclass(frozen=True, eq=False)
-class Chores:
+class AsyncUpdate:
     """Chains whose blocks any thread may run, in any order. The program returns while the workers are at them.
 
     They, and the calls that end the program, are done before another program runs on as many threads, or by `finish`.
@@ -72,12 +72,12 @@ class Chores:
     chains: Sequence[Chain]
 
 
-Compiled = Call | Loop | Chain | Chores
+Compiled = Call | Loop | Chain | AsyncUpdate
 Entry = Compiled | Callable[[], None]
 
 
 class Program:
-    """It is bound when it first runs, so that the kernels of all programs made by then are compiled together."""
+    """A list of entries to run. It is bound at its first run, so that kernels of many programs compile together."""
 
     def __init__(self, entries: Sequence[Entry], threads: int) -> None:
         self.entries, self._threads = entries, threads
@@ -127,21 +127,21 @@ class Program:
 
         def run() -> None:
             if (fault := pool.run(walker, join if rest else None)) and bindings:
-                raise IndexError(f"the kernel {names.get(fault, 'of a chore')} went out of bounds")
+                raise IndexError(f"the kernel {names.get(fault, 'of an update')} went out of bounds")
 
         return run
 
-    def _waves(self, entries: Sequence[Compiled], pool: ThreadPool) -> Iterator[Compiled]:
-        for wave, group in itertools.groupby(entries, lambda entry: getattr(entry, "wave", "")):
-            if not wave or self._threads == 1:
+    def _grouped(self, entries: Sequence[Compiled], pool: ThreadPool) -> Iterator[Compiled]:
+        for parallel_group, group in itertools.groupby(entries, lambda entry: getattr(entry, "parallel_group", "")):
+            if not parallel_group or self._threads == 1:
                 yield from group
                 continue
-            calls = [replace(call, wave="") for call in group if isinstance(call, Call)]
-            yield from _wave_calls(self._table(calls, pool), pool.mailboxes)
+            calls = [replace(call, parallel_group="") for call in group if isinstance(call, Call)]
+            yield from _group_calls(self._table(calls, pool), pool.mailboxes)
 
     def _table(self, entries: Sequence[Compiled], pool: ThreadPool) -> Array:
         rows: list[Sequence[int]] = []
-        for call in self._waves(entries, pool):
+        for call in self._grouped(entries, pool):
             if isinstance(call, Chain):
                 plain = self._table(call.otherwise or call.calls, pool)
                 fused = self._table([each for each in call.calls if each.order == "by_row"], pool)
@@ -151,8 +151,8 @@ class Program:
                 row[dispatch.COVERS], row[dispatch.LEAST_ROWS] = len(plain), call.least_rows
                 rows += [row, *plain]
                 continue
-            if isinstance(call, Chores):
-                rows += self._chore_rows(call.chains, pool).tolist()
+            if isinstance(call, AsyncUpdate):
+                rows += self._update_rows(call.chains, pool).tolist()
                 continue
             if isinstance(call, Loop):
                 arguments = [self._table(call.body, pool), call.steps, call.bounds, call.backwards, pool.mailboxes]
@@ -163,27 +163,27 @@ class Program:
             rows.append((binding.entry, binding.words, call.span.ctypes.data, call.cost, 0, 0, dispatch.WHOLE))
         return np.array(rows, np.int64).reshape(-1, dispatch.COLUMNS)
 
-    def _chore_rows(self, chains: Sequence[Chain], pool: ThreadPool) -> Array:
-        calls = [replace(call, wave="") for chain in chains for call in chain.calls]
+    def _update_rows(self, chains: Sequence[Chain], pool: ThreadPool) -> Array:
+        calls = [replace(call, parallel_group="") for chain in chains for call in chain.calls]
         ends = itertools.accumulate(len(chain.calls) for chain in chains)
-        chores = [(end - len(chain.calls), end, chain.block) for chain, end in zip(chains, ends, strict=True)]
-        arguments = [self._table(calls, pool), np.array(chores, np.int64).reshape(-1, 3), pool.mailboxes]
+        bounds = [(end - len(chain.calls), end, chain.block) for chain, end in zip(chains, ends, strict=True)]
+        arguments = [self._table(calls, pool), np.array(bounds, np.int64).reshape(-1, 3), pool.mailboxes]
         cost = sum(call.cost * call.span.item(1) for call in calls)  # as at first: no result depends on who does what
-        rows = self._table([Call(dispatch.run_chores, ONCE, arguments, cost)], pool).repeat(2, axis=0)
+        rows = self._table([Call(dispatch.run_update, ONCE, arguments, cost)], pool).repeat(2, axis=0)
         rows[:, dispatch.STAGE] = dispatch.POST, dispatch.JOIN
         return rows
 
 
 def finish(threads: int) -> None:
-    """Complete the program that left `Chores` with this many threads, if one did."""
+    """Complete the program that left `AsyncUpdate` with this many threads, if one did."""
     if not cpu.INTERPRET:
         pool_of(threads).finish()
 
 
-def _wave_calls(table: Array, mailboxes: Array) -> tuple[Call, Call]:
+def _group_calls(table: Array, mailboxes: Array) -> tuple[Call, Call]:
     spans, cycles = np.zeros((len(table), 2), np.int64), span()
-    weigh = Call(dispatch.weigh_wave, ONCE, [table, spans, cycles], 0)
-    return weigh, Call(dispatch.run_wave, cycles, [table, spans, mailboxes], 1)
+    weigh = Call(dispatch.weigh_group, ONCE, [table, spans, cycles], 0)
+    return weigh, Call(dispatch.run_group, cycles, [table, spans, mailboxes], 1)
 
 
 def run_once(kernel: Kernel, rows: int, *arguments: Any) -> None:
@@ -195,7 +195,7 @@ def run_once(kernel: Kernel, rows: int, *arguments: Any) -> None:
 
 
 def calls_of(entries: Sequence[Entry]) -> Iterator[tuple[Call, int]]:
-    """Each kernel call, with the rows that it now works on in all."""
+    """Yield each kernel call, with the number of rows that it now works on."""
     for entry in entries:
         if isinstance(entry, Call):
             yield entry, int(entry.span[1] - entry.span[0])
@@ -205,17 +205,17 @@ def calls_of(entries: Sequence[Entry]) -> Iterator[tuple[Call, int]]:
 
 
 def _every_call(entries: Sequence[Entry]) -> Iterator[Call]:
-    """With those that the dispatcher itself will need, on stand-ins for its tables."""
+    """Yield the entries' calls, and the dispatcher's own with stand-ins for its tables."""
     table, column = np.zeros((0, 0), np.int64), span()
     yield from (Call(dispatch.run_program, column, [table, table], 0), Call(dispatch.serve, column, [table], 0))
     for entry in entries:
         if isinstance(entry, Call):
-            yield from (entry, *_wave_calls(table, table)) if entry.wave else (entry,)
+            yield from (entry, *_group_calls(table, table)) if entry.parallel_group else (entry,)
         elif isinstance(entry, Chain):
             yield from (*entry.calls, Call(dispatch.run_chain, column, [table, 0, table], 0))
-        elif isinstance(entry, Chores):
+        elif isinstance(entry, AsyncUpdate):
             yield from (call for chain in entry.chains for call in chain.calls)
-            yield Call(dispatch.run_chores, column, [table, table, table], 0)
+            yield Call(dispatch.run_update, column, [table, table, table], 0)
         elif isinstance(entry, Loop):
             yield from (*entry.body, Call(dispatch.run_loop, column, [table, table, column, 0, table], 0))
 
@@ -230,7 +230,7 @@ def _interpret(entries: Sequence[Compiled]) -> None:
         if isinstance(entry, Call):
             run(entry, *entry.span.tolist())
             continue
-        if isinstance(entry, Chain | Chores):
+        if isinstance(entry, Chain | AsyncUpdate):
             _interpret(entry.calls if isinstance(entry, Chain) else entry.chains)
             continue
         steps = range(entry.bounds[0], entry.bounds[entry.groups[1]])
