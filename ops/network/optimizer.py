@@ -26,7 +26,7 @@ from ops.plan.structure import Batch
 from ops.plan.weights import Weight
 from ops.runtime.buffers import matrix, padded
 from ops.runtime.cpu import LANES
-from ops.runtime.program import ONCE, Call, Chain, AsyncUpdate, Entry, Program, finish, span
+from ops.runtime.program import ONCE, AsyncUpdate, Call, Chain, Entry, Program, finish, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
 BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines

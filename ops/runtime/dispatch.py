@@ -196,7 +196,7 @@ def run_group(work: Work, calls: Array, spans: Array, mailboxes: Array) -> None:
 
 
 def run_loop(work: Work, calls: Array, steps: Array, bounds: Array, backwards: int, mailboxes: Array) -> None:
-    """Run the calls for each step of one group of sequences. A lone group splits each call among the threads instead."""
+    """Run the calls for each step of one group of sequences. A lone group splits each call among the threads."""
     group = work.part
     first, last = bounds[group], bounds[group + 1]
     threads = len(mailboxes) if work.parts == 1 else 1

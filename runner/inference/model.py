@@ -178,14 +178,6 @@ class Model:
     # What follows is for Treadle's own tasks.
 
     @property
-    def threads(self) -> int:
-        return self.compute.threads
-
-    @property
-    def bfloat16(self) -> Precision:
-        return self.training_precision
-
-    @property
     def heads(self) -> list[Head]:
         return heads_of(self.graph)
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError
 from ops.base.ranks import ALONE, Ranks
+from ops.plan.compute import Compute
 from ops.plan.structure import Batch
 from ops.runtime.buffers import return_freed_memory
 from ops.runtime.cache import compile_seconds
@@ -86,7 +87,7 @@ class Trainer:
         self._kept = member_weights(model.graph, model.parameters)
         for weights in self._kept if len(self._kept) > 1 else ():
             weights.count_changes_apart()
-        self.workers = Workers(len(self._kept), model.threads, ranks)
+        self.workers = Workers(len(self._kept), model.compute.threads, ranks)
         changing = set().union(*(stage.changing_weights() for stage in stages))
         self.changing = [prefix + name for prefix in self._prefixes for name in sorted(changing)]
         self.changing += average_loss_weights(model.graph, model.parameters)
@@ -260,9 +261,9 @@ class Trainer:
     # Stages.
 
     def _make_member(self, stage: Stage, index: int) -> Member:
-        threads = self.workers.threads_each
+        compute = Compute(self.workers.threads_each, self.model.training_precision)
         with in_stage(stage.name):
-            return Member(stage, index, self._kept[index], self.seed, threads, self.model.bfloat16, self.ranks)
+            return Member(stage, index, self._kept[index], self.seed, compute, self.ranks)
 
     def _open_stage(self) -> None:
         stage = self.stage

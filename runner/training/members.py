@@ -21,7 +21,7 @@ from ops.network.node import trained_kinds
 from ops.network.optimizer import MovingAverage, Optimizer
 from ops.network.optimizer_config import OptimizerConfig
 from ops.network.weights import Weights
-from ops.plan.compute import Compute, Precision
+from ops.plan.compute import Compute
 from ops.plan.structure import Batch, Clock
 from ops.runtime.pool import side_by_side
 from runner.base.options import join
@@ -99,11 +99,8 @@ def member_seed(seed: int, index: int) -> int:
 class Member:
     """One model's batches, network and optimiser, for one stage."""
 
-    def __init__(
-        self, stage: Stage, index: int, kept: Weights, seed: int, threads: int, precision: Precision, ranks: Ranks
-    ) -> None:
+    def __init__(self, stage: Stage, index: int, kept: Weights, seed: int, compute: Compute, ranks: Ranks) -> None:
         """`kept` are the weights that are validated. With `trainer.average` they follow a copy, which is trained."""
-        compute = Compute(threads, precision)
         options = stage.trainer
         self.graph = stage.graph
         self._accumulate = options.accumulate

@@ -5,7 +5,7 @@ import pytest
 
 from ops.runtime.dispatch import GRAIN
 from ops.runtime.lanes import share
-from ops.runtime.program import Call, Chain, AsyncUpdate, Program, finish, span
+from ops.runtime.program import AsyncUpdate, Call, Chain, Program, finish, span
 
 
 def sign_rows(work, visits, slots):
