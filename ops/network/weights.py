@@ -9,7 +9,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
-from ops.network.node import Node
+from ops.network.node import Node, trained_kinds
 from ops.plan.weights import ChangeCount, Weight, stored_shape
 from ops.runtime.buffers import require_memory, row_stride
 
@@ -36,8 +36,11 @@ class Weights(dict[str, Weight]):
             largest = max(floats, key=floats.__getitem__)
             advice = f"Its largest weight is {largest!r}: lower that node's size, or shrink its input."
             key = f"model.nodes.{largest.rpartition('.')[0]}"
-            copies, what = (COPIES_IN_TRAINING, "training this model") if training else (COPIES_IN_USE, "this model")
-            require_memory(4 * copies * sum(floats.values()), what, advice, key)
+            trained = trained_kinds(node for node, _, _ in uses) if training else {}
+            total = sum(
+                size * (COPIES_IN_TRAINING if name in trained else COPIES_IN_USE) for name, size in floats.items()
+            )
+            require_memory(4 * total, "training this model" if training else "this model", advice, key)
         weights = Weights()
         for node, name, parameter in uses:
             if (full := node.weight_name(name)) in weights:

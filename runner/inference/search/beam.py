@@ -14,7 +14,7 @@ from runner.inference.search.loop import Hypothesis, SpecialTokens, broken_score
 def best_outputs(
     decoder: Decoder, prompts: Sequence[Sequence[int]], limits: Array, config: SearchConfig, vocabulary: SpecialTokens
 ) -> list[list[Hypothesis]]:
-    """For each example, its `n_best` with the best first.
+    """Return each example's `n_best` outputs, best first.
 
     A greedy pass comes first. Its score bounds the beam, and where nothing that it passed over could beat that
     score, it is the best of all and no beam is needed.
@@ -34,7 +34,7 @@ def best_outputs(
 
 
 class Beam:
-    """Each step keeps an example's `width` likeliest continuations, and those that end are set aside.
+    """A beam search. Each step keeps an example's `width` likeliest continuations, and sets aside those that end.
 
     A log-probability only falls, so a hypothesis is dropped once even the longest output could not clear the bar: the
     score to beat, which is that of the last of the `count` best.
@@ -55,12 +55,14 @@ class Beam:
         self.found: list[list[Hypothesis]] = [[] for _ in limits]
         self.passed_over = np.full(len(limits), -np.inf)  # the highest score that the width may have cost
         # By hypothesis, in the order of their examples.
-        self._examples, self._sums = np.arange(len(limits)), np.zeros(len(limits))
+        self._examples = np.arange(len(limits))
+        self._sums = np.zeros(len(limits))
         self._tokens = np.zeros((len(limits), 0), np.int64)
 
     def choose(self, scores: Array) -> tuple[Array | None, Array]:
         parents, tokens, sums = self._likeliest(self._allowed(scores))
-        examples, length = self._examples[parents], self._tokens.shape[1] + 1
+        examples = self._examples[parents]
+        length = self._tokens.shape[1] + 1
         texts = np.column_stack([self._tokens[parents], tokens])
         closed = np.isin(tokens, self._ends)
         ended = closed | (self._limits[examples] <= length) if self._end is None else closed
@@ -69,12 +71,15 @@ class Beam:
             self._finish(examples[at], Hypothesis(text, sums.item(at) / length**self._penalty))
         alive = np.flatnonzero(~ended & (sums / self._longest[examples] > self.bars[examples]))
         unmoved = np.array_equal(parents[alive], np.arange(len(scores)))
-        self._examples, self._sums, self._tokens = examples[alive], sums[alive], texts[alive]
+        self._examples = examples[alive]
+        self._sums = sums[alive]
+        self._tokens = texts[alive]
         return None if unmoved else parents[alive], tokens[alive]
 
     def _allowed(self, scores: Array) -> Array:
-        """Log-probabilities. At its limit, a hypothesis can only end."""
-        if np.isnan(log_probs := log_softmax(scores)).any():
+        """Return the log-probabilities of the next tokens. A hypothesis at its limit can only end."""
+        log_probs = log_softmax(scores)
+        if np.isnan(log_probs).any():
             raise broken_scores()
         if self._unknown is not None:
             log_probs[:, self._unknown] = -np.inf
@@ -83,16 +88,17 @@ class Beam:
         return log_probs
 
     def _likeliest(self, log_probs: Array) -> tuple[Array, Array, Array]:
-        """The parent, token and log-probability of each continuation that the width allows."""
+        """Return the parent, token and log-probability of each continuation that the width allows."""
         each = min(self.width + 1, log_probs.shape[1])
         tokens = np.argpartition(log_probs, -each, axis=1)[:, -each:].ravel()
         parents = np.arange(len(log_probs)).repeat(each)
-        sums, examples = self._sums[parents] + log_probs[parents, tokens], self._examples[parents]
+        sums = self._sums[parents] + log_probs[parents, tokens]
+        examples = self._examples[parents]
         order = np.lexsort((tokens, -sums, examples))
         ranks = np.arange(len(order)) - examples.searchsorted(examples)
         left = order[ranks == self.width]
-        hopes = sums[left] / self._longest[examples[left]]
-        self.passed_over[examples[left]] = np.maximum(self.passed_over[examples[left]], hopes)
+        best_possible = sums[left] / self._longest[examples[left]]
+        self.passed_over[examples[left]] = np.maximum(self.passed_over[examples[left]], best_possible)
         kept = order[(ranks < self.width) & (sums[order] > -np.inf)]
         return parents[kept], tokens[kept], sums[kept]
 

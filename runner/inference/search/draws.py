@@ -20,7 +20,9 @@ class SamplingConfig(NamedTuple):
 
 
 class Draws:
-    """The largest of score + temperature * Gumbel noise is a draw from softmax(score / temperature), which leaves one
+    """Draws each next token, by the Gumbel-max trick.
+
+    The largest of score + temperature * Gumbel noise is a draw from softmax(score / temperature), which leaves one
     addition and one argmax for each token. An example's noise follows from its number, not from its batch.
     """
 
@@ -48,7 +50,8 @@ class Draws:
             self._narrow(scores)
         noise += scores
         tokens = noise.argmax(1)
-        for row, token in enumerate(drawn := tokens.tolist()):
+        drawn = tokens.tolist()
+        for row, token in enumerate(drawn):
             self._texts[row].append(token)
         self._drawn += 1
         if self._drawn < self._soonest and self._ends.isdisjoint(drawn):
@@ -63,7 +66,8 @@ class Draws:
         return alive, tokens[alive]
 
     def _keep(self, examples: Array) -> None:
-        self._examples, self._rows = examples, np.arange(len(examples))[:, None]
+        self._examples = examples
+        self._rows = np.arange(len(examples))[:, None]
         self._texts = [self.found[example] for example in examples.tolist()]
         self._soonest = min(self._limits[examples].tolist(), default=0)
 
@@ -76,7 +80,7 @@ class Draws:
             self._keep_nucleus(scores, self._sampling.top_p)
 
     def _keep_nucleus(self, scores: Array, share: float) -> None:
-        """The fewest of the likeliest tokens that have this share of the probability."""
+        """Keep only the fewest of the likeliest tokens that have this share of the probability."""
         order = np.argsort(-scores, axis=1, kind="stable")
         ranked = scores[self._rows, order].astype(np.float64)
         probabilities = np.exp(log_softmax((ranked - ranked[:, :1]) / min(self._sampling.temperature, 1e30)))

@@ -29,7 +29,7 @@ class Chooser(Protocol):
     width: int  # the most hypotheses for each example
 
     def choose(self, scores: Array) -> tuple[Array | None, Array]:
-        """The arguments of `Decoder.advance`. With no tokens, the search is over."""
+        """Return the arguments of `Decoder.advance`. With no tokens, the search is over."""
 
 
 def search(decoder: Decoder, examples: Array, prompts: Sequence[Sequence[int]], chooser: Chooser) -> None:

@@ -7,6 +7,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import treadle
+from ops.base.errors import InputError
+from ops.runtime import buffers
 from runner.base.options import parse
 from runner.data.config import DataConfig
 from runner.data.hub import ModelFiles
@@ -120,6 +122,15 @@ def test_saves_hold_only_what_trains(run):
     assert len(treadle.load("alone.safetensors").predict("a good film")) == 1
     Path("other/weights.safetensors").unlink()
     assert "its frozen weights are in" in run("resume=other", status=2).output
+
+
+def test_fixed_weights_ask_for_no_memory_to_train(monkeypatch):
+    weights = tiny.opened("bert")[1]
+    size = sum(len(each.data) * each.data.strides[0] for each in weights.values())
+    monkeypatch.setattr(buffers, "memory_limit", lambda: 5 * size)
+    assert tiny.opened("bert", frozen=True)
+    with pytest.raises(InputError, match="training this model needs"):
+        tiny.opened("bert")
 
 
 def test_a_frozen_adapter_is_refused(run):
