@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ops.cells.layouts import Access, Layouts
-from ops.cells.nests import Loops
+from ops.cells.nests import ACROSS_LANES, REDUCERS, Loops
 from ops.cells.routine import Fused, Routine
 from ops.cells.sizes import Axis
 from ops.cells.source import FIXED_ROWS, KernelSource, KernelWriter, computed, place_of
@@ -63,11 +63,12 @@ class _RowKernel:
 
     def _nested(self, stage: Fused) -> None:
         def locate(place: Place, axes: Sequence[Axis]) -> Access:
-            return layouts.flat(self.out.argument(place), self._row_of(place), axes)
+            layout = layouts.lanes_last if place.buffer in self.routine.transposed else layouts.flat
+            return layout(self.out.argument(place), self._row_of(place), axes)
 
-        # With the last axis in the lanes, values are read and written as users see them.
-        axes = sorted(stage.space.axes, key=lambda axis: axis.width > 1)[::-1]
-        layouts = Layouts([axis.name for axis in axes], dict(axes))
+        # By default the last axis fills the lanes, so that values are read and written as users see them.
+        last_first = [axis.name for axis in sorted(stage.space.axes, key=lambda axis: axis.width > 1)[::-1]]
+        layouts = Layouts(self.routine.lane_priority or last_first, dict(stage.space.axes))
         Loops(self.out, layouts).stage(stage, locate, lambda place: self.out.argument(place.buffer))
         self.scratch_floats = max(self.scratch_floats, layouts.used.get("scratch", 0))
 
@@ -76,18 +77,41 @@ class _RowKernel:
         out = self.out
         width = out.argument(f"width{len(self.widths) or ''}")
         self.widths[width] = stage.space.width
+        terms = ancestry([write.term for write in stage.writes], stage.loads)
+        places = {term: place for term in terms if (place := place_of(term, stage.loads))}
+        names: dict[Term, str] = {}
+
+        def compute(term: Term) -> None:
+            if term not in places:
+                code, cycles = computed(term, [names[argument] for argument in term.arguments])
+            else:
+                at = f"{out.argument(places[term])}, {self._row_of(places[term])}"
+                code = f"splat(element({at}, 0))" if is_number(term) else f"load({at}, column)"
+                cycles = 1 + (term in stage.loads)
+            names[term] = out.fresh("t")
+            out.line(f"{names[term]} = {code}", max(cycles, 1))
+
+        def is_number(term: Term) -> bool:
+            return places[term].narrow == () or not stage.space.axes
+
+        for term in terms:  # those that are the same in every column
+            if is_number(term) if term in places else all(argument in names for argument in term.arguments):
+                compute(term)
+        totals = {write: out.fresh("total") for write in stage.writes if write.mode in REDUCERS}
+        for write, total in totals.items():
+            out.line(f"{total} = splat({REDUCERS[write.mode].identity})")
         with out.under(f"for column in range(0, {width}, LANES):", padded(stage.space.width) // LANES):
-            names: dict[Term, str] = {}
-            for term in ancestry([write.term for write in stage.writes], stage.loads):
-                if place := place_of(term, stage.loads):
-                    code = f"load({out.argument(place)}, {self._row_of(place)}, column)"
-                    cycles = 1 + (term in stage.loads)
-                else:
-                    code, cycles = computed(term, [names[argument] for argument in term.arguments])
-                names[term] = out.fresh("t")
-                out.line(f"{names[term]} = {code}", max(cycles, 1))
+            for term in [term for term in terms if term not in names]:
+                compute(term)
             # Writes come last, as one may overwrite a value that was loaded above.
-            for term, place, mode in stage.writes:
-                value = f"keep({names[term]}, {width} - column, 0.0)"
-                flag = f", {out.argument(place.buffer)}" if mode == "put" else ""
-                out.line(f"{WRITERS[mode]}({out.argument(place)}, {self._row_of(place)}, column, {value}{flag})", 3)
+            for write in stage.writes:
+                term, place, mode = write
+                value = f"keep({names[term]}, {width} - column, {REDUCERS[mode].identity if write in totals else 0.0})"
+                if write in totals:
+                    out.line(f"{totals[write]} = {REDUCERS[mode].pair.format(totals[write], value)}", 2)
+                else:
+                    flag = f", {out.argument(place.buffer)}" if mode == "put" else ""
+                    out.line(f"{WRITERS[mode]}({out.argument(place)}, {self._row_of(place)}, column, {value}{flag})", 3)
+        for (_, place, mode), total in totals.items():
+            number = f"{REDUCERS[mode].across_lanes}({total})"
+            out.line(f"set_element({out.argument(place)}, {self._row_of(place)}, 0, {number})", ACROSS_LANES)

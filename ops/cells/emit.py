@@ -10,6 +10,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.cells.codegen import generate
 from ops.cells.edges import scatter_edges, sum_weighted
+from ops.cells.layouts import Layouts
 from ops.cells.routine import Barrier, Fused, Routine, Stage
 from ops.cells.source import KernelSource
 from ops.cells.terms import Name, Place, Space
@@ -25,7 +26,7 @@ from ops.runtime.buffers import padded
 from ops.runtime.cache import Kernel, generated_kernel
 from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, columns, load, share, splat, store
-from ops.runtime.program import Call
+from ops.runtime.program import Call, span
 
 
 def largest_of_runs(work: Work, out: Array, source: Array, firsts: Array) -> None:
@@ -64,6 +65,22 @@ def fold_rows(work: Work, whole: Array, parts: Array, places: Array, in_order: i
                 whole[row, places[part, column]] = parts[row * count + part, column]
 
 
+# `places` has the column in `transposed` [1, P] or `sums` [threads, P] of each number of a vector [1, N].
+
+
+def transpose_vector(work: Work, transposed: Array, vector: Array, places: Array) -> None:
+    for column in range(len(places)):
+        transposed[0, places[column]] = vector[0, column]
+
+
+def collect_transposed(work: Work, gradient: Array, sums: Array, places: Array) -> None:
+    for thread in range(len(sums)):
+        for column in range(len(places)):
+            gradient[0, column] += sums[thread, places[column]]
+        for column in columns(sums):
+            store(sums, thread, column, splat(0.0))
+
+
 ROW_KERNELS: dict[str, Kernel] = {
     "layer_norm": row_kernels.normalise,
     "layer_norm_backward": row_kernels.normalise_backward,
@@ -90,6 +107,16 @@ class BoundRoutine:
         self.indexes: dict[str, dict[str, Array]] = defaultdict(dict)  # as in `slots`, for the link `slot`
         self.adds: dict[Name, bool] = {}  # for the gradients that are put, whether they already hold something
         self._widths: dict[Name, list[int]] = {}  # of the parts of buffers
+        for name in (name for name in routine.transposed if name.role == "vector"):
+            places, width = self._transposed(name)
+            self.buffers[name] = plan.matrix(1, width)
+            plan.add_packing(
+                make_call(transpose_vector, span(1), self.buffers[name], weights[str(name.key)].data, places, cost=0)
+            )
+
+    def _transposed(self, name: Name) -> tuple[Array, int]:
+        axes = self.routine.transposed[name].axes
+        return Layouts(self.routine.lane_priority, dict(axes)).columns(axes)
 
     def allocate(self, name: Name, parts: Sequence[Space]) -> Array:
         self._widths[name] = widths = [part.width for part in parts]
@@ -101,6 +128,9 @@ class BoundRoutine:
         if place.buffer.role == "index" and place.buffer not in self.buffers:
             self.buffers[place.buffer] = self.plan.matrix(1, int(place.buffer.key))
             self.buffers[place.buffer][0] = range(int(place.buffer.key))
+        if place.buffer in self.routine.transposed and place.buffer not in self.buffers:
+            rows = self.rows[self.routine.transposed[place.buffer].rows]
+            self.buffers[place.buffer] = self.plan.matrix(rows.capacity, self._transposed(place.buffer)[1])
         if place.buffer not in self.buffers:  # made on first use: evaluation needs none for gradients
             self.allocate(place.buffer, self.routine.buffers[place.buffer].parts)
         if (widths := self._widths.get(place.buffer)) is None:
@@ -128,7 +158,10 @@ class BoundRoutine:
         return self._calls(self.routine.backward, "fused_backward")
 
     def bind_sums(self) -> None:
-        self.buffers |= {Name("sums", name): self.plan.thread_sums(self.weights[name]) for name in self.routine.vectors}
+        for vector in self.routine.vectors:
+            name = Name("sums", vector)
+            width = self._transposed(name)[1] if name in self.routine.transposed else self.weights[vector].data.shape[1]
+            self.buffers[name] = self.plan.matrix(self.plan.threads, width)
 
     def add_by_row(self, calls: Sequence[Call]) -> None:
         """Outside a loop, each row of a stage needs only that row of its operands."""
@@ -143,8 +176,15 @@ class BoundRoutine:
                 self.plan,
                 [(self.rows[rows], self.weights[name], self.view(x), self.view(d)) for name, rows, x, d in matrices],
             )
-        for name in self.routine.vectors:
-            self.plan.collect(self.weights[name], self.buffers[Name("sums", name)])
+        for vector in self.routine.vectors:
+            name, weight = Name("sums", vector), self.weights[vector]
+            if name not in self.routine.transposed:
+                self.plan.collect(weight, self.buffers[name])
+            else:
+                call = make_call(
+                    collect_transposed, span(1), weight.grad, self.buffers[name], self._transposed(name)[0], cost=0
+                )
+                self.plan.add(replace(call, order="late"))
 
     def call(self, source: KernelSource, span: Array, cost: int, **named: Array | int) -> Call:
         arguments = [

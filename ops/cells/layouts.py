@@ -8,6 +8,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from ops.base.arrays import Array
 from ops.cells.sizes import Axis
 from ops.runtime.buffers import padded
 from ops.runtime.cpu import LANES
@@ -48,13 +51,26 @@ class Layouts:
 
     def allocate(self, matrix: str, row: str, axes: Sequence[Axis], spare_lanes: bool = False) -> Access:
         """With `spare_lanes`, each number gets a whole vector."""
-        lane = None if spare_lanes else self.lane(axes)
-        strides, size = ({lane: 1}, padded(self.extents[lane])) if lane else ({}, LANES)
-        for name in (axis.name for axis in reversed(axes) if axis.name != lane):
-            strides[name], size = size, size * self.extents[name]
+        strides, size = self._strides(axes, None if spare_lanes else self.lane(axes))
         start = self.used.get(matrix, 0)
         self.used[matrix] = start + size + (SKEW if size % 256 == 0 else 0)
         return Access(matrix, row, str(start), strides, own=True, by_vectors=True)
+
+    def lanes_last(self, matrix: str, row: str, axes: Sequence[Axis]) -> Access:
+        """Return the access to a whole matrix that is laid out as the kernel's own memory is."""
+        return Access(matrix, row, "0", self._strides(axes, self.lane(axes))[0], own=True, by_vectors=True)
+
+    def columns(self, axes: Sequence[Axis]) -> tuple[Array, int]:
+        """Return the column that `lanes_last` gives each of a value's numbers, and the width of such a matrix."""
+        strides, size = self._strides(axes, self.lane(axes))
+        indexes = np.indices([axis.width for axis in axes]).reshape(len(axes), -1)
+        return np.array([strides[axis.name] for axis in axes], np.int64) @ indexes, size
+
+    def _strides(self, axes: Sequence[Axis], lane: str | None) -> tuple[dict[str, int], int]:
+        strides, size = ({lane: 1}, padded(self.extents[lane])) if lane else ({}, LANES)
+        for name in (axis.name for axis in reversed(axes) if axis.name != lane):
+            strides[name], size = size, size * self.extents[name]
+        return strides, size
 
     def flat(self, matrix: str, row: str, axes: Sequence[Axis]) -> Access:
         strides = {axis.name: math.prod(later.width for later in axes[n + 1 :]) for n, axis in enumerate(axes)}

@@ -31,7 +31,7 @@ class Reducer(NamedTuple):
 
 REDUCERS = {
     "reduce": Reducer("0.0", "({} + {})", "total"),
-    "reduce_max": Reducer("-INFINITY", "maximum({}, {})", "largest"),
+    "reduce_max": Reducer("-INFINITY", "if_less({0}, {1}, {1}, {0})", "largest"),
 }
 
 

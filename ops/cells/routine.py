@@ -25,8 +25,8 @@ class Fused:
 
     @property
     def flat(self) -> bool:
-        """Whether all its values have the same axes, so that one loop over columns will do."""
-        return all(place.narrow is None for place in [*self.reads, *(write.place for write in self.writes)])
+        """Whether each of its values has all its axes or none, so that one loop over columns will do."""
+        return not any(place.narrow for place in [*self.reads, *(write.place for write in self.writes)])
 
 
 @dataclass
@@ -62,4 +62,6 @@ class Routine:
     matrix_gradients: list[tuple[str, str, Place, Place]] = field(default_factory=list)
     shared_gradients: dict[Name, Place] = field(default_factory=dict)
     vectors: list[str] = field(default_factory=list)
+    lane_priority: tuple[str, ...] = ()  # the first of these axes that a value has fills the lanes; else its last
+    transposed: dict[Name, Space] = field(default_factory=dict)  # buffers that hold that axis last, and padded
     aliases: dict[Place, Place] = field(default_factory=dict)

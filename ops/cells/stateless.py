@@ -16,8 +16,8 @@ from ops.cells.lowering import Lowering
 from ops.cells.routine import Routine, Write
 from ops.cells.sizes import flat_width
 from ops.cells.stages import Stager
-from ops.cells.storage import reuse_buffers
-from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, edge_rows
+from ops.cells.storage import choose_lanes, reuse_buffers
+from ops.cells.terms import ONE_HOT, Name, Place, Space, Term, Terms, ancestry, edge_rows
 from ops.plan.levels import LevelBuffers
 from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
@@ -71,7 +71,7 @@ class _OpLowering(Lowering):
         if op in ("input", "attended") and name in self.op.one_hot:
             number = terms.read(Place(Name("input", self.inputs.index(name))), space._replace(axes=()))
             places = terms.make("constant", (), space, Name("index", space.width))
-            return terms.apply("equal", terms.across("widen", number, space), places)
+            return terms.make("equal", (terms.across("widen", number, space), places), space, ONE_HOT)
         if op == "vector" and name in self.op.fixed:
             return terms.make("constant", (), space, Name("vector", name))
         if op == "own":
@@ -99,7 +99,7 @@ class _OpLowering(Lowering):
 
 @functools.cache
 def compile_op(op: OpSpec) -> Compiled:
-    spec, cell, terms = op.spec, op.spec.cell, Terms()
+    spec, cell, terms = op.spec, op.spec.cell, Terms(factors=True)
     drawn = cell.masks if spec.training else ()
     lowering = _OpLowering(terms, spec.axes, spec.sizes, cell.inputs, drawn=drawn, training=spec.training, op=op)
     results = spec.lower(lowering, OWN)
@@ -123,6 +123,7 @@ def compile_op(op: OpSpec) -> Compiled:
             gradients.append(Write(read, place.d, "put"))
     # By the backward pass its rows have left the cache, and fetching a vector costs more than an exponential.
     routine = Stager(terms, saves=False, real=real).build(writes, gradients)
+    choose_lanes(routine, spec.sizes)
     return Compiled(reuse_buffers(routine), lowering.mask_widths, lowering.unfolded)
 
 

@@ -1,6 +1,11 @@
-"""Lets a routine's buffers share memory."""
+"""Decides how a routine's buffers are stored: which share memory, and which have their axes in another order."""
 
+from ops.cells.layouts import Layouts
 from ops.cells.routine import Barrier, Fused, Routine
+from ops.cells.sizes import Sizes
+from ops.cells.source import place_of
+from ops.cells.terms import Name, Space, ancestry
+from ops.runtime.buffers import padded
 
 
 def reuse_buffers(routine: Routine) -> Routine:
@@ -33,3 +38,32 @@ def _reuse_saved(routine: Routine) -> None:
                 waiting.remove(fits[0])
                 routine.aliases[homes[fits[0]]] = write.place
                 del routine.buffers[homes[fits[0]].buffer]
+
+
+def choose_lanes(routine: Routine, sizes: Sizes) -> None:
+    """Fill the lanes with the axis that wastes the fewest, which for a value such as [size, 4] is not its last.
+
+    Weights and intermediate values that only nested loops touch are then stored with that axis last. Whatever the
+    user or a multiply sees keeps its order, and the loops transpose it.
+    """
+    by_use = sorted(sizes, key=lambda axis: axis.width / padded(axis.width))[::-1]
+    routine.lane_priority = tuple(axis.name for axis in by_use)
+    layouts = Layouts(routine.lane_priority, dict(sizes))
+    spaces: dict[Name, Space] = {}
+    seen_flat = [place for _, _, *places in routine.matrix_gradients for place in places]
+    for stage in [*routine.forward, *routine.backward]:
+        if isinstance(stage, Barrier):
+            seen_flat += [stage.out, *stage.reads]
+            continue
+        terms = ancestry([write.term for write in stage.writes], stage.loads)
+        places = [
+            *filter(None, (place_of(term, stage.loads) for term in terms)),
+            *(write.place for write in stage.writes),
+        ]
+        seen_flat += places if stage.flat else []
+        for place in places:
+            axes = stage.space.axes if place.narrow is None else place.narrow
+            if place.buffer.role in ("own", "vector", "sums") and not layouts.flat("", "", axes).by_vectors:
+                spaces[place.buffer] = Space(stage.space.rows, axes)
+    kept_flat = {place.buffer for place in seen_flat}
+    routine.transposed = {name: space for name, space in spaces.items() if name not in kept_flat}

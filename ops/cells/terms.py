@@ -12,6 +12,7 @@ from ops.cells.functions import FUNCTIONS
 from ops.cells.sizes import Axis, flat_width
 
 SHIFT = "shift"  # the detail of a maximum that needs no gradient
+ONE_HOT = "one-hot"  # the detail of the comparison of a class with each index
 MOST_MULTIPLIED = 2**24  # a whole exponent up to this becomes multiplies, which also suit a negative base
 
 
@@ -96,7 +97,8 @@ class Term:
 class Terms:
     """Makes terms, and drops whatever zeros and ones make needless."""
 
-    def __init__(self) -> None:
+    def __init__(self, factors: bool = False) -> None:
+        self._factors = factors  # whether to move out of a loop what doesn't vary in it, which changes the rounding
         self._made: dict[Any, Term] = {}
         self.has_branches = False  # whether the equations use `where`, so that a value that isn't taken may be NaN
 
@@ -118,9 +120,24 @@ class Terms:
             return argument
         if argument.is_number(0) or (op == "widen" and argument.op == "number"):
             return self.number(argument.detail, space)
+        if op == "reduce" and self._factors and (factored := self._factored(argument, space)):
+            return factored
         if op == argument.op == "widen":
             argument = argument.arguments[0]
         return self.make(op, (argument,), space, detail)
+
+    def _factored(self, summed: Term, space: Space) -> Term | None:
+        """Return a sum with a factor taken out that is the same for all its terms, if it has one."""
+        if summed.op == "negate":
+            return self.apply("negate", self.across("reduce", summed.arguments[0], space))
+        if summed.op == "equal" and summed.detail == ONE_HOT and not space.axes:
+            return self.apply("at_least", summed.arguments[0].arguments[0], 0)
+        for factor, rest in (summed.arguments, summed.arguments[::-1]) if summed.op == "multiply" else ():
+            if factor.op == "widen" and set(factor.arguments[0].space.axes) <= set(space.axes):
+                return self.apply(
+                    "multiply", self.across("widen", factor.arguments[0], space), self.across("reduce", rest, space)
+                )
+        return None
 
     def apply(self, op: str, first: Term, *others: Term | float) -> Term:
         space = first.space
@@ -141,6 +158,10 @@ class Terms:
             return first
         if op in ("multiply", "divide") and (first.is_number(0) or last.is_number(1)):
             return first
+        if op == "divide" and last.op == "widen" and self._factors:
+            divisor = last.arguments[0]
+            inverse = self.apply("divide", self.number(1, divisor.space), divisor)
+            return self.apply("multiply", first, self.across("widen", inverse, space))
         small = last.op == "number" and abs(last.detail) <= MOST_MULTIPLIED
         if op == "power" and small and (last.detail % 1 == 0 or abs(last.detail) == 0.5):
             return self._power(first, last.detail)
