@@ -10,13 +10,7 @@ nodes:
   grow:   {op: dense, input: norm, size: $expand * x.size, bias: false}
   gate:   {op: dense, input: norm, size: grow.size, bias: false, activation: silu}
   conv:   {op: conv1d, input: grow, size: grow.size, kernel: $kernel, causal: true, depthwise: true, activation: silu}
-  scan:
-    op: recurrence
-    input: conv
-    cell: selective_scan
-    size: grow.size
-    axes: {n: $state}
-    init: {A: {kind: uniform, scale: 2.0}}  # rates of decay from slow to fast
+  scan:   {op: recurrence, input: conv, cell: s6, size: grow.size, axes: {n: $state}}
   gated:  {op: multiply, input: [scan, gate]}
   shrink: {op: dense, input: gated, size: x.size, bias: false}
   drop:   {op: dropout, input: shrink, rate: $dropout}

@@ -1,4 +1,5 @@
 # One residual mLSTM layer of xLSTM (Beck et al. 2024), as wide as its input. Stack it with `repeat`.
+# Unlike the paper's, its projections to q, k and v are dense and not block-diagonal, and its gates read the convolution.
 inputs: [x]
 args:
   expand: 2
@@ -10,9 +11,8 @@ nodes:
   grow:   {op: dense, input: norm, size: $expand * x.size, bias: false}
   gate:   {op: dense, input: norm, size: grow.size, bias: false, activation: silu}
   conv:   {op: conv1d, input: grow, size: grow.size, kernel: $kernel, causal: true, depthwise: true, activation: silu}
-  memory: {op: recurrence, input: conv, cell: mlstm, size: grow.size, axes: {head: $heads}}
-  even:   {op: layer_norm, input: memory}
-  gated:  {op: formula, input: [even, conv, gate], formula: (x + y) * z}
+  memory: {op: recurrence, input: [conv, grow], cell: mlstm_core, size: grow.size, axes: {head: $heads}}
+  gated:  {op: multiply, input: [memory, gate]}
   shrink: {op: dense, input: gated, size: x.size, bias: false}
   drop:   {op: dropout, input: shrink, rate: $dropout}
   out:    {op: add, input: [x, drop]}

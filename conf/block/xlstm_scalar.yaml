@@ -1,4 +1,6 @@
 # One residual sLSTM layer of xLSTM (Beck et al. 2024) with its gated feed-forward layer, as wide as its input.
+# Unlike the paper's, it has one head and dense matrices, all four gates read the convolution, and the forget gate's bias
+# starts at 1.
 inputs: [x]
 args:
   expand: 1.5

@@ -1,4 +1,5 @@
-# The recurrence of Mamba (Gu and Dao 2023, "Mamba: Linear-Time Sequence Modeling with Selective State Spaces").
+# The recurrence of Mamba (Gu and Dao 2023, "Mamba: Linear-Time Sequence Modeling with Selective State Spaces"), made
+# plain: W_dt has full rank, and A and b_dt start as constants. The cell s6 follows the paper.
 axes: {n: 16}
 state: {s: [size, n]}
 output: y

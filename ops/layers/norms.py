@@ -1,9 +1,8 @@
-"""Norms of each row's features."""
+"""Layer normalisation. Its backward pass is written by hand, as equations would need a third pass over each row."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -22,10 +21,10 @@ from ops.runtime.lanes import Work, add_to, columns, keep, load, put, share, spl
 
 
 @dataclass(frozen=True, kw_only=True)
-class Norm(Op):
-    centres: ClassVar[bool]  # subtracts the mean, and adds a bias
+class LayerNorm(Op, name="layer_norm"):
+    """Brings each row's features to mean 0 and variance 1, then applies a learned gain and bias."""
 
-    eps: float = option("Added to the mean square.", default=1e-5)
+    eps: float = option("Added to the variance.", default=1e-5)
 
     def __post_init__(self) -> None:
         if not self.eps >= SMALLEST_EPS:
@@ -33,18 +32,18 @@ class Norm(Op):
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
         shape = (inputs[0].width,)
-        return {"weight": Parameter(shape, ONE)} | ({"bias": Parameter(shape, ZERO)} if self.centres else {})
+        return {"weight": Parameter(shape, ONE), "bias": Parameter(shape, ZERO)}
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         x = np.moveaxis(inputs[0], 1, -1)
-        x = x - x.mean(-1, keepdims=True) * self.centres
+        x = x - x.mean(-1, keepdims=True)
         x = x / np.sqrt((x * x).mean(-1, keepdims=True) + self.eps)
-        return np.moveaxis(x * weights["weight"] + weights.get("bias", 0.0), -1, 1)
+        return np.moveaxis(x * weights["weight"] + weights["bias"], -1, 1)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         x, out, gain = inputs[0], plan.output(), weights["weight"]
-        bias = weights["bias"].data if self.centres else plan.matrix(1, x.width)
-        known = (x.data, plan.matrix(x.rows.capacity, 2), gain.data, self.centres)
+        bias = weights["bias"].data
+        known = (x.data, plan.matrix(x.rows.capacity, 2), gain.data)
         plan.call_by_row(norm, x.rows, out.data, *known, bias, float(self.eps))
 
         def backward(d_out: Array) -> None:
@@ -59,32 +58,20 @@ class Norm(Op):
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
         shape = (-1, *[1] * (len(node.shape.dims) - 1))
-        scaled = inputs[0].standardised([-len(shape)], self.eps, self.centres) * weights["weight"].reshape(shape)
-        return scaled + weights["bias"].reshape(shape) if self.centres else scaled
-
-
-class LayerNorm(Norm, name="layer_norm"):
-    """Brings each row's features to mean 0 and variance 1, then applies a learned gain and bias."""
-
-    centres = True
-
-
-class RmsNorm(Norm, name="rms_norm"):
-    """Divides each row by the root of its mean square, then applies a learned gain (Zhang and Sennrich 2019)."""
-
-    centres = False
+        scaled = inputs[0].standardised([-len(shape)], self.eps) * weights["weight"].reshape(shape)
+        return scaled + weights["bias"].reshape(shape)
 
 
 # `x`, `out` and their gradients are [R, N]. `moments` is [R, 2]: the mean, and the inverse of the deviation.
 
 
-def norm(work: Work, out: Array, x: Array, moments: Array, gain: Array, centres: int, bias: Array, eps: float) -> None:
+def norm(work: Work, out: Array, x: Array, moments: Array, gain: Array, bias: Array, eps: float) -> None:
     width = x.shape[1]
     for row in share(work):
         summed, squares = splat(0.0), splat(0.0)
         for column in columns(x):
             summed += load(x, row, column)
-        moments[row, 0] = total(summed) / width if centres else 0.0
+        moments[row, 0] = total(summed) / width
         mean = splat(moments[row, 0])
         for column in columns(x):
             centred = keep(load(x, row, column) - mean, width - column, 0.0)
@@ -99,7 +86,7 @@ def norm(work: Work, out: Array, x: Array, moments: Array, gain: Array, centres:
 
 def norm_backward(
     work: Work, d_x: Array, add: int, d_gain: Array, d_bias: Array, d_out: Array,
-    x: Array, moments: Array, gain: Array, centres: int,
+    x: Array, moments: Array, gain: Array,
 ) -> None:  # fmt: skip
     width = x.shape[1]
     for row in share(work):
@@ -111,7 +98,7 @@ def norm_backward(
             change *= load(gain, 0, column)
             plain += change
             weighted += change * normal
-        shift, slope = splat(total(plain) * centres / width), scale * (total(weighted) / width)
+        shift, slope = splat(total(plain) / width), scale * (total(weighted) / width)
         for column in columns(x):
             change = load(d_out, row, column) * load(gain, 0, column) - shift - (load(x, row, column) - mean) * slope
             put(d_x, row, column, keep(change * scale, width - column, 0.0), add)

@@ -9,7 +9,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.layers.base import Loss
 from ops.network.node import Node
-from ops.onnx.builder import DOUBLE, Builder, Operation, Tensor
+from ops.onnx.builder import DOUBLE, INT64, Builder, Operation, Tensor
 from ops.onnx.node import OnnxNode, PaddedRows, State, depth
 from ops.plan.structure import EXAMPLE, Level, Shape
 
@@ -40,6 +40,7 @@ class OnnxGraph:
         self.states: dict[str, State] = {}
         self._levels: dict[str, PaddedRows] = {}
         self._values: dict[str, Tensor] = {}
+        self._sizes: dict[str, Tensor] = {}  # of the inputs' axes of rows, by their labels
         shapes = {node.path: node.shape for node in nodes}
         for node in nodes:
             read = zip([node.scores] if isinstance(node.op, Loss) else node.inputs, node.input_shapes, strict=False)
@@ -69,7 +70,9 @@ class OnnxGraph:
             for side, ports in (("in", self.inputs), ("out", self.outputs)):
                 dims = [f"{name}_{side}_{at}" if dim is None else dim for at, dim in enumerate([None, *state.dims])]
                 ports[f"{name}_{side}"] = Port(state.default.dtype.type, dims, state.default if side == "in" else None)
-            self.builder.operations.append(Operation("Identity", [state.final.name], [f"{name}_out"], {}))
+            self.builder.operations.append(
+                Operation("Identity", [self._without_stand_ins(state.final, ["batch"]).name], [f"{name}_out"], {})
+            )
 
     def _add(self, node: Node, streams: bool) -> dict[str, tuple[Tensor, Shape]]:
         if node.op.reads_tree():
@@ -93,9 +96,27 @@ class OnnxGraph:
         return found
 
     def _read(self, name: str, shape: Shape) -> None:
-        self.inputs[name], field = _port(shape), Tensor(self.builder, name)
+        self.inputs[name] = _port(shape)
+        field = self._never_empty(name, shape.level)
         self._lay_out(shape.level, field)
         self._values[name] = self._masked(field, shape) if shape.classes is not None else field
+
+    def _never_empty(self, name: str, level: Level) -> Tensor:
+        """Return an input, with one row of padding on each axis that has none. ONNX Runtime's process dies of those."""
+        given = Tensor(self.builder, name)
+        count = depth(level) + 1
+        sizes = given("Shape", end=count)
+        for axis, label in enumerate(_axes(level)):
+            self._sizes.setdefault(label, sizes.part(axis, axis + 1))
+        missing = sizes("Equal", 0)("Cast", to=INT64)
+        zero = self.builder.constant(0, self.inputs[name].dtype)
+        return given("Pad", (missing * 0).joined(missing), zero, list(range(count)))
+
+    def _without_stand_ins(self, value: Tensor, labels: Sequence[int | str]) -> Tensor:
+        """Return an output without the rows that `_never_empty` added."""
+        axes = [axis for axis, label in enumerate(labels) if label in self._sizes]
+        first, *others = (self._sizes[str(labels[axis])] for axis in axes)
+        return value("Slice", [0] * len(axes), first.joined(*others), axes)
 
     def _lay_out(self, level: Level, field: Tensor) -> None:
         if level.parent is None or level.name in self._levels:
@@ -103,7 +124,7 @@ class OnnxGraph:
         self._lay_out(level.parent, field)
         names = [name + LENGTHS for name in fields_with_lengths(self.fields, level)]
         self.inputs |= dict.fromkeys(names, _port(Shape(level.parent, (), 1)))
-        lengths = self.builder.apply("Min", *(Tensor(self.builder, name) for name in names))
+        lengths = self.builder.apply("Min", *(self._never_empty(name, level.parent) for name in names))
         lengths = self._masked(lengths, Shape(level.parent, (), 1))
         places = self.builder.count_to(field.length(depth(level)))
         self._levels[level.name] = PaddedRows(depth(level), lengths, places, places < lengths.widened(-1))
@@ -123,7 +144,9 @@ class OnnxGraph:
 
     def _give(self, name: str, value: Tensor, port: Port) -> None:
         self.outputs[name] = port
-        self.builder.operations.append(Operation("Identity", [value.name], [name], {}))
+        self.builder.operations.append(
+            Operation("Identity", [self._without_stand_ins(value, port.dims).name], [name], {})
+        )
 
 
 def fields_with_lengths(fields: Mapping[str, Shape], level: Level) -> list[str]:

@@ -64,7 +64,11 @@ STREAMED = [
     ("conv1d", "even", {"size": 3, "kernel": 4, "causal": True}),
     ("conv1d", "even", {"size": 3, "dilation": 2, "causal": True}),
     ("recurrence", "even", {"cell": "gru", "size": 5, "layers": 2, "initial": "learned"}),
-    *(("recurrence", "even", {"cell": name, "size": 8}) for name in SEQUENCE_CELLS if len(cell(name).inputs) == 1),
+    *(
+        ("recurrence", "even", {"cell": name, "size": 8})
+        for name in SEQUENCE_CELLS
+        if cell(name).inputs == ("x",) and "x" not in cell(name).declared
+    ),
 ]
 FIELDS["letter_tag"] = type(FIELDS["tag"])(FIELDS["letters"].level, (), 5)
 
@@ -149,3 +153,17 @@ def test_what_follows_a_look_ahead_offers_no_state():
 def test_every_function_that_a_cell_can_call_has_a_form():
     for name, function in FUNCTIONS.items():
         assert callable(function.onnx) or onnx.defs.has(function.onnx or "") or not function.callable_by_name, name
+
+
+EXPORTABLE = [
+    (op, inputs, options)
+    for op, inputs, options in [*CASES, *MORE]
+    if op not in ("recursion", "transition_loss", "ctc", "contrastive", "loss") and options.get("mode") != "root"
+]
+
+
+@pytest.mark.parametrize(("op", "inputs", "options"), EXPORTABLE, ids=lambda each: str(each)[:20])
+def test_a_batch_of_no_examples_gives_no_rows(op, inputs, options):
+    *_, session, feeds = exported(op, inputs, options)
+    for found, whole in zip(session.run(None, {name: x[:0] for name, x in feeds.items()}), session.run(None, feeds)):
+        assert found.shape[0] == 0 and found.ndim == whole.ndim

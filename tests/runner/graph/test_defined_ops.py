@@ -1,0 +1,160 @@
+"""A user's ops in a model: where they are found, how they are stored, and every task on them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import treadle
+from ops.base.errors import InputError
+from ops.network.network import Network
+from ops.network.node import trained_kinds
+from ops.network.weights import Weights
+from ops.plan.structure import Batch, Layout
+from runner.graph.start import initial_weights
+from runner.graph.trained import open_trained
+from runner.picture.labels import parameter_count
+from runner.store.checkpoint import save_model
+from tests.runner.graph.models import build, make_schema, read, save
+
+POINTS = Batch({"point": np.arange(8, dtype=np.float32).reshape(2, 4)}, {"example": Layout.flat(2)})
+QUIET = ["threads=1", "tracking.enabled=false"]
+EXPERIMENT = """
+data: digits
+batching: {strategy: rows, size: 32}
+trainer: {max_steps: 30}
+optimizer: {name: adam, lr: 1e-2}
+model:
+  ops:
+    mixture:
+      axes: {expert: 3}
+      options: {heat: 1}
+      matrices: {W: [size, expert], W_gate: [expert]}
+      equations:
+        gate: softmax((W_gate @ x + normal()) / heat, expert)
+        y: sum(gate * tanh(W @ x), expert)
+      output: y
+    tempered:
+      inputs: [x, log_heat, target]
+      equations: {z: x * exp(-log_heat)}
+      loss: -sum(target * log_softmax(z, size), size)
+      prediction: softmax(z, size)
+  nodes:
+    flat:     {op: flatten, input: pixels}
+    mixed:    {op: mixture, input: flat, size: 16, heat: 2 - progress}
+    logits:   {op: dense, input: mixed, size: label.classes}
+    log_heat: {op: dense, input: mixed, size: 1}
+    loss:     {op: tempered, input: logits, target: label}
+    spread:   {op: loss, input: {g: mixed.gate}, formula: "sum(g * g, size)", weight: 0.1}
+"""
+
+
+def value(graph, weights, path, training=False):
+    network = Network(graph.needed_for([path]), weights)
+    network.forward(POINTS, training)
+    return network.value(path)
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def test_an_op_is_found_in_the_model_then_in_the_project_and_a_stored_model_keeps_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = "nodes: {out: {op: relu, input: point}}"
+    save(tmp_path / "run", model)
+    write("conf/op/relu.yaml", "output: 2 * x")
+    points = POINTS.values["point"]
+    assert (value(build(model), Weights(), "out") == 2 * points).all()
+    assert (value(build("ops: {relu: {output: 3 * x}}\n" + model), Weights(), "out") == 3 * points).all()
+    assert (value(open_trained(tmp_path / "run")[1], Weights(), "out") == points).all()
+    write("conf/op/relu.yaml", "equations:\n  y: 2 * xx\noutput: y")
+    with pytest.raises(InputError, match="conf/op/relu.yaml:2: op 'relu', equation 'y': 'xx' is not defined"):
+        build(model)
+
+
+def test_an_unknown_option_names_the_known_ones():
+    with pytest.raises(InputError, match="no option 'gama'. Did you mean 'gamma'"):
+        build("nodes: {z: {op: dense, input: point, size: 3}, loss: {op: focal, input: z, target: label, gama: 1}}")
+
+
+def test_equations_that_the_first_release_stored_keep_their_values(tmp_path):
+    formulas = {"total": "sum(x, size)", "floor": "max(x, size)"}
+    nodes = {
+        name: {"op": "formula", "input": ["point"], "formula": text, "frozen": False} for name, text in formulas.items()
+    }
+    save_model(tmp_path, {"model": {"nodes": nodes, "outputs": list(nodes)}}, make_schema(), {})
+    points = POINTS.values["point"]
+    stored, fresh = open_trained(tmp_path)[1], build({"nodes": nodes})
+    for graph in (stored, build(stored.to_mapping())):
+        assert (value(graph, Weights(), "total") == points.sum(1, keepdims=True).repeat(4, 1)).all()
+        assert (value(graph, Weights(), "floor") == np.maximum(points, 4)).all()
+    assert value(fresh, Weights(), "total").tolist() == [[6], [22]]
+    assert value(fresh, Weights(), "floor").tolist() == [[3], [7]]
+
+
+def test_a_frozen_cut_has_no_noise_and_uses_its_stored_statistics(tmp_path):
+    teacher = """
+    nodes:
+      norm: {op: batch_norm, input: point}
+      drop: {op: dropout, input: norm}
+      noisy: {op: formula, input: drop, formula: x + normal() + training}
+    """
+    save(tmp_path, teacher)
+    for mode, is_steady in (("freeze", True), ("clone", False)):
+        graph = build({"nodes": {"cut": {"checkpoint": str(tmp_path), "end": "noisy", "weights": mode}}})
+        weights = initial_weights(graph, make_schema(), 0)
+        for each in (graph, build(graph.to_mapping())):
+            calm = value(each, weights, "cut.noisy")
+            assert (value(each, weights, "cut.noisy", training=True) == calm).all() == is_steady
+
+
+def test_frozen_takes_names_and_weights_under_adapters_are_counted():
+    graph = build(
+        "nodes: {a: {op: dense, input: point, size: 5, frozen: [b*]}, b: {op: dense, input: a, size: 3, adapter: 1}}"
+    )
+    for each in (graph, build(graph.to_mapping())):
+        assert list(trained_kinds(each.nodes.values())) == ["a.weight", "b.weight_down", "b.weight_up"]
+    assert parameter_count(graph.nodes.values()) == 25 + 18 + 8
+    with pytest.raises(InputError, match="no weight 'wieght' to freeze. Did you mean 'weight'"):
+        build("nodes: {a: {op: dense, input: point, size: 5, frozen: [wieght]}}")
+
+
+@pytest.mark.slow
+def test_every_task_works_on_a_users_ops(run_cli):
+    write("experiments/mine.yaml", EXPERIMENT)
+    trained = run_cli("+experiment=mine", *QUIET)
+    assert trained.status == 0, trained.output
+    scores = trained.result["metrics"]
+    assert scores["valid/accuracy"] > 0.4 and "valid/spread/loss" in scores
+    checkpoint = f"checkpoint={trained.folder}"
+    assert run_cli("task=evaluate", checkpoint, *QUIET).result["metrics"]["valid/loss"] == scores["valid/loss"]
+    for words in (["task=isolate"], ["task=graph", "graph.cells=true"], ["task=export", "output=mine.onnx"]):
+        outcome = run_cli(*words, checkpoint, *QUIET)
+        assert outcome.status == 0, outcome.output
+    chances = np.asarray(treadle.load(trained.folder)(np.zeros((2, 1, 8, 8), np.float32)))
+    np.testing.assert_allclose(chances.sum(1), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("equation", "words"),
+    [
+        ("log(x - 1)", "equation 'bad', where `log`"),
+        ("sqrt(relu(W @ x))", "equation 'bad', where the derivative of `sqrt`"),
+    ],
+)
+def test_blame_names_the_equation(equation, words, run_cli):
+    model = read(EXPERIMENT)["model"]
+    model["ops"] = {
+        "mine": {"matrices": ["W"], "equations": {"good": "tanh(W @ x)", "bad": equation}, "output": "good + bad"}
+    }
+    model["nodes"] = {
+        "flat": model["nodes"]["flat"],
+        "mixed": {"op": "mine", "input": "flat"},
+        "logits": model["nodes"]["logits"],
+        "loss": {"op": "cross_entropy", "input": "logits", "target": "label"},
+    }
+    write("experiments/mine.yaml", f"data: digits\nmodel: {model}")
+    outcome = run_cli("+experiment=mine", *QUIET)
+    assert outcome.status != 0 and "'mixed'" in outcome.output and words in outcome.output, outcome.output
