@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ops.base.errors import InputError, RunError
     from ops.layers.base import Context, Parameter, option
-    from ops.layers.numpy_op import NumpyOp
+    from ops.layers.numpy_op import Loss, NumpyOp
     from ops.plan.initialisers import Init
     from ops.plan.structure import Shape
     from runner.api.estimators import Classifier, Regressor
@@ -32,6 +32,7 @@ __all__ = [
     "Field",
     "Init",
     "InputError",
+    "Loss",
     "Metric",
     "Model",
     "NumpyOp",
@@ -55,7 +56,7 @@ _HOMES = {
     "ops.base.errors": ("InputError", "RunError"),
     "ops.plan.initialisers": ("Init",),
     "ops.layers.base": ("Context", "Parameter", "option"),
-    "ops.layers.numpy_op": ("NumpyOp",),
+    "ops.layers.numpy_op": ("Loss", "NumpyOp"),
     "ops.plan.structure": ("Shape",),
     "runner.api.loading": ("load",),
     "runner.api.model": ("Model",),

@@ -40,7 +40,7 @@ class BatchNorm(Op, name="batch_norm"):
     """Normalises each feature or channel over the batch's real rows; in evaluation, by running statistics."""
 
     mixes_examples = True
-    normalises_batch = joins_ranks = True
+    normalises_batch = True
     momentum: float = option("The share of each batch in the running statistics.", default=0.1)
     eps: float = option("Added to the variance.", default=1e-5)
 

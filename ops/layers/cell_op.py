@@ -36,7 +36,7 @@ def declared_parameter(spec: CellSpec, name: str, fan_in: int | None = None) -> 
 @dataclass(frozen=True, kw_only=True)
 class CellOp(Op):
     arity = (1, None)
-    cell: Cell = option("A file in `conf/cell/`, or an entry of the model's `cells:`.")
+    cell: Cell = option("A file in `conf/cell/`, or an entry of the model's `cells:`.", headline=True)
     size: int = option("The width of the axis `size`.")
     axes: dict[str, int | str] | None = option("Widths in place of the cell's own, as in `{n: 32}`.", default=None)
     output: str | None = option("The equation to give, in place of the cell's own output.", default=None)
@@ -57,12 +57,6 @@ class CellOp(Op):
     def mixes_examples(self) -> bool:  # type: ignore[override]
         return self.cell.differs_in_training
 
-    def headline(self) -> tuple[str, ...]:
-        return ("cell",)
-
-    def equations(self) -> Cell:
-        return self.cell
-
     def attended(self, inputs: Sequence[Shape]) -> list[Level]:
         return [inputs[self.cell.inputs.index(name)].level for name in self.cell.attends]
 
@@ -77,6 +71,11 @@ class CellOp(Op):
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         return self.build_with(plan, inputs, weights, ())[0]
+
+    def build_with(
+        self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
+    ) -> list[Value]:
+        raise NotImplementedError
 
     def outputs(self, others: Sequence[str] = ()) -> tuple[str, ...]:
         return (self.output or self.cell.output, *others)

@@ -15,7 +15,7 @@ from ops.cells.axes import SIZE
 from ops.cells.cell import MAX_INPUTS
 from ops.cells.definition import PREDICTION, OpDefinition
 from ops.cells.stateless import OWN
-from ops.layers.base import Arrays, Context, Loss, Named, Op, PredictionKind, labelled, log_softmax, option
+from ops.layers.base import PREDICTED, Arrays, Context, Loss, Named, Op, PredictionKind, labelled, log_softmax, option
 from ops.layers.equations import Equations
 from ops.onnx.builder import FLOAT, INT64, Tensor
 from ops.onnx.node import OnnxNode
@@ -141,11 +141,12 @@ class EquationLoss(Equations, Loss):
         return predictor
 
     def prediction_inputs(self, count: int) -> Sequence[int]:
+        """Return the places of the inputs that its prediction reads."""
         read = self._predictor.definition().cell.inputs if self._predictor else ()
         return [self.definition(count).cell.inputs.index(name) for name in read] or [0]
 
     def named_outputs(self) -> Mapping[str, Op]:
-        return {PREDICTION: self._predictor} if self._predictor else {}
+        return {PREDICTED: self._predictor} if self._predictor else {}
 
     @property
     def predicts_apart(self) -> bool:  # type: ignore[override]

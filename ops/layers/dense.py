@@ -55,7 +55,7 @@ class Dense(Adaptable, Affine, name="dense"):
         at_least(self, 1, "size", "adapter")
 
     @property
-    def weights_by_output(self) -> bool:  # type: ignore[override]
+    def weights_by_output(self) -> bool:
         return self.adapter is None
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:

@@ -44,14 +44,11 @@ class OneLine(Equations):
     """Its inputs are `x`, `y` and `z`, or `x1`, `x2`, ... for more than three, unless `input` maps names to nodes."""
 
     arity = (1, MAX_INPUTS)
-    formula: str = option("An expression, such as `x * sigmoid(1.702 * x)` or `sum(abs(x - y), size)`.")
+    formula: str = option("An expression, such as `x * sigmoid(1.702 * x)` or `sum(abs(x - y), size)`.", headline=True)
     names: list[str] | None = option("The inputs' names, in order. A mapping as `input` sets them.", default=None)
     attends: dict[str, str] | list[str] | None = option(
         "The inputs that it attends to, as in an op's file.", default=None
     )
-
-    def headline(self) -> Sequence[str]:
-        return ("formula",)
 
     def _results(self) -> dict[str, Any]:
         return {OUTPUT: self.formula}

@@ -7,7 +7,8 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError, RunError
-from ops.layers.base import Arrays, Context, Named, Op
+from ops.layers import base
+from ops.layers.base import Arrays, Context, Named, Op, labelled, log_softmax
 from ops.onnx.builder import Tensor
 from ops.onnx.node import OnnxNode
 from ops.plan.node_plan import NodePlan
@@ -20,10 +21,8 @@ Gradients = tuple[Sequence[Array | None], Named]
 
 
 @dataclass(frozen=True, kw_only=True)
-class NumpyOp(Op):
-    """Write `forward` and `backward`. Arrays are `[rows, *dims]`; `context.layout` gives their structure."""
-
-    sees_padding = True
+class InNumpy(Op):
+    """An op with a `forward` and a `backward` in NumPy. It is handed padding rows, and must keep them out itself."""
 
     def forward(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         raise NotImplementedError(f"op {self.name!r} has no forward")
@@ -36,7 +35,11 @@ class NumpyOp(Op):
         raise InputError("it is a plug-in, written in NumPy.")
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        return self.forward(inputs, weights, context)
+        return self._counted(self.forward(inputs, weights, context), inputs)
+
+    def _counted(self, values: Array, inputs: Arrays) -> Array:
+        """Return an output or an input's gradient, with zeros in the rows that don't count."""
+        return values
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
         feed, out, stored = plan.whole.feed, plan.output(), [x.data for x in inputs]
@@ -58,7 +61,8 @@ class NumpyOp(Op):
 
         def run_forward() -> None:
             target = view(out.data, plan.shape)
-            target[...] = checked(self.forward(*arguments()), target, "an output")
+            arrays, values, context = arguments()
+            target[...] = self._counted(checked(self.forward(arrays, values, context), target, "an output"), arrays)
 
         def backward(d_out: Array) -> None:
             buffers = [plan.gradient_to_add(x) if x.requires_grad else None for x in inputs]
@@ -66,12 +70,13 @@ class NumpyOp(Op):
             def run_backward() -> None:
                 arrays, values, context = arguments()
                 grad, output = view(d_out, plan.shape).copy(), view(out.data, plan.shape).copy()
-                d_inputs, d_weights = self.backward(grad, arrays, output, values, context)
+                d_inputs, d_weights = self.backward(self._counted(grad, arrays), arrays, output, values, context)
                 if len(d_inputs) != len(inputs) or not set(d_weights) <= set(weights):
                     raise RunError(f"node {plan.path!r} must give a gradient for each input, and only for its weights.")
                 for buffer, shape, d_input in zip(buffers, plan.shapes, d_inputs, strict=True):
                     if buffer is not None and d_input is not None:
-                        view(buffer, shape)[...] += checked(d_input, view(buffer, shape), "an input's gradient")
+                        checked(d_input, view(buffer, shape), "an input's gradient")
+                        view(buffer, shape)[...] += self._counted(d_input, arrays)
                 for name, d_weight in (d_weights if plan.trains else {}).items():
                     weights[name].add_gradient(checked(d_weight, values[name], f"a gradient for {name!r}"))
 
@@ -80,3 +85,29 @@ class NumpyOp(Op):
         plan.add(run_forward)
         plan.on_backward(out, backward)
         return out
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumpyOp(InNumpy):
+    """Write `forward` and `backward`. Arrays are `[rows, *dims]`, and `context.layout` gives their structure."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(InNumpy, base.Loss):
+    """A loss in NumPy, whose last input is its target and whose `forward` gives `[rows, 1]`.
+
+    Whatever it gives for a row with no label is dropped. It predicts its first input, or for classes its softmax.
+    """
+
+    def infer(self, inputs: Sequence[Shape]) -> Shape:
+        return Shape(inputs[0].level, (1,))
+
+    def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
+        if context.shapes[-1].classes is None:
+            return scores, None
+        return scores.argmax(1), np.exp(log_softmax(scores))
+
+    def _counted(self, values: Array, inputs: Arrays) -> Array:
+        if not self.has_target or len(values) != len(inputs[-1]):
+            return values
+        return np.where(labelled(inputs[-1])[:, None], values, 0)

@@ -48,16 +48,15 @@ class Pool(Op, name="pool"):
     from the first. `attention` weighs the rows by the softmax of their product with a learned `query`.
     """
 
-    mode: Literal["last", "first", "ends", "mean", "max", "sum", "attention", "root"] = option("How.", default="mean")
+    mode: Literal["last", "first", "ends", "mean", "max", "sum", "attention", "root"] = option(
+        "How.", headline=True, default="mean"
+    )
 
     def looks_ahead(self) -> bool:
         return True
 
     def reads_tree(self) -> bool:
         return self.mode == "root"
-
-    def headline(self) -> Sequence[str]:
-        return ("mode",)
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         x = sequences(inputs[0])

@@ -23,15 +23,12 @@ from ops.runtime.lanes import Work, add_to, columns, if_less, load, share, splat
 class Pool2d(Op, name="pool2d"):
     """The greatest or the mean value in each square window, channel by channel."""
 
-    mode: Literal["max", "mean"] = option("How.", default="max")
+    mode: Literal["max", "mean"] = option("How.", headline=True, default="max")
     kernel: int = option("The side of the window.", default=2)
     stride: int | None = option("How far the window moves; by default, its side.", default=None)
 
     def __post_init__(self) -> None:
         at_least(self, 1, "kernel", "stride")
-
-    def headline(self) -> Sequence[str]:
-        return ("mode",)
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         return windowed(inputs[0], inputs[0].width, self.kernel, self.stride or self.kernel, 0)

@@ -31,7 +31,9 @@ class Positions(Op, name="positions"):
     Sinusoidal features 2i and 2i + 1 are the sine and cosine of `place / 10000 ** (2i / width)`.
     """
 
-    kind: Literal["learned", "sinusoidal"] = option("Learned vectors are the rows of `weight`.", default="learned")
+    kind: Literal["learned", "sinusoidal"] = option(
+        "Learned vectors are the rows of `weight`.", headline=True, default="learned"
+    )
     length: int | None = option("For `learned`: the most rows that a sequence may have.", default=None)
     bias: bool = option("Also add a learned `bias`, the same at every place.", default=False)
 
@@ -47,9 +49,6 @@ class Positions(Op, name="positions"):
 
     def longest(self) -> tuple[int, str] | None:
         return (self.length, "length") if self.length else None
-
-    def headline(self) -> Sequence[str]:
-        return ("kind",)
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         return sequences(inputs[0])

@@ -87,8 +87,8 @@ class Recursion(CellOp, name="recursion"):
     def reads_tree(self) -> bool:
         return True
 
-    def most_children(self) -> int | None:
-        return 2 if "left" in self.cell.links or self.tracker else None
+    def children(self) -> tuple[int, int] | None:
+        return (1, 2) if "left" in self.cell.links or self.tracker else None
 
     def looks_ahead(self) -> bool:
         return True
@@ -163,7 +163,7 @@ class Recursion(CellOp, name="recursion"):
             return self.tracking.build(plan, inputs, weights, self.outputs(others))
         count, level = len(self.cell.inputs), plan.level(plan.shape.level)
         xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
-        level.read_tree(self.most_children())
+        level.read_tree(2 if self.children() else None)
         if at_leaves := (input_level := plan.level(self._input_level(plan.shapes))) is not level:
             level.leaves = input_level
         spec = self._spec(plan.shapes, others)._replace(
@@ -188,11 +188,11 @@ class Recursion(CellOp, name="recursion"):
         tables = (branches.row, branches.steps, branches.bounds, branches.groups)
         plan.call(number_edges, span(1), edges.first, edges.parent, edges.rows.span, *tables, children, cost=0)
         # A binary cell's slots are the parent's position in the left or the right part; others' are edges.
-        stride = capacity if self.most_children() else 0
+        stride = capacity if self.children() else 0
         for schedule in (leaves, branches):
             places = (level.parents, rank, branches.position, edges.first, stride, run.finals)
             plan.call(link_nodes, schedule.nodes, schedule.slot, schedule.row, *places, cost=0)
-        if self.most_children():
+        if self.children():
             for slots in run.slots.values():
                 plan.call(zero_absent_right, branches.nodes, slots, stride, branches.row, children, cost=0)
         if at_leaves:

@@ -249,11 +249,8 @@ class Parse(Op):
     def reads_tree(self) -> bool:
         return True
 
-    def most_children(self) -> int:
-        return 2
-
-    def fewest_children(self) -> int:
-        return 2
+    def children(self) -> tuple[int, int]:
+        return 2, 2
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         return Shape(inputs[-1].level, (1,))

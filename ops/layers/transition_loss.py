@@ -28,11 +28,8 @@ class TransitionLoss(Loss, name="transition_loss"):
     def reads_tree(self) -> bool:
         return True
 
-    def most_children(self) -> int:
-        return 2
-
-    def fewest_children(self) -> int:
-        return 2
+    def children(self) -> tuple[int, int]:
+        return 2, 2
 
     def row_counts(self, target: Array) -> Array:
         return np.ones(len(target))

@@ -12,6 +12,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.base.ranks import ALONE, Ranks
 from ops.cells.edges import pairs_of
+from ops.layers.abilities import Attends
 from ops.layers.base import Loss
 from ops.network.carry import Carry, join_lanes
 from ops.network.gradient_sum import GradientSum, Traffic
@@ -77,7 +78,10 @@ class Network:
         self._levels = list({name: 0 for shape in self.shapes.values() for name in _lineage(shape.level)})
         self._capacities: dict[str, int] = {}  # rows, of levels and of pairs
         self._pairs = [
-            (node.shape.level, source) for node in self.nodes.values() for source in node.op.attended(node.input_shapes)
+            (node.shape.level, source)
+            for node in self.nodes.values()
+            if isinstance(node.op, Attends)
+            for source in node.op.attended(node.input_shapes)
         ]
         self._spans_ranks = ranks.count > 1 and any(node.op.attends_batch for node in self.nodes.values())
         self._strided = [node.shape.level for node in self.nodes.values() if node.shape.level.source]

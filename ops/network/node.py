@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ops.base.errors import InputError
-from ops.layers.base import Loss, Op, Parameter
+from ops.layers.abilities import named_outputs
+from ops.layers.base import PREDICTED, Loss, Op, Parameter
+from ops.layers.defined import EquationLoss
 from ops.plan.initialisers import Init
 from ops.plan.structure import Batch, Shape
 
@@ -63,7 +65,7 @@ class Node:
     def scores(self) -> str:
         """The path of the value that a loss's predictions are made from."""
         assert isinstance(self.op, Loss)
-        return f"{self.path}.prediction" if self.op.predicts_apart else self.inputs[0]
+        return f"{self.path}.{PREDICTED}" if self.op.predicts_apart else self.inputs[0]
 
     @property
     def built_with(self) -> str | None:
@@ -91,9 +93,9 @@ class Node:
 
     def part(self, name: str) -> Node:
         """The node for one of its op's named outputs. It shares the weights."""
-        op = self.op.named_outputs()[name]
+        op = named_outputs(self.op)[name]
         part = replace(self, path=f"{self.path}.{name}", op=op, share=self.share or self.path, part_of=self.path)
-        if isinstance(self.op, Loss):
+        if isinstance(self.op, EquationLoss):
             read = self.op.prediction_inputs(len(self.inputs))
             inputs = tuple(self.inputs[index] for index in read)
             shapes = tuple(self.input_shapes[index] for index in read)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.layers.abilities import HasOutputs
 from ops.network.gradient_sum import GradientSum
 from ops.network.node import Node, trained_kinds
 from ops.network.packing import Packing
@@ -89,7 +90,10 @@ class Step:
         own = NodePlan(
             self.plan, node.path, node.input_shapes, node.shape, not node.frozen, requires_grad, node.eval_mode, fixed
         )
-        outputs = node.op.build_with(own, inputs, weights, [path.rpartition(".")[2] for path in parts])
+        if parts and isinstance(node.op, HasOutputs):
+            outputs = node.op.build_with(own, inputs, weights, [path.rpartition(".")[2] for path in parts])
+        else:
+            outputs = [node.op.build(own, inputs, weights)]
         for path, output in zip([node.path, *parts], outputs, strict=True):
             self.values[path] = output
             _mask(own, output, computed=output not in inputs)

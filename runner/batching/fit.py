@@ -6,6 +6,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.layers.abilities import LimitsLength, RunsCell, child_limits, follows_transitions
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Level
 from runner.batching.config import AUTO, BatchingConfig
@@ -62,7 +63,8 @@ def check_lengths(strategy: Strategy, examples: Examples, nodes: Sequence[Node])
     """Refuse a sequence that is too long for a node, before the first step rather than when its batch comes."""
     for node in nodes:
         level = node.shape.level
-        if (limit := node.op.longest()) is None or level.name not in examples.offsets:
+        limit = node.op.longest() if isinstance(node.op, LimitsLength) else None
+        if limit is None or level.name not in examples.offsets:
             continue
         lengths, top = np.diff(examples.offsets[level.name]), level.parent == EXAMPLE
         most, option = limit
@@ -82,9 +84,10 @@ def forest_of(examples: Examples, node: Node, level: Level) -> Array:
         raise InputError(f"node {node.path!r} needs trees, and {examples.source or 'the input'} has none (no heads).")
     offsets, local = examples.offsets[level.name], examples.parents[level.name]
     parents = np.where(local >= 0, local + np.repeat(offsets[:-1], np.diff(offsets)), -1)
-    if most := node.op.most_children():
+    if limits := child_limits(node.op):
+        fewest, most = limits
         children = np.bincount(parents[parents >= 0])
-        if len(wrong := np.flatnonzero((children > most) | ((children > 0) & (children < node.op.fewest_children())))):
+        if len(wrong := np.flatnonzero((children > most) | ((children > 0) & (children < fewest)))):
             place = examples.place(int(np.searchsorted(offsets, wrong[0], "right")) - 1)
             raise InputError(f"{place}: {_against_children(node, level, children[wrong[0]])}")
     return parents
@@ -94,10 +97,10 @@ def _against_children(node: Node, level: Level, count: int) -> str:
     if count == 1:
         problem = f"a node has one child, but node {node.path!r} needs two, as SHIFT and REDUCE make no other."
         return f"{problem} Set data.collapse=true to merge such nodes with their child."
-    if node.op.follows_transitions() or not (cell := node.op.equations()):
+    if follows_transitions(node.op) or not isinstance(node.op, RunsCell):
         return f"a node has {count} children, but a REDUCE of node {node.path!r} takes two. Set data.binarize=true."
     binarise = "Set data.binarize=true, or use" if level.leaves else "Use"
     return (
-        f"a node has {count} children, but cell {cell.name!r} of node {node.path!r} takes two. "
+        f"a node has {count} children, but cell {node.op.cell.name!r} of node {node.path!r} takes two. "
         f"{binarise} a cell for any number: model.nodes.{node.path}.cell=childsum."
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.registry import Registry
+from ops.layers.abilities import follows_transitions
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan import trees
@@ -113,7 +114,7 @@ class Levels(Strategy, name="levels"):
 
     def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         for node in nodes:
-            if node.op.follows_transitions():
+            if follows_transitions(node.op):
                 tracker = f"the tracker of node {node.path!r}"
                 return f"takes all nodes of one height at once, but {tracker} needs one transition at a time"
         return super().objection(nodes, tops)

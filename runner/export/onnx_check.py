@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ops.base.errors import RunError
+from ops.layers.abilities import length_limits
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.plan.structure import Batch, Layout, Level, Shape
@@ -48,7 +49,7 @@ def check_export(
 
 def _made_up(fields: Mapping[str, Shape], nodes: Sequence[Node]) -> Batch:
     rng, batch = np.random.default_rng(0), Batch({}, {})
-    longest = min([LONGEST, *(limit[0] for node in nodes if (limit := node.op.longest()))])
+    longest = min([LONGEST, *length_limits(node.op for node in nodes)])
 
     def rows(level: Level) -> int:
         if level.name not in batch.layouts:

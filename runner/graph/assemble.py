@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from ops.layers.base import FinalRow, Loss
+from ops.layers.abilities import RunsCell
+from ops.layers.base import PREDICTED, FinalRow, Loss
 from ops.layers.equations import Equations
 from ops.network.node import Node
 from ops.plan.structure import Shape, previous_of
@@ -93,7 +94,7 @@ class _Builder:
 
         for node in list(self.nodes.values()):
             if isinstance(node.op, Loss) and node.op.predicts_apart:
-                self.nodes[node.scores] = node.part("prediction")
+                self.nodes[node.scores] = node.part(PREDICTED)
         chosen = self._outputs(outputs)
         self.nodes |= {
             path: part for path in self.nodes if (part := part_at(path, self.nodes))
@@ -194,7 +195,8 @@ class _Builder:
 
     def _final_row(self, name: Written) -> FinalRow:
         path = self._resolve(name, "it reads")
-        return self.nodes[path].op.final_row() if path in self.nodes else "last"
+        op = self.nodes[path].op if path in self.nodes else None
+        return op.final_row() if isinstance(op, RunsCell) else "last"
 
     def _node(self, entry: Entry, inputs: tuple[str, ...]) -> Node:
         shapes = tuple(map(self._shape, inputs))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.layers.abilities import named_outputs
 from ops.layers.base import Loss, Op
 from ops.layers.formula import Formula, default_names
 from ops.network.node import Node
@@ -102,7 +103,7 @@ def ensemble_of(graph: Graph, size: int) -> Graph:
     wanted += [path for path, node in graph_nodes.items() if node.part_of in losses]  # what a loss predicts
     averaged = [path for path in dict.fromkeys(wanted) if path in copied and path not in losses]
     # A member has no use for its own loss, unless that holds weights or makes predictions.
-    copied -= {path for path, loss in losses.items() if not loss.parameters and not loss.op.named_outputs()}
+    copied -= {path for path, loss in losses.items() if not loss.parameters and not named_outputs(loss.op)}
 
     nodes = {path: node for path, node in graph_nodes.items() if path not in copied and path not in losses}
     blocks: dict[str, BlockUse] = {}

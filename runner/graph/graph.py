@@ -9,6 +9,7 @@ from ops.base.errors import InputError, suggest
 from ops.cells.cell import Cell
 from ops.cells.definition import OpDefinition
 from ops.cells.upgrade import LANGUAGE
+from ops.layers.abilities import named_outputs
 from ops.layers.base import Loss, Op
 from ops.network.node import Node
 from ops.plan.structure import Shape
@@ -147,7 +148,7 @@ def part_at(path: str, nodes: Mapping[str, Node]) -> Node | None:
 def parts_near(path: str, nodes: Mapping[str, Node]) -> list[str]:
     """The paths of the named outputs of the node that this path lies in."""
     owner = nodes.get(path.rpartition(".")[0])
-    return [f"{owner.path}.{name}" for name in owner.op.named_outputs()] if owner and not owner.part_of else []
+    return [f"{owner.path}.{name}" for name in named_outputs(owner.op)] if owner and not owner.part_of else []
 
 
 def options_of(node: Node) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from runner.graph.library import all_ops
 INTRODUCTION = """\
 # Ops
 
-Every op and its options. [Graphs](graphs.md) describes the keys that all nodes have, and [cells](cells.md) the
-equations that `recurrence`, `recursion` and `formula` take. An option of type `int` also accepts `FIELD.classes`, and
+Every op and its options. [Graphs](graphs.md) describes the keys that all nodes have, and [equations](equations.md)
+how to write an op, a loss or a cell. An option of type `int` also accepts `FIELD.classes`, and
 `class_weights` also accepts a [mapping from label to weight](graphs.md#keys).
 
 This page is generated from the code, and a test fails when it is out of date. To write it again:

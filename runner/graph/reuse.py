@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ops.base.errors import InputError
+from ops.layers.abilities import StartsFromFile
 from runner.base.options import parse
 from runner.graph.blocks import Definition
 from runner.graph.graph import Graph, WeightSource, options_of
@@ -50,7 +51,8 @@ class Reuse:
         nodes = {}
         for node in (node for node in cut.nodes.values() if not node.part_of):
             spec: dict[str, Any] = {"op": type(node.op), "input": [names[name] for name in node.inputs]}
-            spec |= options_of(dataclasses.replace(node, op=node.op.restarted()))
+            op = node.op.restarted() if isinstance(node.op, StartsFromFile) else node.op
+            spec |= options_of(dataclasses.replace(node, op=op))
             if mode == "freeze" or node.eval_mode:  # a fixed part, such as a teacher, adds no noise
                 spec["eval_mode"] = True
             if node.parameters:

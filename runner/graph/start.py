@@ -7,6 +7,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.layers.abilities import Reorderable, StartsFromFile
 from ops.layers.adapters import adapter_names
 from ops.network.node import Node
 from ops.network.weights import Weights
@@ -24,7 +25,8 @@ def initial_weights(graph: Graph, schema: Schema, seed: int, data_root: Any = No
     _check_shared_vocabularies(graph, schema)
     weights = Weights.create(list(graph.nodes.values()), seed, pretrained_weights(graph))
     for node in graph.nodes.values():
-        if (file := node.op.vectors_file()) and not node.share and node.path not in graph.sources:
+        file = node.op.vectors_file() if isinstance(node.op, StartsFromFile) else None
+        if file and not node.share and node.path not in graph.sources:
             _load_vectors(node, file, schema, weights, data_root)
     opened: dict[str, Opened] = {}
     for path, source in graph.sources.items():
@@ -139,7 +141,7 @@ def _class_order(node: Node, graph: Graph, schema: Schema, original: Node, train
     new = _scored_classes(node.path, graph, schema)
     if not old or not new or old == new:
         return None
-    if set(old) != set(new) or not node.op.weights_by_output:
+    if set(old) != set(new) or not (isinstance(node.op, Reorderable) and node.op.weights_by_output):
         raise InputError("it scored other classes than these. End the cut before it, and add a new dense node.")
     return np.asarray(Vocabulary(old).encode(new))
 

@@ -9,6 +9,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.base.ranks import ALONE, Ranks
 from ops.cells.stacks import REDUCE
+from ops.layers.abilities import parser_of
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
@@ -27,7 +28,7 @@ def parsing_nodes(graph: Graph) -> dict[str, Node]:
     scored = {head.scores for head in map(Head, graph.heads) if head.predicts_trees and head.op.weight}
     found: dict[str, Node] = {}
     for node in graph.nodes.values():
-        if node.path in scored and node.op.parser():
+        if node.path in scored and parser_of(node.op):
             found.setdefault(node.shape.level.name, node)
     return found
 
@@ -65,7 +66,7 @@ class Parser:
         self._networks: dict[str, tuple[str, Network]] = {}
         for level in self.levels:
             _refuse_gold_inputs(graph, schema, node := able[level], self.levels[self.levels.index(level) :])
-            op = node.op.parser()
+            op = parser_of(node.op)
             assert op is not None
             nodes = [
                 *graph.needed_for(node.inputs),

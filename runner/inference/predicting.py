@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ops.base.errors import InputError
+from ops.layers.abilities import length_limits
 from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.compute import Compute
@@ -98,7 +99,7 @@ class Predictor:
             targets = [head.target for head in self.heads]
             self.input = ModelInput(data, schema, self.inputs, targets, self.parser.levels)
         self._fed = [name for name in self.inputs if name in self.network.shapes]
-        limits = [limit[0] for node in self.nodes if (limit := node.op.longest())]
+        limits = length_limits(node.op for node in self.nodes)
         is_plain = not batching.chosen.cuts_sequences and not fit.tree_readers(self.nodes)
         self._longest_alone = min([fit.LONG_SEQUENCE, *limits]) if is_plain else -1
 

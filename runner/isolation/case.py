@@ -8,6 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
+from ops.layers.abilities import child_limits
 from ops.layers.base import Context
 from ops.network.network import Network
 from ops.network.node import Node, Rates
@@ -80,7 +81,7 @@ def weights_of(node: Node, weights: Weights) -> dict[str, Array]:
 
 
 def takes_only_binary_trees(node: Node) -> bool:
-    return node.op.most_children() is not None
+    return child_limits(node.op) is not None
 
 
 def generate(

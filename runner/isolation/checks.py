@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.layers.numpy_op import InNumpy
 from ops.plan.structure import EXAMPLE
 from ops.plan.trees import post_order
 from runner.isolation import rows
@@ -141,7 +142,7 @@ class _Checker:
             examples = list(range(self.case.batch.layouts[EXAMPLE.name].rows))
             for training in self.outputs:
                 yield from self._same_in_another_batch(examples, True, training, "with NaN in the padding")
-            if self.case.node.op.sees_padding:
+            if isinstance(self.case.node.op, InNumpy):
                 # The engine zeroes padding as it enters, which would hide a plug-in that reads it.
                 padded = replace(self.case, batch=rows.select(self.case.batch, self.case.shapes, examples, True)[0])
                 found = padded.reference(*padded.float64())[padded.batch.layouts[self.output_level].real]

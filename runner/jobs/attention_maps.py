@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ops.base.arrays import Array
-from ops.layers.base import Context, Op
+from ops.layers.abilities import MapsAttention, RunsCell
+from ops.layers.base import Context
 from ops.network.network import Network
 from ops.plan.structure import EXAMPLE, Batch, Level, previous_of
 from runner.inference.model import Model
@@ -32,8 +33,8 @@ class Map(NamedTuple):
 
 def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
     """A figure for each of the batch's first examples, cut short. Of many nodes it shows some from first to last."""
-    nodes = [node for node in model.graph.nodes.values() if type(node.op).attention_maps is not Op.attention_maps]
-    nodes = [node for node in nodes if (cell := node.op.equations()) is None or cell.attends]
+    nodes = [node for node in model.graph.nodes.values() if isinstance(node.op, MapsAttention)]
+    nodes = [node for node in nodes if not isinstance(node.op, RunsCell) or node.op.cell.attends]
     nodes = [nodes[index] for index in np.linspace(0, len(nodes) - 1, min(len(nodes), MOST_NODES)).round().astype(int)]
     if not nodes:
         return
@@ -48,6 +49,7 @@ def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
         network.forward(one)
         maps = []
         for node in nodes:
+            assert isinstance(node.op, MapsAttention)
             inputs, context = list(map(network.value, node.inputs)), Context(node.input_shapes, one.layouts)
             for shares in node.op.attention_maps(inputs, weights_of(node, model.parameters), context)[:1]:
                 tokens = (_tokens(model, one, node.input_shapes[end].level) for end in (0, -1))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ops.base.errors import InputError
+from ops.layers.abilities import Transcribes, follows_transitions
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Level
 from runner.base.console import warn
@@ -31,9 +32,6 @@ def check_training(model: Model, dataset: Dataset, config: Config, ranks: int = 
     for node in model.graph.needed_for(loss.node.path for loss in losses):
         if node.op.normalises_batch:
             _check_batch_statistics(node, config, train)
-            if ranks > 1 and not node.op.joins_ranks:
-                problem = f"node {node.path!r} ({node.op.name}) needs the whole batch, and would see one rank's share."
-                raise InputError(f"{problem} Train it on one process.", f"model.nodes.{node.path}")
     if config.batching.tokens is None and config.batching.size < ranks:
         raise InputError(
             f"batching.size is the whole batch, so {config.batching.size} leaves some of the {ranks} ranks "
@@ -69,9 +67,10 @@ def _check_range(head: Head, model: Model, examples: Examples, split: str) -> No
 
 
 def _check_alignments(head: Head, examples: Examples, split: str) -> None:
-    if head.op.predicts(shapes := head.node.input_shapes) != "sequences":
+    loss, shapes = head.op, head.node.input_shapes
+    if not isinstance(loss, Transcribes):
         return
-    needed = head.op.rows_needed(examples.values[head.target], examples.offsets[head.level], shapes[0].width)
+    needed = loss.rows_needed(examples.values[head.target], examples.offsets[head.level], shapes[0].width)
     if len(long := np.flatnonzero(needed > shapes[0].level.lengths(lambda name: np.diff(examples.offsets[name])))):
         problem = (
             f"{len(long):,} of {examples.count:,} targets in the {split} split are too long for node "
@@ -100,7 +99,7 @@ def _find_leak(head: Head, model: Model) -> str | None:
     fields = model.schema.fields
     target = fields[head.target]
     for node in nodes:
-        if head.predicts_trees and node.op.follows_transitions():  # it scores each before it takes it
+        if head.predicts_trees and follows_transitions(node.op):  # it scores each before it takes it
             continue
         if head.target in node.inputs:
             return f"node {node.path!r} reads the target {head.target!r}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ops.layers.abilities import NamesInputs, RunsCell, Stacks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from runner.graph.graph import Graph, definition_of
@@ -200,8 +201,8 @@ class _Drawing:
         lines += [weights_text([node], node.share), self._also(node.path)]
         lines += self.health[node.path].lines() if node.path in self.health else []
         frame = self._frame_around(node.path)
-        cell = node.op.equations()
-        stacking = node.op.stacking()
+        cell = node.op.cell if isinstance(node.op, RunsCell) else None
+        stacking = node.op.stacking() if isinstance(node.op, Stacks) else None
         if cell and self.config.unroll and stacking:
             frame = self._frame([node.path, "unrolled"], frame)
         if isinstance(node.op, Loss) and not self.health:  # its pink would pass for a stuck node's red
@@ -247,7 +248,11 @@ class _Drawing:
 
     def _connect(self, node: Node) -> None:
         place = self.places[node.path]
-        names = () if place in self.graph.blocks else node.op.input_names(len(node.inputs))
+        names = (
+            ()
+            if place in self.graph.blocks or not isinstance(node.op, NamesInputs)
+            else node.op.input_names(len(node.inputs))
+        )
         for index, name in enumerate(node.inputs):
             source = self.places.get(name, name)
             if name in self.places and self._visible(name) == self._visible(node.path):

@@ -25,10 +25,11 @@ def shape_text(shape: Shape) -> str:
 def op_text(node: Node) -> str:
     """Describe a node's op by its name, its headline options, and those that differ from their defaults."""
     defaults = {option.name: option.default for option in dataclasses.fields(node.op)}
+    headlines = {option.name for option in dataclasses.fields(node.op) if option.metadata.get("headline")}
     parts: list[str] = []
     for name, value in options_of(node).items():
         value = value.name if isinstance(value, Cell) else value
-        if name in node.op.headline():
+        if name in headlines:
             parts.insert(0, one_line(value, LONGEST_VALUE))
         elif value != defaults[name]:
             parts.append(f"{name}={one_line(str(value).lower() if isinstance(value, bool) else value, LONGEST_VALUE)}")

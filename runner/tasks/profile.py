@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ops.layers.abilities import IsCompiled
 from ops.network.network import Network, NodeProfile
 from ops.network.node import Node
 from ops.network.optimizer import Optimizer
@@ -49,7 +50,8 @@ def run(job: Job, result: Result) -> None:
     rows.append(["whole model", "", *_figures(whole, whole)])
     if config.options.profile.source:
         for node in shown:
-            if stages := node.op.stages(node.input_shapes):
+            if isinstance(node.op, IsCompiled):
+                stages = node.op.stages(node.input_shapes)
                 say(f"# {node.path}: stages\n{stages}\n")
             for name, source in network.sources(node.path).items():
                 say(f"# {node.path}: {name}\n{source}")

@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.layers.abilities import length_limits
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
@@ -59,7 +60,7 @@ class Decoder:
         self._carries = not any(
             sees_later_rows(node, self.level) for node in stepped.values() if places not in node.inputs
         )
-        limits = [limit[0] for node in stepped.values() if (limit := node.op.longest())]
+        limits = length_limits(node.op for node in stepped.values())
         self.longest = min(limits, default=None)  # of a sequence, in rows
         limits += [context] if context else []
         # A state of fixed size goes on for ever, unless a node counts its places.

@@ -121,6 +121,33 @@ def test_frozen_takes_names_and_weights_under_adapters_are_counted():
         build("nodes: {a: {op: dense, input: point, size: 5, frozen: [wieght]}}")
 
 
+PLUGIN = """
+import numpy as np
+import treadle
+
+class Hinge(treadle.Loss, name="hinge"):
+    def forward(self, inputs, weights, context):
+        assert context.seed == 5 or not context.training
+        open("steps", "a").write(f"{context.step} ")
+        return np.maximum(1 - self.signs(*inputs) * inputs[0], 0).sum(1, keepdims=True)
+
+    def backward(self, grad, inputs, output, weights, context):
+        signs = self.signs(*inputs)
+        return [-grad * signs * (signs * inputs[0] < 1), None], {}
+
+    def signs(self, scores, target):
+        return 2.0 * (target[:, None] == np.arange(scores.shape[1])) - 1
+"""
+
+
+def test_a_loss_in_python_trains_and_knows_the_seed_and_the_step(run_cli):
+    write("hinge.py", PLUGIN)
+    words = ["plugins=[hinge.py]", "model.nodes.loss.op=hinge", "model.nodes.loss.weight=2", "trainer.max_steps=40"]
+    outcome = run_cli("+experiment=mlp_digits", *words, "seed=5", *QUIET)
+    assert outcome.status == 0 and outcome.result["metrics"]["valid/accuracy"] > 0.6, outcome.output
+    assert set(Path("steps").read_text().split()) == set(map(str, range(40)))
+
+
 @pytest.mark.slow
 def test_every_task_works_on_a_users_ops(run_cli):
     write("experiments/mine.yaml", EXPERIMENT)

@@ -77,6 +77,17 @@ SLOW = {
         *("model.nodes.loss.op=crf", "model.nodes.rnn.layers=2", "model.nodes.rnn.dropout=0.3"),
     ],
     "nested padding": ["+experiment=tags", *SGD, *SPELLING, "batching=padded", "trainer.accumulate=3"],
+    "noise and the whole batch": [
+        *("+experiment=table", *SGD, "batching.size=79"),
+        *between("formula", "hidden", "logits", ",formula:'x + normal() / 9'"),
+        "model.nodes.pair={op:contrastive,input:[hidden,extra],scale:2,weight:'min(1, step / 3)'}",
+    ],
+    "strides": [
+        *("+experiment=tags", *SGD, "batching.size=19"),
+        "model.nodes.short={op:conv1d,input:rnn,size:4,stride:2}",
+        "model.nodes.thin={op:dropout,input:short}",
+        *between("attention", "[rnn,thin]", "drop"),
+    ],
     "tokens": ["+experiment=tags", *SGD, "batching.tokens=12", "trainer.epochs=1"],
     "levels": ["+experiment=trees", "batching=levels", "optimizer=adagrad", "optimizer.eps=1e-3"],
     "own parses": [
