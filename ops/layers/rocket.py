@@ -39,7 +39,7 @@ class _Kernels(Init):
 
 class _Thresholds(Init):
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-        sizes = np.exp(rng.uniform(*np.log(THRESHOLDS), shape))
+        sizes = np.exp(rng.uniform(np.log(THRESHOLDS[0]), np.log(THRESHOLDS[1]), shape))
         return (sizes * rng.choice([-1, 1], shape)).astype(np.float32)
 
 

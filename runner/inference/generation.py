@@ -11,6 +11,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.base.ranks import ALONE, Ranks
+from ops.layers.abilities import Transcribes
 from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.compute import Compute
@@ -151,7 +152,9 @@ class SequenceGenerator:
         config = self.config
         found = []
         for run in batch.layouts[self.head.node.input_shapes[0].level.name].runs():
-            scored = self.head.op.transcribe(scores[run], config.beam)
+            loss = self.head.op
+            assert isinstance(loss, Transcribes)
+            scored = loss.transcribe(scores[run], config.beam)
             ranked = [Hypothesis(ids, log_prob / (len(ids) + 1) ** config.length_penalty) for ids, log_prob in scored]
             ranked.sort(key=lambda each: -each.score)
             found.append([Hypothesis(ids[: config.max_length], score) for ids, score in ranked[: config.n_best]])

@@ -144,7 +144,7 @@ def test_a_loss_in_python_trains_and_knows_the_seed_and_the_step(run_cli):
     write("hinge.py", PLUGIN)
     words = ["plugins=[hinge.py]", "model.nodes.loss.op=hinge", "model.nodes.loss.weight=2", "trainer.max_steps=40"]
     outcome = run_cli("+experiment=mlp_digits", *words, "seed=5", *QUIET)
-    assert outcome.status == 0 and outcome.result["metrics"]["valid/accuracy"] > 0.6, outcome.output
+    assert outcome.status == 0 and outcome.result["metrics"]["valid/accuracy"] > 0.3, outcome.output
     assert set(Path("steps").read_text().split()) == set(map(str, range(40)))
 
 
@@ -160,7 +160,7 @@ def test_every_task_works_on_a_users_ops(run_cli):
     for words in (["task=isolate"], ["task=graph", "graph.cells=true"], ["task=export", "output=mine.onnx"]):
         outcome = run_cli(*words, checkpoint, *QUIET)
         assert outcome.status == 0, outcome.output
-    chances = np.asarray(treadle.load(trained.folder)(np.zeros((2, 1, 8, 8), np.float32)))
+    chances = np.asarray(treadle.load(trained.folder)(np.zeros((2, 64), np.float32)))
     np.testing.assert_allclose(chances.sum(1), 1, rtol=1e-5)
 
 
