@@ -7,6 +7,8 @@ model:
     scaled:   {op: batch_norm, input: patterns, eps: 1e-3, momentum: 0.05, lr_factor: 0}
     thin:     {op: dropout, input: scaled, rate: 0.3}
     linear:   {op: dense, input: thin, size: label.size, init: {kind: constant}, lr_factor: 0.05}
+    # Small scores make it fit as ridge regression does, which suits few series.
+    penalty:  {op: loss, input: linear, formula: "training * sum(x ** 2, size)", weight: 0.015}
     # For a few uneven visits: a GRU.
     rnn:      {op: recurrence, input: steps, cell: gru, size: 32}
     last:     {op: pool, input: rnn, mode: last}

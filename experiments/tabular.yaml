@@ -35,6 +35,6 @@ trainer:
   members: 8
   epochs: min(100, 4500 / sqrt(examples))
   min_steps: 400
-  average: 0.99
+  average: min(0.99, max(0, 1 - 4 / steps))  # of a short run, only the last part
   validation_gap: 40
   patience: 10

@@ -224,6 +224,8 @@ class Evaluator:
             metrics |= {f"{split}/{name}": score for name, score in retrieval.scores().items()}
         if metrics:
             metrics |= {f"{split}/{name}": score for name, score in self._baseline_scores(split).items()}
+        if len(cards) > 1 or any(total for total, _ in sums.values()):  # the model's loss is then a sum of several
+            metrics.pop(f"{split}/baseline/loss", None)
         metrics = ranks.gather(metrics)[0]  # what follows from them must not hang on a machine's rounding
         return Evaluation(split, metrics, reviews, None)
 
@@ -235,8 +237,6 @@ class Evaluator:
             head = self.heads[0]
             examples = self.splits[split]
             scores = baseline_scores(head, examples, lambda: Scorecard(head, self.graph, self.schema, examples))
-            if len(self.graph.losses) > 1:  # the model's loss is then a sum
-                scores.pop("baseline/loss", None)
             self._baselines[split] = scores
         return self._baselines[split]
 

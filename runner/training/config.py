@@ -32,7 +32,7 @@ class TrainerConfig:
     monitor: str = "loss"  # the validation metric that picks the best weights and ranks a sweep: METRIC or NODE/METRIC
     checkpoint_every: int | None = None  # steps between saves, beside those at validations
     checkpoint_seconds: float | None = 60.0  # seconds between saves, or 30 times as long as a save takes
-    average: float | None = None  # the decay of a moving average of the weights, which is what is validated and kept
+    average: float | str | None = None  # the decay of a moving average of the weights to keep; it may use all `steps`
     members: int = 1  # models in an ensemble, whose predictions are averaged
     refit: bool = False  # train again, on the validation rows too, for as long as validation chose
     callbacks: list[str] = field(default_factory=list)  # names of `treadle.Callback` plug-ins
@@ -46,10 +46,7 @@ class TrainerConfig:
         for name in ("max_seconds", "checkpoint_seconds"):
             if (seconds := getattr(self, name)) is not None and seconds <= 0:
                 raise InputError(f"{name} must be above 0, not {seconds}. Use null for none.", name)
-        if self.average is not None and not 0 <= self.average < 1:
-            raise InputError(
-                f"average is a decay, such as 0.99: at least 0 and below 1, not {self.average}.", "average"
-            )
+        self._decay(1)
         if self.members > MOST_MEMBERS:
             raise InputError(f"members must be at most {MOST_MEMBERS}, not {self.members}.", "members")
         if self.clip_norm is not None and not 0 < self.clip_norm < math.inf:
@@ -61,16 +58,23 @@ class TrainerConfig:
         epochs = self._epochs(examples)
         return min(max(epochs, math.ceil((self.min_steps or 0) / steps)), MOST_STRETCH * epochs)
 
+    def decay_for(self, batches: int, examples: int) -> float:
+        """Return the decay of the moving average, given the batches in an epoch."""
+        return self._decay(self.max_steps or self.epochs_for(batches, examples) * math.ceil(batches / self.accumulate))
+
+    def _decay(self, steps: int) -> float:
+        decay = (
+            _evaluated(self.average, "average", steps=max(steps, 1)) if isinstance(self.average, str) else self.average
+        )
+        if decay is not None and not 0 <= decay < 1:
+            raise InputError(f"average is a decay, such as 0.99: at least 0 and below 1, not {decay}.", "average")
+        return decay or 0.0
+
     def _epochs(self, examples: int) -> int:
         if not isinstance(self.epochs, str):
             _at_least(self, 1, "epochs")
             return self.epochs
-        try:
-            epochs = ScalarFormula(self.epochs, ["examples"])(examples=max(examples, 1))
-        except InputError as error:
-            raise InputError(
-                f"epochs is a whole number, or an expression of examples: {error.message}", "epochs"
-            ) from None
+        epochs = _evaluated(self.epochs, "epochs", examples=max(examples, 1))
         if not 0 < epochs < math.inf:
             raise InputError(f"epochs must be above 0, but with {examples:,} examples it is {epochs:g}.", "epochs")
         return math.ceil(epochs)
@@ -101,6 +105,15 @@ class ScheduleConfig:
     def unread(self) -> list[str]:
         """The options that this schedule has no use for."""
         return [option for option, names in _READERS.items() if self.name not in names]
+
+
+def _evaluated(text: str, option: str, **values: float) -> float:
+    try:
+        return ScalarFormula(text, list(values))(**values)
+    except InputError as error:
+        raise InputError(
+            f"{option} is a number, or an expression of {', '.join(values)}: {error.message}", option
+        ) from None
 
 
 def _at_least(config: object, minimum: int, *names: str) -> None:

@@ -105,18 +105,19 @@ class Member:
         self.graph = stage.graph
         self._accumulate = options.accumulate
         self._ranks = ranks
-        self.weights = kept
-        average = None
-        if options.average:
-            average = MovingAverage({name: kept[name] for name in sorted(stage.changing_weights())}, options.average)
-            copies = Weights(average.weights).clone()
-            copies.count_changes_apart()
-            self.weights = Weights(kept | copies)
         seed = member_seed(seed, index)
         nodes = stage.graph.needed_for([node.path for node in stage.graph.losses])
         batcher = _RepeatingBatcher if options.overfit else Batcher
         self.batcher = batcher(stage.batching, stage.examples, nodes, seed, subset=stage.subset(index))
         strategy = self.batcher.strategy
+        self.weights = kept
+        average = None
+        if options.average:
+            decay = options.decay_for(self.batcher.count(0), stage.examples.count)
+            average = MovingAverage({name: kept[name] for name in sorted(stage.changing_weights())}, decay)
+            copies = Weights(average.weights).clone()
+            copies.count_changes_apart()
+            self.weights = Weights(kept | copies)
         self.network = Network(nodes, self.weights, compute, seed, ranks=ranks, padded=strategy.pads)
         self.optimizer = Optimizer(
             stage.optimizer, self.weights, nodes, compute.threads, options.clip_norm, average, seed

@@ -128,3 +128,13 @@ def test_importance_ranks_numbers_and_classes_in_training_and_on_a_sorted_file(r
         assert list(rises) == ["x", "shop", "noise"]
         assert rises["x"] > 0.4 and rises["shop"] > 0.05 and abs(rises["noise"]) < 0.03
         assert f"{rises['x']:+.1%}  ####" in outcome.output
+
+
+def test_the_length_the_batches_and_the_average_follow_the_size_of_the_data(run, project, frame):
+    """There are 600 training examples."""
+    formulas = ["trainer.epochs='1200 / examples'", "trainer.average='max(0, 1 - 5 / steps)'"]
+    scaled = run("+experiment=own", *formulas, "batching.size=30", "batching.grows_from=150")
+    spelt_out = run("+experiment=own", "trainer.epochs=2", "trainer.average=0.75", "batching.size=60")
+    assert scaled.result["steps"] == 20 and scaled.result["metrics"] == spelt_out.result["metrics"]
+    assert run("+experiment=own", "trainer.validation_gap=30").output.count("valid/accuracy") == 2
+    assert "an expression of examples" in run("+experiment=own", "trainer.epochs=rows", status=2).output
