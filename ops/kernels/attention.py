@@ -4,6 +4,7 @@ Scores are held transposed, a key to a row and a query to a lane. The softmax th
 and values are read where they lie. Dimensions: Q queries and K keys of a tile, D a head's width.
 `q`, `k`, `v`, `out` and their gradients are [rows, heads * STRIDE], and the rings are those of `ops.plan.history`.
 `tiles` and `rows` are scratch: for each thread, `tile_rows` rows of Q, and 2 Q rows of STRIDE.
+`words` is scratch for the products' operands in bfloat16: two squares for each thread. In float32 it has one column.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,21 @@ from ops.kernels.maths import INFINITY, exp, log
 from ops.kernels.matmul import ADD, OVERWRITE, sweep
 from ops.kernels.random import mix
 from ops.runtime.cpu import LANES, TILE_ROWS, TILE_VECTORS
-from ops.runtime.lanes import Vector, Work, address, if_less, inline, load, outline, splat, store, transpose, uniform
+from ops.runtime.lanes import (
+    Vector,
+    Work,
+    address,
+    if_less,
+    inline,
+    keep,
+    load,
+    outline,
+    pair,
+    splat,
+    store,
+    transpose,
+    uniform,
+)
 
 QUERIES = max(32, TILE_VECTORS * LANES)
 KEYS = 16 * TILE_ROWS * 32 // QUERIES  # so that a tile of scores takes 12 KB
@@ -37,6 +52,7 @@ class Tile(NamedTuple):
     first: int  # the first query's place in the run
     queries: int
     top: int  # the thread's first row of `tiles`
+    slot: int
 
 
 def tile_rows(stride: int) -> int:
@@ -74,14 +90,61 @@ def my_tasks(work: Work, runs: Array, count: int, sizes: Array, each: int) -> ra
 
 
 @outline
-def multiply(
+def multiply_block(
     c: Array, row: int, column: int, rows: int, width: int,
     a: Array, a_row: int, a_column: int, b: Array, b_row: int, depth: int, mode: int,
 ) -> None:  # fmt: skip
-    """The block of `c` at (row, column) becomes, or gains, `a @ b`. `b` is a thread's own, and starts at column 0."""
+    """Set the block of `c` at (row, column) to `a @ b`, or add that. `b` is a thread's own, and starts at column 0."""
     for done in range(0, width, TILE_VECTORS * LANES):
         vectors, near = min(TILE_VECTORS, (width - done + LANES - 1) // LANES), address(b, b_row, done)
         sweep(c, row, column + done, rows, vectors, a, a_row, a_column, b, b_row, done, depth, c, mode, near)
+
+
+@outline
+def pair_down(words: Array, top: int, x: Array, row: int, column: int, depth: int, width: int) -> None:
+    """Pair each of `depth` rows of `x` with the row `LANES` below it."""
+    for word in range(pairs_in(depth)):
+        term = word // LANES * LANES + word
+        for left in range(0, width, LANES):
+            high = load(x, row + term + LANES, column + left) if term + LANES < depth else splat(0.0)
+            store(words, top + word, left, pair(load(x, row + term, column + left), high))
+
+
+@outline
+def pair_across(words: Array, top: int, x: Array, row: int, column: int, rows: int, depth: int) -> None:
+    """Pair each of `depth` columns of `x` with the column `LANES` to its right."""
+    for term in range(0, depth, 2 * LANES):
+        rest = depth - term - LANES
+        for index in range(rows):
+            high = keep(load(x, row + index, column + term + LANES), rest, 0.0) if rest > 0 else splat(0.0)
+            store(words, top + index, term // 2, pair(load(x, row + index, column + term), high))
+
+
+@inline
+def pairs_in(depth: int) -> int:
+    return depth // (2 * LANES) * LANES + min(depth % (2 * LANES), LANES)
+
+
+@outline
+def multiply(
+    tile: Tile, words: Array, c: Array, row: int, column: int, rows: int, width: int,
+    a: Array, a_row: int, a_column: int, transposed: bool, b: Array, b_row: int, depth: int, mode: int,
+) -> None:  # fmt: skip
+    """As `multiply_block`, in bfloat16 if there are `words`. If `transposed`, the block of `a` is [depth, rows]."""
+    top, left = (a_column, a_row) if transposed else (a_row, a_column)
+    if words.shape[1] == 1 or tile.queries <= LANES:  # with few queries, rounding costs more than it saves
+        multiply_block(c, row, column, rows, width, a.T if transposed else a, top, left, b, b_row, depth, mode)
+        return
+    own = 2 * tile.slot * words.shape[1]
+    right = own + words.shape[1]
+    pair_down(words, right, b, b_row, 0, depth, width)
+    if transposed:
+        pair_down(words, own, a, a_row, a_column, depth, rows)
+    else:
+        pair_across(words, own, a, a_row, a_column, rows, depth)
+    top, left = (0, own) if transposed else (own, 0)
+    paired = words.T if transposed else words
+    multiply_block(c, row, column, rows, width, paired, top, left, words, right, pairs_in(depth), mode)
 
 
 @outline
@@ -108,7 +171,7 @@ def take_block(
 
 @outline
 def give_block(out: Array, row: int, column: int, count: int, stride: int, tiles: Array, top: int) -> None:
-    """From [D, Q] in `tiles` to [Q, D] in `out`."""
+    """Transpose [D, Q] in `tiles` to [Q, D] in `out`."""
     for left in range(0, count, LANES):
         for feature in range(0, stride, LANES):
             transpose(out, row + left, column + feature, tiles, top + feature, left, min(LANES, count - left))
@@ -123,7 +186,7 @@ def clear(matrix: Array, row: int, rows: int, column: int, width: int) -> None:
 
 @inline
 def visible_keys(tile: Tile, runs: Array, sizes: Array) -> tuple[int, int]:
-    """The places that some query of the tile can see."""
+    """Return the range of the keys that some query of the tile can see."""
     seen = runs[SEEN, tile.run]
     last = min(seen + runs[SOURCE_COUNT, tile.run], seen + tile.first + tile.queries + sizes[AHEAD])
     return max(seen + tile.first - sizes[BEHIND], 0), last
@@ -131,7 +194,7 @@ def visible_keys(tile: Tile, runs: Array, sizes: Array) -> tuple[int, int]:
 
 @inline
 def find_keys(run: int, place: int, last: int, runs: Array, sizes: Array) -> tuple[int, int, bool]:
-    """The row of the key at `place`, how many to take from there, and whether they are in the ring."""
+    """Return the row of the key at `place`, how many keys to take from there, and whether they are in the ring."""
     seen, depth = runs[SEEN, run], sizes[RING_DEPTH]
     if place >= seen:
         return runs[SOURCE_FIRST, run] + place - seen, min(KEYS, last - place), False
@@ -139,10 +202,15 @@ def find_keys(run: int, place: int, last: int, runs: Array, sizes: Array) -> tup
 
 
 @outline
-def score(tile: Tile, tiles: Array, k: Array, row: int, column: int, keys: int, lead: int, sizes: Array) -> None:
-    """SCORES[K, Q], less infinity where a query can't see a key. The first key is `lead` after the first query."""
+def score(
+    tile: Tile, tiles: Array, words: Array, k: Array, row: int, column: int, keys: int, lead: int, sizes: Array
+) -> None:
+    """Fill SCORES[K, Q], with minus infinity for masked keys. The first key is `lead` after the first query."""
     top = tile.top + SCORES
-    multiply(tiles, top, 0, keys, tile.queries, k, row, column, tiles, tile.top + COLUMNS, sizes[HEAD], OVERWRITE)
+    q_top = tile.top + COLUMNS
+    multiply(
+        tile, words, tiles, top, 0, keys, tile.queries, k, row, column, False, tiles, q_top, sizes[HEAD], OVERWRITE
+    )
     for key in range(keys):
         earliest, latest = lead + key - sizes[AHEAD], lead + key + sizes[BEHIND]
         for left in range(0, tile.queries if earliest > 0 or latest < tile.queries - 1 else 0, LANES):
@@ -151,18 +219,18 @@ def score(tile: Tile, tiles: Array, k: Array, row: int, column: int, keys: int, 
 
 
 @inline
-def kept_share(secret: int, place: int, query: int, rate: float) -> Vector:
-    return if_less(uniform(mix(secret, place), query), rate, 0.0, 1 / (1 - rate))
+def dropout_mask(dropout_key: int, place: int, query: int, rate: float) -> Vector:
+    return if_less(uniform(mix(dropout_key, place), query), rate, 0.0, 1 / (1 - rate))
 
 
 @inline
-def secret_of(tile: Tile, runs: Array, sizes: Array, random: Array) -> int:
+def dropout_key_of(tile: Tile, runs: Array, sizes: Array, random: Array) -> int:
     return mix(mix(mix(mix(sizes[NODE], random[0]), random[1]), runs[NUMBER, tile.run]), tile.head)
 
 
 @outline
-def weigh(tile: Tile, tiles: Array, keys: int, place: int, stride: int, secret: int, rate: float) -> None:
-    """Scores become exponentials under the new peak, and the sums so far are brought down to it."""
+def weigh(tile: Tile, tiles: Array, keys: int, place: int, stride: int, dropout_key: int, rate: float) -> None:
+    """Take one step of the running softmax: exponentiate the scores, and rescale the sums to the new maximum."""
     top, sums = tile.top, tile.top + COLUMNS + stride
     for left in range(0, tile.queries, LANES):
         old = load(tiles, top + PEAK, left)
@@ -179,7 +247,12 @@ def weigh(tile: Tile, tiles: Array, keys: int, place: int, stride: int, secret: 
             summed += power
         for key in range(keys if rate else 0):
             row = top + SCORES + key
-            store(tiles, row, left, load(tiles, row, left) * kept_share(secret, place + key, tile.first + left, rate))
+            store(
+                tiles,
+                row,
+                left,
+                load(tiles, row, left) * dropout_mask(dropout_key, place + key, tile.first + left, rate),
+            )
         for row in range(sums, sums + stride):
             store(tiles, row, left, load(tiles, row, left) * fade)
         store(tiles, top + PEAK, left, peak)
@@ -187,11 +260,10 @@ def weigh(tile: Tile, tiles: Array, keys: int, place: int, stride: int, secret: 
 
 
 def attend(
-    work: Work, out: Array, log_sums: Array, q: Array, k: Array, v_transposed: Array,
-    ring_k: Array, ring_v_transposed: Array,
-    runs: Array, count: Array, sizes: Array, random: Array, rate: float, tiles: Array, rows: Array,
+    work: Work, out: Array, log_sums: Array, q: Array, k: Array, v: Array, ring_k: Array, ring_v: Array,
+    runs: Array, count: Array, sizes: Array, random: Array, rate: float, tiles: Array, rows: Array, words: Array,
 ) -> None:  # fmt: skip
-    """out[R, heads * STRIDE], and log_sums[R, heads] of each softmax. A query with no key gives zeros."""
+    """Fill out[R, heads * STRIDE], and log_sums[R, heads] of each softmax. A query with no key gives zeros."""
     heads, stride = sizes[HEADS], sizes[STRIDE]
     top = work.slot * (COLUMNS + 3 * stride)
     sums = top + COLUMNS + stride
@@ -199,8 +271,9 @@ def attend(
         run, head = task // heads, task % heads
         column = head // (heads // sizes[KEY_HEADS]) * stride
         for first in range(0, runs[COUNT, run], QUERIES):
-            tile, row = Tile(run, head, first, min(QUERIES, runs[COUNT, run] - first), top), runs[FIRST, run] + first
-            scale, secret = sizes[HEAD] ** -0.5, secret_of(tile, runs, sizes, random)
+            tile = Tile(run, head, first, min(QUERIES, runs[COUNT, run] - first), top, work.slot)
+            row = runs[FIRST, run] + first
+            scale, dropout_key = sizes[HEAD] ** -0.5, dropout_key_of(tile, runs, sizes, random)
             take_block(
                 tiles, top + COLUMNS, rows, work.slot * 2 * QUERIES, q, row, head * stride, tile.queries, stride, scale
             )
@@ -211,10 +284,13 @@ def attend(
             place, last = visible_keys(tile, runs, sizes)
             while place < last:
                 at, keys, earlier = find_keys(run, place, last, runs, sizes)
-                score(tile, tiles, ring_k if earlier else k, at, column, keys, place - runs[SEEN, run] - first, sizes)
-                weigh(tile, tiles, keys, place, stride, secret, rate)
-                values = ring_v_transposed if earlier else v_transposed
-                multiply(tiles, sums, 0, sizes[HEAD], tile.queries, values, column, at, tiles, top + SCORES, keys, ADD)
+                k_rows, v_rows = (ring_k, ring_v) if earlier else (k, v)
+                score(tile, tiles, words, k_rows, at, column, keys, place - runs[SEEN, run] - first, sizes)
+                weigh(tile, tiles, keys, place, stride, dropout_key, rate)
+                multiply(
+                    tile, words, tiles, sums, 0, sizes[HEAD], tile.queries,
+                    v_rows, at, column, True, tiles, top + SCORES, keys, ADD,
+                )  # fmt: skip
                 place += keys
             for left in range(0, tile.queries, LANES):
                 summed = load(tiles, top + SUM, left)
@@ -228,8 +304,8 @@ def attend(
 
 
 @outline
-def weigh_backward(tile: Tile, tiles: Array, keys: int, place: int, secret: int, rate: float) -> None:
-    """SCORES become the shares that were used, and D_SCORES, the gradients of those, the gradients of the scores."""
+def weigh_backward(tile: Tile, tiles: Array, keys: int, place: int, dropout_key: int, rate: float) -> None:
+    """Turn SCORES into attention weights, and D_SCORES from the weights' gradients into those of the scores."""
     top = tile.top
     for left in range(0, tile.queries, LANES):
         log_sum, mean = load(tiles, top + PEAK, left), load(tiles, top + MEAN, left)
@@ -238,7 +314,7 @@ def weigh_backward(tile: Tile, tiles: Array, keys: int, place: int, secret: int,
                 exp(load(tiles, top + SCORES + key, left) - log_sum),
                 load(tiles, top + D_SCORES + key, left),
             )
-            used = share * kept_share(secret, place + key, tile.first + left, rate) if rate else share
+            used = share * dropout_mask(dropout_key, place + key, tile.first + left, rate) if rate else share
             store(tiles, top + SCORES + key, left, used)
             store(tiles, top + D_SCORES + key, left, used * change - share * mean)
 
@@ -257,8 +333,8 @@ def find_means(tile: Tile, tiles: Array, stride: int) -> None:
 
 def attend_backward(
     work: Work, d_q: Array, d_k: Array, d_v: Array, d_out: Array, out: Array, log_sums: Array,
-    q: Array, k: Array, k_transposed: Array, v: Array, ring_k: Array, ring_k_transposed: Array, ring_v: Array,
-    runs: Array, count: Array, sizes: Array, random: Array, rate: float, tiles: Array, rows: Array,
+    q: Array, k: Array, v: Array, ring_k: Array, ring_v: Array,
+    runs: Array, count: Array, sizes: Array, random: Array, rate: float, tiles: Array, rows: Array, words: Array,
 ) -> None:  # fmt: skip
     """Sets the gradients of the real rows. A task is one key head of one run, so that no two add to the same rows."""
     key_heads, group, stride, width = sizes[KEY_HEADS], sizes[HEADS] // sizes[KEY_HEADS], sizes[STRIDE], sizes[HEAD]
@@ -271,7 +347,7 @@ def attend_backward(
         for head in range(task % key_heads * group, (task % key_heads + 1) * group):
             for first in range(0, runs[COUNT, run], QUERIES):
                 queries, row, own = min(QUERIES, runs[COUNT, run] - first), runs[FIRST, run] + first, head * stride
-                tile = Tile(run, head, first, queries, top)
+                tile = Tile(run, head, first, queries, top, work.slot)
                 take_block(tiles, d_q_columns, rows, q_rows, out, row, own, queries, stride, 1.0)
                 take_block(tiles, d_out_columns, rows, d_out_rows, d_out, row, own, queries, stride, 1.0)
                 take_block(tiles, top + COLUMNS, rows, q_rows, q, row, own, queries, stride, scale)
@@ -281,31 +357,26 @@ def attend_backward(
                 place, last = visible_keys(tile, runs, sizes)
                 while place < last:
                     at, keys, earlier = find_keys(run, place, last, runs, sizes)
-                    score(
-                        tile, tiles, ring_k if earlier else k, at, column, keys, place - runs[SEEN, run] - first, sizes
-                    )
-                    values, turned = (ring_v, ring_k_transposed) if earlier else (v, k_transposed)
+                    k_rows, v_rows = (ring_k, ring_v) if earlier else (k, v)
+                    score(tile, tiles, words, k_rows, at, column, keys, place - runs[SEEN, run] - first, sizes)
                     multiply(
-                        tiles,
-                        top + D_SCORES,
-                        0,
-                        keys,
-                        queries,
-                        values,
-                        at,
-                        column,
-                        tiles,
-                        d_out_columns,
-                        width,
-                        OVERWRITE,
-                    )
-                    weigh_backward(tile, tiles, keys, place, secret_of(tile, runs, sizes, random), rate)
+                        tile, words, tiles, top + D_SCORES, 0, keys, queries,
+                        v_rows, at, column, False, tiles, d_out_columns, width, OVERWRITE,
+                    )  # fmt: skip
+                    weigh_backward(tile, tiles, keys, place, dropout_key_of(tile, runs, sizes, random), rate)
                     multiply(
-                        tiles, d_q_columns, 0, width, queries, turned, column, at, tiles, top + D_SCORES, keys, ADD
-                    )
+                        tile, words, tiles, d_q_columns, 0, width, queries,
+                        k_rows, at, column, True, tiles, top + D_SCORES, keys, ADD,
+                    )  # fmt: skip
                     if not earlier:
-                        multiply(d_v, at, column, keys, width, tiles, top + SCORES, 0, rows, d_out_rows, queries, ADD)
-                        multiply(d_k, at, column, keys, width, tiles, top + D_SCORES, 0, rows, q_rows, queries, ADD)
+                        multiply(
+                            tile, words, d_v, at, column, keys, width,
+                            tiles, top + SCORES, 0, False, rows, d_out_rows, queries, ADD,
+                        )  # fmt: skip
+                        multiply(
+                            tile, words, d_k, at, column, keys, width,
+                            tiles, top + D_SCORES, 0, False, rows, q_rows, queries, ADD,
+                        )  # fmt: skip
                     place += keys
                 for feature in range(d_q_columns, d_q_columns + width):
                     for left in range(0, queries, LANES):

@@ -19,6 +19,7 @@ from ops.onnx.node import LOWEST, OnnxNode
 from ops.plan.heads import build_head_norm, build_heads, build_waves, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ONE, ZERO, by_fan_in
+from ops.plan.low_precision import attention_words
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Shape
 from ops.plan.value import Value
@@ -171,17 +172,18 @@ class Attention(Adaptable, name="attention"):
             np.array([*sizes, zlib.crc32(plan.path.encode())], np.int64),
             *chance,
             *scratch,
+            attention_words(plan, max(kernels.KEYS, kernels.QUERIES, padded(width))),
         )
         out, log_sums = plan.value(q.rows, q.width), plan.matrix(q.rows.capacity, self.heads)
         cost = 4 * q.width * min(k.rows.capacity // source.runs.capacity + 1, kernels.KEYS) // LANES
-        operands = (q.data, k.data, v.data.T, ring_k, ring_v.T)
+        operands = (q.data, k.data, v.data, ring_k, ring_v)
         plan.call(kernels.attend, q.rows, out.data, log_sums, *operands, *shared, cost=cost)
         plan.clear_padding(own, out.data)
         history.advance()
 
         def backward(d_out: Array) -> None:
             gradients = [plan.gradient_to_put(value)[0] for value in (q, k, v)]
-            known = (d_out, out.data, log_sums, q.data, k.data, k.data.T, v.data, ring_k, ring_k.T, ring_v)
+            known = (d_out, out.data, log_sums, q.data, k.data, v.data, ring_k, ring_v)
             # On a span that is never empty, since a source's gradients must be set even where there is no query.
             plan.call(
                 kernels.attend_backward,

@@ -41,6 +41,13 @@ def bfloat16_weight_gradient(
     return amx.weight_gradient_amx, (gradient, left, right, *panels, transposed, sums)
 
 
+def attention_words(plan: NodePlan, side: int) -> Array:
+    """Return attention's `words`. Its tiles are too small for a matrix unit, and Intel's vector units gain nothing."""
+    if plan.whole.compute.precision == "bfloat16" and not cpu.has_matrix_unit():
+        return _words(plan, "attention", 2 * side, side)
+    return plan.matrix(1, 1)  # of floats, so that no second tile is compiled
+
+
 def int8_scratch(plan: NodePlan, depth: int) -> tuple[Array, Array, Array]:
     """Return the last three arguments of `int8.multiply_int8`."""
     words = _scratch(plan, "left", ROW_BLOCK, int8.packed_depth(depth)).view(np.int32)

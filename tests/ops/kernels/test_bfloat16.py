@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ops.network.network import Network
+from ops.network.weights import Weights
 from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch, Layout
 from ops.runtime import cpu
@@ -60,6 +61,24 @@ def test_a_whole_model_stays_near_float32(unit):
         Network(nodes, weights, Compute(2, precision)).accumulate([batch], 0)
         gradients.append(np.concatenate([weight.gradient().ravel() for weight in weights.values()]))
     assert 1e-4 < np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0]) < 2e-2
+
+
+@pytest.mark.parametrize(("head", "options"), [(32, {"causal": True}), (20, {"key_heads": 1}), (72, {"dropout": 0.1})])
+def test_attention_stays_near_float32(head, options, monkeypatch):
+    monkeypatch.setattr(cpu, "has_matrix_unit", lambda: False)
+    fields = {"x": vectors(WORDS, 2 * head)}
+    nodes = graph(fields, y=("attention", "x", {"heads": 2, **options}))
+    batch = random_batch(fields, np.random.default_rng(1), [150, 17, 3, 49, 64])
+
+    def results(precision):
+        network = Network(nodes, Weights.create(nodes, 0), Compute(2, precision), input_gradients=True)
+        network.forward(batch, True)
+        y = network.value("y")
+        network.backward({"y": np.random.default_rng(2).normal(size=y.shape)})
+        return y, network.gradient("x"), *(network.weights[f"y.W_{name}"].gradient() for name in "qkv")
+
+    for exact, rounded in zip(results("float32"), results("bfloat16"), strict=True):
+        assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 1e-2
 
 
 def test_a_batch_is_not_spoilt_by_what_a_larger_one_left_behind(unit):
