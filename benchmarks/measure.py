@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -25,7 +26,10 @@ class Measurement:
 
 
 class Bench:
-    def __init__(self, data_root: Path, threads: int, repeats: int, baseline: Path | None = None) -> None:
+    def __init__(
+        self, data_root: Path, threads: int, repeats: int, baseline: Path | None = None, overrides: Sequence[str] = ()
+    ) -> None:
+        self.overrides = overrides
         self.data_root, self.threads, self.repeats = data_root.resolve(), threads, repeats
         self.checkouts = {"this": ROOT} | ({"baseline": baseline.resolve()} if baseline else {})
         self._scratch = tempfile.TemporaryDirectory()
@@ -35,7 +39,7 @@ class Bench:
         """An ordinary `run`, with tracking on unless the arguments say otherwise."""
         output = Path(tempfile.mkdtemp(dir=self.folder))
         output = next((self.folder / a.partition("=")[2] for a in arguments if a.startswith("hydra.run.dir=")), output)
-        fixed = [f"data_root={self.data_root}", f"threads={self.threads}", f"hydra.run.dir={output}"]
+        fixed = [f"data_root={self.data_root}", f"threads={self.threads}", f"hydra.run.dir={output}", *self.overrides]
         given = {argument.partition("=")[0] for argument in arguments}
         fixed = [argument for argument in fixed if argument.partition("=")[0] not in given]
         _, *figures = self._watch(["runner", *arguments, *fixed], env or {})

@@ -1,6 +1,7 @@
 """The benchmarks. Each yields the rows of one table, its header first. Rivals take turns, so that noise hits all."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -106,18 +107,34 @@ def threads(bench: Bench, names: Sequence[str]) -> Table:
 
 
 def crowded(bench: Bench, names: Sequence[str]) -> Table:
-    """`char_lstm` alone, and beside a busy process."""
+    """Time all threads while a busy process is on one of the cores, and one thread on an idle machine."""
 
-    def beside_a_busy_process() -> Measurement:
+    def beside_a_busy_process(run: Callable[[], Measurement]) -> Measurement:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
             try:
-                return bench.treadle(CHAR)
+                os.sched_setaffinity(busy.pid, [max(os.sched_getaffinity(0))])
+                return run()
             finally:
                 busy.kill()
 
-    yield ["Setting", "Items/s"]
-    runs = in_turn(bench, {"alone": partial(bench.treadle, CHAR), "beside a busy process": beside_a_busy_process})
-    yield from ([name, shown(each)] for name, each in runs.items())
+    yield ["Workload", "One thread, idle", f"{bench.threads} threads, beside a busy process", "Ratio"]
+    for name in names or ["char_lstm", "transformer", "tagger"]:
+        run = partial(bench.treadle, f"+experiment=bench_{name}")
+        rivals = {"one": partial(run, "threads=1"), "all": partial(beside_a_busy_process, run)}
+        one, every = in_turn(bench, rivals).values()
+        yield [name, shown(one), shown(every), f"{speed(every) / speed(one):.2f}"]
+
+
+def results(bench: Bench, names: Sequence[str]) -> Table:
+    """Time whole runs of the character models on Shakespeare, with kernels already compiled."""
+    yield ["Experiment", "Checkout", "Validation loss", "Seconds"]
+    for name in names or ["lstm_char", "transformer_char", "xlstm_char"]:
+        for key, root in bench.checkouts.items():
+            run = partial(bench.treadle, f"+experiment={name}", "data=shakespeare", env={"PYTHONPATH": str(root)})
+            run("trainer.max_steps=1", "tracking.enabled=false")
+            runs = [run(f"seed={seed}") for seed in range(bench.repeats)]
+            losses = ", ".join(f"{each.metrics['valid/loss']:.3f}" for each in runs)
+            yield [name, key, losses, ", ".join(f"{each.seconds:.0f}" for each in runs)]
 
 
 def bfloat16(bench: Bench, names: Sequence[str]) -> Table:
@@ -181,5 +198,5 @@ def startup(bench: Bench, names: Sequence[str]) -> Table:
 
 TOPICS = {
     topic.__name__: topic
-    for topic in (training, others, strategies, threads, crowded, sizes, startup, multiply, bfloat16, versus)
+    for topic in (training, others, strategies, threads, crowded, results, sizes, startup, multiply, bfloat16, versus)
 }
