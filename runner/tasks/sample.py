@@ -80,19 +80,21 @@ def run(job: Job, result: Result) -> None:
 
 
 def _generate(model: Model, prompts: list[str], config: Config) -> tuple[Found, int]:
-    """With the number of tokens."""
+    """Return each prompt's texts, and the number of tokens that were written."""
     options: Options = config.options
     sampling = SamplingConfig(options.temperature, options.top_k, options.top_p, config.seed)
     searches = config.beam > 1 and not options.temperature
     length = min(options.length, config.max_length or options.length)
-    if model.can_sample or not (generators := (predictor := model.predictor()).generators):
+    predictor = None if model.can_sample else model.predictor()
+    if predictor is None or not predictor.generators:
         sampler = model.sampler()
         if searches:
             return [[*own] for own in sampler.likeliest(prompts, length, config)], sampler.written
         return [[(text, None)] for text in sampler.draw(prompts, length, sampling)], sampler.written
     if not all(map(str.strip, prompts)):
         raise InputError("this model writes an output for an input. Give one as prompt=, or many as input=FILE.")
-    generator, examples = next(iter(generators.values())), predictor.read(prompts).examples
+    generator = next(iter(predictor.generators.values()))
+    examples = predictor.read(prompts).examples
     generator.most_tokens = length
     if searches:
         return [[(each.text, each.score) for each in own] for own in generator.generate(examples)], generator.written
