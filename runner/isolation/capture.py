@@ -21,12 +21,16 @@ from runner.isolation.writing import write_case
 EXAMPLES = 2
 LONGEST_SEQUENCE = 12
 MOST_WEIGHTS = 1_000_000  # in one logged config; the checkpoint has the rest
+MOST_IN_ALL = 5_000_000  # or the configs of a large model would be another copy of it
 
 
 def write_configs(graph: Graph, weights: Weights, batch: Batch, folder: Path) -> None:
     """One config for each node, with the output that it should give."""
+    left = MOST_IN_ALL
     for case in capture(graph, weights, batch, graph.nodes):
-        if sum(array.size for array in case.weights.values()) <= MOST_WEIGHTS:
+        size = sum(array.size for array in case.weights.values())
+        if size <= min(MOST_WEIGHTS, left):
+            left -= size
             write_case(case, folder)
         else:
             fresh = dataclasses.replace(case, weights={}, expected=None)

@@ -16,6 +16,7 @@ from runner.data.load import load
 from runner.data.model_tokenizer import read_tokenizer
 from runner.fields import tokenizer
 from runner.fields.types.words import Text
+from runner.isolation import capture
 from runner.jobs.untrained import untrained
 from tests.runner.graph.pretrained import tiny_models as tiny
 
@@ -131,6 +132,15 @@ def test_fixed_weights_ask_for_no_memory_to_train(monkeypatch):
     assert tiny.opened("bert", frozen=True)
     with pytest.raises(InputError, match="training this model needs"):
         tiny.opened("bert")
+
+
+def test_the_isolation_configs_are_no_second_copy_of_a_large_model(monkeypatch, tmp_path):
+    graph, weights, _ = parts = tiny.opened("bert")
+    network, _ = tiny.network_on(parts, [[2, 9, 3]])
+    monkeypatch.setattr(capture, "MOST_IN_ALL", 1000)
+    capture.write_configs(graph, weights, network._last.batch, tmp_path / "configs")
+    logged = [item for path in tmp_path.glob("configs/*.safetensors") for item in load_file(path).items()]
+    assert 500 < sum(array.size for name, array in logged if name.startswith("weights/")) <= 1000
 
 
 def test_a_frozen_adapter_is_refused(run):
