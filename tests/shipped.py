@@ -171,7 +171,7 @@ SAMPLES = {
 def sample_for(name, request):
     """Write what an experiment needs to the working directory."""
     with open_command([f"+experiment={name}"], TASKS) as command:
-        values = compose(command).draft.values
+        values = compose(command).raw.values
     if make := SAMPLES.get(values["data"]["name"]):
         sample = make(np.random.default_rng(0))
     else:

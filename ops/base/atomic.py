@@ -14,7 +14,7 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def replacing(path: Path, failure: type[Exception] = OSError) -> Iterator[Path]:
-    """Yields a path to write. It takes the place of `path` only once it is complete and on the disk.
+    """Yield a path to write, which replaces `path` only once it is complete and on the disk.
 
     `failure` is what the writer raises in place of `OSError`.
     """
@@ -30,7 +30,7 @@ def replacing(path: Path, failure: type[Exception] = OSError) -> Iterator[Path]:
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """As `replacing`, for a folder that the writer makes. What it leaves beside that folder is thrown away."""
+    """Yield the path of a folder to make, which then replaces `path`. Files left beside it are deleted."""
     with _scratch_beside(path, OSError) as scratch:
         yield scratch / "new"
         if path.exists():
@@ -54,7 +54,7 @@ def _scratch_beside(path: Path, failure: type[Exception]) -> Iterator[Path]:
 
 
 def remove_partials(folder: Path) -> None:
-    """Clears what a killed process was writing."""
+    """Delete the unfinished files that a killed process left in `folder`."""
     for scratch in folder.glob(f"{PARTIAL}*"):
         shutil.rmtree(scratch, ignore_errors=True)
 

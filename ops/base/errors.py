@@ -22,7 +22,7 @@ class RunError(RuntimeError):
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest choice or else lists them."""
+    """Return a sentence, with a leading space, that offers the nearest choice or else lists the choices."""
     names = sorted(choices)
     if close := difflib.get_close_matches(str(word), names, n=1, cutoff=0.6):
         return f" Did you mean {close[0]!r}?"

@@ -10,33 +10,36 @@ from ops.base.arrays import Array
 
 
 class Ranks:
-    """Every rank must make the same calls in the same order. Sums that are started have an order of their own."""
+    """The processes that train one model together, and their collective operations.
+
+    Every rank must make the same calls in the same order. Non-blocking sums are ordered among themselves.
+    """
 
     rank, count = 0, 1
 
     @property
     def leads(self) -> bool:
-        """Whether this is the one that writes and logs."""
+        """Return whether this is rank 0, which writes and logs."""
         return self.rank == 0
 
     def add_up(self, values: Array) -> None:
-        """Replaces contiguous values by their sum over the ranks."""
+        """Replace contiguous values by their sum over the ranks (a blocking all-reduce)."""
 
     def start_adding(self, values: Array) -> None:
-        """The same, but the values must be left alone until `finish_adding`."""
+        """Start a non-blocking all-reduce. The values must be left alone until `finish_adding`."""
 
     def keep_adding(self) -> None:
-        """Moves the started sums along, without waiting."""
+        """Let the started all-reduces make progress, without waiting for them."""
 
     def finish_adding(self) -> None:
         pass
 
     def gather_bytes(self, own: bytes) -> Sequence[bytes]:
-        """Every rank's, in their order."""
+        """Return every rank's bytes, in the order of the ranks."""
         return [own]
 
     def gather(self, own: Any) -> list[Any]:
-        """Of what JSON can hold."""
+        """Return every rank's value, which must be one that JSON can hold."""
         return [own] if self.count == 1 else list(map(json.loads, self.gather_bytes(json.dumps(own).encode())))
 
     def gather_arrays(self, own: Mapping[str, Array]) -> list[dict[str, Array]]:
@@ -45,7 +48,7 @@ class Ranks:
         return list(map(_arrays, self.gather_bytes(message)))
 
     def totals(self, own: dict[str, float]) -> dict[str, float]:
-        """Every rank has the same keys, in the same order."""
+        """Sum each key's values over the ranks. Every rank must have the same keys, in the same order."""
         if self.count == 1:
             return own
         self.add_up(values := np.array(list(own.values()), np.float64))

@@ -76,8 +76,8 @@ class _Estimator(BaseEstimator):
     def _column_types(self, words: list[str], frame: DataFrame) -> dict[str, Any]:
         """Return the setting that keeps a column of numbers as numbers, though it may look like an identifier."""
         with open_command(words, TASKS) as command:
-            draft = compose(command).draft
-        kinds = {name: FIELD_TYPES.get(each.get("type")) for name, each in (draft.get("data.fields") or {}).items()}
+            raw = compose(command).raw
+        kinds = {name: FIELD_TYPES.get(each.get("type")) for name, each in (raw.get("data.fields") or {}).items()}
         surveying = [name for name, kind in kinds.items() if kind and kind.surveys]
         types = {TARGET: self._target_type} if "label" in surveying else {}
         if set(surveying) - {"label"}:
@@ -85,7 +85,7 @@ class _Estimator(BaseEstimator):
                 name for name, kind in frame.dtypes.items() if is_numeric_dtype(kind) and not is_bool_dtype(kind)
             )
             types |= dict.fromkeys(map(str, numeric), "number")
-        asked = draft.get("data.types") or {}
+        asked = raw.get("data.types") or {}
         taken = set(map(fold, map(str, asked)))
         return (
             {"data.types": asked | {name: kind for name, kind in types.items() if fold(name) not in taken}}

@@ -16,7 +16,7 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    """Goes to standard error, so that samples and predictions can be piped."""
+    """Print to standard error, so that samples and predictions can be piped."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -25,7 +25,7 @@ def warn(text: str) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Two columns of names, then figures."""
+    """Print a table whose first two columns are names and whose others are figures."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

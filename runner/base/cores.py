@@ -17,7 +17,7 @@ def usable_cores() -> int:
 
 
 def default_threads(jobs: int = 1) -> int:
-    """The share of each of `jobs` that run at once."""
+    """Return the default thread count for each of `jobs` jobs that run at once."""
     return max(1, min(usable_cores() // jobs, MOST_BY_DEFAULT))
 
 

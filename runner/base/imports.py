@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Collecting garbage during imports costs up to a fifth of their time, and frees nothing, then or later."""
+    """Pause garbage collection during imports, where it costs up to a fifth of the time and frees nothing."""
     gc.disable()
     try:
         yield

@@ -22,7 +22,7 @@ def handling(handler: Callable[[int, FrameType | None], None], *numbers: int) ->
 
 
 def interrupt(number: int, frame: FrameType | None) -> None:
-    """Makes SIGTERM act as Ctrl-C. Schedulers repeat it, which must not cut short the clean-up after the first."""
+    """Handle SIGTERM as Ctrl-C. Schedulers repeat the signal, and a repeat must not cut the clean-up short."""
     if not isinstance(sys.exception(), KeyboardInterrupt):
         raise KeyboardInterrupt
 
@@ -43,7 +43,10 @@ class StopRequest:
 
 @contextmanager
 def deferred_signals(anywhere: Callable[[bool], bool] = bool) -> Iterator[StopRequest]:
-    """A signal only sets `made`. A second Ctrl-C stops at once; schedulers repeat SIGTERM, so that never does."""
+    """Turn Ctrl-C and SIGTERM into a flag, `made`, that the caller checks at a safe point.
+
+    A second Ctrl-C stops at once. A second SIGTERM does not, since schedulers repeat it.
+    """
     request = StopRequest(anywhere=anywhere)
 
     def handle(number: int, frame: FrameType | None) -> None:

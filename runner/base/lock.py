@@ -15,7 +15,7 @@ class HeldError(Exception):
 
 @contextmanager
 def locked(path: Path, seconds: float = 0) -> Iterator[None]:
-    """Waits that long for the lock, and then raises `HeldError`."""
+    """Hold a file lock for the block. Raise `HeldError` if it isn't free within the given time."""
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(path, timeout=seconds, fallback_to_soft=False))

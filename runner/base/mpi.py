@@ -26,13 +26,16 @@ class Dismissed(BaseException):
 
 
 def launched_ranks() -> int:
-    """How many processes the launcher says that it started as one MPI job."""
+    """Return how many processes the launcher started as one MPI job."""
     names = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", *(["SLURM_STEP_NUM_TASKS"] if "PMIX_RANK" in os.environ else [])]
     return next((int(size) for name in names if (size := os.environ.get(name, "")).isdecimal()), 1)
 
 
 class MpiRanks(Ranks):
-    """No call blocks inside MPI, where it would hear neither a signal nor that another rank has failed."""
+    """Ranks on MPI.
+
+    No call blocks inside MPI, where it would notice neither a signal nor another rank's failure.
+    """
 
     def __init__(self, expected: int) -> None:
         try:
@@ -81,11 +84,11 @@ class MpiRanks(Ranks):
         return [part.tobytes() for part in np.split(joined, np.cumsum(sizes)[:-1])]
 
     def tell_failure(self, message: str, bad_input: bool) -> None:
-        """Rank 0 raises it as its own when it next waits."""
+        """Send an error to rank 0, which raises it when it next waits."""
         self._send(0, [f"{self.name}: {message}", bad_input])
 
     def end(self, status: int) -> int:
-        """Every rank's last call. It gives rank 0's exit status, once that rank has written and said everything."""
+        """Wait until rank 0 has written everything, and return its exit status. It is every rank's last call."""
         if self.leads:
             self._mpi.Request.Waitall([self._send(rank, status) for rank in range(1, self.count)])
         else:

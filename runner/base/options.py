@@ -39,7 +39,10 @@ def parse(cls: type[T], raw: Any, key: str = "", converters: Converters | None =
 @overload
 def parse(cls: Any, raw: Any, key: str = "", converters: Converters | None = None) -> Any: ...
 def parse(cls: Any, raw: Any, key: str = "", converters: Converters | None = None) -> Any:
-    """`raw` as a `cls`. `converters` build the types that this module doesn't know, and may raise relative keys."""
+    """Convert plain data to a `cls`, or raise an error that names the key.
+
+    `converters` build the types that this module doesn't know, and may raise errors with relative keys.
+    """
     origin, arguments = typing.get_origin(cls) or cls, typing.get_args(cls)
     if cls is Any or cls is object:
         return raw
@@ -72,7 +75,7 @@ def parse(cls: Any, raw: Any, key: str = "", converters: Converters | None = Non
 
 
 def to_plain(value: Any) -> Any:
-    """The inverse of `parse`: mappings, lists and scalars only."""
+    """Convert a value to mappings, lists and scalars. This is the inverse of `parse`."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {key: to_plain(getattr(value, field.name)) for key, field in options_of(type(value)).items()}
     if isinstance(value, Mapping):
@@ -83,7 +86,7 @@ def to_plain(value: Any) -> Any:
 
 
 def defaults(cls: Any) -> dict[str, Any]:
-    """The plain defaults of a dataclass, and of those inside it."""
+    """Return the defaults of a dataclass, and of those nested in it, as plain data."""
     kinds = field_types(cls)
     inner = {name: defaults(kind) for name, kind in kinds.items() if dataclasses.is_dataclass(kind)}
     return {
@@ -101,7 +104,7 @@ def members(cls: Any) -> tuple[Any, ...]:
 
 
 def type_at(cls: Any, key: str) -> Any:
-    """The declared type of a dotted key under `cls`, or Any where none is declared."""
+    """Return the declared type of a dotted key under `cls`, or Any where none is declared."""
     if not key:
         return cls
     name, _, rest = key.partition(".")
@@ -116,12 +119,12 @@ def type_at(cls: Any, key: str) -> Any:
 
 
 def takes_text(cls: Any) -> bool:
-    """Whether a word such as 1.10 is a name here, and not a number."""
+    """Return whether the type reads a word such as 1.10 as text, rather than as a number."""
     return str in members(cls) and not {float, bool} & set(members(cls))
 
 
 def as_written(value: Any, cls: Any, spellings: Mapping[str, str], key: str = "") -> Any:
-    """Gives back its spelling to each word that was read as a number, though `cls` declares it as text."""
+    """Restore the spelling of each word that YAML read as a number, where `cls` declares text."""
     if cls is Any:
         return value
     if isinstance(value, dict):

@@ -36,7 +36,7 @@ def within(chosen: Project) -> Iterator[None]:
 
 
 def group_folders(group: str) -> list[Path]:
-    """The folders that may hold a group's files, the strongest first. The group "" holds the primary configs."""
+    """Return the folders that may hold a group's files, by priority. The group "" holds the primary configs."""
     own, (head, _, rest) = project(), group.partition("/")
     folders = [own.config_dir / group] if own.config_dir else []
     for root in (own.folder, SHIPPED):
@@ -62,11 +62,11 @@ def find_config(group: str, name: str) -> Path | None:
 
 
 def shown(path: Path) -> str:
-    """The path as messages give it: relative, when it lies in the project."""
+    """Return the path as messages give it: relative, when it lies in the project."""
     folder = project().folder
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def command_line(*words: str) -> str:
-    """A command that the user can paste here: in a clone, `run` is not on the PATH."""
+    """Return a command that the user can paste here. In a clone, `run` is not on the PATH."""
     return shlex.join(["./run" if (project().folder / "run").is_file() else "run", *words])

@@ -24,7 +24,7 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
 
 
 def plugin_of(cls: type) -> str | None:
-    """The name of the file that defines a class, unless the class is Treadle's own."""
+    """Return the name of the plug-in file that defines a class, or None if the class is Treadle's own."""
     if cls.__module__.partition(".")[0] in _OWN_PACKAGES:
         return None
     return Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "your_plugin.py").name

@@ -47,7 +47,7 @@ def _secret_values() -> set[str]:
 
 
 def without_credentials(text: str) -> str:
-    """URIs stay usable: MLflow can take the credentials from the environment instead."""
+    """Remove the credentials from each URI in the text. MLflow can take them from the environment instead."""
     if "://" not in text:
         return text
     return SECRET_QUERY.sub(rf"\1{HIDDEN}", USER_INFO.sub("", text))

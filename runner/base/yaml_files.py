@@ -56,7 +56,7 @@ def load_yaml(path: Path | str) -> Any:
 
 
 def line_of(path: Path | str, dotted_key: str) -> int | None:
-    """The line of the key, or of its nearest ancestor in the file."""
+    """Return the line of the key, or of its nearest ancestor in the file."""
     lines = load_document(path).lines
     while dotted_key and dotted_key not in lines:
         dotted_key = dotted_key.rpartition(".")[0]
@@ -100,7 +100,7 @@ def parse_yaml(text: str, source: str) -> Document:
 
 
 def scalar(text: str) -> Any:
-    """What an unquoted word means."""
+    """Return the value of an unquoted word: None, a boolean, a number or the text itself."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text) and "__" not in text:

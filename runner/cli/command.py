@@ -11,9 +11,9 @@ from runner.base.mpi import MpiRanks, launched_ranks
 from runner.cli.flags import Flags, parse_flags
 from runner.cli.together import run_together
 from runner.config.arguments import Argument
-from runner.config.command import Command, open_command
+from runner.config.command import CommandLine, open_command
 from runner.config.hydra_settings import HydraSettings
-from runner.jobs.execute import FAILURE, SUCCESS, describe, report
+from runner.jobs.errors import FAILURE, SUCCESS, describe, report
 from runner.jobs.launch import launch, record_refusal
 from runner.sweeps.plan import find_sweep, words_to_resume
 from runner.tasks import TASKS
@@ -23,6 +23,7 @@ FOR_SWEEPS = ("hydra.sweep.", "hydra.sweeper", "hydra.launcher", "hydra/sweeper"
 
 
 def run_command(words: list[str]) -> int:
+    """Run a command line, on every rank if MPI started it, and return the exit status."""
     if (count := launched_ranks()) == 1:
         return _reporting(words, lambda: _dispatch(words, ALONE))
     try:
@@ -32,12 +33,8 @@ def run_command(words: list[str]) -> int:
     return run_together(ranks, lambda: _dispatch(words, ranks), partial(_reporting, words))
 
 
-def _dispatch(words: list[str], ranks: Ranks) -> int:
-    flags = parse_flags(words)
-    return _show(flags) if flags.given.keys() & {"--cfg", "--info", "--shell-completion"} else _run(flags, ranks)
-
-
 def _reporting(words: list[str], run: Callable[[], int]) -> int:
+    """Call `run`, and turn its error into a message and an exit status."""
     try:
         return run()
     except Exception as error:
@@ -47,7 +44,10 @@ def _reporting(words: list[str], run: Callable[[], int]) -> int:
         return report(error)
 
 
-def _run(flags: Flags, ranks: Ranks) -> int:
+def _dispatch(words: list[str], ranks: Ranks) -> int:
+    flags = parse_flags(words)
+    if flags.given.keys() & {"--cfg", "--info", "--shell-completion"}:
+        return _show(flags)
     multirun = "--multirun" in flags.given or "hydra.mode=multirun" in map(str.lower, flags.words)
     resumed = find_sweep(flags.words, multirun)
     with open_command(words_to_resume(resumed, flags.words) if resumed else flags.words, TASKS) as command:
@@ -77,7 +77,7 @@ def _show(flags: Flags) -> int:
     return SUCCESS
 
 
-def _warn_of(command: Command, starts: tuple[str, ...], problem: str) -> None:
+def _warn_of(command: CommandLine, starts: tuple[str, ...], problem: str) -> None:
     """Hydra accepts these in either mode, and scripts count on that."""
     if idle := [argument.key for argument in command.arguments if argument.key.startswith(starts)]:
         warn(f"{idle[0]} {problem}")

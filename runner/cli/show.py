@@ -12,23 +12,23 @@ from omegaconf import OmegaConf
 from ops.base.errors import InputError, suggest
 from runner.base.secrets import scrub
 from runner.base.yaml_files import to_yaml
-from runner.config.command import Command
+from runner.config.command import CommandLine
 from runner.config.compose import compose
-from runner.config.draft import Template, leaves, map_texts
+from runner.config.composed import ComposedConfig
 from runner.config.files import select
 from runner.config.hydra_state import hydra_errors
 from runner.config.loader import Loader
-from runner.config.request import Request
+from runner.config.raw import Template, leaves, map_texts
 from runner.config.schema import every_option
 from runner.jobs.launch import OUTPUTS
 
 
-def show_config(command: Command, part: str, package: str | None, resolve: bool) -> None:
-    request = compose(command)
-    folder = request.hydra.folder("run.dir", request.draft) or Path(OUTPUTS)
-    values = _job_values(request, folder, resolve) if part != "hydra" else {}
+def show_config(command: CommandLine, part: str, package: str | None, resolve: bool) -> None:
+    composed = compose(command)
+    folder = composed.hydra.folder("run.dir", composed.raw) or Path(OUTPUTS)
+    values = _job_values(composed, folder, resolve) if part != "hydra" else {}
     if part != "job":
-        values = {"hydra": _hydra_values(request, folder, resolve)} | values
+        values = {"hydra": _hydra_values(composed, folder, resolve)} | values
     shown = values
     if package not in (None, "_global_"):
         keys = {key[:end] for key, _ in leaves(values) for end, mark in enumerate(f"{key}.") if mark == "."}
@@ -40,13 +40,13 @@ def show_config(command: Command, part: str, package: str | None, resolve: bool)
     print(to_yaml(scrub(map_texts(shown, str.__str__))), end="")
 
 
-def show_info(command: Command, part: str) -> None:
+def show_info(command: CommandLine, part: str) -> None:
     compose(command)  # for its errors
     Hydra("treadle", Loader(command)).show_info(part, command.library.primary, [])
 
 
-def complete(command: Command, words: list[str]) -> None:
-    """`words` is install=SHELL, uninstall=SHELL or query=SHELL."""
+def complete(command: CommandLine, words: list[str]) -> None:
+    """Serve shell completion. `words` is install=SHELL, uninstall=SHELL or query=SHELL."""
     is_query = any(word.startswith("query=") for word in words)
     script, sys.argv[0] = sys.argv[0], "run"  # Hydra takes the command's name from here
     try:
@@ -56,13 +56,13 @@ def complete(command: Command, words: list[str]) -> None:
         sys.argv[0] = script
 
 
-def _job_values(request: Request, folder: Path, resolve: bool) -> dict[str, Any]:
+def _job_values(composed: ComposedConfig, folder: Path, resolve: bool) -> dict[str, Any]:
     """With every default, the keys of the other tasks, and the user's own."""
-    draft = request.resolved(folder, num=0, id="0")
-    values = request.config(draft).to_mapping()
-    for others in (every_option(draft.values, request.hydra.command.tasks), draft.values):
+    raw = composed.resolved(folder, num=0, id="0")
+    values = composed.config(raw).to_mapping()
+    for others in (every_option(raw.values, composed.hydra.command.tasks), raw.values):
         values |= {key: value for key, value in others.items() if key not in values}
-    return values if resolve else _unresolved(values, request.draft.values)
+    return values if resolve else _unresolved(values, composed.raw.values)
 
 
 def _unresolved(value: Any, written: Any) -> Any:
@@ -73,13 +73,13 @@ def _unresolved(value: Any, written: Any) -> Any:
     return written if isinstance(written, Template) else value
 
 
-def _hydra_values(request: Request, folder: Path, resolve: bool) -> dict[str, Any]:
-    section = request.hydra.for_job(folder, num=0, id="0") if resolve else request.hydra.section
+def _hydra_values(composed: ComposedConfig, folder: Path, resolve: bool) -> dict[str, Any]:
+    section = composed.hydra.for_job(folder, num=0, id="0") if resolve else composed.hydra.section
     values: Any = OmegaConf.to_container(section, enum_to_str=True)
     del values["help"], values["hydra_help"]
     if resolve:
-        with request.hydra.resolving(request.draft, section) as resolver:
+        with composed.hydra.resolving(composed.raw, section) as resolver:
             values = {key: resolver.value(f"hydra.{key}") for key in values}
-    if request.hydra.params:
-        values["sweeper"]["params"] = request.hydra.params
+    if composed.hydra.params:
+        values["sweeper"]["params"] = composed.hydra.params
     return values

@@ -10,11 +10,14 @@ from ops.base.errors import InputError
 from runner.base.interrupts import Stopped, handling
 from runner.base.mpi import Dismissed, MpiRanks
 from runner.base.secrets import scrub
-from runner.jobs.execute import FAILURE, describe, is_bug
+from runner.jobs.errors import FAILURE, describe, is_bug
 
 
 def run_together(ranks: MpiRanks, run: Callable[[], int], reporting: Callable[[Callable[[], int]], int]) -> int:
-    """`reporting` turns the errors of `run` into a message and an exit status."""
+    """Run a command on every rank, and return one exit status for all.
+
+    `reporting` turns the errors of `run` into a message and an exit status.
+    """
     status = FAILURE
     try:
         status = reporting(run) if ranks.leads else _silently(ranks, run)

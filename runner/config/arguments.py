@@ -69,7 +69,7 @@ class Argument:
 
     @property
     def interpolates(self) -> bool:
-        """Whether a `${` in it starts an interpolation."""
+        """Return whether a `${` in the value starts an interpolation."""
         return self.key not in (*VERBATIM, *COLUMN_KEYS) and not os.path.exists(self.text or "")
 
     def value(self) -> Any:
@@ -91,7 +91,7 @@ class Argument:
         return _names_from(self._read(text), self._read(_quote_items(text)), self.kind)
 
     def sweep(self) -> Override | None:
-        """The values, if it reads as several."""
+        """Return Hydra's parse of the value if it lists several values to sweep over, or else None."""
         text = self.text or ""
         if self.key in VERBATIM or self.key == "tracking.uri" or self.is_hydra:
             return None
@@ -120,7 +120,7 @@ def last_of_each(arguments: Iterable[Argument]) -> list[Argument]:
 
 
 def quote(text: str) -> str:
-    """Text as a value in Hydra's grammar, where a backslash escapes only before a quote."""
+    """Quote text as a value in Hydra's grammar, where a backslash escapes only before a quote."""
     return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text) + "'"
 
 

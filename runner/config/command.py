@@ -21,8 +21,8 @@ CONFIG_DIR, CONFIG_NAME = "--config-dir=", "--config-name="
 
 
 @dataclass(frozen=True)
-class Command:
-    """It can travel to another process."""
+class CommandLine:
+    """A parsed command line, with the config files that it reads. It can be sent to a sweep's workers."""
 
     project: Project
     library: Library
@@ -31,22 +31,22 @@ class Command:
     arguments: list[Argument]  # the last of each key, in order
     started: datetime  # what ${now:...} gives, in every job of a sweep alike
 
-    def with_words(self, words: Iterable[str]) -> "Command":
-        """These on top of its own."""
+    def with_words(self, words: Iterable[str]) -> "CommandLine":
+        """Return the command line with these overrides added at its end."""
         parsed = last_of_each([*self.arguments, *map(Argument.parse, words)])
         task = next((argument.text or "" for argument in parsed if argument.key == "task"), Config.task)
         return replace(self, arguments=[self._declared(argument, task) for argument in parsed])
 
-    def with_arguments(self, arguments: Iterable[Argument]) -> "Command":
+    def with_arguments(self, arguments: Iterable[Argument]) -> "CommandLine":
         return replace(self, arguments=last_of_each(arguments))
 
-    def with_values(self, arguments: Iterable[Argument]) -> "Command":
-        """Each in the place of its key, if that is there, since the order of overrides matters."""
+    def with_values(self, arguments: Iterable[Argument]) -> "CommandLine":
+        """Return the command line with each argument replaced in place, since the order of overrides matters."""
         merged = {argument.key: argument for argument in (*self.arguments, *arguments)}
         return self.with_arguments([]).with_words(argument.word for argument in merged.values())
 
-    def without_axes(self) -> "Command":
-        """What all the jobs of a sweep have in common."""
+    def without_axes(self) -> "CommandLine":
+        """Return the command line without its swept keys: what all the jobs of a sweep have in common."""
         return replace(self, arguments=[argument for argument in self.arguments if not argument.sweep()])
 
     def typed(self, key: str) -> Argument | None:
@@ -54,7 +54,7 @@ class Command:
 
     @property
     def choices(self) -> list[Argument]:
-        """Less those that only empty one of Treadle's own sections, which Hydra needn't know."""
+        """Return the arguments that choose a group's file, except those that only empty a shipped section."""
         chosen = (argument for argument in self.arguments if argument.is_choice)
         return [choice for choice in chosen if choice.key not in (*GROUPS, "experiment") or choice.value() is not None]
 
@@ -74,8 +74,11 @@ class Command:
 
 
 @contextmanager
-def open_command(words: list[str], tasks: Tasks) -> Iterator[Command]:
-    """`words` are KEY=VALUE, --config-dir=FOLDER and --config-name=NAME. Nothing of Hydra's outlasts the block."""
+def open_command(words: list[str], tasks: Tasks) -> Iterator[CommandLine]:
+    """Parse a command line, and restore Hydra's global state when the block ends.
+
+    `words` are KEY=VALUE, --config-dir=FOLDER and --config-name=NAME.
+    """
 
     def last(start: str) -> str | None:
         return next((word.removeprefix(start) for word in reversed(words) if word.startswith(start)), None)
@@ -88,5 +91,5 @@ def open_command(words: list[str], tasks: Tasks) -> Iterator[Command]:
     forget_kept_texts()
     with within(project), borrowing_hydra():
         library = Library(name or PRIMARY, last("hydra.searchpath="))
-        command = Command(project, library, tasks, flags, [], datetime.now())
+        command = CommandLine(project, library, tasks, flags, [], datetime.now())
         yield command.with_words(word for word in words if not word.startswith((CONFIG_DIR, CONFIG_NAME)))

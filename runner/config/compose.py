@@ -9,16 +9,16 @@ from ops.base.errors import InputError, suggest
 from runner.base.options import parse
 from runner.base.secrets import keep_as_written, scrub
 from runner.config.arguments import FOLDER_KEYS, Argument
-from runner.config.command import Command
-from runner.config.draft import NODES, Draft, Template, is_within, leaves, overlap
+from runner.config.command import CommandLine
+from runner.config.composed import MISSING, ComposedConfig
 from runner.config.hydra_settings import HydraSettings
 from runner.config.interpolation import references
 from runner.config.layers import add_layer, add_layers, add_settings, cite_choice, inline_groups, replace_group
 from runner.config.library import Selection
 from runner.config.locate import find_run
-from runner.config.request import MISSING, Request
+from runner.config.raw import NODES, RawConfig, Template, is_within, leaves, overlap
 from runner.config.schema import GROUPS, SHARED
-from runner.config.stored import STORED, rerun_draft, stored_draft
+from runner.config.stored import STORED, rerun_config, stored_config
 from runner.store.results import read_overrides
 from runner.tracking.config import TrackingConfig
 
@@ -26,7 +26,7 @@ RUN_KEYS = ("resume", "checkpoint", "rerun")
 LABELS = {"name", "tracking"}  # a run works whatever these hold, so a secret's text is always hidden in them
 
 
-def compose(command: Command) -> Request:
+def compose(command: CommandLine) -> ComposedConfig:
     hydra = HydraSettings(command)
     settings = [argument for argument in command.arguments if not argument.is_choice and not argument.is_hydra]
     choices = [argument for argument in command.arguments if argument.is_choice and not argument.is_hydra]
@@ -37,55 +37,55 @@ def compose(command: Command) -> Request:
     is_short = any(layer.file.is_short for layer in selection.layers)
     if is_short and any(choice.key in GROUPS for choice in choices):
         base = command.library.select([choice for choice in command.choices if choice.key not in GROUPS])
-    draft = fresh = Draft()
-    add_layers(draft, base.layers, base)
+    raw = fresh = RawConfig()
+    add_layers(raw, base.layers, base)
     runs = _find_runs(hydra, fresh, settings)
     folder = runs.get("rerun") or runs.get("resume") or runs.get("checkpoint")  # whose config is the base
     if folder:
         if "rerun" in runs:
             sections = {argument.key.partition(".")[0] for argument in (*settings, *choices)}
-            draft = rerun_draft(folder, changes_model=bool(sections & {"model", "data"}))
+            raw = rerun_config(folder, changes_model=bool(sections & {"model", "data"}))
         else:
-            draft = stored_draft(folder, resuming="resume" in runs)
-        _add_files_to_stored(draft, fresh, base, _is_same_experiment(hydra, draft, fresh, folder))
-        _refill(draft, fresh, [argument.key for argument in (*settings, *choices) if _is_own(argument.key)])
-    stored = copy.deepcopy(draft) if folder else None
+            raw = stored_config(folder, resuming="resume" in runs)
+        _add_files_to_stored(raw, fresh, base, _is_same_experiment(hydra, raw, fresh, folder))
+        _refill(raw, fresh, [argument.key for argument in (*settings, *choices) if _is_own(argument.key)])
+    stored = copy.deepcopy(raw) if folder else None
 
     for choice in choices:
         layers = [layer for layer in selection.layers if layer.file.group == choice.key.partition("@")[0]]
         if choice.key in GROUPS and (is_short or folder or choice.value() is None):
             layers = [layer for layer in layers if is_within(layer.package or choice.key, choice.key)]
-            replace_group(draft, choice.key, layers if choice.value() else [])
+            replace_group(raw, choice.key, layers if choice.value() else [])
         elif choice.key != "experiment" and (is_short or folder):
             for layer in layers:
-                add_layer(draft, layer, layer.job_values)
-        cite_choice(draft, choice)
-    add_settings(draft, settings)
+                add_layer(raw, layer, layer.job_values)
+        cite_choice(raw, choice)
+    add_settings(raw, settings)
     if "rerun" in runs:
-        draft.values["rerun"] = str(runs["rerun"])
-        runs |= _find_runs(hydra, draft, [])  # with the checkpoint that the run began from
-    keep_as_written(_texts_that_a_run_needs(command, draft))
+        raw.values["rerun"] = str(runs["rerun"])
+        runs |= _find_runs(hydra, raw, [])  # with the checkpoint that the run began from
+    keep_as_written(_texts_that_a_run_needs(command, raw))
 
     words = [pinned(argument.word, runs) for argument in command.arguments if not argument.is_hydra]
-    typed = [argument for argument in (*choices, *settings) if not (stored and _repeats(argument, draft, stored))]
+    typed = [argument for argument in (*choices, *settings) if not (stored and _repeats(argument, raw, stored))]
     written = [pair for layer in (*selection.layers, *base.layers) for pair in leaves(layer.file.values, layer.package)]
     read = references((argument.key, argument.text) for argument in command.arguments if argument.interpolates)
     weights = runs.get("resume") or runs.get("checkpoint")
-    return Request(hydra, draft, scrub(command.flags + words), weights, typed, read | references(written))
+    return ComposedConfig(hydra, raw, scrub(command.flags + words), weights, typed, read | references(written))
 
 
 def pinned(word: str, runs: Mapping[str, Path | None]) -> str:
-    """`last` will soon mean another run, so the command that reproduces this one names the folder."""
+    """Replace `last` by its folder, so that the command still reproduces this run after later ones."""
     key, _, text = word.partition("=")
     folder = runs.get(key.lstrip("+"))
     return f"{key}={folder}" if folder and text == "last" else word
 
 
-def _texts_that_a_run_needs(command: Command, draft: Draft) -> Iterator[str]:
+def _texts_that_a_run_needs(command: CommandLine, raw: RawConfig) -> Iterator[str]:
     """Yield the config's texts as they are written, so that what `${oc.env:...}` brings in is not among them."""
     yield from command.flags
     yield from (argument.word for argument in command.arguments if argument.is_choice or argument.key in FOLDER_KEYS)
-    texts = {key: value for key, value in leaves(draft.values) if isinstance(value, str)}
+    texts = {key: value for key, value in leaves(raw.values) if isinstance(value, str)}
     due = [key for key in texts if key.partition(".")[0] in SHARED - LABELS]
     while due:
         key = due.pop()
@@ -95,7 +95,7 @@ def _texts_that_a_run_needs(command: Command, draft: Draft) -> Iterator[str]:
             due += references([(key, text)])
 
 
-def _find_runs(hydra: HydraSettings, fresh: Draft, settings: list[Argument]) -> dict[str, Path]:
+def _find_runs(hydra: HydraSettings, fresh: RawConfig, settings: list[Argument]) -> dict[str, Path]:
     """Find the runs that `resume=`, `checkpoint=` and `rerun=` name."""
     probe = copy.deepcopy(fresh)
     add_settings(
@@ -118,14 +118,14 @@ def _find_runs(hydra: HydraSettings, fresh: Draft, settings: list[Argument]) -> 
     return runs
 
 
-def _value(hydra: HydraSettings, draft: Draft, key: str) -> Any:
-    if not isinstance(draft.get(key), Template):
-        return draft.get(key)
-    with hydra.resolving(draft, hydra.for_job(Path())) as resolver:
+def _value(hydra: HydraSettings, raw: RawConfig, key: str) -> Any:
+    if not isinstance(raw.get(key), Template):
+        return raw.get(key)
+    with hydra.resolving(raw, hydra.for_job(Path())) as resolver:
         return resolver.value(key)
 
 
-def _is_same_experiment(hydra: HydraSettings, stored: Draft, fresh: Draft, folder: Path) -> bool:
+def _is_same_experiment(hydra: HydraSettings, stored: RawConfig, fresh: RawConfig, folder: Path) -> bool:
     """Naming a checkpoint's own experiment again must not undo the overrides that it was trained with."""
     layers = hydra.command.selection.layers
     if not (experiments := [layer.file for layer in layers if layer.file.is_experiment]):
@@ -137,18 +137,18 @@ def _is_same_experiment(hydra: HydraSettings, stored: Draft, fresh: Draft, folde
     return typed is None or typed.word.lstrip("+") in [word.lstrip("+") for word in read_overrides(folder)]
 
 
-def _add_files_to_stored(draft: Draft, fresh: Draft, selection: Selection, is_same_experiment: bool) -> None:
-    for key in fresh.values.keys() - draft.values.keys() - set(GROUPS):
-        draft.set(key, fresh.values[key], fresh.origin(key) or key, interpolate=False)
+def _add_files_to_stored(raw: RawConfig, fresh: RawConfig, selection: Selection, is_same_experiment: bool) -> None:
+    for key in fresh.values.keys() - raw.values.keys() - set(GROUPS):
+        raw.set(key, fresh.values[key], fresh.origin(key) or key, interpolate=False)
     if not is_same_experiment:
         chosen = {group for layer in selection.layers if layer.file.is_experiment for group in layer.file.choices}
         for group in chosen.intersection(GROUPS) | inline_groups(selection):
-            draft.remove(group)
+            raw.remove(group)
         layers = [layer for layer in selection.layers if layer.file.is_experiment or layer.file.group in chosen]
-        add_layers(draft, layers, selection)
+        add_layers(raw, layers, selection)
 
 
-def _refill(draft: Draft, fresh: Draft, keys: list[str]) -> None:
+def _refill(raw: RawConfig, fresh: RawConfig, keys: list[str]) -> None:
     """A stored config has no ${...} left. Where the files read a typed key of the user's own, it gets them back."""
     templates = fresh.templates()
     while due := [key for key, text in templates.items() if _any_overlap(references([(key, text)]), keys)]:
@@ -158,17 +158,17 @@ def _refill(draft: Draft, fresh: Draft, keys: list[str]) -> None:
             if (
                 not _is_own(key)
                 and fresh.get(key) == text
-                and (key.startswith(NODES) or draft.get(key.rpartition(".")[0]))
+                and (key.startswith(NODES) or raw.get(key.rpartition(".")[0]))
             ):
-                draft.set(key, text, fresh.origin(key) or key)
+                raw.set(key, text, fresh.origin(key) or key)
 
 
-def _repeats(argument: Argument, draft: Draft, stored: Draft) -> bool:
+def _repeats(argument: Argument, raw: RawConfig, stored: RawConfig) -> bool:
     """Whether it only says again what the checkpoint has, as when a training command is edited into another task."""
     if argument.key.partition(".")[0] not in SHARED or argument.key in RUN_KEYS:
         return False
     before = dict(leaves(stored.get(argument.key), argument.key))
-    return all(before.get(key) == value for key, value in leaves(draft.get(argument.key), argument.key))
+    return all(before.get(key) == value for key, value in leaves(raw.get(argument.key), argument.key))
 
 
 def _is_own(key: str) -> bool:

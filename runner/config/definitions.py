@@ -7,7 +7,7 @@ from ops.base.atomic import replacing
 from runner.base.paths import list_configs
 from runner.base.secrets import scrub
 from runner.base.yaml_files import load_yaml, to_yaml
-from runner.config.draft import leaves
+from runner.config.raw import leaves
 
 WRITTEN_MODEL = "model.yaml"
 SECTIONS = {"cell": "cells", "op": "ops", "block": "blocks"}  # by group, where a model holds such definitions itself

@@ -61,7 +61,7 @@ class Layer:
 
     @property
     def hydra_values(self) -> dict[str, Any]:
-        """What it sets in the `hydra` section, nested."""
+        """Return what this layer sets in the `hydra` section, as nested mappings."""
         tree: dict[str, Any] = {}
         for key in filter(self._is_hydra, self.file.values):
             merge(tree, nest(join(self.package, key), copy.deepcopy(self.file.values[key])))
@@ -94,7 +94,7 @@ def select(values: Any, key: str) -> Any:
 
 
 def stem(name: str) -> str:
-    """Hydra takes a file's name with or without its suffix."""
+    """Return a config file's name without its suffix. Hydra takes either form."""
     return re.sub(r"\.ya?ml$", "", name)
 
 

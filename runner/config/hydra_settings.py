@@ -16,11 +16,11 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 from ops.base.errors import InputError, suggest
 from runner.base.secrets import scrub
 from runner.config.arguments import FOLDER_KEYS, Argument
-from runner.config.command import Command
-from runner.config.draft import Draft, leaves, overlap
+from runner.config.command import CommandLine
 from runner.config.files import merge, select
 from runner.config.hydra_state import hydra_errors, import_from_project
 from runner.config.interpolation import Resolver, escaped, mention, resolving
+from runner.config.raw import RawConfig, leaves, overlap
 from runner.store.results import CONFIG_FOLDER
 
 PARAMS = "hydra.sweeper.params"
@@ -29,7 +29,7 @@ SILENT = {"version": 1, "root": None}
 
 
 class HydraSettings:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: CommandLine) -> None:
         self.command = command
         self._layers = command.selection.layers
         self._typed = [argument for argument in command.arguments if argument.is_hydra and not argument.is_choice]
@@ -43,18 +43,18 @@ class HydraSettings:
 
     @property
     def templates(self) -> list[tuple[str, Any]]:
-        """The values that the user gave, some of which may read keys of the job's config."""
+        """Return the values that the user gave, some of which may read keys of the job's config."""
         return [*leaves(self.given, "hydra"), *((argument.key, argument.text) for argument in self._typed)]
 
     def is_set(self, key: str) -> bool:
-        """Whether the user gave this key under `hydra`, or one inside it."""
+        """Return whether the user gave this key under `hydra`, or one inside it."""
         return any(overlap(f"hydra.{key}", given) for given in self._origins)
 
-    def is_needed(self, draft: Draft) -> bool:
-        """Composing the section and running a job through it takes a fifth of a second, which most runs can save."""
+    def is_needed(self, raw: RawConfig) -> bool:
+        """Return whether the job must run through Hydra, which takes a fifth of a second that most runs can save."""
         chosen = [*(c.key for c in self.command.choices), *(g for layer in self._layers for g in layer.file.choices)]
         is_plain = not self._origins or (self._origins.keys() == {"hydra.run.dir"} and self._plain_folder("run.dir"))
-        uses_it = draft.get("plugins") or mention(draft, "hydra")
+        uses_it = raw.get("plugins") or mention(raw, "hydra")
         return bool(uses_it or not is_plain or any(group.startswith("hydra") for group in chosen))
 
     @cached_property
@@ -81,25 +81,25 @@ class HydraSettings:
         return section
 
     @contextmanager
-    def resolving(self, draft: Draft, section: DictConfig | None = None) -> Iterator[Resolver]:
-        placed = Draft(draft.values, draft.origins | self._origins)
+    def resolving(self, raw: RawConfig, section: DictConfig | None = None) -> Iterator[Resolver]:
+        placed = RawConfig(raw.values, raw.origins | self._origins)
         section, own = self.section if section is None else section, [value for _, value in self.templates]
         with resolving(placed, section, self.command.started, own) as resolver:
             yield resolver
 
-    def resolve(self, key: str, draft: Draft, section: DictConfig | None = None) -> Any:
-        """A value under `hydra`, whose ${...} may name keys of the job's config."""
-        with self.resolving(draft, section) as resolver:
+    def resolve(self, key: str, raw: RawConfig, section: DictConfig | None = None) -> Any:
+        """Return a value under `hydra`, with its ${...} filled in. Those may name keys of the job's config."""
+        with self.resolving(raw, section) as resolver:
             return resolver.value(f"hydra.{key}")
 
-    def folder(self, key: str, draft: Draft) -> Path | None:
-        """The folder that the user named."""
+    def folder(self, key: str, raw: RawConfig) -> Path | None:
+        """Return the folder that the user named under this key, if any."""
         if not self.is_set(key):
             return None
-        return Path(self._plain_folder(key) or str(self.resolve(key, draft))).expanduser()
+        return Path(self._plain_folder(key) or str(self.resolve(key, raw))).expanduser()
 
-    def output_subdir(self, draft: Draft) -> str | None:
-        return self.resolve("output_subdir", draft) if self.is_set("output_subdir") else CONFIG_FOLDER
+    def output_subdir(self, raw: RawConfig) -> str | None:
+        return self.resolve("output_subdir", raw) if self.is_set("output_subdir") else CONFIG_FOLDER
 
     @property
     def mode(self) -> RunMode | None:
@@ -107,7 +107,7 @@ class HydraSettings:
 
     @property
     def params(self) -> dict[str, Any]:
-        """hydra.sweeper.params, which Hydra itself is not shown."""
+        """Return hydra.sweeper.params, which are kept from Hydra itself."""
         params = select(self.given, "sweeper.params") or {}
         if not isinstance(params, dict):
             origin = next(place for key, place in self._origins.items() if key.startswith(PARAMS))
@@ -124,16 +124,16 @@ class HydraSettings:
 
     @property
     def implies_sweep(self) -> bool:
-        """An experiment in the short form needs only its `params`, and so does the command line."""
+        """Return whether the config asks for a sweep without -m, as `params` do in an experiment or an override."""
         in_short = any(layer.file.is_short and select(layer.hydra_values, "sweeper.params") for layer in self._layers)
         is_typed = any(argument.key.startswith(PARAMS) for argument in self._typed)
         return self.mode == RunMode.MULTIRUN or (self.mode is None and (in_short or is_typed) and bool(self.params))
 
-    def callbacks(self, draft: Draft, section: DictConfig) -> Callbacks:
+    def callbacks(self, raw: RawConfig, section: DictConfig) -> Callbacks:
         if not section.callbacks:
             return Callbacks()
         import_from_project()
-        specs = escaped(self.resolve("callbacks", draft, section))
+        specs = escaped(self.resolve("callbacks", raw, section))
         origin = next((place for key, place in self._origins.items() if key.endswith("_target_")), "hydra.callbacks")
         with hydra_errors(origin):
             return Callbacks(OmegaConf.create({"hydra": {"callbacks": {k: v for k, v in specs.items() if v}}}))

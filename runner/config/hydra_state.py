@@ -24,7 +24,7 @@ _RESOLVERS_OF: dict[Path, dict[str, Any]] = {}  # by the path of the plug-in tha
 
 @contextmanager
 def borrowing_hydra() -> Iterator[None]:
-    """Leaves Hydra, the resolvers, logging and the import path as they were, for a program that has its own."""
+    """Restore Hydra, the resolvers, logging and the import path afterwards, for a program that has its own."""
     singletons = {kind: Singleton._instances.pop(kind, None) for kind in (VersionBase, JobRuntime, HydraConfig)}
     root, path = logging.getLogger(), list(sys.path)
     handlers, level = list(root.handlers), root.level
@@ -45,14 +45,14 @@ def borrowing_hydra() -> Iterator[None]:
 
 
 def import_from_project() -> None:
-    """Lets a `_target_` name a module in the project's folder, as it could beside a Hydra application's script."""
+    """Let a `_target_` name a module in the project's folder, as it could beside a Hydra application's script."""
     if (folder := str(project().folder)) not in sys.path:
         sys.path.append(folder)
 
 
 @contextmanager
 def plugged_in(plugins: Iterable[str]) -> Iterator[None]:
-    """Loads the plug-ins. Their resolvers last for this block, since launchers pickle all that are registered."""
+    """Load the plug-ins. Their resolvers last only for the block, since launchers pickle all that are registered."""
     before = dict(BaseContainer._resolvers)
     try:
         for plugin in plugins:

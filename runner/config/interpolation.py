@@ -10,16 +10,16 @@ from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 
 from runner.base.options import join
-from runner.config.draft import Draft, Template, map_texts
 from runner.config.files import merge
 from runner.config.hydra_state import hydra_errors, plugged_in
+from runner.config.raw import RawConfig, Template, map_texts
 from runner.config.schema import shared_defaults
 
 _REFERENCE = re.compile(r"""\$\{\s*(?:oc\.(?:select|deprecated|dict\.\w+):\s*['"]?)?(\.*)([^\s${}:,'"]*+)(?!:)""")
 
 
 def references(texts: Iterable[tuple[str, Any]]) -> set[str]:
-    """The dotted keys that these values read, given each with its own key."""
+    """Return the dotted keys that interpolations read, given pairs of a key and its value."""
     found = set()
     for key, text in texts:
         for dots, name in _REFERENCE.findall(text) if isinstance(text, str) else ():
@@ -28,12 +28,12 @@ def references(texts: Iterable[tuple[str, Any]]) -> set[str]:
     return found
 
 
-def mention(draft: Draft, *resolvers: str) -> bool:
-    return any(re.search(rf"\$\{{\s*({'|'.join(resolvers)})[:.]", text) for text in draft.templates().values())
+def mention(raw: RawConfig, *resolvers: str) -> bool:
+    return any(re.search(rf"\$\{{\s*({'|'.join(resolvers)})[:.]", text) for text in raw.templates().values())
 
 
 def escaped(values: Any) -> Any:
-    """For OmegaConf, which would read any `${` as its own."""
+    """Escape each `${` that is not an interpolation, since OmegaConf would read it as one."""
 
     def escape(text: str) -> str:
         return str(text) if isinstance(text, Template) else re.sub(r"(\\*)\$\{", lambda m: m[1] * 2 + "\\${", text)
@@ -44,28 +44,28 @@ def escaped(values: Any) -> Any:
 class Resolver:
     """One job's values, their defaults and the `hydra` section, as interpolations see them."""
 
-    def __init__(self, draft: Draft, hydra: DictConfig | None) -> None:
-        self._draft = draft
+    def __init__(self, raw: RawConfig, hydra: DictConfig | None) -> None:
+        self._raw = raw
         values = shared_defaults()
-        merge(values, escaped(draft.values))
-        for key, text in draft.templates().items():
-            with hydra_errors(draft.origin(key) or key):
+        merge(values, escaped(raw.values))
+        for key, text in raw.templates().items():
+            with hydra_errors(raw.origin(key) or key):
                 OmegaConf.create({"text": str(text)})  # checks its grammar
         self._root = OmegaConf.create(values)
         if hydra is not None:
             self._root.hydra = hydra
 
     def value(self, key: str) -> Any:
-        with hydra_errors(self._draft.origin(key) or key):
+        with hydra_errors(self._raw.origin(key) or key):
             return _plain(OmegaConf.select(self._root, key, throw_on_missing=True))
 
     def values(self) -> dict[str, Any]:
-        return self._filled(self._draft.values, self._root, "")
+        return self._filled(self._raw.values, self._root, "")
 
     def _filled(self, value: Any, node: Any, key: str) -> Any:
         def item(name: Any) -> Any:
             if isinstance(value[name], Template):
-                with hydra_errors(self._draft.origin(join(key, name)) or join(key, name)):
+                with hydra_errors(self._raw.origin(join(key, name)) or join(key, name)):
                     return _plain(node[name])
             is_nested = isinstance(value[name], dict | list)
             return self._filled(value[name], node[name], join(key, name)) if is_nested else value[name]
@@ -75,9 +75,9 @@ class Resolver:
 
 @contextmanager
 def resolving(
-    draft: Draft, hydra: DictConfig | None, started: datetime, others: Iterable[Any] = ()
+    raw: RawConfig, hydra: DictConfig | None, started: datetime, others: Iterable[Any] = ()
 ) -> Iterator[Resolver]:
-    """With Hydra's resolvers, and the plug-ins' if the draft or the `others` among the user's values need more."""
+    """Yield a resolver with Hydra's functions, and the plug-ins' if the config or `others` call any more."""
     with plugged_in([]):
         setup_globals()
         # Hydra's own need a running job, and would give each job of a sweep its own time.
@@ -85,8 +85,8 @@ def resolving(
         OmegaConf.register_new_resolver(
             "hydra", lambda key, _root_: OmegaConf.select(_root_.hydra, key, throw_on_missing=True), replace=True
         )
-        resolver = Resolver(draft, hydra)
-        texts = " ".join(map(str, [*draft.templates().values(), *others]))
+        resolver = Resolver(raw, hydra)
+        texts = " ".join(map(str, [*raw.templates().values(), *others]))
         has_all = all(map(OmegaConf.has_resolver, re.findall(r"\$\{\s*([\w.-]+)\s*:", texts)))
         plugins = [] if has_all else resolver.value("plugins") or []
         with plugged_in(map(str, plugins if isinstance(plugins, list) else [plugins])):

@@ -8,9 +8,9 @@ from runner.base.options import join
 from runner.base.paths import SHIPPED, shown
 from runner.base.yaml_files import load_yaml
 from runner.config.arguments import TYPES, Argument
-from runner.config.draft import Draft, defines_node, is_within, leaves
 from runner.config.files import Layer, select
 from runner.config.library import Selection
+from runner.config.raw import RawConfig, defines_node, is_within, leaves
 from runner.config.schema import GROUPS
 from runner.config.stored import STORED
 from runner.data.config import DataConfig
@@ -29,7 +29,7 @@ TYPING_CLEARS = CLEARS | {
 
 
 def inline_groups(selection: Selection) -> set[str]:
-    """The sections that a file spells out, so that they inherit nothing from a group's file that nobody chose."""
+    """Return the sections that a file writes out in full, which inherit nothing from a group's default file."""
     tops = [layer.file for layer in selection.layers if not layer.package]
     short = [file for file in tops if file.is_short]
     return {
@@ -40,7 +40,7 @@ def inline_groups(selection: Selection) -> set[str]:
     }
 
 
-def add_layers(draft: Draft, layers: list[Layer], selection: Selection) -> None:
+def add_layers(raw: RawConfig, layers: list[Layer], selection: Selection) -> None:
     inline = inline_groups(selection)
     # When an experiment in the short form chooses a group afresh, earlier files' keys for it no longer apply.
     restart: dict[str, int] = {}
@@ -54,30 +54,30 @@ def add_layers(draft: Draft, layers: list[Layer], selection: Selection) -> None:
         if file.group in inline and layer.package == file.group:
             continue
         if file.is_short or (file.is_experiment and not is_named):
-            draft.set("name", file.name, file.origin("name"), interpolate=False)
+            raw.set("name", file.name, file.origin("name"), interpolate=False)
         if not layer.package:
             if size := values.get("batching.size") or select(values, "batching.size"):
-                draft.set("batching.size", size, file.origin("batching.size"))
+                raw.set("batching.size", size, file.origin("batching.size"))
             values = {key: value for key, value in values.items() if restart.get(key.partition(".")[0], 0) <= number}
-            clear_for(draft, dict(leaves(values)), CLEARS)
-        add_layer(draft, layer, values)
+            clear_for(raw, dict(leaves(values)), CLEARS)
+        add_layer(raw, layer, values)
 
 
-def add_layer(draft: Draft, layer: Layer, values: dict[str, Any]) -> None:
+def add_layer(raw: RawConfig, layer: Layer, values: dict[str, Any]) -> None:
     if layer.package == "optimizer" and "equations" in values:
         values = {"name": layer.file.name} | values
     try:
-        draft.add_file(layer.file, values, layer.package)
+        raw.add_file(layer.file, values, layer.package)
     except InputError as error:
-        raise draft.explain(error) from None
+        raise raw.explain(error) from None
 
 
-def replace_group(draft: Draft, group: str, layers: list[Layer]) -> None:
-    old, origins = _mapping(draft.get(group)), draft.origins
-    draft.remove(group)
+def replace_group(raw: RawConfig, group: str, layers: list[Layer]) -> None:
+    old, origins = _mapping(raw.get(group)), raw.origins
+    raw.remove(group)
     for layer in layers:
-        add_layer(draft, layer, layer.job_values)
-    new, kept = _mapping(draft.get(group)), {}
+        add_layer(raw, layer, layer.job_values)
+    new, kept = _mapping(raw.get(group)), {}
     if group == "batching":
         names = old if old.get("strategy") == new.get("strategy") else ["size"]
         kept = {f"batching.{name}": old[name] for name in names if old.get(name) is not None}
@@ -90,59 +90,59 @@ def replace_group(draft: Draft, group: str, layers: list[Layer]) -> None:
                 if option in _mapping(spec) and os.path.join("conf", "data", "") not in origins.get(key, ""):
                     kept[key] = spec[option]
     for key, value in kept.items():
-        draft.set(key, value, origins.get(key, key), interpolate=False)
+        raw.set(key, value, origins.get(key, key), interpolate=False)
 
 
-def cite_choice(draft: Draft, choice: Argument) -> None:
-    """When `batching=rows` doesn't fit, the fault is in that word, and not in the file that it selects."""
-    if (key := CHOSEN_KEYS.get(choice.key)) and draft.get(key) == choice.value():
-        draft.origins[key] = choice.origin
+def cite_choice(raw: RawConfig, choice: Argument) -> None:
+    """Make errors about a choice such as `batching=rows` cite that word, rather than the file that it selects."""
+    if (key := CHOSEN_KEYS.get(choice.key)) and raw.get(key) == choice.value():
+        raw.origins[key] = choice.origin
 
 
-def add_settings(draft: Draft, settings: list[Argument]) -> None:
+def add_settings(raw: RawConfig, settings: list[Argument]) -> None:
     typed = {key: value for a in settings if a.text is not None for key, value in leaves(a.value(), a.key)}
     for long, short in SHORTHANDS.items():
         if typed.get(long) is not None and typed.get(short) not in (None, typed[long], str(typed[long])):
             raise InputError(f"{short} is short for {long}, and the two are given different values. Drop one.")
-    clear_for(draft, typed, TYPING_CLEARS)
+    clear_for(raw, typed, TYPING_CLEARS)
     for argument in settings:
         if argument.text is None:
-            if not draft.remove(argument.key):
+            if not raw.remove(argument.key):
                 raise InputError(f"{argument.origin}: {argument.key} isn't set, so there is nothing to remove.")
             continue
         key, value = argument.key, argument.value()
         if key.startswith(TYPES):
             key, value = TYPES.rstrip("."), {key.removeprefix(TYPES): value}
         try:
-            draft.set(key, value, argument.origin, argument.interpolates)
+            raw.set(key, value, argument.origin, argument.interpolates)
         except InputError as error:
             raise InputError(f"{argument.origin}: {error.message}") from None
 
 
-def clear_for(draft: Draft, values: dict[str, Any], clears: dict[str, list[str]]) -> None:
+def clear_for(raw: RawConfig, values: dict[str, Any], clears: dict[str, list[str]]) -> None:
     for key, cleared in clears.items():
         if any(is_within(given, key) for given in values) and not (key == "data.source" and not values.get(key)):
             for other in cleared:
-                draft.remove(other)
-    if values.get("optimizer.name", old := draft.get("optimizer.name")) != old:
-        _forget_optimizer(draft, str(old))
+                raw.remove(other)
+    if values.get("optimizer.name", old := raw.get("optimizer.name")) != old:
+        _forget_optimizer(raw, str(old))
 
 
-def _forget_optimizer(draft: Draft, name: str) -> None:
+def _forget_optimizer(raw: RawConfig, name: str) -> None:
     """One optimiser's equations and defaults are not another's: AdamW's weight decay must not become Adam's."""
     path = SHIPPED / "conf" / "optimizer" / f"{name}.yaml"
     shipped = load_yaml(path) if name.isalpha() and path.is_file() else {}
     defaults = {"weight_decay": 0.0} | shipped.get("options", {}) | shipped
-    for option, value in _mapping(draft.get("optimizer.options")).items():
-        if option in COMMON_OPTIONS and value != defaults.get(option) and draft.get(f"optimizer.{option}") is None:
-            draft.set(f"optimizer.{option}", value, draft.origin(f"optimizer.options.{option}") or option)
+    for option, value in _mapping(raw.get("optimizer.options")).items():
+        if option in COMMON_OPTIONS and value != defaults.get(option) and raw.get(f"optimizer.{option}") is None:
+            raw.set(f"optimizer.{option}", value, raw.origin(f"optimizer.options.{option}") or option)
     for option, value in defaults.items():
         key = join("optimizer", option)
-        is_default = (draft.origin(key) or "").startswith((shown(path), STORED)) and draft.get(key) == value
+        is_default = (raw.origin(key) or "").startswith((shown(path), STORED)) and raw.get(key) == value
         if is_default and option != "lr":
-            draft.remove(key)
+            raw.remove(key)
     for part in DEFINITION:
-        draft.remove(f"optimizer.{part}")
+        raw.remove(f"optimizer.{part}")
 
 
 def _spells_out(group: str, section: Any) -> bool:

@@ -48,7 +48,7 @@ class Selection:
 
 
 class Library:
-    """Each file is read once, so that an edit can't change a sweep half-way."""
+    """The config files of one command. Each is read once, so that an edit can't change a sweep half-way."""
 
     def __init__(self, primary: str = PRIMARY, searchpath: str | None = None) -> None:
         self.primary = stem(primary)
@@ -81,7 +81,7 @@ class Library:
             return self._repository.get_group_options(group, kind)
 
     def select(self, choices: list[Argument]) -> Selection:
-        """A group that must be chosen may be left open, as a sweep may yet choose it."""
+        """Return the files that these choices bring in. A required group may stay open, for a sweep to choose."""
         key = tuple(choice.word for choice in choices)
         if key not in self._selections:
             with hydra_errors(self._origin(choices)):
@@ -89,7 +89,7 @@ class Library:
         return self._selections[key]
 
     def hydra_section(self, selection: Selection) -> DictConfig:
-        """A config of nothing but `hydra`, as the files set it."""
+        """Return a config of nothing but `hydra`, as the files set it."""
         if (key := tuple(selection.overrides)) not in self._sections:
             places = [shown(layer.file.path) for layer in selection.layers if layer.hydra_values]
             with hydra_errors(", with ".join(places) or "hydra"), self._serving(selection.added):

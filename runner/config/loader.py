@@ -13,17 +13,17 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 
 from runner.base.options import defaults
 from runner.base.secrets import scrub
-from runner.config.command import Command
+from runner.config.command import CommandLine
 from runner.config.compose import compose
-from runner.config.draft import Template, map_texts
+from runner.config.composed import ComposedConfig
 from runner.config.files import merge
 from runner.config.interpolation import escaped
-from runner.config.request import Request
+from runner.config.raw import Template, map_texts
 from runner.config.schema import shared_defaults
 
 
 def whole_config(values: dict[str, Any], section: DictConfig) -> DictConfig:
-    """What Hydra's launchers, sweepers and callbacks are given. They may store it, so it holds no secrets."""
+    """Return the config for Hydra's launchers, sweepers and callbacks. They may store it, so it has no secrets."""
     hidden = map_texts(values, lambda text: Template(scrub(text)) if isinstance(text, Template) else scrub(text))
     config = OmegaConf.create(escaped(hidden))
     with flag_override(config, "no_deepcopy_set_nodes", True):  # a copy takes 20 ms, in each job of a sweep
@@ -31,28 +31,28 @@ def whole_config(values: dict[str, Any], section: DictConfig) -> DictConfig:
     return config
 
 
-def job_config(request: Request, folder: Path, **job: Any) -> DictConfig:
-    """What Hydra's `run_job` is given."""
-    section = request.hydra.for_job(folder, **job)
-    draft = request.resolved(folder, section)
-    values = draft.values | request.config(draft).to_mapping()
-    if request.hydra.is_set("job.env_set"):
-        section.job.env_set = escaped(request.hydra.resolve("job.env_set", request.draft, section))
+def job_config(composed: ComposedConfig, folder: Path, **job: Any) -> DictConfig:
+    """Return the config for Hydra's `run_job`."""
+    section = composed.hydra.for_job(folder, **job)
+    raw = composed.resolved(folder, section)
+    values = raw.values | composed.config(raw).to_mapping()
+    if composed.hydra.is_set("job.env_set"):
+        section.job.env_set = escaped(composed.hydra.resolve("job.env_set", composed.raw, section))
     section.output_subdir = None  # Hydra would write there before it is known that the job isn't refused
     return whole_config(values, section)
 
 
-def with_defaults(request: Request) -> dict[str, Any]:
+def with_defaults(composed: ComposedConfig) -> dict[str, Any]:
     values = shared_defaults()
-    for task in request.hydra.command.tasks.values():
+    for task in composed.hydra.command.tasks.values():
         values |= defaults(task.options)
-    merge(values, request.draft.values)
+    merge(values, composed.raw.values)
     return values
 
 
 @dataclass
 class Loader(ConfigLoader):
-    command: Command
+    command: CommandLine
 
     def load_configuration(
         self,
@@ -62,12 +62,12 @@ class Loader(ConfigLoader):
         from_shell: bool = True,
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
-        request = compose(self.command.with_words(overrides).without_axes())
-        return whole_config(with_defaults(request), request.hydra.section)
+        composed = compose(self.command.with_words(overrides).without_axes())
+        return whole_config(with_defaults(composed), composed.hydra.section)
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
-        request = compose(self.command.with_words(sweep_overrides))
-        return whole_config(request.draft.values, request.hydra.section)
+        composed = compose(self.command.with_words(sweep_overrides))
+        return whole_config(composed.raw.values, composed.hydra.section)
 
     def compute_defaults_list(self, config_name: str | None, overrides: list[str], run_mode: RunMode) -> Any:
         return self.command.with_words(overrides).without_axes().selection.defaults

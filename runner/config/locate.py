@@ -13,7 +13,7 @@ from runner.tracking.config import TrackingConfig
 
 
 def find_run(reference: str, tracking_config: TrackingConfig) -> Path:
-    """A run's folder, or a checkpoint file, given either of those, an MLflow run id, or `last`."""
+    """Return a run's folder or a checkpoint file, given its path, an MLflow run id, or `last`."""
     if reference == "last":
         return last_run()
     path = Path(reference).expanduser().absolute()

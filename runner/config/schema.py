@@ -67,13 +67,13 @@ class Config(SearchConfig):
             raise InputError(f"resume= continues training. For task={self.task}, use checkpoint=.", "resume")
 
     def to_mapping(self) -> dict[str, Any]:
-        """Plain data with every default and no secrets, fit to be stored."""
+        """Return the config as plain data, with every default and no secrets."""
         values = to_plain(self)
         options = values.pop("options")
         return scrub(values | options)
 
     def stored(self) -> dict[str, Any]:
-        """It leaves out how this process began, so that resuming changes nothing."""
+        """Return the config to store. It leaves out how this process began, so that resuming changes nothing."""
         return self.to_mapping() | {"checkpoint": None, "resume": None, "rerun": None}
 
 
@@ -85,7 +85,10 @@ def shared_defaults() -> dict[str, Any]:
 
 
 def parse_config(raw: dict[str, Any], tasks: Tasks, interpolated: Collection[str] = ()) -> Config:
-    """A file may hold keys for other tasks too, and the user's own if they are `interpolated`. Both are left out."""
+    """Check a config and convert it to a `Config`.
+
+    Other tasks' keys are allowed and left out, and so are the user's own if they are in `interpolated`.
+    """
     config = parse(Config, {key: value for key, value in raw.items() if key in SHARED})
     if config.task not in tasks:
         raise InputError(f"there is no task {config.task!r}.{suggest(config.task, tasks)}", "task")
@@ -98,7 +101,7 @@ def parse_config(raw: dict[str, Any], tasks: Tasks, interpolated: Collection[str
 
 
 def every_option(raw: dict[str, Any], tasks: Tasks) -> dict[str, Any]:
-    """The own keys of all tasks, with their defaults. This imports every task."""
+    """Return the options of all tasks, with their defaults. This imports every task."""
     return {key: value for task in tasks.values() for key, value in to_plain(_options(task.options, raw)).items()}
 
 

@@ -9,7 +9,7 @@ from runner.base.paths import shown
 from runner.base.secrets import scrub
 from runner.base.yaml_files import load_yaml
 from runner.config.definitions import WRITTEN_MODEL
-from runner.config.draft import Draft
+from runner.config.raw import RawConfig
 from runner.inference.search.config import SEARCH_KEYS
 from runner.store.checkpoint import read_config, read_run
 from runner.tracking.database import sqlite_file
@@ -19,42 +19,40 @@ STORED = "the config stored in"
 INHERITED = ("name", "seed", "model", "data", "data_root", "batching", "optimizer", "schedule", "trainer", "tracking")
 
 
-def stored_draft(folder: Path, resuming: bool) -> Draft:
+def stored_config(folder: Path, resuming: bool) -> RawConfig:
     stored = read_config(folder)
     if isinstance(stored.get("model"), dict):
         stored = stored | {"model": upgraded_model(stored["model"])}
     keys = (*INHERITED, "threads", "precision") if resuming else INHERITED  # these must match for the same bits
-    draft = Draft({key: stored[key] for key in (*keys, "stages", *SEARCH_KEYS) if key in stored})
-    draft.origins = dict.fromkeys(draft.values, f"{STORED} {shown(folder)}")
+    raw = RawConfig({key: stored[key] for key in (*keys, "stages", *SEARCH_KEYS) if key in stored})
+    raw.origins = dict.fromkeys(raw.values, f"{STORED} {shown(folder)}")
     if (plugins := stored.get("plugins")) and isinstance(plugins, list):
         # A reader's name doesn't say which file defines it.
-        draft.origins["data.format"] = (
-            f"{draft.origins.get('data')}, whose run had plugins=[{','.join(map(str, plugins))}]"
-        )
-    if (uri := draft.get("tracking.uri")) and not _still_applies(str(uri), resuming):
-        draft.remove("tracking.uri")
+        raw.origins["data.format"] = f"{raw.origins.get('data')}, whose run had plugins=[{','.join(map(str, plugins))}]"
+    if (uri := raw.get("tracking.uri")) and not _still_applies(str(uri), resuming):
+        raw.remove("tracking.uri")
     if not resuming:  # someone's checkpoint must not decide where the data of whoever uses it goes
-        draft.remove("tracking.send_data")
-    return draft
+        raw.remove("tracking.send_data")
+    return raw
 
 
-def rerun_draft(folder: Path, changes_model: bool) -> Draft:
+def rerun_config(folder: Path, changes_model: bool) -> RawConfig:
     """Return the config of a new run that repeats the one in `folder`.
 
     With `changes_model`, it has the model as it was written, whose sizes follow the overrides and the data.
     """
-    draft = stored_draft(folder, resuming=False)
+    raw = stored_config(folder, resuming=False)
     stored = read_config(folder)
     values: dict[str, Any] = {key: stored[key] for key in ("threads", "precision") if key in stored}
     if start := (read_run(folder) or {}).get("start"):
         values["checkpoint"] = start
     if changes_model and (folder / WRITTEN_MODEL).is_file():
         values["model"] = load_yaml(folder / WRITTEN_MODEL)
-    if (root := draft.get("data_root")) and not os.path.isdir(root):
-        draft.remove("data_root")
-    draft.values |= values
-    draft.origins |= dict.fromkeys(values, f"{STORED} {shown(folder)}")
-    return draft
+    if (root := raw.get("data_root")) and not os.path.isdir(root):
+        raw.remove("data_root")
+    raw.values |= values
+    raw.origins |= dict.fromkeys(values, f"{STORED} {shown(folder)}")
+    return raw
 
 
 def _still_applies(uri: str, resuming: bool) -> bool:

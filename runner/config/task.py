@@ -19,7 +19,7 @@ class Task:
 
     @property
     def trains(self) -> bool:
-        """Whether it makes its folder a training run, which can be resumed."""
+        """Return whether the task makes its folder a training run, which can be resumed."""
         return "resume" in self.reads
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ops.base.errors import InputError
 from ops.base.ranks import Ranks
 from runner.base.cores import default_threads
-from runner.config.draft import Draft, leaves
+from runner.config.raw import RawConfig, leaves
 from runner.config.schema import Config
 from runner.config.stored import STORED
 from runner.inference.search.config import SEARCH_KEYS
@@ -26,15 +26,15 @@ SETTINGS = ("seed", "threads", "precision", "batching", "optimizer", "schedule",
 PACKAGES = ("numpy", "numba", "llvmlite")
 
 
-def share_cores(draft: Draft, ranks: Ranks) -> None:
+def share_cores(raw: RawConfig, ranks: Ranks) -> None:
     """Unless the user chose `threads`, ranks on the same cores divide them, and all take the least that any has."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     sharing = ranks.gather(place := [platform.node(), cores]).count(place)
     threads = min(ranks.gather(default_threads(1 if "SLURM_CPUS_PER_TASK" in os.environ else sharing)))
-    if draft.get("threads") is None:
-        draft.values["threads"] = threads
-    elif str(draft.origin("threads")).startswith(STORED):  # it may have had a machine to itself
-        draft.values["threads"] = min(draft.get("threads"), threads)
+    if raw.get("threads") is None:
+        raw.values["threads"] = threads
+    elif str(raw.origin("threads")).startswith(STORED):  # it may have had a machine to itself
+        raw.values["threads"] = min(raw.get("threads"), threads)
 
 
 def require_same_program(ranks: Ranks, config: Config) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ops.base.errors import InputError
 from runner.base.paths import shown
-from runner.config.draft import leaves
+from runner.config.raw import leaves
 from runner.formats.many import matches
 from runner.jobs.job import Job
 from runner.store.checkpoint import RUN, list_checkpoints, read_config

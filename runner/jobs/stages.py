@@ -14,8 +14,8 @@ from runner.base.console import note
 from runner.base.options import field_types, parse
 from runner.base.paths import find_config
 from runner.base.yaml_files import load_yaml
-from runner.config.draft import NODES, Draft
 from runner.config.layers import TYPING_CLEARS, clear_for
+from runner.config.raw import NODES, RawConfig
 from runner.config.schema import Config
 from runner.data.copies import columns_of, find_originals
 from runner.data.dataset import Dataset
@@ -66,24 +66,24 @@ def _flat(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def _with_settings(plain: Stage, settings: Mapping[str, Any], model: Model) -> Stage:
     assert model.config is not None
-    draft = Draft(copy.deepcopy({key: model.config[key] for key in (*SECTIONS, "model")}))
+    raw = RawConfig(copy.deepcopy({key: model.config[key] for key in (*SECTIONS, "model")}))
     for key in settings:
         _check_changeable(key, plain.graph)
     for section in SECTIONS:
         if settings.get(section):
-            _choose_file(draft, section, settings[section])
+            _choose_file(raw, section, settings[section])
     values = {key: value for key, value in settings.items() if key not in (*SECTIONS, FILES)}
-    clear_for(draft, values, TYPING_CLEARS)
+    clear_for(raw, values, TYPING_CLEARS)
     for key, value in values.items():
-        draft.set(key, value, key, interpolate=False)
-    stage = replace(plain, **{name: parse(field_types(Config)[name], draft.get(name), name) for name in SECTIONS})
+        raw.set(key, value, key, interpolate=False)
+    stage = replace(plain, **{name: parse(field_types(Config)[name], raw.get(name), name) for name in SECTIONS})
     if "trainer.epochs" in values and "trainer.max_steps" not in values:
         stage = replace(stage, step_limit=plain.trainer.max_steps)
     if "trainer.max_seconds" in values:
         stage = replace(stage, max_seconds=stage.trainer.max_seconds)
     if any(key.startswith(NODES) for key in values):
         schema = model.schema
-        stage = replace(stage, graph=build_graph(draft.get("model"), schema.shapes, schema.entries, schema.counts))
+        stage = replace(stage, graph=build_graph(raw.get("model"), schema.shapes, schema.entries, schema.counts))
         _check_same_weights(stage.graph, plain.graph)
     if not stage.changing_weights():
         raise InputError("every weight is frozen, so it has nothing to train.")
@@ -108,17 +108,17 @@ def _check_changeable(key: str, graph: Graph) -> None:
         raise InputError(f"the model has no node {name!r}.{suggest(name, [*graph.nodes, *graph.blocks])}", key)
 
 
-def _choose_file(draft: Draft, group: str, name: Any) -> None:
+def _choose_file(raw: RawConfig, group: str, name: Any) -> None:
     """As `schedule=cosine` does on the command line."""
     path = find_config(group, name) if isinstance(name, str) else None
     if path is None:
         raise InputError(f"there is no file conf/{group}/{name}.yaml.", group)
     values = parse(dict[str, Any], load_yaml(path) or {}, group)
     if group == "batching":
-        values.setdefault("size", draft.get("batching.size"))
+        values.setdefault("size", raw.get("batching.size"))
     if "equations" in values:
         values.setdefault("name", name)
-    draft.values[group] = values
+    raw.values[group] = values
 
 
 def _check_same_weights(graph: Graph, original: Graph) -> None:

@@ -33,7 +33,7 @@ _FILES = ("train", "valid", "test")  # the keys of `data` that are paths
 
 @dataclass
 class TrainingState:
-    """What a save holds beside the model."""
+    """The state that a save holds beside the model, so that training can resume."""
 
     progress: dict[str, Any]
     optimizer: dict[str, Array]
@@ -57,7 +57,7 @@ class Checkpoint:
     scores: dict[str, float] = field(default_factory=dict)
 
     def best(self) -> Checkpoint:
-        """The best model so far, without the training state."""
+        """Return the best model so far, without the training state."""
         if (state := self.training) is None:
             return self
         best = {} if state.closing_best else state.best
@@ -76,7 +76,7 @@ def save_model(
     fingerprints: Mapping[str, str] | None = None,
     scores: Mapping[str, float] | None = None,
 ) -> None:
-    """Makes `folder` something that `checkpoint=` loads."""
+    """Write weights to `folder`, as a model that `checkpoint=` loads."""
     checkpoint = Checkpoint(dict(config), schema, dict(weights), 0, dict(fingerprints or {}), scores=dict(scores or {}))
     write_model(checkpoint, Path(folder) / MODEL)
 
@@ -86,7 +86,7 @@ def write_model(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def write_save(checkpoint: Checkpoint, path: Path, frozen: Mapping[str, int]) -> None:
-    """`frozen` has the checksum of each weight to leave out, because the run's model holds it."""
+    """Write a resumable save. `frozen` has the checksum of each weight that is left to the run's model file."""
     state = checkpoint.training
     assert state is not None
     weights = {name: array for name, array in checkpoint.weights.items() if name not in frozen}
@@ -102,14 +102,14 @@ def checksum(array: Array) -> int:
 
 
 def list_saves(folder: Path) -> list[Path]:
-    """Newest first."""
+    """Return a run's saves, newest first."""
     matches = (re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in (folder / SAVES).glob("*"))
     steps = {folder / SAVES / match[0]: int(match[1]) for match in matches if match}
     return sorted(steps, key=steps.__getitem__, reverse=True)
 
 
 def list_checkpoints(source: Path, which: Literal["best", "last"] = "best") -> list[Path]:
-    """The files to try, in order. `source` is a run's folder or one such file."""
+    """Return the checkpoint files to try, in order. `source` is a run's folder or one such file."""
     if source.is_file():
         return [source]
     model = [source / MODEL] if which == "best" and (source / MODEL).is_file() else []
@@ -117,7 +117,7 @@ def list_checkpoints(source: Path, which: Literal["best", "last"] = "best") -> l
 
 
 def load_checkpoint(folder: Path | str, which: Literal["best", "last"] = "best", quiet: bool = False) -> Checkpoint:
-    """Opens the first intact file, and warns of each damaged one before it."""
+    """Open the first intact checkpoint, and warn of each damaged one before it."""
     damaged: list[str] = []
     for path in list_checkpoints(Path(folder), which):
         try:
@@ -147,7 +147,7 @@ def load_checkpoint(folder: Path | str, which: Literal["best", "last"] = "best",
 
 
 def read_run(folder: Path) -> dict[str, Any] | None:
-    """What a run wrote as it started, or None where that is gone or damaged but the checkpoints can stand in."""
+    """Return the record of a run's start, or None where it is gone or damaged and checkpoints can stand in."""
     if not (folder / RUN).is_file():
         return None
     try:
@@ -159,7 +159,7 @@ def read_run(folder: Path) -> dict[str, Any] | None:
 
 
 def read_config(folder: Path | str) -> dict[str, Any]:
-    """A run's config, also where it was killed before its first save."""
+    """Return a run's config, also where the run was killed before its first save."""
     if run := read_run(Path(folder)):
         config = dict(run["config"])
         _find_data(config.get("data", {}), Path(run["directory"]))

@@ -30,7 +30,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def claimed_in_turn(folder: Path) -> Iterator[None]:
-    """Waits for any process that still has the job, such as a worker that outlived an earlier command."""
+    """Lock a job's folder, waiting for any process that has it, such as a worker left by an earlier command."""
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(folder / CLAIM))
@@ -62,7 +62,7 @@ def open_log(folder: Path) -> TextIO:
 
 
 class Backup:
-    """Small files as they are now, with their times. What doesn't exist now, file or folder, is removed again."""
+    """A snapshot of small files and their times. Restoring it also removes the paths that didn't exist."""
 
     def __init__(self, paths: Iterable[Path] = ()) -> None:
         self._files: dict[Path, tuple[bytes, os.stat_result]] = {}

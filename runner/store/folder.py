@@ -37,7 +37,7 @@ class RunFolder:
         self._checksums: dict[str, int] = {}
 
     def describe(self, config: Mapping[str, Any], start: str | None) -> None:
-        """Stores enough to start again: the config, and the checkpoint that the first weights come from."""
+        """Store enough to start again: the config, and the checkpoint that the first weights come from."""
         write_record(self.path / RUN, {"config": config, "start": start, "directory": str(project().folder)})
 
     def save(self, checkpoint: Checkpoint, frozen: Collection[str] = ()) -> None:
@@ -77,7 +77,7 @@ class RunFolder:
 
 @contextmanager
 def claim(path: Path, resumed: Path | None) -> Iterator[RunFolder]:
-    """Takes the folder for one process. A run resumed from elsewhere is copied in, and stays as it was there."""
+    """Take a run's folder for this process. A run resumed from elsewhere is copied in, and is unchanged there."""
     path.mkdir(parents=True, exist_ok=True)
     in_place = resumed is not None and resumed.resolve() == path.resolve()
     if resumed and resumed.is_file() and resumed.resolve().is_relative_to(path.resolve()):

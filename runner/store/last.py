@@ -40,7 +40,7 @@ def mark_last(folder: Path) -> None:
 
 @contextmanager
 def last_unless_refused(folder: Path) -> Iterator[None]:
-    """Makes `folder` the last run. A command refused as bad input has trained nothing, so it gives that back."""
+    """Make `folder` the last run, and undo that if the block is refused as bad input."""
     before = _last_record()
     mark_last(folder)
     marked = _last_record()

@@ -44,8 +44,11 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array], record: Mapping[str, Any]) -> None:
-    """A safetensors file. The library wants every array dense at once, which for a large model's optimiser state is
-    twice the model again, so each is made dense, hashed and written in turn."""
+    """Write a safetensors file with a record and a checksum.
+
+    The library wants every array dense at once, which for a large model's optimiser state is twice the model again. So
+    each array is made dense, hashed and written in turn.
+    """
     text, version = json.dumps(record), FORMAT
     if len(text) > LARGEST_IN_HEADER:
         arrays = {**arrays, RECORD_ARRAY: np.frombuffer(text.encode(), np.uint8)}

@@ -22,7 +22,7 @@ Status = Literal["finished", "failed", "interrupted", "pruned"]
 
 @dataclass
 class Result:
-    """Filled in as the task goes, so that a failure still reports how far it came.
+    """A task's outcome. It is filled in as the task goes, so that a failure still reports how far it came.
 
     A task that returns has finished, unless it set another status. One that raises has failed.
     """
@@ -39,7 +39,7 @@ class Result:
 
 
 def make_folder(chosen: Path | None, parent: str) -> Path:
-    """The folder that the user chose, or else a new one named by the time, which no other run has."""
+    """Create the folder that the user chose, or else a new one that is named by the time."""
     stem = Path(parent, datetime.now().strftime("%Y-%m-%d/%H-%M-%S"))
     for number in itertools.count(1):
         folder = chosen or (stem if number == 1 else stem.with_name(f"{stem.name}_{number}"))
@@ -79,7 +79,7 @@ def read_result(folder: Path) -> Result | None:
 
 
 def write_config(folder: Path, config: dict[str, Any], overrides: list[str], hydra: dict[str, Any] | None) -> None:
-    """Stands in for Hydra's own record, which would keep passwords."""
+    """Write the files of `.hydra/` in place of Hydra, which would keep passwords in them."""
     for name, data in zip(CONFIG_FILES, (config, overrides, hydra)):
         if data is None:
             (folder / name).unlink(missing_ok=True)
@@ -95,13 +95,13 @@ def read_overrides(folder: Path) -> list[str]:
 
 
 def record_paths(folder: Path, subfolder: str | None) -> list[Path]:
-    """What every job writes, whatever its task."""
+    """Return the paths that every job writes, whatever its task."""
     config = [folder / subfolder, *(folder / subfolder / name for name in CONFIG_FILES)] if subfolder else []
     return [folder / RESULT, *config]
 
 
 def holds_work(folder: Path) -> bool:
-    """Whether it has more to lose than the record of a command that was refused."""
+    """Return whether the folder holds more than the record of a refused command."""
     result = read_result(folder)
     is_empty = result is not None and result.status == "failed" and not result.steps and not result.metrics
     return is_run(folder) or ((folder / RESULT).exists() and not is_empty)

@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Glob, Override
 from ops.base.errors import InputError
 from runner.base.secrets import scrub
 from runner.config.arguments import Argument, quote
-from runner.config.command import Command
+from runner.config.command import CommandLine
 from runner.config.hydra_state import hydra_errors
 
 MAX_JOBS = 10_000
@@ -32,7 +32,7 @@ def parameter_words(params: dict[str, Any], prefix: str = "") -> list[str]:
 
 
 class SweptKeys:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: CommandLine) -> None:
         self._command = command
         self.arguments = [argument for argument in command.arguments if argument.sweep()]
         # Hydra's grammar takes only ASCII in a key, and a node may be named in any script.

@@ -11,7 +11,7 @@ from hydra.core.utils import env_override
 
 from runner.base.console import say
 from runner.base.secrets import scrub
-from runner.config.command import Command
+from runner.config.command import CommandLine
 from runner.store import claims
 from runner.sweeps.plan import SweepJob
 
@@ -22,7 +22,7 @@ class EndedEarly(Exception):
     """Some jobs were cancelled or killed. They are marked as failed, and the others have ended."""
 
 
-def without_secrets(command: Command, uri: str | None) -> Command:
+def without_secrets(command: CommandLine, uri: str | None) -> CommandLine:
     """Remove secrets from a command, as submitit stores it in a file. A password goes through the environment."""
     command = command.with_arguments(a.with_text(scrub(a.text)) if a.text else a for a in command.arguments)
     command = copy.deepcopy(command).with_words([f"{URI}=null"] if uri != scrub(uri) else [])

@@ -10,7 +10,7 @@ from typing import Any
 from ops.base.errors import InputError
 from runner.base.paths import project
 from runner.config.definitions import named_definitions
-from runner.config.draft import leaves
+from runner.config.raw import leaves
 from runner.config.schema import Config
 from runner.data.config import DataConfig
 from runner.fields.reading import named_columns

@@ -13,9 +13,9 @@ from ops.base.errors import InputError, RunError
 from runner.base.console import note
 from runner.base.secrets import scrub
 from runner.config.arguments import Argument
-from runner.config.draft import Draft
+from runner.config.composed import ComposedConfig
 from runner.config.interpolation import mention
-from runner.config.request import Request
+from runner.config.raw import RawConfig
 from runner.store import results
 from runner.store.results import Result
 
@@ -90,12 +90,12 @@ def words_to_resume(folder: Path, words: list[str]) -> list[str]:
     return Record.load(folder).words + [word for word in words if not word.startswith(RESUME)]
 
 
-def fingerprint(request: Request, resolved: Draft, differences: list[Argument]) -> str:
+def fingerprint(composed: ComposedConfig, resolved: RawConfig, differences: list[Argument]) -> str:
     """Hash what a job computes, leaving out where it logs and how many threads it has."""
-    draft = request.draft if mention(request.draft, "hydra", "now") else resolved  # those differ in each attempt
+    raw = composed.raw if mention(composed.raw, "hydra", "now") else resolved  # those differ in each attempt
     ignored = {"threads", "tracking", "data_root", "plugins"} - {d.key.partition(".")[0] for d in differences}
-    values = {key: value for key, value in draft.values.items() if key not in ignored}
-    return digest(values, request.checkpoint_folder)
+    values = {key: value for key, value in raw.values.items() if key not in ignored}
+    return digest(values, composed.checkpoint_folder)
 
 
 def digest(values: dict[str, Any], checkpoint_folder: Path | None = None) -> str:

@@ -14,16 +14,16 @@ from runner.base.paths import command_line, shown
 from runner.base.plugins import load_plugins
 from runner.base.secrets import scrub
 from runner.config.arguments import Argument
-from runner.config.command import Command
+from runner.config.command import CommandLine
 from runner.config.compose import compose, pinned
-from runner.config.draft import Draft
+from runner.config.composed import ComposedConfig
 from runner.config.hydra_settings import HydraSettings
 from runner.config.interpolation import escaped
 from runner.config.loader import Loader, job_config
-from runner.config.request import Request
+from runner.config.raw import RawConfig
 from runner.config.schema import Config
 from runner.inference.metrics import metric_named
-from runner.jobs.execute import BAD_INPUT, FAILURE, SUCCESS
+from runner.jobs.errors import BAD_INPUT, FAILURE, SUCCESS
 from runner.jobs.pruning import Cutoffs, read_rungs
 from runner.store import results
 from runner.store.claims import Backup
@@ -40,7 +40,7 @@ from runner.sweeps.worker import Worker, announce
 MULTIRUN = "multirun"
 
 
-def run_sweep(command: Command, resumed: Path | None) -> int:
+def run_sweep(command: CommandLine, resumed: Path | None) -> int:
     sweep = Sweep(command, resumed)
     again = command_line("-m", f"resume={shown(sweep.folder)}")
     try:
@@ -63,7 +63,7 @@ def run_sweep(command: Command, resumed: Path | None) -> int:
 
 
 class Sweep:
-    def __init__(self, typed: Command, folder: Path | None) -> None:
+    def __init__(self, typed: CommandLine, folder: Path | None) -> None:
         self.settings = HydraSettings(typed.without_axes())
         section = self.settings.section
         self.command = typed
@@ -81,14 +81,14 @@ class Sweep:
         if sweeper.is_optuna(section):
             from runner.sweeps.search import OptunaSweeper
 
-            options = self.settings.resolve("sweeper", self.first.draft, self.settings.for_job(Path(MULTIRUN)))
+            options = self.settings.resolve("sweeper", self.first.raw, self.settings.for_job(Path(MULTIRUN)))
             self.search = OptunaSweeper(options, self.axes, self.config, self.maximise)
             if self.search.options.prune and not typed.tasks[self.config.task].trains:
                 raise InputError(
                     f"hydra.sweeper.prune stops training early, and task={self.config.task} doesn't train."
                 )
 
-        self.folder = results.make_folder(folder or self.settings.folder("sweep.dir", self.first.draft), MULTIRUN)
+        self.folder = results.make_folder(folder or self.settings.folder("sweep.dir", self.first.raw), MULTIRUN)
         self.is_new = not (self.folder / plan.RECORD).exists()
         self.backup = Backup([self.folder / plan.RECORD, self.folder / "multirun.yaml", plan.LAST])
         self.record = plan.Record.load(self.folder, self.config.name)
@@ -104,7 +104,7 @@ class Sweep:
         setup_globals()
         master = self._master()
         command = self.command
-        callbacks = self.settings.callbacks(self.first.draft, master.hydra)
+        callbacks = self.settings.callbacks(self.first.raw, master.hydra)
         # A job's own `last` would mean the job before it.
         fixed = command.with_values(
             Argument.parse(pinned(argument.word, self._runs))
@@ -144,7 +144,7 @@ class Sweep:
         master.hydra.sweep.dir = escaped(str(self.folder))
         master.hydra.overrides = self.settings.section.overrides
         for part in ("launcher", "sweeper"):
-            master.hydra[part].merge_with(escaped(self.settings.resolve(part, self.first.draft, master.hydra)))
+            master.hydra[part].merge_with(escaped(self.settings.resolve(part, self.first.raw, master.hydra)))
         master.hydra.job.env_set = {}  # each job has its own, and a sweeper stores this config
         return master
 
@@ -158,10 +158,10 @@ class Sweep:
         keys = []
         for differences in map(self.axes.differences, proposed):
             try:
-                request, draft, config = self._compose(differences)
-                digests = input_digests(config, request.checkpoint_folder)
-                key = self._with_same_inputs(plan.fingerprint(request, draft, differences), digests)
-                keys.append(self._enrol(key, differences, request))
+                composed, raw, config = self._compose(differences)
+                digests = input_digests(config, composed.checkpoint_folder)
+                key = self._with_same_inputs(plan.fingerprint(composed, raw, differences), digests)
+                keys.append(self._enrol(key, differences, composed))
             except InputError as error:
                 keys.append(self._enrol(plan.digest({"refused": label(differences)}), differences, None))
                 refusals[keys[-1]] = scrub(error.message)
@@ -183,19 +183,19 @@ class Sweep:
             self.refused += self.launcher.launch(waiting, cutoffs)
         return [self.outcome(self.jobs[key]) for key in keys]
 
-    def _compose(self, differences: list[Argument]) -> tuple[Request, Draft, Config]:
-        request = compose(self.command.with_values(differences))
-        draft = request.resolved(Path(MULTIRUN), num=0, id="0")
-        request.refuse_unread(config := request.config(draft))
-        return request, draft, config
+    def _compose(self, differences: list[Argument]) -> tuple[ComposedConfig, RawConfig, Config]:
+        composed = compose(self.command.with_values(differences))
+        raw = composed.resolved(Path(MULTIRUN), num=0, id="0")
+        composed.refuse_unread(config := composed.config(raw))
+        return composed, raw, config
 
-    def _first_valid(self) -> tuple[Request, Config]:
+    def _first_valid(self) -> tuple[ComposedConfig, Config]:
         """Compose the first valid job, so that a fault in every job is reported once, before anything starts."""
         errors = []
         for differences in self.axes.samples():
             try:
-                request, _, config = self._compose(differences)
-                return request, config
+                composed, _, config = self._compose(differences)
+                return composed, config
             except InputError as error:
                 errors.append(error)
         raise errors[0]
@@ -216,14 +216,14 @@ class Sweep:
             self._changes_told.add(name)
         return key
 
-    def _enrol(self, key: str, differences: list[Argument], request: Request | None) -> str:
+    def _enrol(self, key: str, differences: list[Argument], composed: ComposedConfig | None) -> str:
         """Give a job its folder, which it keeps when the sweep is resumed, wherever it comes in the order."""
         folders = self.record.folders
         if key not in folders:
             subfolder = str(number := len(folders))
-            if request and request.hydra.is_set("sweep.subdir"):
-                section = request.hydra.for_job(self.folder, num=number, id=subfolder)
-                subfolder = str(request.hydra.resolve("sweep.subdir", request.draft, section))
+            if composed and composed.hydra.is_set("sweep.subdir"):
+                section = composed.hydra.for_job(self.folder, num=number, id=subfolder)
+                subfolder = str(composed.hydra.resolve("sweep.subdir", composed.raw, section))
             taken = subfolder in folders.values() or (self.folder / subfolder).exists()
             folders[key] = f"{subfolder}_{key}" if taken else subfolder
         self.jobs.setdefault(key, SweepJob(differences, list(folders).index(key), self.folder / folders[key]))

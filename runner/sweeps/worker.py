@@ -20,12 +20,13 @@ from runner.base.cores import default_threads
 from runner.base.interrupts import handling, interrupt
 from runner.base.paths import within
 from runner.config.compose import compose
-from runner.config.draft import Draft
+from runner.config.composed import ComposedConfig
 from runner.config.interpolation import escaped
 from runner.config.loader import Loader, job_config
-from runner.config.request import Request
-from runner.config.stored import stored_draft
-from runner.jobs.execute import describe, execute, make_job, report
+from runner.config.raw import RawConfig
+from runner.config.stored import stored_config
+from runner.jobs.errors import describe, report
+from runner.jobs.launch import execute, make_job
 from runner.jobs.pruning import Cutoffs, Pruner
 from runner.store import claims
 from runner.store.checkpoint import is_run
@@ -68,8 +69,8 @@ class Worker(Loader):
             claims.wait_for_jobs(self.folder)  # an error here makes joblib kill them too
             raise RunError("the sweep was stopped.")
         with within(self.command.project):
-            sweep_job, request = self._open(sweep_overrides)
-            config = job_config(request, sweep_job.folder, num=sweep_job.number, id=str(sweep_job.number))
+            sweep_job, composed = self._open(sweep_overrides)
+            config = job_config(composed, sweep_job.folder, num=sweep_job.number, id=str(sweep_job.number))
         config.hydra.mode = RunMode.MULTIRUN
         config.hydra.sweep.dir = escaped(str(self.folder))
         config.hydra.sweep.subdir = escaped(os.path.relpath(sweep_job.folder, self.folder))
@@ -81,19 +82,19 @@ class Worker(Loader):
         section: Any = copy.deepcopy(HydraConfig.get())
         OmegaConf.set_readonly(section, False)
         with within(self.command.project):
-            sweep_job, request = self._open(list(section.runtime.sweep_overrides))
+            sweep_job, composed = self._open(list(section.runtime.sweep_overrides))
             section.job.num = sweep_job.number  # the launcher counts only the jobs that were still to do
             error = None
             with self._surroundings(sweep_job), claims.claimed_in_turn(sweep_job.folder):
                 if not sweep_job.is_done(pruning=self.cutoffs is not None):
-                    error = self._run(sweep_job, request, section)
+                    error = self._run(sweep_job, composed, section)
         announce(sweep_job)
         result = sweep_job.result()
         if error or not result or result.status not in ("finished", "pruned"):
             raise error or RunError("the job didn't finish.")
         return result.objective
 
-    def _open(self, words: list[str]) -> tuple[SweepJob, Request]:
+    def _open(self, words: list[str]) -> tuple[SweepJob, ComposedConfig]:
         place = {
             start: word.removeprefix(start) for word in words for start in (NUMBER, SUBDIR) if word.startswith(start)
         }
@@ -102,24 +103,24 @@ class Worker(Loader):
         command = self.command.with_values(differences)
         return SweepJob(differences, int(place[NUMBER]), self.folder / place[SUBDIR]), compose(command)
 
-    def _run(self, sweep_job: SweepJob, request: Request, section: DictConfig) -> Exception | None:
+    def _run(self, sweep_job: SweepJob, composed: ComposedConfig, section: DictConfig) -> Exception | None:
         """Returns its error, in a form that can be pickled."""
         try:
-            draft = request.resolved(sweep_job.folder, section)
-            draft.values.setdefault("threads", self.threads or default_threads(self.sharing))
-            config = request.config(draft)
-            record_inputs(sweep_job.folder, input_digests(config, request.checkpoint_folder))
+            raw = composed.resolved(sweep_job.folder, section)
+            raw.values.setdefault("threads", self.threads or default_threads(self.sharing))
+            config = composed.config(raw)
+            record_inputs(sweep_job.folder, input_digests(config, composed.checkpoint_folder))
             if is_run(sweep_job.folder) and self.command.tasks[config.task].trains:
-                request, draft = (
-                    replace(request, checkpoint_folder=sweep_job.folder),
-                    _resuming(sweep_job.folder, draft),
+                composed, raw = (
+                    replace(composed, checkpoint_folder=sweep_job.folder),
+                    _resuming(sweep_job.folder, raw),
                 )
-            job = make_job(request, draft, sweep_job.folder)
+            job = make_job(composed, raw, sweep_job.folder)
             name, group = (label(sweep_job.differences, repeats) or job.config.name for repeats in (True, False))
             job = replace(job, sweep=self.sweep, run_name=name, group=group, swept=swept(sweep_job.differences))
             if self.cutoffs:
                 job = replace(job, callbacks=[Pruner(self.cutoffs, job.folder)])
-            if execute(job, request, draft, section).status == "failed":
+            if execute(job, composed, raw, section).status == "failed":
                 sweep_job.fail("a check failed.")
         except Exception as error:
             report(error)
@@ -159,10 +160,10 @@ def announce(sweep_job: SweepJob) -> None:
         )
 
 
-def _resuming(folder: Path, given: Draft) -> Draft:
+def _resuming(folder: Path, given: RawConfig) -> RawConfig:
     """Return the config that the job began with, since the files that it came from may have changed."""
-    draft = stored_draft(folder, resuming=True)
-    draft.values |= {key: given.values[key] for key in ("plugins", "data_root") if key in given.values}
-    draft.values |= {"resume": str(folder), "tracking": given.get("tracking")}
-    draft.origins |= given.origins
-    return draft
+    raw = stored_config(folder, resuming=True)
+    raw.values |= {key: given.values[key] for key in ("plugins", "data_root") if key in given.values}
+    raw.values |= {"resume": str(folder), "tracking": given.get("tracking")}
+    raw.origins |= given.origins
+    return raw

@@ -9,7 +9,7 @@ from ops.base.errors import InputError
 from runner.base.options import field_types, to_plain
 from runner.config.command import open_command
 from runner.config.compose import compose
-from runner.config.draft import leaves, overlap
+from runner.config.raw import leaves, overlap
 from runner.config.schema import COMMON, SHARED, Config, every_option
 from runner.tasks import TASKS
 from tests.conftest import ROOT

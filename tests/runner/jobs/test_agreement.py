@@ -1,7 +1,7 @@
 import pytest
 
 from ops.base.ranks import Ranks
-from runner.config.draft import Draft
+from runner.config.raw import RawConfig
 from runner.config.stored import STORED
 from runner.jobs.agreement import share_cores
 
@@ -30,6 +30,6 @@ def test_ranks_divide_the_cores_unless_the_user_chose(monkeypatch, threads, orig
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
     if slurm:
         monkeypatch.setenv("SLURM_CPUS_PER_TASK", "6")
-    draft = Draft({"threads": threads}, {"threads": origin}) if threads else Draft({})
-    share_cores(draft, Twins())
-    assert draft.get("threads") == expected
+    raw = RawConfig({"threads": threads}, {"threads": origin}) if threads else RawConfig({})
+    share_cores(raw, Twins())
+    assert raw.get("threads") == expected

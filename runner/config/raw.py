@@ -19,7 +19,9 @@ class Template(str):
 
 
 @dataclass
-class Draft:
+class RawConfig:
+    """A config as plain, unchecked data, with the place where each key was set."""
+
     values: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)  # "FILE:LINE" or "override WORD", by dotted key
 
@@ -27,7 +29,7 @@ class Draft:
         return select(self.values, key)
 
     def set(self, key: str, value: Any, origin: str, interpolate: bool = True) -> None:
-        """Mappings merge, and anything else replaces."""
+        """Set a dotted key. A mapping merges with the old value, and anything else replaces it."""
         self.origins = {k: v for k, v in self.origins.items() if isinstance(value, dict) or not is_within(k, key)}
         self.origins[key] = origin
         value = map_texts(value, lambda text: Template(text) if interpolate and "${" in text else text)
@@ -58,14 +60,14 @@ class Draft:
         return {key: value for key, value in leaves(self.values) if isinstance(value, Template)}
 
     def origin(self, key: str) -> str | None:
-        """Where the key was set, or else its nearest ancestor, with any override just inside that."""
+        """Return the file and line, or the override, that set the key or else its nearest ancestor."""
         while key and key not in self.origins and not self._overrides_in(key):
             key = key.rpartition(".")[0]
         places = [self.origins[key]] if key in self.origins else []
         return ", with ".join(dict.fromkeys(places + self._overrides_in(key))) or None
 
     def explain(self, error: InputError) -> InputError:
-        """The same error, with the place of its key in its message."""
+        """Return the error with the origin of its key at the start of its message."""
         origin = self.origin(error.key) if error.key else None
         if origin is None and error.key and error.key not in error.message:
             origin = error.key
@@ -89,7 +91,7 @@ def overlap(key: str, other: str) -> bool:
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each scalar, and each empty list or mapping, with its dotted key."""
+    """Yield each scalar, and each empty list or mapping, with its dotted key."""
     if isinstance(value, dict | list) and value:
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(item, join(key, name))
@@ -98,7 +100,7 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
-    """A copy, with each text changed."""
+    """Return a copy of nested data, with `change` applied to each text."""
     if isinstance(value, dict):
         return {name: map_texts(item, change) for name, item in value.items()}
     if isinstance(value, list):
