@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
+from ops.cells.cell import Cell
 from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.structure import EXAMPLE, Clock, Layout
-from tests.ops.harness import WORDS, assert_close, check, graph, ids, random_batch, random_weights, vectors
+from tests.ops.harness import NODES, WORDS, assert_close, check, graph, ids, random_batch, random_weights, vectors
 
 FIELDS = {
     "x": vectors(EXAMPLE, 6),
@@ -190,8 +191,6 @@ def test_initial_values_and_frozen_weights(uncompiled):
 
 
 def test_a_weight_that_only_training_uses_still_exists(uncompiled):
-    from ops.cells.cell import Cell
-
     made = Cell.from_mapping(
         "noisy",
         {
@@ -230,3 +229,73 @@ def test_a_weight_that_only_training_uses_still_exists(uncompiled):
 def test_a_mistake_shows_the_equation_and_the_fix(op, inputs, options, words):
     with pytest.raises(InputError, match=words):
         network_of(op, inputs, **options)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "definition"),
+    [
+        (  # a scan
+            "recurrence",
+            "words",
+            {
+                "axes": {"n": 3},
+                "state": {"s": ["size", "n"]},
+                "output": "y",
+                "matrices": {"W": ["n"]},
+                "equations": {
+                    "s": "cos(index(n)) * prev.s + where(x > 0, log(x), x) * (W @ x) + normal()",
+                    "y": "max(s, n) - min(s, n) + logsumexp(s, n) + stop_gradient(x) * sum(log_softmax(s, n), n)",
+                },
+            },
+        ),
+        (  # a season of three steps, picked by a counter
+            "recurrence",
+            "words",
+            {
+                "axes": {"period": 3},
+                "state": {"season": ["size", "period"], "t": []},
+                "output": "y",
+                "matrices": ["U"],
+                "equations": {
+                    "t": "where(prev.t > period - 1.5, 0, floor(prev.t + 1.5))",
+                    "now": "index(period) == floor(prev.t + 0.5)",
+                    "y": "tanh(x + U @ sum(now * prev.season, period))",
+                    "season": "where(now, y, prev.season)",
+                },
+            },
+        ),
+        (
+            "recursion",
+            "words tree",
+            {
+                "state": ["h"],
+                "matrices": ["W", "U"],
+                "equations": {"h": "tanh(W @ x + U @ max(child.h) + mean(sin(child.h)) - min(2 * child.h))"},
+            },
+        ),
+    ],
+)
+def test_cells_have_the_same_functions(op, inputs, definition, uncompiled):
+    fields = FIELDS | {"tree": ids(NODES, 1)}
+    nodes = graph(fields, node=(op, inputs, {"cell": Cell.from_mapping("mine", definition), "size": 6}))
+    rng = np.random.default_rng(0)
+    check(nodes, random_batch(fields, rng, [5, 1, 3], most_children=3), rng, tolerance=1e-4)
+
+
+def test_the_top_two_experts_and_an_output_beside_them():
+    definition = {
+        "axes": {"expert": 5},
+        "matrices": {"W": ["size", "expert"], "G": ["expert"]},
+        "vectors": {"b": 0},
+        "equations": {
+            "score": "1.7 * tanh(G @ x) + b",
+            "second": "max(where(score == max(score, expert), -1e30, score), expert)",
+            "gate": "softmax(where(score >= second, score, -1e30), expert)",
+        },
+        "output": "sum(gate * (W @ x), expert)",
+    }
+    [node] = graph(FIELDS, node=(definition, "words", {}))
+    nodes = [node, node.part("gate")]
+    nodes += graph(FIELDS | {each.path: each.shape for each in nodes}, both=("concat", "node node.gate", {}))
+    network = check(nodes, batch_of([9, 8, 7]), np.random.default_rng(0), tolerance=1e-4)
+    assert (np.count_nonzero(network.value("node.gate") > 1e-20, axis=1) == 2).all()
