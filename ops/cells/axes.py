@@ -19,7 +19,7 @@ class AxisClash(InputError):
 
 
 def input_axis(name: str) -> str:
-    """The axis of an input that declares none. With the space, no cell can declare this name."""
+    """Return the axis of an input that declares none. With the space, no cell can declare this name."""
     return f"width of {name}"
 
 
@@ -62,14 +62,14 @@ class Axes:
         self._check(states)
 
     def of(self, expression: Expression) -> tuple[str, ...] | None:
-        """In the order that users see. None for plain numbers, which fit their use."""
+        """Return an expression's axes in the order that users see, or None for a plain number, which fits any use."""
         return None if (own := self._own[expression]) is None else self._sorted(own)
 
     def of_result(self, expression: Expression) -> tuple[str, ...]:
         return (SIZE,) if (own := self.of(expression)) is None else own
 
     def of_name(self, name: str) -> tuple[str, ...]:
-        """Of a state, a vector, an input, or a matrix's product."""
+        """Return the axes of a state, a vector, an input, or a matrix's product."""
         return (SIZE,) if (axes := self._of_name(name)) is None else self._sorted(axes)
 
     def of_operand(self, matrix: str) -> tuple[str, ...]:
@@ -194,6 +194,6 @@ class Axes:
 
 
 def _scales_noise(expression: Expression) -> bool:
-    """In `x + scale * normal()` with one number as the scale, each element of `x` still gets its own draw."""
+    """Return whether this scales noise. In `x + scale * normal()`, each element of `x` still gets its own draw."""
     draws = (each.mask for each in expression.arguments if each.mask)
     return expression.op in ("multiply", "divide") and any(mask.kind != "dropout" for mask in draws)

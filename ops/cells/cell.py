@@ -148,7 +148,7 @@ class Cell:
     @property
     @functools.cache  # noqa: B019  (equal cells must have the same expressions, as the compiler's caches share them)
     def expressions(self) -> dict[str, Expression]:
-        """Of each equation. They may come in any order."""
+        """The expression of each equation, by name. The equations may be written in any order."""
         trees = {}
         for name, text in self.equations.items():
             with self._blaming(name):
@@ -179,7 +179,7 @@ class Cell:
 
     @cached_property
     def live(self) -> list[Expression]:
-        """All that the states and the output depend on."""
+        """Every expression that the states and the results depend on."""
         return list(walk([self.expressions[name] for name in (*self.state, *self.results)]))
 
     @cached_property
@@ -206,7 +206,7 @@ class Cell:
 
     @cached_property
     def attention(self) -> Expression | None:
-        """Its first softmax over an attended input."""
+        """The cell's first softmax over an attended input, if it has one."""
         quotients = (each for each in self.live if each.op == "divide" and each.per in self.attends)
         return next((each for each in quotients if each.arguments[1].arguments == each.arguments[:1]), None)
 
@@ -219,7 +219,7 @@ class Cell:
         )
 
     def _fits(self, equation: str) -> bool:
-        """Whether an equation that nothing reads uses only what the cell keeps, and with the same axes."""
+        """Return whether an equation that nothing reads uses only what the cell keeps, and with the same axes."""
         known = {(expression.op, expression.name) for expression in self.live}
         reads = [each for each in walk([self.expressions[equation]]) if each.op in ("product", "vector", *LINKS)]
         try:
@@ -231,7 +231,7 @@ class Cell:
 
     @functools.cache  # noqa: B019
     def inferred(self, outputs: tuple[str, ...] = ()) -> Axes:
-        """The axes of all that is live, and of these equations."""
+        """Return the axes of all that is live, and of these equations."""
         states = {name: self.expressions[name] for name in self.state}
         others = [self.expressions[name] for name in (*self.results, *outputs)]
         over = {name: weight.over for name, weight in self.weights.items() if weight.over is not None}

@@ -73,7 +73,7 @@ class _RowKernel:
         self.scratch_floats = max(self.scratch_floats, layouts.used.get("scratch", 0))
 
     def _flat(self, stage: Fused) -> None:
-        """The width is an argument, so that changing a size compiles nothing."""
+        """Write one loop over columns. Its width is an argument, so that changing a size compiles nothing."""
         out = self.out
         width = out.argument(f"width{len(self.widths) or ''}")
         self.widths[width] = stage.space.width

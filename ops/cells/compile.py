@@ -23,7 +23,7 @@ D_HOISTED = Name("all_hoisted", gradient=True)  # the gradients of the hoisted r
 
 
 class CellSpec(NamedTuple):
-    """All that a cell's code depends on."""
+    """Everything that a cell's generated code depends on."""
 
     cell: Cell
     sizes: Sizes
@@ -37,7 +37,7 @@ class CellSpec(NamedTuple):
         return self.cell.inferred(self.outputs)
 
     def space(self, rows: str, name: str) -> Space:
-        """Of a state or an input."""
+        """Return the space of a state or an input on one kind of row."""
         return Space(rows, self.sizes.pick(self.axes.of_name(name)))
 
     def output_axes(self, equation: str) -> tuple[str, ...]:
@@ -62,7 +62,7 @@ class CellSpec(NamedTuple):
         return Lowering(terms, self.axes, self.sizes, cell.inputs, kind, drawn, absent, self.training)
 
     def lower(self, lowering: Lowering, rows: str) -> dict[str, Term]:
-        """The states and the outputs."""
+        """Return the terms of the states and the outputs."""
         names = (*self.cell.state, *self.outputs)
         return {name: lowering.lower(self.cell.expressions[name], rows, self.output_axes(name)) for name in names}
 
@@ -112,7 +112,7 @@ class Stepwise:
 
 @functools.cache
 def parameter_names(cell: Cell, sizes: Sizes, kinds: tuple[Kind, ...]) -> tuple[str, ...]:
-    """Those that survive when absent inputs and children are dropped. They don't depend on the outputs."""
+    """Return the parameters that remain once absent inputs and children are dropped, whatever the outputs."""
     spec, terms = CellSpec(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs)), Terms()
     lowerings = [Lowering(terms, spec.axes, sizes, cell.inputs, kind, cell.masks, training=None) for kind in kinds]
     names = {term.detail for term in _compile(spec, terms, lowerings).reached if term.op in ("product", "vector")}

@@ -12,7 +12,7 @@ from ops.runtime.program import span
 
 
 def pairs_of(level: Level, source: Level) -> str:
-    """The name under which a plan has the capacity for these edges."""
+    """Return the name under which a plan has the capacity for these edges."""
     return f"{level.name} by {source.name}"
 
 
@@ -32,7 +32,7 @@ def number_pairs(
     runs: Array, starts: Array, lengths: Array, source_starts: Array, source_lengths: Array,
     position: Array, positions: Array, steps: Array, bounds: Array, groups: Array,
 ) -> None:  # fmt: skip
-    """The first line is an `Edges`, and the last a `Schedule`. `runs` is a span, and the lists after it are by run."""
+    """Fill an `Edges` (the first line of arguments) from a `Schedule` (the last). The rest are by run."""
     for run in range(runs[1]):
         for row in range(starts[run], starts[run] + lengths[run]):
             first[position[row] + 1] = source_lengths[run]

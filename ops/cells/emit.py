@@ -89,7 +89,7 @@ EDGE_KERNELS: dict[str, Kernel] = {"sum": row_kernels.sum_runs, "largest": large
 
 
 class BoundRoutine:
-    """Its user adds the shared buffers to `buffers`, and to `indexes` what links need on each kind of row."""
+    """A routine on a plan's buffers. The caller adds shared ones to `buffers`, and what links need to `indexes`."""
 
     def __init__(
         self,
@@ -164,12 +164,12 @@ class BoundRoutine:
             self.buffers[name] = self.plan.matrix(self.plan.threads, width)
 
     def add_by_row(self, calls: Sequence[Call]) -> None:
-        """Outside a loop, each row of a stage needs only that row of its operands."""
+        """Add calls as fusable. Outside a loop, each row of a stage needs only that row of its operands."""
         for call in calls:
             self.plan.add(replace(call, order="by_row"))
 
     def add_weight_gradients(self) -> None:
-        """After all the steps, so that each matrix needs just one large multiply."""
+        """Add the weights' gradients. They come after all the steps, so each matrix needs one large multiply."""
         if self.plan.trains:
             matrices = self.routine.matrix_gradients
             products.add_weight_gradients(

@@ -32,7 +32,7 @@ class LayerDirection:
     suffix: str = ""
 
     def with_real_padding(self, hoisted: Hoisted) -> "LayerDirection":
-        """With a real row in place of each row of padding, whose gradient of zero times log(0) would be NaN."""
+        """Return a copy whose padding repeats a real row, since a zero gradient times log(0) would be NaN."""
         origins, inputs = real_rows(self.plan, self.input_levels[hoisted.inputs[0]]), enumerate(self.inputs)
         return replace(self, inputs=[_gathered(self.plan, x, origins) if n in hoisted.inputs else x for n, x in inputs])
 
@@ -53,7 +53,7 @@ class LayerDirection:
 
 
 class CellRun:
-    """Each matrix of `slots` holds a state wherever a step reads it, and from the row `finals` on, each run's last."""
+    """One run of a cell. `slots` holds each state where a step reads it, and from row `finals` on, the last ones."""
 
     def __init__(
         self, job: LayerDirection, hoisted: Sequence[Hoisted], mask_widths: Mapping[int, int], finals: int
@@ -79,7 +79,7 @@ class CellRun:
         return {state: self.plan.matrix(rows, spec.space("node", state).width) for state in spec.cell.carried}
 
     def backward(self, gradients: dict[Name, Array], d_slots: Mapping[str, Array]) -> None:
-        """From the outputs' gradients, add to those of the hoisted results."""
+        """Add to the gradients of the hoisted results, from those of the outputs."""
         raise NotImplementedError
 
     def _run_hoisted(self, hoisted: Hoisted) -> BoundRoutine:

@@ -74,7 +74,7 @@ class Expression:
 
 
 def walk(roots: Sequence[Expression]) -> Iterator[Expression]:
-    """Each expression once, after its arguments."""
+    """Yield each expression once, after its arguments."""
     seen: set[Expression] = set()
 
     def visit(expression: Expression) -> Iterator[Expression]:

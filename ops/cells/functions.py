@@ -28,7 +28,7 @@ class Function:
 
 
 def _to_the_greater(d: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    """A tie splits the gradient, as in PyTorch."""
+    """Pass the gradient to the greater argument. A tie splits it, as in PyTorch."""
     lead = a("above", b) - b("above", a)
     return (d + d * lead) * 0.5, (d - d * lead) * 0.5
 

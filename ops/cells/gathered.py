@@ -51,7 +51,7 @@ class Sites(NamedTuple):
 
 
 def kept_by(spec: CellSpec) -> tuple[str, ...]:
-    """The equations that later steps may read."""
+    """Return the equations that later steps may read."""
     return tuple(dict.fromkeys([*spec.cell.carried, spec.cell.output]))
 
 
@@ -67,7 +67,7 @@ def _lowered(
 
 @functools.cache
 def surviving(spec: CellSpec, absent: frozenset[str]) -> frozenset[str]:
-    """The parameters that its states and its own output need, where these inputs are absent."""
+    """Return the parameters that its states and its own output need, where these inputs are absent."""
     reached = ancestry(_lowered(spec._replace(outputs=()), Terms(), absent, None)[0].values())
     return frozenset(term.detail for term in reached if term.op in ("product", "vector"))
 

@@ -47,7 +47,7 @@ class Interpreter:
         self._shapes = {expression: self._shape(tuple(axes.of_result(expression))) for expression in self.order}
 
     def __call__(self, given: Mapping[Any, Array]) -> list[Array]:
-        """From flat inputs by name, states by (link, state), and masks. Each result is [rows, flat width].
+        """Return each result as [rows, flat width], from flat inputs by name, states by (link, state), and masks.
 
         The state of `child` has a row for each child, and an attended input has all its example's rows. An absent
         mask is its mean, and anything else absent is zero.

@@ -28,7 +28,7 @@ class Access:
     by_vectors: bool  # whether whole vectors can be read and written
 
     def at(self, indexes: Mapping[str, str]) -> str:
-        """The arguments of `load`. Axes without an index are at their start."""
+        """Return the arguments of `load`. Axes without an index are at their start."""
         steps = [(indexes[axis], stride) for axis, stride in self.strides.items() if axis in indexes]
         terms = [self.start, *(index if stride == 1 else f"({index}) * {stride}" for index, stride in steps)]
         return f"{self.matrix}, {self.row}, {' + '.join(term for term in terms if term != '0') or '0'}"
@@ -39,7 +39,7 @@ class Access:
 
 @dataclass
 class Layouts:
-    """For a kernel that works on one slice, which starts at `first` along the axis `sliced`."""
+    """The layouts of a kernel that works on one slice, which starts at `first` along the axis `sliced`."""
 
     priority: Sequence[str]  # the first of these that a value has fills its lanes
     extents: Mapping[str, int]  # of each axis, within a slice
@@ -50,7 +50,7 @@ class Layouts:
         return next((name for name in self.priority if name in dict(axes)), None)
 
     def allocate(self, matrix: str, row: str, axes: Sequence[Axis], spare_lanes: bool = False) -> Access:
-        """With `spare_lanes`, each number gets a whole vector."""
+        """Reserve room for a value in the kernel's own memory. With `spare_lanes`, each number gets a vector."""
         strides, size = self._strides(axes, None if spare_lanes else self.lane(axes))
         start = self.used.get(matrix, 0)
         self.used[matrix] = start + size + (SKEW if size % 256 == 0 else 0)

@@ -47,7 +47,7 @@ class Loops:
 
     @contextmanager
     def over(self, axes: Sequence[str], lane: str | None = None, vectors: int = 1) -> Iterator[dict[str, str]]:
-        """Gives the index along each axis. `lane` moves on by so many vectors."""
+        """Write nested loops, and yield the index along each axis. `lane` advances by `vectors` vectors."""
         indexes = {}
         with ExitStack() as loops:
             for axis in axes:
@@ -59,7 +59,7 @@ class Loops:
             yield indexes
 
     def copy(self, target: Access, source: Access, adds: str = "False") -> None:
-        """Number by number, between any two layouts."""
+        """Write a copy between any two layouts, number by number."""
         with self.over(list((source if target.own else target).strides)) as indexes:
             value = f"element({source.at(indexes)})"
             if adds != "False":
@@ -131,7 +131,7 @@ class _Nest:
         return self.stage.space.axes if place.narrow is None else place.narrow
 
     def _by_vectors(self, place: Place, access: Access) -> Access:
-        """The access itself, or scratch in its stead if this nest's vectors don't suit it."""
+        """Return the access itself, or scratch in its stead if this nest's vectors don't suit it."""
         return access if access.by_vectors or self.lane not in access.strides else self.loops.scratch(self._axes(place))
 
     def _source(self, place: Place) -> Access:
@@ -143,7 +143,7 @@ class _Nest:
         return source
 
     def _vectors_at_once(self) -> int:
-        """As many as fit the registers. They share the numbers that they load, and their sums don't wait in line."""
+        """Return how many vectors to unroll: as many as fit the registers, so that their sums overlap."""
         held = sum(self.lane in self.varies[term] and not self.varies[term] & set(self.inner) for term in self.sources)
         held += sum(
             write.mode in REDUCERS and self.lane in dict(self._axes(write.place)) for write in self.stage.writes
@@ -153,7 +153,7 @@ class _Nest:
         return max([1, *(n for n in fits if self.inner and padded(self.width) // LANES % n == 0)])
 
     def _block(self, indexes: Mapping[str, str]) -> list[Mapping[str, str]]:
-        """The indexes of each vector of a block."""
+        """Return the indexes of each vector of a block."""
         lane = self.lane or ""
         return [{**indexes, lane: f"{indexes[lane]} + {n * LANES}"} if n else indexes for n in self.unrolled]
 
@@ -184,7 +184,7 @@ class _Nest:
             self.out.line(known.get(adds, f"put({arguments}, {adds})"), 1)
 
     def _in_one_go(self, write: Write) -> bool:
-        """Whether each number of a reduction is complete at the end of the innermost loop."""
+        """Return whether each number of a reduction is complete at the end of the innermost loop."""
         kept = dict(self._axes(write.place))
         one_block = self.lane in kept or self.width <= len(self.unrolled) * LANES
         return one_block and all(axis in kept or self.extents[axis] == 1 for axis in self.outer)

@@ -23,7 +23,7 @@ class Parts:
 
 
 class Partition:
-    """For one choice of the axis that fills the lanes, and of the axis along which the state is sliced, if any."""
+    """The parts of a scan, for one choice of the axis in the lanes and of the axis that is sliced, if any."""
 
     def __init__(
         self, terms: Terms, spec: CellSpec, results: Mapping[str, Term], lane: str, sliced: str | None
@@ -78,7 +78,7 @@ class Partition:
         )
 
     def _gradients(self, writes: list[Write]) -> list[Write]:
-        """Where those of the other parts' results go."""
+        """Return the writes of the gradients of the other parts' results."""
         reads = [term for term in ancestry(write.term for write in writes) if term.op == "read"]
         return [Write(term, term.detail.d, "put") for term in reads if term.detail.buffer.role in self._names]
 
@@ -87,7 +87,7 @@ class Partition:
         return axis is None or axis in dict(term.space.axes)
 
     def _copy(self, term: Term, after: bool) -> Term:
-        """The term, with a read in place of each of its ancestors that another part computes."""
+        """Return the term, with a read in place of each of its ancestors that another part computes."""
         if (term, after) not in self._copies:
             if role := self._computed_by(term, after):
                 names = self._names[role]

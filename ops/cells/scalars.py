@@ -16,7 +16,7 @@ CLOCK: tuple[str, ...] = Clock._fields
 
 
 class ScalarFormula:
-    """It is parsed once, and then called with a value for each of `names`."""
+    """An expression that is parsed once, and then called with a number for each of `names`."""
 
     def __init__(self, text: str, names: Sequence[str] = CLOCK) -> None:
         values = {name: Expression("input", name=name) for name in names}

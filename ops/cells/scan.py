@@ -42,7 +42,7 @@ class Scan:
 
     @property
     def cycles(self) -> float:
-        """A rough price of one row in training."""
+        """A rough count of the cycles that one row takes in training."""
         stored = [*self.parts.scanned.values(), *(term.space for term in self.hoisted.results.values())]
         loops = self.forward.source.cycles + self.backward.source.cycles
         return loops * (UNCACHED if self.state_floats > 2 * SLICE_FLOATS else 1) + STORED * sum(s.width for s in stored)
@@ -61,7 +61,7 @@ class Scan:
 
 @functools.cache
 def compile_scan(spec: CellSpec) -> Scan | None:
-    """None for a cell that runs step by step: its states are vectors, or a multiply lies between them and the next."""
+    """Return the fastest scan, or None if the states are vectors or a multiply lies between two steps."""
     states = {name: spec.space("input", name) for name in spec.cell.carried}
     if spec.cell.links != ("prev",) or spec.cell.attends or all(len(space.axes) < 2 for space in states.values()):
         return None
@@ -95,6 +95,6 @@ def _scan(
 
 
 def _slice_width(width: int, floats_each: int, multiple_of: int) -> int:
-    """The widest that divides the axis and fits the cache."""
+    """Return the widest slice that divides the axis and fits the cache."""
     widths = [each for each in range(multiple_of, min(width, 1 << 12) + 1, multiple_of) if width % each == 0] or [width]
     return max([widths[0], *(each for each in widths if each * floats_each <= 1.25 * SLICE_FLOATS)])

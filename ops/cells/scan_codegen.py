@@ -154,12 +154,12 @@ class ScanWriter:
 
 
 def _fused(stages: Sequence[Stage]) -> list[Fused]:
-    """All of them: a scan holds no other."""
+    """Return the stages as fused loops, which are the only kind that a scan holds."""
     return [stage for stage in stages if isinstance(stage, Fused)]
 
 
 def _only_for(results: set[Name], stages: Sequence[Stage]) -> list[Fused]:
-    """The stages without the writes that these results don't need. Outputs that aren't among them are there already."""
+    """Return the stages without the writes that these results don't need."""
     needed, kept = set(results), []
     for stage in reversed(_fused(stages)):
         if writes := [write for write in stage.writes if write.place.buffer in needed]:

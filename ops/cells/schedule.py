@@ -22,7 +22,7 @@ class Edges(NamedTuple):
 
 
 class Schedule:
-    """Filled by kernels at the start of each forward pass. `edges` has the capacity of each kind."""
+    """The order in which rows are computed. Kernels fill it for each batch. `edges` has each kind's capacity."""
 
     def __init__(self, plan: NodePlan, level: LevelBuffers, edges: Mapping[str, int]) -> None:
         self.plan, self.level = plan, level
@@ -38,7 +38,7 @@ class Schedule:
         self.bounds, self.groups = plan.integers(plan.threads + 1), span()
 
     def arrange(self, least_rows: int) -> None:
-        """With fewer than `least_rows` for each thread in a mean step, threads share each call instead."""
+        """Add the call that fills it. Below `least_rows` a thread in a mean step, threads share each call instead."""
         level, work = self.level, (self.plan.integers(self.level.runs.capacity), self.plan.integers(self.plan.threads))
         tables = (self.row, self.position, self.steps, self.bounds, self.groups, self.nodes.span)
         arguments = (level.starts, level.lengths, self.step_of_row, least_rows, *work, *tables)
@@ -58,7 +58,7 @@ def arrange(
     group_of_run: Array, load: Array,
     row_at: Array, position: Array, steps: Array, bounds: Array, groups: Array, positions: Array,
 ) -> None:  # fmt: skip
-    """Fills a `Schedule`'s tables. runs, groups, positions: spans; starts, lengths, group_of_run[runs]; load[threads];
+    """Add the call that fills it. Below `least_rows` a thread in a mean step, threads share each call instead.
     step_of_row, position[rows]; row_at[positions]; steps[steps, 2 or more]; bounds[threads + 1].
     """
     count, depth = 0, 0

@@ -98,7 +98,7 @@ def number_steps(work: Work, step_of_row: Array, starts: Array, lengths: Array, 
 def link_sequences(
     work: Work, slot: Array, position: Array, first: Array, finals: int, starts: Array, lengths: Array, reverse: int
 ) -> None:
-    """Each position feeds the next; `first` is where a run starts, or -1 if it is empty."""
+    """Link each position to the next. `first` gets where each run starts, or -1 if it is empty."""
     for run in range(work.stop):
         following = finals + run
         for back in range(lengths[run]):
@@ -108,7 +108,7 @@ def link_sequences(
 
 
 def find_origins(work: Work, origin: Array, carry_in: Array, carry_out: Array, lengths: Array, known: Array) -> None:
-    """The lane that each run continues, or -1 where it starts from the initial state."""
+    """Find the lane that each run continues, or -1 where it starts from the initial state."""
     for run in range(work.stop):
         origin[run] = carry_in[run] if carry_in[run] >= 0 and known[carry_in[run]] else -1
     for run in range(work.stop):

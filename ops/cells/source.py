@@ -58,14 +58,14 @@ class KernelWriter:
 
 
 def computed(term: Term, arguments: Sequence[str]) -> tuple[str, int]:
-    """The code of a number or a function, and its cycles."""
+    """Return the code of a number or a function, and its cycles."""
     if term.op == "number":
         return f"splat({float(term.detail)!r})", 0
     return FUNCTIONS[term.op].code.format(*arguments), FUNCTIONS[term.op].cycles
 
 
 def place_of(term: Term, loads: dict[Term, Place]) -> Place | None:
-    """Where a term is loaded from, if it isn't computed."""
+    """Return the place that a term is loaded from, or None if it is computed."""
     if term in loads or term.op not in ("vector", "constant"):
         return loads.get(term)
     return Place(Name("vector", term.detail) if term.op == "vector" else term.detail)

@@ -131,7 +131,7 @@ def start_steps(
     runs: Array, starts: Array, lengths: Array, arity: Array,
     row_at: Array, position: Array, steps: Array, bounds: Array, groups: Array,
 ) -> None:  # fmt: skip
-    """Where each group's reduces and children start. How many it has doesn't depend on who picks the transitions."""
+    """Find where each group's reduces and children start, which doesn't depend on who picks the transitions."""
     for run in range(runs[1]):
         for row in range(starts[run], starts[run] + lengths[run]):
             run_at[position[row]] = run

@@ -118,7 +118,7 @@ class Stager:
             self._add_call(term, terms, writes)
 
     def _add_call(self, term: Term, terms: Sequence[Term], writes: list[Write]) -> None:
-        """A barrier with a kernel of its own."""
+        """Add a barrier that has a kernel of its own."""
         results, matrices, out = [term], (), None
         if term.op == "product":
             results = [other for other in terms if other.op == "product" and other.arguments == term.arguments]
@@ -152,7 +152,7 @@ class Stager:
             self._copies.setdefault(write.term, write.place)
 
     def _plain(self, term: Term) -> Place:
-        """A home with no link, and with all the term's axes."""
+        """Return a place that holds the term with no link and with all its axes, and write it there if need be."""
         if (home := self._homes.get(term)) is not None and home == home.plain:
             return home
         if term not in self._copies:

@@ -31,7 +31,7 @@ def attended_rows(name: str) -> str:
 
 
 class OpSpec(NamedTuple):
-    """All that an op's code depends on."""
+    """Everything that an op's generated code depends on."""
 
     spec: CellSpec
     one_hot: frozenset[str] = frozenset()  # the inputs that hold a class's number in place of its one-hot vector
@@ -81,7 +81,7 @@ class _OpLowering(Lowering):
         return super()._lower(expression, space)
 
     def _partial_product(self, product: Expression, space: Space) -> Term:
-        """Each place along the kept axes becomes a row, so that one ordinary multiply serves them all."""
+        """Give each place along the kept axes a row, so that one ordinary multiply serves them all."""
         terms, name = self.terms, product.name
         operand = self.lower(product.arguments[0], space.rows, self.axes.of_result(product.arguments[0]))
         over = self.sizes.pick(self.axes.of_operand(name))

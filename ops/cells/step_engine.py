@@ -25,18 +25,18 @@ def least_rows(job: LayerDirection, compiled: Stepwise) -> int:
 
 
 def multiplied(routine: Routine, weights: Mapping[str, Weight]) -> int:
-    """The floats of its matrices."""
+    """Return the number of floats in the matrices that a routine multiplies by."""
     names = [name for stage in routine.forward if isinstance(stage, Barrier) for name in stage.matrices]
     return sum(weights[name].data.size for name in names)
 
 
 def rows_to_pay_for(floats: int) -> int:
-    """How many rows a thread needs in each step to pay for reading all the weights by itself."""
+    """Return how many rows a thread needs in each step to pay for reading all the weights by itself."""
     return 1 if floats <= CACHED_WEIGHTS else 8 if floats <= 2 * CACHED_WEIGHTS else 32
 
 
 class StepRun(CellRun):
-    """Before `finals`, `slots` has a part for each of the cell's links."""
+    """A cell that runs step by step. Before the row `finals`, `slots` has a part for each of its links."""
 
     def __init__(self, job: LayerDirection, compiled: Stepwise) -> None:
         hoisted, self._index, self._compiled = [compiled.hoisted, *compiled.attended.values()], None, compiled

@@ -15,7 +15,7 @@ def reuse_buffers(routine: Routine) -> Routine:
 
 
 def _find_scratch(routine: Routine) -> None:
-    """A multiply's result that only the fused loops of its own pass read can share memory between steps."""
+    """Mark the products that only their own pass's loops read, as those can share memory between steps."""
     lasting = {place.buffer for place in [*routine.kept, *routine.shared_gradients.values()]}
     lasting |= {place.buffer for _, _, *places in routine.matrix_gradients for place in places}
     for stage in [*routine.forward, *routine.backward]:

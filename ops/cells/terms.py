@@ -26,12 +26,12 @@ class Space(NamedTuple):
 
 
 def edge_rows(per: str) -> str:
-    """A node has an edge to each of its children, or to each row of an attended input."""
+    """Return the kind of row that has one for each child of a node, or for each row of an attended input."""
     return f"per {per}"
 
 
 class Name(NamedTuple):
-    """Of a buffer. These are the roles of those that a routine shares with its user:
+    """The name of a buffer. These are the roles of those that a routine shares with its caller:
 
     - `input`, `mask` and `output`, by number. In a loop, masks and outputs are found through the link `row`.
     - `prev`, `left`, `right` and `child`: a state as this step reads it. They are all parts of `slots`, to which each
@@ -115,7 +115,7 @@ class Terms:
         return self.make("read", (), space, place)
 
     def across(self, op: str, argument: Term, space: Space, detail: Any = None) -> Term:
-        """A barrier of one argument. Each maps zero to zero."""
+        """Return a barrier of one argument. Every such barrier maps zero to zero."""
         if op in ("widen", "reduce") and argument.space == space:
             return argument
         if argument.is_number(0) or (op == "widen" and argument.op == "number"):
@@ -178,7 +178,7 @@ class Terms:
 
 
 def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
-    """The roots and all that they need, in order, not looking behind terms that are `known`."""
+    """Return the roots and all that they need, in order, not looking behind terms that are `known`."""
     seen, pending = set(), list(roots)
     while pending:
         if (term := pending.pop()) not in seen:
@@ -188,5 +188,5 @@ def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
 
 
 def singular(terms: Iterable[Term]) -> bool:
-    """Whether they, or their derivatives, may not be finite on a row of zeros."""
+    """Return whether they, or their derivatives, may not be finite on a row of zeros."""
     return any(term.op in FUNCTIONS and FUNCTIONS[term.op].singular for term in ancestry(terms))

@@ -42,6 +42,6 @@ class Adaptable(Op):
 
 
 def adapter_names(op: Op, parameters: Mapping[str, Parameter]) -> list[str]:
-    """The weights that only an adapter has. Fresh ones change nothing, so a source of weights may lack them."""
+    """Return the weights that only an adapter has. Fresh ones change nothing, so a source of weights may lack them."""
     adapted = isinstance(op, Adaptable) and op.adapter
     return [name for name, parameter in parameters.items() if adapted and parameter.trainable]

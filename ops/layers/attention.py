@@ -119,7 +119,7 @@ class Attention(Adaptable, name="attention"):
         return self.with_adapters(matrices | biases | gains)
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        """As in evaluation."""
+        """Compute the output as in evaluation, with no dropout."""
         mixed = np.zeros((len(inputs[0]), len(weights["W_q"])))
         for (rows, source), shares in zip(_pairs(context), self.attention_maps(inputs, weights, context), strict=True):
             mixed[rows] = np.hstack(list(shares @ self._project("v", inputs[-1][source], weights)))
@@ -218,7 +218,7 @@ class Attention(Adaptable, name="attention"):
         return np.asarray(rates * (unscaled + (1 - unscaled) / factor))
 
     def _reach(self) -> tuple[int, int]:
-        """How many rows a row sees behind it, and ahead."""
+        """Return how many rows a row sees behind it, and ahead."""
         behind = min(self.window - 1, kernels.NO_LIMIT) if self.window else kernels.NO_LIMIT
         return behind, 0 if self.causal else behind
 
@@ -276,7 +276,7 @@ class Attention(Adaptable, name="attention"):
 
 
 def _pairs(context: Context) -> list[tuple[slice, slice]]:
-    """The rows of each sequence's queries, and of its source."""
+    """Return the rows of each sequence's queries, and of its source."""
     level = context.shapes[-1].level
     sources = context.layouts[level.name].runs()
     if level.parent == context.shapes[0].level:

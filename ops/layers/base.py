@@ -37,12 +37,12 @@ def option(doc: str, headline: bool = False, **arguments: Any) -> Any:
 
 
 def option_by_class(doc: str) -> Any:
-    """A number for each of the target's classes, which YAML may also give as a mapping from labels."""
+    """Return an option that has a number for each class. YAML may give it as a mapping from labels."""
     return field(metadata={"doc": doc, "by_class": True}, default=None)
 
 
 def option_with_nodes(doc: str, words: Sequence[str], default: Any) -> Any:
-    """One whose text, or whose mapping's texts, name nodes unless they are `words`.
+    """Return an option whose text, or whose mapping's texts, name nodes unless they are `words`.
 
     The graph adds those nodes to the inputs, in the order of their keys, and puts one of `FINAL_ROWS` in each's place.
     """
@@ -207,7 +207,7 @@ def labelled(target: Array) -> Array:
 
 
 def class_scores(inputs: Sequence[Shape]) -> Shape:
-    """The scores, after checking that they suit a target of classes."""
+    """Return the scores, after checking that they suit a target of classes."""
     scores, target = aligned_scores(inputs), inputs[1]
     if target.classes is None:
         raise InputError(f"its target {target} must hold classes. For numbers, use the op mse.", "target")

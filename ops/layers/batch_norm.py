@@ -140,7 +140,7 @@ class _WholeBatch:
 
 @inline
 def mean_and_spread(x: Array, rows: int, column: int, padding: Array, padded: int) -> tuple[Vector, Vector]:
-    """The spread is the sum of the squares about the mean."""
+    """Return the mean, and the sum of the squares about it."""
     mean, spread, skipped = splat(0.0), splat(0.0), 0
     for row in range(rows):  # padding is zero, so it adds nothing here
         mean += load(x, row, column)

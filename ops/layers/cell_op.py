@@ -81,7 +81,7 @@ class CellOp(Op):
         return (self.output or self.cell.output, *others)
 
     def spec(self, widths: Sequence[int], kinds: tuple[Kind, ...], outputs: tuple[str, ...]) -> CellSpec:
-        """For inputs of these widths, which must suit the equations."""
+        """Return the cell as it is compiled for inputs of these widths, which must suit its equations."""
         cell, axes = self.cell, self.cell.inferred(outputs)
         named = axis_widths(
             self.size, list((dict(cell.axes) | (self.axes or {})).items()), dict(zip(cell.inputs, widths, strict=True))
@@ -107,7 +107,7 @@ class CellOp(Op):
         return declared_parameter(spec, name, self.size)
 
     def interpreter(self, spec: CellSpec, weights: Named) -> Interpreter:
-        """It gives the states, then the outputs, and then the shares of attention if there are any."""
+        """Return an interpreter that gives the states, then the outputs, then any shares of attention."""
         results = [(self.cell.expressions[name], spec.output_axes(name)) for name in (*self.cell.state, *spec.outputs)]
         results += [(shares, spec.axes.of_result(shares))] if (shares := self.cell.attention) else []
         return Interpreter(results, spec.axes, spec.sizes, weights, spec.training)

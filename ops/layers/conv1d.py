@@ -109,7 +109,7 @@ class Conv1d(Affine, name="conv1d"):
         return (own.runs.span, source.starts, source.lengths, own.starts, self.reach_back, self.dilation, self.stride)
 
     def _build_readers(self, plan: NodePlan, x: Value) -> Array:
-        """With this table each row collects from the windows that read it, so no two threads write one row."""
+        """Build the table by which each row collects from the windows that read it, so no two threads write one row."""
         readers = plan.integers(x.rows.capacity, self.kernel)
         plan.call(find_readers, x.rows, readers, *self._geometry(plan), cost=self.kernel)
         return readers

@@ -114,7 +114,7 @@ class Crf(Loss, name="crf"):
 
 
 def _prefixes(scores: Array, transitions: Array, start: Array) -> Array:
-    """The log of the summed weight of all paths up to each row and label."""
+    """Return the log of the summed weight of all paths up to each row and label."""
     prefixes, peaks = np.empty(scores.shape), transitions.max(1)
     moves, prefixes[0] = np.exp(transitions - peaks[:, None]), start + scores[0]
     with np.errstate(divide="ignore"):

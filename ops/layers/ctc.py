@@ -161,7 +161,7 @@ def lay_path(path: Array, own: int, target: Array, start: int, length: int, blan
 def reach(
     table: Array, path: Array, own: int, states: int, x: Array, log_sums: Array, start: int, length: int, kept: int
 ) -> float:
-    """The log-probability of the target. Step t fills the row `(t + 1) % kept` of the table."""
+    """Return the log-probability of the target. Step t fills the row `(t + 1) % kept` of the table."""
     for state in range(states):
         table[own, state] = NEVER if state else 0.0
     for step in range(length):

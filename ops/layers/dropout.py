@@ -33,7 +33,7 @@ class Dropout(Op, name="dropout"):
         _checked(first_value(self.rate, "rate"))
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        """As in evaluation."""
+        """Return the input, as in evaluation."""
         return inputs[0]
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:

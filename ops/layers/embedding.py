@@ -69,7 +69,7 @@ class Embedding(Op, name="embedding"):
 
 
 def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: Weight | None) -> Value:
-    """With no table, the vectors are one-hot."""
+    """Add the lookup of each id's vector in a table. With no table, the vectors are one-hot."""
     requires_grad = table is not None and plan.trains
     distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width, requires_grad)
     index, found, seen = (

@@ -41,7 +41,7 @@ def default_names(count: int) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class OneLine(Equations):
-    """Its inputs are `x`, `y` and `z`, or `x1`, `x2`, ... for more than three, unless `input` maps names to nodes."""
+    """The base of the ops whose equations are one of their options."""
 
     arity = (1, MAX_INPUTS)
     formula: str = option("An expression, such as `x * sigmoid(1.702 * x)` or `sum(abs(x - y), size)`.", headline=True)

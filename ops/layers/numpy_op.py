@@ -28,7 +28,7 @@ class InNumpy(Op):
         raise NotImplementedError(f"op {self.name!r} has no forward")
 
     def backward(self, grad: Array, inputs: Arrays, output: Array, weights: Named, context: Context) -> Gradients:
-        """The gradient of each input (None for ids), and of each weight by name."""
+        """Return the gradient of each input (None for ids), and of each weight by name."""
         raise NotImplementedError(f"op {self.name!r} has no backward")
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:

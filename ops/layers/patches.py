@@ -52,7 +52,7 @@ def scatter_patches(work: Work, d_x: Array, d_patches: Array, origins: Array, gr
 
 
 def window_origins(plan: NodePlan, x: Shape, kernel: int, stride: int, padding: int) -> Array:
-    """For each output pixel, the input pixel under each tap, or -1 outside the image."""
+    """Return, for each output pixel, the input pixel under each tap, or -1 outside the image."""
     origins = plan.integers(windowed(x, 1, kernel, stride, padding).pixels, kernel * kernel)
     if any(origins.strides):  # else it is a stand-in for what can't fit in memory
         pixels = np.pad(np.arange(x.pixels).reshape(x.dims[1:]), padding, constant_values=-1)

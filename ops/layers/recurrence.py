@@ -131,11 +131,11 @@ class Recurrence(CellOp, name="recurrence"):
         return printed(compile_sequence(self._specs(inputs)[0]._replace(training=True)).routines())
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        """As in evaluation."""
+        """Compute the output with each random mask at its mean, as in evaluation."""
         return self._interpreted(inputs, weights, context)[0]
 
     def attention_maps(self, inputs: Arrays, weights: Named, context: Context) -> list[Array]:
-        """Of the top layer's last direction."""
+        """Return the shares of attention of the top layer's last direction."""
         return self._interpreted(inputs, weights, context)[1] if self.cell.attention else []
 
     def _interpreted(self, inputs: Arrays, weights: Named, context: Context) -> tuple[Array, list[Array]]:
@@ -211,7 +211,7 @@ class Recurrence(CellOp, name="recurrence"):
         return outputs
 
     def _specs(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> list[CellSpec]:
-        """One for each layer."""
+        """Return the compiled form of the cell for each layer."""
         specs, widths = [], [shape.width for shape in inputs[: len(self.cell.inputs)]]
         for layer in range(self.layers):
             outputs = self.outputs(others) if layer + 1 == self.layers else (self.cell.output,)
@@ -220,7 +220,7 @@ class Recurrence(CellOp, name="recurrence"):
         return specs
 
     def _stepped(self, inputs: Sequence[T]) -> list[T]:
-        """Those of which a step reads one row."""
+        """Keep the entries of the inputs that a step reads one row of, and not those that it attends to."""
         return [each for name, each in zip(self.cell.inputs, inputs, strict=False) if name not in self.cell.attends]
 
     def _starts(self) -> Mapping[str, float | str]:
@@ -238,12 +238,12 @@ class Recurrence(CellOp, name="recurrence"):
         }
 
     def _initial(self, weights: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        """For each state, a number, its weight, or what is given."""
+        """Return what each state starts from: a number, its weight, or a given value."""
         starts = {state: self._starts().get(state, 0.0) for state in self.cell.carried}
         return {s: weights[f"initial_{s}"] if start == LEARNED else given.get(s, start) for s, start in starts.items()}
 
     def _passes(self, layer: int) -> list[tuple[str, bool]]:
-        """The suffix of each direction's parameters, and whether it runs in reverse."""
+        """Return the suffix of each direction's parameters, and whether it runs in reverse."""
         suffix = f"_l{layer}" if layer else ""
         if self.direction == "both":
             return [(suffix, False), (f"{suffix}_reverse", True)]

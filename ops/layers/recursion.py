@@ -122,7 +122,7 @@ class Recursion(CellOp, name="recursion"):
         return printed(compile_stepwise(self._spec(inputs)._replace(training=True)).routines())
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        """As in evaluation."""
+        """Compute the output with each random mask at its mean, as in evaluation."""
         if self.tracking:
             return self.tracking.reference(inputs, weights, context, self.outputs()[0])
         tree, level, spec = context.shapes[-1].level, self._input_level(context.shapes), self._spec(context.shapes)

@@ -56,7 +56,7 @@ class Part:
         return {name: weights[whole] for name, whole in self.names.items()}
 
     def interpreted(self, weights: Named) -> Callable[[Mapping[Any, Array]], dict[str, Array]]:
-        """One step, which gives the float64 states and outputs by name."""
+        """Return a function for one step, which gives the float64 states and outputs by name."""
         spec = self.spec._replace(outputs=(self.spec.cell.output, *self.spec.outputs))
         step = self.op.interpreter(spec, self.own(weights))
         return lambda given: dict(zip((*spec.cell.state, *spec.outputs), step(given), strict=False))
@@ -141,7 +141,7 @@ class Tracking:
         outputs: Sequence[str],
         choices: Value | None = None,
     ) -> list[Value]:
-        """With `choices` it takes its own transitions, and writes them there."""
+        """Add the loop's calls. With `choices` it takes its own transitions, and writes them there."""
         cell, count, level = self.composition.cell, len(self.composition.cell.inputs), plan.level(plan.shape.level)
         xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
         level.read_tree(2)
@@ -204,7 +204,7 @@ class Tracking:
         training: bool = False,
         requires_grad: Sequence[bool] = (),
     ) -> tuple[Part, Part, Part]:
-        """The leaves, the branches and the tracker."""
+        """Return the leaves, the branches and the tracker."""
         op, cell, follower = self.composition, self.composition.cell, self.tracker.cell
         widths = [shape.width for shape in inputs[: len(cell.inputs)]]
         equations = tuple(dict.fromkeys(name for name in outputs if name not in (TRACKER, TRANSITIONS)))
@@ -274,7 +274,7 @@ def _as_tracker() -> Iterator[None]:
 
 
 def _on_inputs(spec: CellSpec) -> set[str]:
-    """The parameters that belong to the inputs. Words and the tracker's output each need their own."""
+    """Return the parameters that belong to the inputs. Words and the tracker's output each need their own."""
     cell, axes, own = spec.cell, spec.axes, set(map(input_axis, spec.cell.inputs))
     products = [each for each in cell.live if each.op == "product"]
     names = {each.name for each in products if "input" in each.reads}
@@ -284,7 +284,7 @@ def _on_inputs(spec: CellSpec) -> set[str]:
 
 
 def _transitions(run: slice, parents: Array | None) -> tuple[list[int], dict[int, list[int]]]:
-    """A tree's rows with children first, and each one's children."""
+    """Return a tree's rows with children first, and each one's children."""
     assert parents is not None
     children: dict[int, list[int]] = {row: [] for row in (-1, *range(run.start, run.stop))}
     for row in range(run.start, run.stop):

@@ -52,7 +52,7 @@ class TransitionLoss(Loss, name="transition_loss"):
         return CrossEntropy().reference([inputs[0], moves], weights, context)
 
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
-        """Each transition, after the tree's own earlier ones."""
+        """Predict each transition, given the gold ones before it."""
         return CrossEntropy().predict(scores, weights, context)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:

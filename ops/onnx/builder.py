@@ -52,7 +52,7 @@ class Tensor:
         return self.builder.apply(kind, self, *others, **attributes)
 
     def widened(self, *axes: int) -> Tensor:
-        """With new axes of length 1."""
+        """Return the tensor with new axes of length 1."""
         return self("Unsqueeze", list(axes)) if axes else self
 
     def part(self, start: int, stop: int, axis: int = -1) -> Tensor:
@@ -65,7 +65,7 @@ class Tensor:
         return self("Shape")("Gather", axis)
 
     def reshaped(self, last: int, dims: Sequence[int]) -> Tensor:
-        """With `dims` in place of its `last` axes."""
+        """Return the tensor with `dims` in place of its `last` axes."""
         shape = self("Shape", end=-last) if last else self("Shape")
         return self("Reshape", shape.joined(np.array(dims, np.int64), axis=0))
 
@@ -120,7 +120,7 @@ class Builder:
         return self._add("Scan", [*states, *sequences], len(results), attributes)
 
     def sorted(self, x: Tensor, count: int) -> Tensor:
-        """Along its last axis, of that length."""
+        """Sort a tensor along its last axis, whose length is `count`."""
         return self._add("TopK", [x, [count]], 2, {"largest": 0})[0]
 
     def _add(self, kind: str, operands: Sequence[Any], count: int, attributes: dict[str, Any]) -> list[Tensor]:

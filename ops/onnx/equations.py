@@ -139,7 +139,7 @@ class OnnxEquations:
         return [axis.width for axis in self.sizes.pick(axes)]
 
     def _aligned(self, value: _Value, axes: Sequence[str]) -> Tensor:
-        """With length 1 along the axes that it lacks."""
+        """Return a value's tensor, with length 1 along those of `axes` that it lacks."""
         if not value.axes and value.tensor.name in self.builder.constants:
             return value.tensor
         return value.tensor.widened(*(at - len(axes) for at, axis in enumerate(axes) if axis not in value.axes))

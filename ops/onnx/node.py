@@ -21,7 +21,7 @@ LOWEST = -1e30  # a score that no softmax picks. With infinity, an empty sequenc
 
 
 def depth(level: Level) -> int:
-    """The axis of its steps."""
+    """Return the axis along which a level's steps lie."""
     return 0 if level.parent is None else 1 + depth(level.parent)
 
 
@@ -36,11 +36,11 @@ class PaddedRows:
         return self.real.widened(-1)("Where", x, fill)
 
     def for_each_run(self, x: Any) -> Tensor:
-        """A vector, or one for each sequence, as the latter."""
+        """Return a vector for each sequence, given either that or one vector for them all."""
         return self.lengths.builder.apply("Expand", x, self.lengths.widened(-1)("Shape"))
 
     def pick(self, x: Tensor, places: Tensor) -> Tensor:
-        """The rows at some places of each sequence."""
+        """Return the rows at some places of each sequence."""
         return x("GatherND", places.widened(-1), batch_dims=self.axis)
 
 
@@ -64,14 +64,14 @@ class OnnxNode:
         return self.levels[self.shapes[input].level.name]
 
     def repeated(self, inputs: Sequence[Tensor], level: Level) -> list[Tensor]:
-        """The node's inputs, with one from the level above repeated for each row."""
+        """Return the node's inputs, with one from the level above repeated for each row."""
         return [
             x if shape.level == level else x.widened(-2)("Expand", self.levels[level.name].real.widened(-1)("Shape"))
             for x, shape in zip(inputs, self.shapes, strict=True)
         ]
 
     def carried(self, name: str, start: Tensor, dims: Sequence[int], dtype: Any = np.float32) -> Tensor:
-        """The state that the caller gives, or else `start`."""
+        """Return the state that the caller gives, or else `start`."""
         if self.states is None:
             return start
         given = self._state(name, State(np.zeros((0, *dims), dtype), dims))
@@ -89,7 +89,7 @@ class OnnxNode:
         return seen
 
     def places(self) -> Tensor:
-        """Each row's place in its whole sequence, and 0 for padding."""
+        """Return each row's place in its whole sequence, and 0 for padding."""
         return self.rows(-1).real("Where", self.seen.widened(-1) + self.rows(-1).places, 0)
 
     def after_earlier(self, name: str, x: Tensor, width: int, most: int) -> Tensor:
@@ -105,7 +105,7 @@ class OnnxNode:
         return whole
 
     def angles(self, frequencies: Array) -> Tensor:
-        """Each row's place times each frequency. Whole turns go in float64, as float32 would blur a far place."""
+        """Return each row's place times each frequency. Whole turns go in float64, as float32 would blur them."""
         rates, turn = (self.builder.constant(each, np.float64) for each in (frequencies, 2 * np.pi))
         return (self.places()("Cast", to=DOUBLE).widened(-1) * rates)("Mod", turn, fmod=1)("Cast", to=FLOAT)
 

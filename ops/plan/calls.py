@@ -27,7 +27,7 @@ class CollectiveCall:
 
 
 def make_call(kernel: Kernel, rows: Array, *arguments: Any, cost: int | None = None) -> Call:
-    """Without a `cost`, a row is taken to touch one row of each matrix."""
+    """Return a call. Without a `cost`, a row is taken to touch one row of each matrix."""
     if cost is None:
         widths = [a.shape[1] for a in arguments if isinstance(a, np.ndarray) and a.ndim == 2]
         cost = sum(CYCLES_PER_VECTOR * -(-width // LANES) for width in widths)

@@ -43,7 +43,7 @@ def _close(calls: Sequence[Call]) -> list[Entry]:
 
 
 def _between_large_weights(calls: Sequence[Call]) -> list[Call | Chain]:
-    """Even with few rows, each thread can read all of a small weight."""
+    """Chain the calls between large weights. Even with few rows, each thread can read all of a small one."""
     entries: list[Call | Chain] = []
     small: list[Call] = []
     for call in calls:

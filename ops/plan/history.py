@@ -8,7 +8,7 @@ from ops.runtime.lanes import Work, columns, load, share, store
 
 
 class History:
-    """Each lane keeps its last `depth` rows of some values, in a ring: place p is row `lane * depth + p % depth`.
+    """The last `depth` rows of some values for each lane, in a ring: place p is row `lane * depth + p % depth`.
 
     With no `depth` it keeps them all, and the network makes room. `seen[run]` counts the rows before a run's first.
     """
@@ -32,13 +32,13 @@ class History:
         )
 
     def places(self) -> Array:
-        """Each row's place in its whole sequence, or -1 for padding."""
+        """Return each row's place in its whole sequence, or -1 for padding."""
         level, places = self.level, self.plan.integers(self.level.rows.capacity)
         self.plan.call(number_rows, level.rows, places, self.seen, level.runs.span, level.starts, level.lengths, cost=0)
         return places
 
     def of(self, name: str, x: Value) -> Array:
-        """The ring of a value's earlier rows, which the backward pass may read too."""
+        """Return the ring of a value's earlier rows, which the backward pass may read too."""
         plan, rows = self.plan, self.plan.whole.lanes * self.depth
         ring = self.carried.ring(name, plan.matrix(rows, x.width), self.depth)
         self._kept.append((ring, x))
@@ -49,7 +49,7 @@ class History:
         return before
 
     def advance(self) -> None:
-        """Once the forward pass has read the rings."""
+        """Append this batch's rows to the rings. Call it once the forward pass has read them."""
         level = self.level
         for ring, x in self._kept:
             runs = (level.carry_out, level.starts, level.lengths)

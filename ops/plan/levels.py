@@ -59,7 +59,7 @@ class LevelBuffers:
         self.most_children = min(most_children or self.rows.capacity, self.most_children or self.rows.capacity)
 
     def load(self, layout: Layout) -> None:
-        """The levels above, and that of a tree's leaves, must be loaded first."""
+        """Check a layout and copy it in. The levels above, and that of a tree's leaves, must be loaded first."""
         self.layout, runs, rows = None, self.runs.span.item(1), layout.rows
         by_run = (layout.starts, layout.lengths, layout.carry_in, layout.carry_out)
         for buffer, values in zip((self.starts, self.lengths, self.carry_in, self.carry_out), by_run, strict=True):
@@ -91,7 +91,7 @@ class LevelBuffers:
         self.steps[:rows] = heights(np.where(parents < rows, parents, -1)) if steps is None else steps
 
     def plan_checks(self) -> None:
-        """Once the ops have said what they need. They are compiled, as they run for every batch."""
+        """Compile the checks, which run for every batch. Call it once the ops have said what they need."""
         runs, above = (self.runs.span, self.starts, self.lengths, self._problem), self.parent or self
         padding = (self.padding, self.padding_span, above.padding, above.padding_span, self.parent is None)
         calls = [Call(check_runs, span(1), (*runs, self.rows.span, *padding), 0)]
@@ -114,7 +114,7 @@ def check_runs(
     work: Work, runs: Array, starts: Array, lengths: Array, problem: Array, rows: Array,
     padding: Array, padding_span: Array, padding_above: Array, padding_above_span: Array, top: int,
 ) -> None:  # fmt: skip
-    """Also lists the rows that are padding."""
+    """Check that the runs are in order and within the rows, and list the rows that are padding."""
     problem[0] = padding_span[1] = end = 0
     for run in range(runs[1] + 1):
         start, length = (starts[run], lengths[run]) if run < runs[1] else (rows[1], 0)

@@ -13,7 +13,7 @@ from ops.runtime import buffers
 
 
 class Memory:
-    """Past the machine's limit, buffers are stand-ins, so that the refusal can give the whole estimate."""
+    """A plan's allocator. Past the machine's limit it gives stand-ins, so that the refusal has the whole estimate."""
 
     def __init__(self) -> None:
         self.bytes: dict[str, int] = defaultdict(int)  # by the path of the node that asked
@@ -24,14 +24,14 @@ class Memory:
         self._scratch: dict[Hashable, Array] = {}
 
     def borrow(self, path: str, rows: Rows, width: int) -> Array:
-        """A matrix that may have served another value of this shape, and so is likely to be in the cache."""
+        """Return a matrix that may have served another value of this shape, and so is likely to be in the cache."""
         free = self._free[rows, width]
         buffer = free.pop() if free else self.matrix(path, rows.capacity, width)
         self._lent[id(buffer)] = buffer, (rows, width)
         return buffer
 
     def give_back(self, buffer: Array | None) -> None:
-        """No call that is added from now on reads it. One that wasn't borrowed stays as it is."""
+        """Release a borrowed buffer, which no later call may read. Any other buffer is left as it is."""
         if lent := self._lent.pop(id(buffer), None):
             self._returned.append(lent)
 
@@ -42,13 +42,13 @@ class Memory:
                 self.give_back(buffer)
 
     def settle(self) -> None:
-        """Every call so far will have run before any later one, so what was given back can be lent again."""
+        """Make released buffers available. Call it where every call so far must end before any later one starts."""
         for buffer, kind in self._returned:
             self._free[kind].append(buffer)
         self._returned.clear()
 
     def scratch(self, path: str, role: str, rows: int, width: int) -> Array:
-        """A matrix that is spent by the next call, so all that want one like it share it, and it stays cached."""
+        """Return a matrix that the next call is done with. All that ask for its like share it, so it stays cached."""
         if (role, rows, width) not in self._scratch:
             self._scratch[role, rows, width] = self.matrix(path, rows, width)
         return self._scratch[role, rows, width]

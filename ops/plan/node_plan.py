@@ -58,7 +58,7 @@ class NodePlan:
         )
 
     def output(self) -> Value:
-        """A value with the node's shape."""
+        """Return a value with the node's shape."""
         return self.value(self.rows(self.shape), self.shape.width)
 
     def add(self, entry: Entry) -> None:
@@ -67,7 +67,7 @@ class NodePlan:
             self.whole.memory.settle()
 
     def add_packing(self, call: Call, copied: Weight | None = None) -> None:
-        """A call that runs only when the weights have changed. It copies rows of one, or reads such copies."""
+        """Add a call that runs only when the weights have changed. It copies rows of one, or reads such copies."""
         self.whole.packing[self.path].append(call)
         if copied:
             self.whole.copied[call] = copied
@@ -76,11 +76,11 @@ class NodePlan:
         self.add(make_call(kernel, rows.span if isinstance(rows, Rows) else rows, *arguments, cost=cost))
 
     def call_by_row(self, kernel: Kernel, rows: Rows, *arguments: Any, cost: int | None = None) -> None:
-        """For a kernel in which each row of the results needs only that row of the operands, so it can be fused."""
+        """Add a call that can be fused, as each row of its results needs only that row of its operands."""
         self.add(replace(make_call(kernel, rows.span, *arguments, cost=cost), order="by_row"))
 
     def split_reduction(self, call: Call, most_rows: int, most_terms: int, beside: int = 0) -> list[Call]:
-        """A call whose threads may each take part of a sum into its first argument, and any that joins those.
+        """Return a call whose threads may each add up part of its first argument, and the call that joins those.
 
         See `ops.kernels.partials`. Calls that run side by side differ in `beside`.
         """
@@ -91,7 +91,7 @@ class NodePlan:
         return [replace(call, arguments=(*call.arguments, partials, pending)), join][: self.threads]
 
     def add_side_by_side(self, jobs: Sequence[Sequence[Call]]) -> None:
-        """Each job's calls run in order, and no job depends on another, so threads wait only once for each place."""
+        """Add independent jobs, each a list of calls in order, so that threads wait only once for each place."""
         for calls in zip_longest(*jobs):
             parallel_group = f"{self.path} {len(self.whole.building[self.path])}" if len(jobs) > 1 else ""
             for call in filter(None, calls):
@@ -106,7 +106,7 @@ class NodePlan:
         self.whole.tape.record(output, rule)
 
     def gradient_to_put(self, value: Value) -> tuple[Array, bool]:
-        """The buffer, and whether to add to it. The first writer must fill every row."""
+        """Return the buffer, and whether to add to it. The first writer must fill every row."""
         if value.gradient is not None:
             return value.gradient, True
         self.whole.tape.give_gradient(value, gradient := self.whole.memory.borrow(self.path, value.rows, value.width))
@@ -119,7 +119,7 @@ class NodePlan:
         return gradient
 
     def thread_sums(self, weight: Weight) -> Array:
-        """A copy of a small weight's gradient for each thread to add to; `collect` then sums them."""
+        """Return a copy of a small weight's gradient for each thread to add to; `collect` then sums them."""
         return self.matrix(self.threads * len(weight.data), weight.data.shape[1])
 
     def collect(self, weight: Weight, sums: Array) -> None:

@@ -68,7 +68,7 @@ class Plan:
         return self.levels[level.name]
 
     def build_backward(self, seeded: Sequence[Value]) -> None:
-        """From values whose gradients the caller will write."""
+        """Build the backward pass, from values whose gradients the caller will write."""
         self.tape.forget_gradients()
         self.backward.clear()
         self.building = self.backward

@@ -185,11 +185,11 @@ def add_strided(layouts: dict[str, Layout], levels: Iterable[Level]) -> None:
 
 
 def previous_of(field: str) -> str:
-    """Where there is a field of this name, nodes read it in that field's place: each row holds the token before."""
+    """Return the name of the field that holds each row's previous token. Nodes read that one, if it exists."""
     return f"{field}.previous"
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
-    """The concatenation of `arange(start, start + length)` for each pair."""
+    """Return the concatenation of `arange(start, start + length)` for each pair."""
     ends = np.cumsum(lengths)
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)

@@ -35,7 +35,7 @@ class FieldInput:
             self.value = _as_image(plan, self.value, shape)
 
     def pick(self, picked: Picked) -> Program:
-        """For a level with no padding. Gives the program that copies the rows."""
+        """Return the program that copies the picked rows, on a level with no padding."""
         source, rows, buffer = picked.source, self.level.rows, self._buffer
         if self._picking is None or self._picking[0].source is not source or self._picking[0].scale != picked.scale:
             assert source.shape[1:] == self.shape.dims and source.flags.c_contiguous
@@ -81,14 +81,14 @@ def find_range(work: Work, ends: Array, ids: Array) -> None:
 
 
 def shown(stored: Array, shape: Shape, rows: int) -> Array:
-    """A view of a buffer as `[rows, *dims]`."""
+    """Return a view of a buffer as `[rows, *dims]`."""
     if len(shape.dims) <= 1:
         return stored[:rows]
     return np.moveaxis(stored[: rows * shape.pixels].reshape(rows, *shape.dims[1:], shape.width), -1, 1)
 
 
 def read(value: Value, shape: Shape, rows: int, gradient: bool = False) -> Array:
-    """A copy of a value or of its gradient, from whichever form the plan computed."""
+    """Return a copy of a value or of its gradient, from whichever form the plan computed."""
     if value.planar is not None:
         return read(value.planar, Shape(shape.level, (value.planar.width,)), rows, gradient).reshape(rows, *shape.dims)
     stored = value.gradient if gradient else value.stored
@@ -117,7 +117,7 @@ def _as_image(plan: NodePlan, planar: Value, shape: Shape) -> Value:
 
 @inline
 def clear_last_vector(matrix: Array, row: int) -> None:
-    """For its spare lanes, where a multiply that added to it in the last batch may have left NaN."""
+    """Zero a row's last vector. A multiply that added to it in the last batch may have left NaN in its spare lanes."""
     store(matrix, row, (matrix.shape[1] - 1) // LANES * LANES, splat(0.0))
 
 

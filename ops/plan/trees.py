@@ -13,7 +13,7 @@ def heights(parents: Array) -> Array:
 
 
 def post_order(parents: Array) -> Array:
-    """Each node's place in its tree when children come first: the transition that makes it."""
+    """Return each node's place in its tree when children come first, which is the transition that makes it."""
     return _measure(parents)[1]
 
 

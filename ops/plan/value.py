@@ -31,7 +31,7 @@ class Value:
         return self.stored
 
     def buffers(self) -> list[Array | None]:
-        """All that hold it, in any form."""
+        """Return every buffer that holds the value, in any form."""
         others = [each for each in (self.distinct and self.distinct[0], self.planar) if each]
         return [self.stored, *(buffer for other in others for buffer in other.buffers())]
 
@@ -45,7 +45,7 @@ class Carried:
     grows: bool = False  # it holds every row so far
 
     def ring(self, name: str, room: Array, depth: int) -> Array:
-        """The state of this name, moved into `room` if that gives each lane more rows."""
+        """Return the state of this name, moved into `room` if that gives each lane more rows."""
         old, lanes = self.states.setdefault(name, room), len(self.known)
         if old.shape[1] != room.shape[1] or (len(old) != len(room) and not self.grows):
             raise InputError("the carried state is for a node of another size.")

@@ -48,7 +48,7 @@ class Weight:
             finish(self.update_threads)
 
     def shown(self, stored: Array) -> Array:
-        """A view, in PyTorch's layout, of an array that is stored like this weight."""
+        """Return a view, in PyTorch's layout, of an array that is stored like this weight."""
         if self.table or len(self.shape) < 2:
             return stored if self.table else stored[0].reshape(self.shape)
         return np.moveaxis(stored.reshape(*self.shape[2:], self.shape[1], self.shape[0]), (-1, -2), (0, 1))

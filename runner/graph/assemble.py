@@ -42,7 +42,7 @@ def assemble(
 
 
 def expand(model: Mapping[str, Any], open_cut: OpenCut, library: Definitions) -> Expansion:
-    """The first half, which needs no data."""
+    """Expand the model's blocks and cuts into nodes, which needs no data."""
     check_size(model, MAX_MODEL_SIZE, "model")
     parts = _parts(model)
     check_keys(parts, MODEL_KEYS, "the model")
@@ -120,11 +120,11 @@ class _Builder:
         raise name.error(f"{subject} {name.value!r}, which doesn't exist.{hint}")
 
     def _entry_of(self, path: str) -> str:
-        """The node that computes a path, which may name one of its outputs."""
+        """Return the node that computes a path, which may name one of its outputs."""
         return path if path in self.entries or path in self.fields else path.rpartition(".")[0]
 
     def _shape(self, path: str) -> Shape:
-        """A named output becomes a node when it is first needed."""
+        """Return the shape at a path. A named output becomes a node when it is first needed."""
         if path in self.fields:
             return self.fields[path]
         if path not in self.nodes:

@@ -24,7 +24,7 @@ def build_graph(
 
 
 def expand_model(model: Mapping[str, Any]) -> Expansion:
-    """Its nodes and uses of blocks, as far as they are known before the data loads."""
+    """Return the model's nodes and uses of blocks, as far as they are known before the data loads."""
     with (library := Definitions()).citing():
         return expand(model, _opener(library, (), model), library)
 

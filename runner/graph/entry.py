@@ -30,7 +30,7 @@ class Entry:
         return setting.names(f"each input of {self.path!r}") if setting else []
 
     def key_of(self, name: str | None) -> str:
-        """The config key to blame for an option, or for a part of one."""
+        """Return the config key to blame for an option, or for a part of one."""
         if not name:
             return self.key
         head, dot, rest = name.partition(".")

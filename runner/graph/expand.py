@@ -64,13 +64,13 @@ class Expansion:
         spread_by_depth(self.uses, self.nodes, self.blocks, self.position)
 
     def follow(self, path: str) -> str:
-        """The node that a path stands for."""
+        """Return the node that a path stands for."""
         while path in self.uses:
             path = self.blocks[path].output
         return self.blocks[path].output if path in self.blocks else path
 
     def share_key(self, entry: Entry) -> str:
-        """The `share` that makes this entry a sharer: its own, or that of a block around it."""
+        """Return the `share` that makes this entry a sharer: its own, or that of a block around it."""
         while entry.twin:
             entry = self.uses[entry.path.rpartition(".")[0]]
         return entry.key_of("share")
@@ -176,7 +176,7 @@ class Expansion:
             self._add_child(use, name, [Written(spec.value, spec.key, scope)], (*use.within, definition.name))
 
     def _open_repeat(self, use: Entry, definition: Definition, inputs: list[Written], copies: list[str]) -> None:
-        """A repeat is a block of numbered copies, each of which reads the one before as its first input."""
+        """Expand a repeat into numbered copies, each of which reads the one before as its first input."""
         if not inputs:
             raise InputError(
                 f"{use.path!r} can't repeat: block {definition.name!r} has no input.", use.key_of("repeat")
@@ -237,7 +237,7 @@ def _merge_layers(entry: Entry) -> None:
 
 
 def _inherit(entry: Entry, owner: Entry, owner_is_block: bool) -> None:
-    """Whatever a sharer leaves out is as its owner has it, so that one override changes both."""
+    """Give a sharer its owner's settings for whatever it leaves out, so that one override changes both."""
     block, op = given(entry.settings, "block"), given(entry.settings, "op")
     owners_block, owners_op = given(owner.settings, "block"), given(owner.settings, "op")
     if (op and owner_is_block) or (block and (not owners_block or owners_block.value != block.value)):

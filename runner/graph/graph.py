@@ -58,7 +58,7 @@ class Graph:
         return self.fields[name] if name in self.fields else self.with_parts([name]).nodes[name].shape
 
     def with_parts(self, paths: Iterable[str]) -> "Graph":
-        """With a node for each of these paths that names an output within a node, such as `rnn.c`."""
+        """Return the graph with a node for each of these paths that is a named output, such as `rnn.c`."""
         missing = [path for path in paths if path not in self.nodes and path not in self.fields]
         parts = {path: part for path in missing if (part := part_at(path, self.nodes))}
         if not parts:
@@ -69,7 +69,7 @@ class Graph:
         return dataclasses.replace(self, nodes=nodes)
 
     def resolve(self, name: str, key: str | None = None) -> str:
-        """The node or field that a name stands for. A block stands for its output."""
+        """Return the node or field that a name stands for. A block stands for its output."""
         if name in self.blocks:
             return self.blocks[name].output
         if name not in self.fields and name not in self.with_parts([name]).nodes:
@@ -78,7 +78,7 @@ class Graph:
         return name
 
     def under(self, path: str, key: str | None = None) -> list[Node]:
-        """The node at a path, or all the nodes of the block there."""
+        """Return the node at a path, or all the nodes of the block there."""
         nodes = self.with_parts([path]).nodes
         found = (
             [nodes[path]] if path in nodes else [node for name, node in nodes.items() if name.startswith(path + ".")]
@@ -89,7 +89,7 @@ class Graph:
         return found
 
     def needed_for(self, paths: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
-        """The nodes that must run to compute `paths`, when the values of those in `given` are known."""
+        """Return the nodes that must run to compute `paths`, when the values of those in `given` are known."""
         wanted, known, needed = set(paths), set(given), []
         for node in reversed(list(self.with_parts(wanted).nodes.values())):
             if node.path in wanted and node.path not in known:
@@ -121,7 +121,7 @@ class Graph:
         return Graph(nodes, fields, tuple(end), blocks)
 
     def to_mapping(self) -> dict[str, Any]:
-        """A model config that needs no other file: blocks expanded, cells and ops inline, every default spelt out."""
+        """Return a config that needs no other file: blocks expanded, cells and ops inline, and defaults spelt out."""
         cells: dict[str, Any] = {}
         # An op in Python keeps its name, so a defined one that shares it must take another.
         ops: dict[str, Any] = {node.op.name: None for node in self.nodes.values() if not definition_of(node.op)}
@@ -146,7 +146,7 @@ def part_at(path: str, nodes: Mapping[str, Node]) -> Node | None:
 
 
 def parts_near(path: str, nodes: Mapping[str, Node]) -> list[str]:
-    """The paths of the named outputs of the node that this path lies in."""
+    """Return the paths of the named outputs of the node that this path lies in."""
     owner = nodes.get(path.rpartition(".")[0])
     return [f"{owner.path}.{name}" for name in named_outputs(owner.op)] if owner and not owner.part_of else []
 

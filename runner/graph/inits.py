@@ -22,7 +22,7 @@ def long_form(value: Any) -> Any:
 
 
 def read_init(setting: Written, parameters: Mapping[str, Parameter], for_block: bool = False) -> dict[str, Init]:
-    """A block's `init` reaches nodes of all kinds, so it may match nothing in one of them."""
+    """Return initialisers by parameter. A block's `init` reaches all kinds of node, so it may match nothing."""
     entries = dataclasses.replace(setting, value=long_form(setting.value)).entries("init")
     general = {name: entries.pop(name).value for name in INIT_KEYS if name in entries and name not in parameters}
     if for_block and entries:

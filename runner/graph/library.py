@@ -16,7 +16,7 @@ from runner.graph.specs import MAX_MODEL_SIZE, Scope, Written, check_size
 
 
 class Definitions:
-    """With `shipped_ops`, a file of the user's can't replace a shipped op: a stored model must stay as it was."""
+    """The files under conf/. With `shipped_ops` none of the user's replaces a shipped op, as a stored model needs."""
 
     def __init__(self, shipped_ops: bool = False) -> None:
         self._shipped_ops = shipped_ops
@@ -48,7 +48,7 @@ class Definitions:
 
     @contextmanager
     def citing(self) -> Iterator[None]:
-        """The config knows no line in these files, so an error that lies in one gets its place here."""
+        """Give an error that lies in one of these files its line, which the config doesn't know."""
         try:
             yield
         except InputError as error:

@@ -41,7 +41,7 @@ class OpMaker:
         self._ops = {name: read_op(name, op) for name, op in ops.items()}
 
     def kind(self, entry: Entry) -> type[Op]:
-        """The node's op, once its keys are known to suit it."""
+        """Return the node's op, once its keys are known to suit it."""
         cls = self._class(entry)
         known = option_names(cls)
         for name, setting in entry.settings.items():
@@ -50,7 +50,7 @@ class OpMaker:
         return cls
 
     def make(self, entry: Entry, size_of: Callable[[Written], int], final_row: Callable[[Written], FinalRow]) -> Op:
-        """The functions give the width of the value that a name stands for, and which of its rows is final."""
+        """Return the node's op. The functions give a named value's width, and which of its rows is final."""
         cls = self._class(entry)
         with about(f"node {entry.path!r}"):
             options, hints = {}, field_types(cast(Any, cls))
@@ -150,7 +150,7 @@ class OpMaker:
         return parse(hint, value, setting.key)
 
     def _loss_for(self, target: str, op: Written) -> str:
-        """A target of numbers that have labels is a flag for each label."""
+        """Return the name of the loss that suits a field. Numbers that have labels are a flag for each label."""
         if target not in self._fields:
             raise op.error(
                 f"`op: auto` is the loss that suits a field, so it needs that `target`.{suggest(target, self._fields)}"
@@ -160,13 +160,13 @@ class OpMaker:
         return "binary_cross_entropy" if target in self._labels else "mse"
 
     def _balanced(self, weights: Written, field: str) -> Written:
-        """Every class weighs as much in all as any other."""
+        """Return class weights with which every class weighs as much in all as any other."""
         if not (counts := self._counts.get(field)):
             raise weights.error(f"balanced needs the counts of the classes of {field!r}. Give a weight for each label.")
         return dataclasses.replace(weights, value=[sum(counts) / len(counts) / count for count in counts])
 
     def _in_class_order(self, weights: Written, field: str) -> Written:
-        """A mapping from label to weight, as the list that the op takes. A label that is left out has 1."""
+        """Turn a mapping from label to weight into the list that the op takes. A label that is left out has 1."""
         if field not in self._labels:
             hint = suggest(field, self._labels)
             raise weights.error(f"to name labels in class_weights, `target` must be a field that has labels.{hint}")
@@ -204,13 +204,13 @@ def _target(entry: Entry) -> str:
 
 
 def nodes_in_options(op: type[Op], entry: Entry) -> list[Written]:
-    """The nodes that its options name, which become its last inputs."""
+    """Return the nodes that its options name, which become its last inputs."""
     options = [option for option in dataclasses.fields(op) if option.name in entry.settings]
     return [name for option in options for name in _node_names(option, entry.settings[option.name]).values()]
 
 
 def _node_names(option: "dataclasses.Field[Any]", setting: Written) -> dict[str | None, Written]:
-    """By key, or by None if the whole value is a name."""
+    """Return the nodes that an option names, by key, or under None if its whole value is a name."""
     if "words" not in option.metadata:
         return {}
     items: Sequence[tuple[str | None, Written]]

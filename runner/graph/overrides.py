@@ -69,7 +69,7 @@ def _set(spec: dict[str, Any], name: str, value: Any) -> None:
 
 
 def _spread(block: str, parts: list[str], value: Any, model: dict[str, Any], key: str) -> list[str]:
-    """The overrides of a checkpoint's nodes that stand for one override of a whole block or repeat."""
+    """Return the overrides of a checkpoint's nodes that stand for one override of a whole block or repeat."""
     nodes, expanded, name = model["nodes"], model["expanded"], parts[0]
     inner = [path for path in map(str, nodes) if path.startswith(block + ".")]
     args = expanded[block].get("args") if isinstance(expanded[block], dict) else None

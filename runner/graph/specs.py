@@ -76,7 +76,7 @@ class Written:
         return name
 
     def substituted(self) -> Written:
-        """With each `$argument` replaced. A whole value keeps the key and scope of the place that gave it."""
+        """Replace each `$argument`. A whole value keeps the key and scope of the place that gave it."""
         if self.scope.args is None:
             return self
         if isinstance(self.value, str) and ARGUMENT.fullmatch(self.value):

@@ -120,7 +120,7 @@ def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Opened,
 
 
 def _rows_by_entry(path: str, table: Array, old: Vocabulary, new: Vocabulary, fresh: Array) -> Array:
-    """Each entry gets the row that the trained model would have read for it."""
+    """Return a table in which each entry has the row that the trained model would have read for it."""
     if old.entries == new.entries:
         return table
     rows = old.encode(new.entries)
@@ -135,7 +135,7 @@ def _scored_classes(path: str, graph: Graph, schema: Schema) -> list[str] | None
 
 
 def _class_order(node: Node, graph: Graph, schema: Schema, original: Node, trained: Opened) -> Array | None:
-    """For a node that scored classes then and scores them now, each new class's old row."""
+    """Return each new class's old row, for a node that scored classes then and scores them now."""
     checkpoint, old_graph = trained
     old = _scored_classes(original.path, old_graph, checkpoint.schema)
     new = _scored_classes(node.path, graph, schema)
@@ -162,6 +162,6 @@ def _check_one_hot_inputs(graph: Graph, schema: Schema, opened: dict[str, Opened
 
 
 def _one_hot_fields(name: str, graph: Graph) -> list[str]:
-    """The fields of ids that reach a value through nodes with no weights."""
+    """Return the fields of ids that reach a value through nodes with no weights."""
     weighted = [path for path, node in graph.nodes.items() if node.parameters]
     return [node.inputs[0] for node in graph.needed_for([name], weighted) if node.input_shapes[0].classes is not None]

@@ -69,6 +69,10 @@ class Predictor:
         of_heads = {path for head in self.heads for path in (head.scores, head.node.path)}
         names = [node] if node else [path for path in graph.outputs if path not in of_heads]
         self.shown = {name: graph.resolve(name, "node") for name in names}
+        for name, path in self.shown.items():
+            if graph.shape(path).level.source:
+                problem = f"{name!r} comes after a stride, so its rows are not those of the input. Name a pooled node."
+                raise InputError(problem, "node")
         if node and self.shown[node] in graph.fields:
             raise InputError(f"{node!r} is a data field. Name a node.", "node")
         wanted = [*(head.scores for head in self.heads), *self.shown.values()]

@@ -90,7 +90,7 @@ def _forward(graph: Graph, weights: Weights, real: Batch) -> tuple[Case, str] | 
 
 
 def _backward(graph: Graph, weights: Weights, real: Batch, carried: dict[str, Array]) -> tuple[Case, str] | None:
-    """Each node runs alone, as the whole network only has each gradient's sum over all that read it."""
+    """Find the first bad gradient. Each node runs alone, as a network keeps only sums over a value's readers."""
     gradients: dict[str, Array] = {}
     for node in reversed(list(graph.nodes.values())):
         if isinstance(node.op, Loss):

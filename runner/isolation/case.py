@@ -65,7 +65,7 @@ class Case:
 
 
 def alone(node: Node) -> Node:
-    """The node with trainable weights of its own, and a separate input for each time that it reads one."""
+    """Return the node with trainable weights of its own, and a separate input for each time that it reads one."""
     names: list[str] = []
     for name in node.inputs:
         while name in names:
@@ -91,7 +91,7 @@ def generate(
     layouts: dict[str, Layout] | None = None,
     given: Mapping[str, Array] | None = None,
 ) -> Case:
-    """A case with random values for each input that is not `given`."""
+    """Return a case with random values for each input that is not `given`."""
     node, rng, given = alone(node), np.random.default_rng(seed), given or {}
     layouts = layouts or rows.generate_layouts(rows.levels_of(node.input_shapes), rng, takes_only_binary_trees(node))
 
@@ -114,7 +114,7 @@ def generate(
 
 @dataclass
 class Outputs:
-    """Of the real rows alone."""
+    """A node's output and gradients, on the real rows alone."""
 
     value: Array
     input_gradients: dict[str, Array]

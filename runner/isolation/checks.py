@@ -128,7 +128,7 @@ class _Checker:
                 yield Finding(found.error <= tolerance, found.error, reason)
 
     def batching(self) -> Iterator[Finding]:
-        """Each example alone, and all of them in reverse order."""
+        """Compare with each example alone, and with all of them in reverse order."""
         count = self.case.batch.layouts[EXAMPLE.name].rows
         if count < 2:
             return

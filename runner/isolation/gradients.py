@@ -50,7 +50,7 @@ def compare_gradients(
 
 
 def gradient_floor(gradients: Mapping[str, Array]) -> float:
-    """The least that an error is divided by: where a gradient is truly zero, float32 leaves the others' noise."""
+    """Return the least that an error is divided by. A gradient that is truly zero still has float32's noise."""
     return max([1e-3, *(1e-2 * float(np.abs(gradient).max(initial=0)) for gradient in gradients.values())])
 
 

@@ -87,7 +87,7 @@ def _trees(spec: LevelSpec, key: str, binary: bool) -> Layout:
 
 
 def describe_level(level: Level, layout: Layout) -> dict[str, Any]:
-    """The inverse of reading, for a layout without padding."""
+    """Return a level as a config writes it, for a layout without padding."""
     spec: dict[str, Any] = {"parent": level.parent.name} if level.parent and level.parent != EXAMPLE else {}
     if not level.tree or layout.parents is None:
         return spec | {"lengths": layout.lengths.tolist()}

@@ -179,7 +179,7 @@ def _node(spec: Spec, shapes: Mapping[str, Shape]) -> Node:
 
 
 def _fit(array: Array, shape: tuple[int, ...], key: str) -> Array:
-    """One number fills an array, and a column may be written as a plain list."""
+    """Give an array this shape. One number fills it, and a column may be written as a plain list."""
     if array.ndim == 0:
         return np.full(shape, array)
     if shape not in (array.shape, (*array.shape, 1)):

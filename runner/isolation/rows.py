@@ -13,7 +13,7 @@ EXAMPLES = 3
 
 
 def levels_of(shapes: Iterable[Shape]) -> dict[str, Level]:
-    """The levels that these shapes stand on, each after its parent and its leaves."""
+    """Return the levels that these shapes stand on, each after its parent and its leaves."""
     found = {EXAMPLE.name: EXAMPLE}
 
     def add(level: Level | None) -> None:
@@ -35,7 +35,7 @@ def select(
     longest: int | None = None,
     output: Shape | None = None,
 ) -> tuple[Batch, dict[str, Array]]:
-    """A batch of these examples and, for each level, the row of `batch` that each of its real rows came from.
+    """Return a batch of these examples and, by level, the row of `batch` that each of its real rows came from.
 
     Padding holds NaN, or the last id. `longest` cuts sequences short, but never a tree. Carried state is dropped.
     The level of `output` is selected too.
@@ -70,7 +70,7 @@ def select(
 
 
 def spread(real: Array, layout: Layout, padding: float) -> Array:
-    """The real rows in their places, among padding rows."""
+    """Return the real rows in their places, among padding rows."""
     rows = np.full((layout.rows, *real.shape[1:]), padding, np.float32 if real.dtype.kind == "f" else np.int64)
     rows[layout.real] = real
     return rows
@@ -82,7 +82,7 @@ def _padded(lengths: Array) -> Layout:
 
 
 def small_examples(batch: Batch, shapes: Mapping[str, Shape], count: int) -> list[int]:
-    """The smallest examples that still have a few rows."""
+    """Return the smallest examples that still have a few rows."""
     sizes = np.zeros(batch.layouts[EXAMPLE.name].rows, np.int64)
     for name, level in levels_of(shapes.values()).items():
         if level.parent == EXAMPLE:

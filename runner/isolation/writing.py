@@ -77,7 +77,7 @@ def write_case(case: Case, folder: Path, comment: str = "") -> Path:
 
 
 def _file_stem(path: str) -> str:
-    """The node's path, unless some file system would refuse it or take it for another's."""
+    """Return the node's path, unless some file system would refuse it or take it for another's."""
     if re.fullmatch(r"[a-z0-9_][a-z0-9_.-]{0,100}", path):
         return path
     digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:8]
