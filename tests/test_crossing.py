@@ -124,7 +124,7 @@ def check_predictions(sample, run, run_cli):
         return
     assert exported.status == 0 and "agrees" in exported.output, exported.output
     session = open_session(Path("model.onnx").read_bytes())
-    for head in model.heads:
+    for head in model.usual_predictor.heads:
         if (expected := answers[0].get(f"{head.target}_probability")) is not None:
             [found] = session.run([f"{head.node.path}.probabilities"], model.onnx_inputs(data))
             np.testing.assert_allclose(found[0].max(-1), expected, atol=1e-4)
