@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.base.paths import project
+from runner.base.paths import SHIPPED, project, shown
+from runner.config.arguments import Argument
 from runner.config.definitions import named_definitions
-from runner.config.raw import leaves
+from runner.config.raw import RawConfig, leaves
 from runner.config.schema import Config
 from runner.data.config import DataConfig
 from runner.fields.reading import named_columns
@@ -18,7 +19,7 @@ from runner.formats import open_reader
 from runner.formats.many import matches
 from runner.formats.report import ReadingNotes
 from runner.store import results
-from runner.store.checkpoint import MODEL
+from runner.store.checkpoint import MODEL, is_run, read_config
 
 INPUTS = "inputs.json"
 DATA_KEYS = ("data.train", "data.valid", "data.test", "input")
@@ -52,6 +53,25 @@ def changed_inputs(folder: Path, digests: Digests) -> list[str]:
 def record_inputs(folder: Path, digests: Digests) -> None:
     if not (folder / INPUTS).exists():
         results.write_json(folder / INPUTS, {"digests": digests})
+
+
+def is_earlier_job(folder: Path, raw: RawConfig, differences: list[Argument]) -> bool:
+    """Return whether `folder` holds a job of version 0.1 that had every setting which the user gives this one."""
+    if (folder / INPUTS).exists() or not is_run(folder):
+        return False
+    overrides = {word.lstrip("+") for word in results.read_overrides(folder)}
+    if overrides and not overrides.issuperset(argument.word.lstrip("+") for argument in differences):
+        return False
+    stored = dict(leaves(read_config(folder)))
+    swept = {argument.key for argument in differences}
+    for key, value in leaves(raw.values):
+        is_shipped = (raw.origin(key) or "").startswith(tuple(shown(SHIPPED / top) for top in ("conf", "experiments")))
+        # A stored model has sizes and paths in place of the names that were written, and data may have moved.
+        is_resolved = isinstance(value, str) and key.startswith(("model.", *DATA_KEYS))
+        is_compared = key in swept or not (is_shipped or is_resolved or key.startswith(("threads", "tracking")))
+        if is_compared and stored.get(key, value) != value:
+            return False
+    return True
 
 
 def _data_files(pattern: str, config: DataConfig) -> list[Path]:

@@ -30,7 +30,7 @@ from runner.store.claims import Backup
 from runner.store.results import Result
 from runner.sweeps import plan, sweeper
 from runner.sweeps.axes import SweptKeys, label, parameter_words, swept
-from runner.sweeps.inputs import Digests, changed_inputs, input_digests, record_inputs
+from runner.sweeps.inputs import Digests, changed_inputs, input_digests, is_earlier_job, record_inputs
 from runner.sweeps.launchers import JobLauncher
 from runner.sweeps.plan import SweepJob
 from runner.sweeps.ranking import Outcome, score
@@ -95,6 +95,7 @@ class Sweep:
         words = [argument.word for argument in typed.arguments if argument.key != "hydra.sweep.dir"]
         rerun = Path(self.config.rerun) if self.config.rerun else None
         self._runs = {"checkpoint": self.first.checkpoint_folder, "rerun": rerun}
+        self._earlier_words = self.record.words
         self.record.words = scrub(typed.flags + [pinned(word, self._runs) for word in words])
         self.jobs: dict[str, SweepJob] = {}
         self.refused = 0
@@ -160,7 +161,9 @@ class Sweep:
             try:
                 composed, raw, config = self._compose(differences)
                 digests = input_digests(config, composed.checkpoint_folder)
-                key = self._with_same_inputs(plan.fingerprint(composed, raw, differences), digests)
+                fingerprint = plan.fingerprint(composed, raw, differences)
+                self._adopt_earlier_job(fingerprint, raw, differences)
+                key = self._with_same_inputs(fingerprint, digests)
                 keys.append(self._enrol(key, differences, composed))
             except InputError as error:
                 keys.append(self._enrol(plan.digest({"refused": label(differences)}), differences, None))
@@ -199,6 +202,18 @@ class Sweep:
             except InputError as error:
                 errors.append(error)
         raise errors[0]
+
+    def _adopt_earlier_job(self, fingerprint: str, raw: RawConfig, differences: list[Argument]) -> None:
+        """Give this fingerprint to the same job of version 0.1, whose own covered that version's shipped files."""
+        folders = self.record.folders
+        if fingerprint in folders or self.record.words != self._earlier_words:
+            return
+        same = [key for key, name in folders.items() if is_earlier_job(self.folder / name, raw, differences)]
+        if len(same) == 1:
+            self.record.folders = {fingerprint if key == same[0] else key: name for key, name in folders.items()}
+            if "version" not in self._changes_told:
+                note("Jobs that an earlier Treadle ran are kept, with its defaults. New jobs have today's.")
+                self._changes_told.add("version")
 
     def _with_same_inputs(self, fingerprint: str, digests: Digests) -> str:
         """Return the key of the job that has this config and read these inputs, or else an unused key."""

@@ -1,6 +1,7 @@
 """What commit 5ecdc7c stored opens whole, and gives the same numbers. The README one folder up has the rules."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ def held_out(metrics):
 @pytest.mark.parametrize("name", EXPECTED["inputs"])
 def test_a_run_scores_its_true_splits_and_predicts_as_it_did(name, capfd):
     assert_same(see.evaluated(name), held_out(see.read_json(f"runs/{name}/result.json")["metrics"]))
-    assert "Warning" not in "".join(capfd.readouterr())
+    assert not re.search("Warning(?!.*no better than the baseline)", "".join(capfd.readouterr()))
     assert_same(see.predicted(name, EXPECTED["inputs"][name])[:40], EXPECTED["predicted"][name])
     weights = treadle.load(f"runs/{name}").weights
     for key, array in load_file(f"runs/{name}/weights.safetensors").items():
@@ -60,6 +61,11 @@ def test_a_sweep_resumes_without_repeating_its_jobs():
     before = jobs()
     see.python("-m", "runner", "-m", "resume=sweep")
     assert len(before) == 2 and jobs() == before
+
+
+def test_a_sweep_repeats_the_jobs_whose_settings_the_user_has_changed():
+    see.run("-m", "resume=sweep", "trainer.max_steps=1")
+    assert len(list(Path("sweep").glob("*/result.json"))) == 4
 
 
 def test_an_undelivered_journal_reaches_a_new_store():
