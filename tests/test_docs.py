@@ -15,6 +15,7 @@ import pytest
 from runner.cli.flags import parse_flags
 from runner.config.command import open_command
 from runner.config.compose import compose
+from runner.config.reference import settings_page
 from runner.data.catalogue import CATALOGUE
 from runner.tasks import TASKS
 from tests.conftest import ROOT
@@ -109,3 +110,13 @@ def test_links_lead_to_a_file_and_a_heading():
         if not target.exists() or (anchor and anchor not in anchors_of(target))
     ]
     assert links and not broken
+
+
+def test_the_page_of_settings_is_current_and_explains_every_key():
+    page = settings_page(TASKS)
+    assert (ROOT / "docs" / "settings.md").read_text(encoding="utf-8") == page
+    assert not [row for row in page.splitlines() if row.endswith("|  |")]
+
+
+if __name__ == "__main__":
+    print(settings_page(TASKS), end="")

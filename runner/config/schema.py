@@ -25,30 +25,31 @@ COMMON = ("task", "name", "seed", "threads", "plugins", "data_root", "tracking")
 
 @dataclass(frozen=True)
 class Config(SearchConfig):
-    task: str = "train"
-    name: str = "treadle"  # the experiment's
-    seed: int = 0
-    threads: int = field(default_factory=default_threads)
-    precision: PrecisionSetting = "float32"  # of multiplies. auto trains in bfloat16 where the CPU gains from it
-    plugins: list[str] = field(default_factory=list)
+    task: str = "train"  # what to do; `run --help` lists the tasks
+    name: str = "treadle"  # the experiment's name, in MLflow too
+    seed: int = 0  # seeds the first weights, the order of the data and all noise
+    threads: int = field(default_factory=default_threads)  # by default the usable cores, up to 8
+    # the number type of multiplies; `auto` trains in bfloat16 where the CPU gains from it
+    precision: PrecisionSetting = "float32"
+    plugins: list[str] = field(default_factory=list)  # Python files that add ops, readers, fields, metrics or callbacks
 
-    model: dict[str, Any] = field(default_factory=dict)  # checked by the graph builder, which knows the ops
+    model: dict[str, Any] = field(default_factory=dict)  # the graph, which the builder checks since it knows the ops
     data: DataConfig = field(default_factory=DataConfig)
-    data_root: str | None = None
+    data_root: str | None = None  # the folder of the named data sets
     batching: BatchingConfig = field(default_factory=BatchingConfig)
     optimizer: OptimizerSection = field(default_factory=named_optimizer)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
-    stages: dict[str, dict[str, Any] | None] | None = None  # by name, the overrides of each
+    stages: dict[str, dict[str, Any] | None] | None = None  # by name, the overrides of each stage of training
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
 
-    checkpoint: str | None = None
-    resume: str | None = None
-    rerun: str | None = None
-    input: str | None = None
-    output: str | None = None
-    prompt: str | None = None
-    node: str | None = None
+    checkpoint: str | None = None  # a trained model to use or start from: a run's folder, an MLflow run id, or `last`
+    resume: str | None = None  # a run to continue, or with -m a sweep
+    rerun: str | None = None  # a run to repeat from its first step, with its whole config
+    input: str | None = None  # the file to predict on or to score
+    output: str | None = None  # where the task writes
+    prompt: str | None = None  # one text to predict on or to continue
+    node: str | None = None  # the path of the node to isolate, trace, export or predict with
 
     options: Any = NoOptions()  # the task's own keys, which users write at the top level too
 

@@ -13,19 +13,19 @@ DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " "}
 class ReadOptions:
     """The keys of the `data` section that readers and fields look at."""
 
-    format: str = "auto"
-    unit: Literal["file", "line", "paragraph"] = "file"
-    binarize: bool = False
-    collapse: bool = False  # each node with one child, into that child
-    header: bool = True
-    sheet: str | None = None
-    # These settle what is otherwise detected.
-    encoding: str | None = None
-    delimiter: str | None = None
-    quoting: bool | None = None
-    decimal: Literal["point", "comma"] | None = None
+    format: str = "auto"  # the reader; `auto` goes by the suffix
+    unit: Literal["file", "line", "paragraph"] = "file"  # what one example of a text file is
+    binarize: bool = False  # make trees binary
+    collapse: bool = False  # replace each tree node that has one child by that child
+    header: bool = True  # whether a table has a row of column names
+    sheet: str | None = None  # a workbook's sheet
+    encoding: str | None = None  # the text encoding, where it is not Unicode or Windows-1252
+    delimiter: str | None = None  # the character between cells; by default it is detected
+    quoting: bool | None = None  # whether quotes enclose cells; by default it is detected
+    decimal: Literal["point", "comma"] | None = None  # the decimal mark; by default it is detected
+    # the order of day, month and year; by default it is detected
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    labelled: bool | None = None
+    labelled: bool | None = None  # whether a bracketed tree's nodes have labels; by default it is detected
 
     def __post_init__(self) -> None:
         if self.encoding is not None:

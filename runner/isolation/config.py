@@ -13,7 +13,7 @@ class IsolateConfig:
 
 @dataclass(frozen=True)
 class ProfileConfig:
-    repeats: int = 10
+    repeats: int = 10  # how many times to time each node
     source: bool = False  # also print the generated kernels
 
     def __post_init__(self) -> None:

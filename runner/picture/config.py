@@ -15,7 +15,8 @@ class DrawConfig:
     format: Literal["svg", "png", "dot", "mermaid"] | None = None  # by default from the suffix of `output`, else svg
     depth: int | None = None  # how many levels of blocks to open; all by default
     cells: bool = False  # show each cell's equations
-    unroll: int = 0  # draw this many steps of each recurrence
+    unroll: int = 0  # draw up to 8 steps of each recurrence, for its first 4 layers
+    # `mark` draws a node that shares weights with a dashed edge, and `once` draws only their owner
     shared: Literal["mark", "once"] = "mark"
     tensors: bool = False  # a box for every value between nodes, not only for inputs and outputs
 

@@ -34,7 +34,7 @@ LONGEST_BODY = 400  # characters of a request that is shown whole
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    layout: Literal["mlflow", "huggingface"] = "mlflow"  # of a folder
+    layout: Literal["mlflow", "huggingface"] = "mlflow"  # the layout of an exported folder
 
 
 def run(job: Job, result: Result) -> None:

@@ -33,8 +33,8 @@ from runner.tracking.tracker import Tracker
 
 @dataclass(frozen=True)
 class Options:
-    isolation: dict[str, Any] | None = None
-    isolation_file: str | None = None
+    isolation: dict[str, Any] | None = None  # an isolation config, as `+isolation=NAME` chooses
+    isolation_file: str | None = None  # the file of an isolation config to replay
     isolate: IsolateConfig = field(default_factory=IsolateConfig)
 
 

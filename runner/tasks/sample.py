@@ -33,12 +33,12 @@ Found = list[list[tuple[str, float | None]]]  # for each prompt, its texts and t
 
 @dataclass(frozen=True)
 class Options:
-    prompt_file: str | None = None
-    length: int = 500
-    temperature: float = 0.8
-    top_k: int | None = None
-    top_p: float | None = None
-    samples: int = 1
+    prompt_file: str | None = None  # a file that holds the prompt
+    length: int = 500  # the most tokens to add
+    temperature: float = 0.8  # 0 takes the likeliest token, or searches with `beam`
+    top_k: int | None = None  # draw from only so many of the likeliest tokens
+    top_p: float | None = None  # then draw from the fewest tokens whose probabilities reach this
+    samples: int = 1  # how many to draw for each prompt
 
     def __post_init__(self) -> None:
         for name, minimum in {"length": 1, "temperature": 0, "top_k": 1, "samples": 1}.items():

@@ -28,7 +28,7 @@ MOST_TOKENS, MOST_UNITS = 1000, 64
 
 @dataclass(frozen=True)
 class TraceConfig:
-    units: int | list[int] = 12
+    units: int | list[int] = 12  # how many units to draw, or which
 
     def __post_init__(self) -> None:
         if not 1 <= (self.units if isinstance(self.units, int) else len(self.units)) <= MOST_UNITS:

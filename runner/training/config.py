@@ -24,7 +24,7 @@ class TrainerConfig:
     min_steps: int | None = None  # adds whole epochs, up to ten times as many, until there are this many steps
     max_seconds: float | None = None  # a budget of time, within which the schedule runs its whole course
     clip_norm: float | None = None  # the largest global norm of the gradient
-    accumulate: int = 1  # batches in one step, with the gradient of one batch that holds them all
+    accumulate: int = 1  # batches in one step, with the gradient of one batch that holds them all, but for `batch_norm`
     validate_every: int | None = None  # steps between validations; by default, each epoch
     validation_gap: int | None = None  # without validate_every: skip short epochs, to leave this many steps between
     validate_first: bool = False  # also validate before the first step, so that training is kept only if it helps

@@ -13,10 +13,11 @@ Parses = Literal["auto", "own", "gold"]
 
 @dataclass(frozen=True)
 class SearchConfig:
-    beam: int = 1  # the hypotheses that are kept for each example
+    beam: int = 1  # the hypotheses that are kept for each example; 1 is greedy
     length_penalty: float = 0.0  # a score is the log-probability over the length to this power
-    n_best: int = 1
-    max_length: int | None = None  # in tokens
+    n_best: int = 1  # how many outputs to give for each example, at most `beam`
+    # the most tokens; by default 10 more than the longest training target, or than twice the input if that is longer
+    max_length: int | None = None
     parses: Parses = "auto"  # the trees to evaluate and predict on; by default its own, where the model learns to parse
 
     def __post_init__(self) -> None:
