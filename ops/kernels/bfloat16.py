@@ -1,7 +1,6 @@
 """Matrix multiplies that take bfloat16 and add up in float32.
 
-A word holds two terms of a sum. Any two will do, so long as both operands agree, and these need no shuffles: for a
-sum over features, the same lane of two neighbouring vectors; for a sum over rows, two neighbouring rows.
+A word holds two neighbouring terms of a sum. Weights are paired at each update, and activations as they are read.
 Dimensions are those of `matmul`. `words` and its like are uint32, with a block of rows for each thread.
 """
 
@@ -9,26 +8,30 @@ from ops.base.arrays import Array
 from ops.kernels.matmul import ADD, GRADIENT_BLOCK, OVERWRITE, ROW_BLOCK, multiply_slice, panel_vectors, sweep
 from ops.kernels.partials import split_sum
 from ops.runtime.cpu import LANES
-from ops.runtime.lanes import Work, address, columns, inline, load, pair, share, splat, store
+from ops.runtime.lanes import Work, address, columns, inline, load, narrow, pair, share, splat, store, transpose
 
 
-def paired_depth(depth: int) -> int:
-    return -(-depth // (2 * LANES)) * LANES
-
-
-def pair_panels(work: Work, paired: Array, words: int, panels: Array, depth: int) -> None:
-    """From panels of `depth` rows to panels of `words` rows and any width. The span counts `words` for each source."""
-    width = paired.shape[1]
-    for row in share(work):
-        panel, word = row // words, row % words
-        k = word // LANES * 2 * LANES + word % LANES
-        top, left = panel * panels.shape[1] // width * words + word, panel * panels.shape[1] % width
-        for column in columns(panels):
-            low = load(panels, panel * depth + k, column) if k < depth else splat(0.0)
-            high = load(panels, panel * depth + k + LANES, column) if k + LANES < depth else splat(0.0)
-            if top < len(paired):  # the last source may have vectors to spare
-                store(paired, top, left, pair(low, high))
+def pack_paired(work: Work, panels: Array, words: int, weight: Array, first_column: int) -> None:
+    """As `matmul.pack`, into panels of `words` rows. `weight` has padded rows, and a span starts at an even row."""
+    width = panels.shape[1]
+    for word in share(Work(work.start // 2, (work.stop + 1) // 2, work.part, work.parts, 0, 0)):
+        top, left = first_column // width * words + word, first_column % width
+        for column in columns(weight):
+            store(panels, top, left, pair(load(weight, 2 * word, column), load(weight, 2 * word + 1, column)))
             top, left = (top + words, 0) if left + LANES == width else (top, left + LANES)
+
+
+def pack_paired_transposed(
+    work: Work, panels: Array, words: int, weight: Array, outputs: int, first_row: int, block: Array
+) -> None:
+    """As `matmul.pack_transposed`, into panels of `words` rows. `block` has `LANES` rows for each thread."""
+    width = panels.shape[1]
+    own = work.slot * LANES
+    for vector in share(Work(work.start // LANES, (work.stop + LANES - 1) // LANES, work.part, work.parts, 0, 0)):
+        pair_features(block, own, weight, vector * LANES, LANES)
+        top, left = vector * LANES // width * words + first_row // 2, vector * LANES % width
+        for word in columns(block):
+            transpose(panels, top + word, left, block, own, word, min(LANES, (outputs + 1) // 2 - word))
 
 
 @inline
@@ -36,7 +39,7 @@ def pair_features(words: Array, own: int, x: Array, top: int, rows: int) -> None
     for row in range(rows):
         for word in columns(words):
             high = load(x, top + row, 2 * word + LANES) if 2 * word + LANES < x.shape[1] else splat(0.0)
-            store(words, own + row, word, pair(load(x, top + row, 2 * word), high))
+            store(words, own + row, word, narrow(load(x, top + row, 2 * word), high))
 
 
 def multiply_paired(

@@ -1,32 +1,48 @@
 """The kernels and arguments that stand in for those of `products` under bfloat16 or int8."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ops.base.arrays import Array
 from ops.kernels import amx, bfloat16, int8
-from ops.kernels.matmul import GRADIENT_BLOCK, ROW_BLOCK
+from ops.kernels.matmul import GRADIENT_BLOCK, ROW_BLOCK, panel_vectors
 from ops.plan.node_plan import NodePlan
+from ops.plan.weights import Weight
 from ops.runtime import cpu
+from ops.runtime.buffers import padded
 from ops.runtime.cache import Kernel
 from ops.runtime.lanes import AMX_SIDE
 from ops.runtime.program import Call, span
 
 
-def bfloat16_multiply(
-    plan: NodePlan, out: Array, x: Array, panels: Array, rest: Sequence[Any]
-) -> tuple[Kernel, Sequence[Any]]:
-    depth, on_matrix_unit = x.shape[1], cpu.has_matrix_unit()
-    words, sources = bfloat16.paired_depth(depth), len(panels) // depth
-    count, width = (amx.panels(out.shape[1]), AMX_SIDE) if on_matrix_unit else (sources, panels.shape[1])
-    paired = plan.matrix(count * words, width).view(np.uint32)
-    plan.add_packing(Call(bfloat16.pair_panels, span(sources * words), (paired, words, panels, depth), panels.shape[1]))
-    arguments = (out, x, paired, *rest, _words(plan, "left", ROW_BLOCK, words))
-    if on_matrix_unit:
-        return amx.multiply_amx, (*arguments, _scratch(plan, "sums", AMX_SIDE, AMX_SIDE))
-    return bfloat16.multiply_paired, arguments
+def bfloat16_panels(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
+    """Return the weights' panels in pairs, and plan the calls that fill them."""
+    words = _paired_depth(depth)
+    width = AMX_SIDE if cpu.has_matrix_unit() else panel_vectors(vectors) * cpu.LANES
+    panels = plan.matrix(-(-vectors * cpu.LANES // width) * words, width).view(np.uint32)
+    first = 0
+    for weight in weights:
+        rows, columns = weight.data.shape
+        if backward == weight.table:
+            copy = Call(bfloat16.pack_paired, span(rows), (panels, words, weight.whole, first), columns)
+        else:
+            block = _words(plan, "packing", cpu.LANES, -(-columns // 2))
+            arguments = (panels, words, weight.whole, columns, first, block)
+            copy = Call(bfloat16.pack_paired_transposed, span(rows), arguments, columns)
+        plan.add_packing(replace(copy, parallel_group="packing"), weight)
+        first += padded(weight.shape[0])
+    return panels
+
+
+def bfloat16_multiply(plan: NodePlan, depth: int) -> tuple[Kernel, Sequence[Array]]:
+    """Return the kernel, and the scratch that it takes after the arguments of `matmul.multiply`."""
+    words = _words(plan, "left", ROW_BLOCK, _paired_depth(depth))
+    if cpu.has_matrix_unit():
+        return amx.multiply_amx, (words, _scratch(plan, "sums", AMX_SIDE, AMX_SIDE))
+    return bfloat16.multiply_paired, (words,)
 
 
 def bfloat16_weight_gradient(
@@ -62,3 +78,8 @@ def _scratch(plan: NodePlan, role: str, rows: int, width: int) -> Array:
 
 def _words(plan: NodePlan, role: str, rows: int, width: int) -> Array:
     return _scratch(plan, role, rows, width).view(np.uint32)
+
+
+def _paired_depth(depth: int) -> int:
+    words = -(-depth // 2)
+    return padded(words) if cpu.has_matrix_unit() else words

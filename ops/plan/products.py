@@ -40,9 +40,12 @@ def product(
     With `backward`, it sums the blocks of `x` times the weights' transposes instead.
     """
     depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
+    in_bfloat16 = plan.whole.compute.precision == "bfloat16"
     compact = compact_copy(plan, weights, backward)
     if compact:
         panels = compact.panels
+    elif in_bfloat16:
+        panels = low_precision.bfloat16_panels(plan, weights, depth, vectors, backward)
     elif len(weights) == 1 and backward == weights[0].table:
         panels = weights[0].data  # already the right way round
     else:
@@ -56,9 +59,9 @@ def product(
     if compact and compact.scales is not None:
         quantised = (*arguments, compact.scales, *low_precision.int8_scratch(plan, depth))
         return Call(int8.multiply_int8, rows, quantised, cost // 4, flops, "by_row")
-    if plan.whole.compute.precision == "bfloat16":
-        kernel, paired = low_precision.bfloat16_multiply(plan, out, x, panels, arguments[3:])
-        return Call(kernel, rows, paired, cost // 2, flops, "by_row")
+    if in_bfloat16:
+        kernel, buffers = low_precision.bfloat16_multiply(plan, depth)
+        return Call(kernel, rows, (*arguments, *buffers), cost // 2, flops, "by_row")
     return Call(matmul.multiply, rows, arguments, cost, flops, "by_row")
 
 

@@ -163,6 +163,12 @@ def pair(low: Vector, high: Vector) -> Vector:
     return (low | high << 16).view(np.float32)
 
 
+def narrow(first: Vector, second: Vector) -> Vector:
+    """Round two vectors to bfloat16 in order, so that each lane holds two neighbours."""
+    both = np.concatenate([first, second])
+    return pair(both[::2].copy(), both[1::2].copy())
+
+
 def pack_bytes(first: Vector, second: Vector, third: Vector, fourth: Vector) -> Vector:
     """Round four vectors of numbers from 0 to 255, and put them in the four bytes of each lane."""
     rounded = [(each + np.float32(2**23)).view(np.uint32) & 0xFF for each in (first, second, third, fourth)]

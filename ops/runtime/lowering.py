@@ -194,15 +194,21 @@ def _mantissa(e: Emitter, value: Any) -> Any:
     return e.ir.bitcast(e.ir.or_(fraction, integers(0x3F800000)), FLOATS)
 
 
+@primitive(lanes.narrow, VECTOR, "vv")
+def _narrow(e: Emitter, first: Any, second: Any) -> Any:
+    if cpu.BFLOAT16:  # as assembly, since llvmlite has no type for bfloat16
+        kind = ir.FunctionType(FLOATS, [FLOATS] * 2)
+        return e.ir.asm(kind, "vcvtne2ps2bf16 $1, $2, $0", "=v,v,v", [first, second], False)
+    even, odd = (e.ir.shuffle_vector(first, second, INTEGERS(list(range(start, 2 * LANES, 2)))) for start in (0, 1))
+    return _pair(e, even, odd)
+
+
 @primitive(lanes.pair, VECTOR, "vv")
 def _pair(e: Emitter, low: Any, high: Any) -> Any:
-    if cpu.BFLOAT16 and cpu.WORD_VECTORS:  # as assembly, since llvmlite has no type for bfloat16
-        halves = ir.VectorType(ir.IntType(16), 2 * LANES)
-        both = e.ir.asm(
-            ir.FunctionType(halves, [FLOATS] * 2), "vcvtne2ps2bf16 $1, $2, $0", "=v,v,v", [low, high], False
-        )
+    if cpu.BFLOAT16 and cpu.WORD_VECTORS:
+        halves = e.ir.bitcast(_narrow(e, low, high), ir.VectorType(ir.IntType(16), 2 * LANES))
         interleaved = ir.VectorType(I32, 2 * LANES)([i // 2 + i % 2 * LANES for i in range(2 * LANES)])
-        return e.ir.bitcast(e.ir.shuffle_vector(both, both, interleaved), FLOATS)
+        return e.ir.bitcast(e.ir.shuffle_vector(halves, halves, interleaved), FLOATS)
 
     def rounded(value: Any) -> Any:
         bits = e.ir.bitcast(value, INTEGERS)
