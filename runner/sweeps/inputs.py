@@ -3,21 +3,16 @@
 import functools
 import hashlib
 import json
-from contextlib import chdir, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ops.base.errors import InputError
 from runner.base.paths import SHIPPED, project, shown
 from runner.config.arguments import Argument
 from runner.config.definitions import named_definitions
 from runner.config.raw import RawConfig, leaves
 from runner.config.schema import Config
-from runner.data.config import DataConfig
-from runner.fields.reading import named_columns
-from runner.formats import open_reader
-from runner.formats.many import matches
-from runner.formats.report import ReadingNotes
+from runner.jobs.outputs import data_files
 from runner.store import results
 from runner.store.checkpoint import MODEL, is_run, read_config
 
@@ -33,7 +28,7 @@ def input_digests(config: Config, checkpoint_folder: Path | None) -> Digests:
     files = {}
     for key, value in leaves({key: values[key] for key in ("data", "model", "stages", "input") if key in values}):
         if isinstance(value, str) and key in DATA_KEYS:
-            files[key] = _data_files(value, config.data)
+            files[key] = data_files(value, config.data)
         elif isinstance(value, str):
             files[key] = _files_at(value, is_weights=key.rpartition(".")[2] in WEIGHT_KEYS)
     files |= {Path(plugin).name: _files_at(plugin) for plugin in config.plugins}
@@ -72,17 +67,6 @@ def is_earlier_job(folder: Path, raw: RawConfig, differences: list[Argument]) ->
         if is_compared and stored.get(key, value) != value:
             return False
     return True
-
-
-def _data_files(pattern: str, config: DataConfig) -> list[Path]:
-    """List the files that a name or a pattern matches, and those that their readers open with them."""
-    with chdir(project().folder):
-        paths = matches(Path(pattern).expanduser())
-        with suppress(InputError):  # the reader may be a plug-in's, which only the job loads
-            columns = named_columns(config.resolved_fields(), config)
-            readers = [open_reader(path, config, columns, ReadingNotes(str(path))) for path in paths]
-            paths = [file for path, reader in zip(paths, readers, strict=True) for file in reader.files(path)]
-        return [path.absolute() for path in paths if path.is_file()]  # a pipe can be read only once
 
 
 def _files_at(text: str, is_weights: bool = False) -> list[Path]:

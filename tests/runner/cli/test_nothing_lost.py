@@ -67,3 +67,10 @@ def test_any_column_can_be_given_a_type(run, column):
     outcome = run(*words, "trainer.max_steps=1", f"data.types.{column}=class")
     assert "valid/accuracy" in outcome.result["metrics"]
     assert "valid/accuracy" in run("task=evaluate", "checkpoint=last").result["metrics"]
+
+
+def test_an_output_never_replaces_a_file_that_is_read_beside_the_training_file(run):
+    for side in ("src", "tgt"):
+        Path(f"train.{side}.txt").write_text("a b\nb c\n")
+    words = ["+experiment=g2p_lstm", "data=parallel", "data.train=train.src.txt", "output=train.tgt.txt"]
+    assert "would be lost" in run("task=graph", *words, status=2).output
