@@ -1,5 +1,6 @@
 """Convolution along sequences."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -108,11 +109,12 @@ class Conv1d(Affine, name="conv1d"):
         source, own = plan.level(plan.shapes[0].level), plan.level(plan.shape.level)
         return (own.runs.span, source.starts, source.lengths, own.starts, self.reach_back, self.dilation, self.stride)
 
-    def _build_readers(self, plan: NodePlan, x: Value) -> Array:
+    def _build_readers(self, plan: NodePlan, x: Value) -> tuple[Array, int, int]:
         """Build the table by which each row collects from the windows that read it, so no two threads write one row."""
-        readers = plan.integers(x.rows.capacity, self.kernel)
-        plan.call(find_readers, x.rows, readers, *self._geometry(plan), cost=self.kernel)
-        return readers
+        readers = plan.integers(x.rows.capacity, 3)
+        plan.call(find_readers, x.rows, readers, self.kernel, *self._geometry(plan), cost=self.kernel)
+        common = math.gcd(self.dilation, self.stride)
+        return readers, self.stride // common, self.dilation // common
 
     def _build_patches(self, plan: NodePlan, x: Value, origins: Array) -> Value:
         patches, cost = empty_patches(plan, x, plan.rows(plan.shape), self.kernel), patch_cost(x, self.kernel)
@@ -120,7 +122,7 @@ class Conv1d(Affine, name="conv1d"):
 
         def backward(d_patches: Array) -> None:
             readers = self._build_readers(plan, x)
-            plan.call(sum_patches, x.rows, *plan.gradient_to_put(x), d_patches, readers, cost=cost)
+            plan.call(sum_patches, x.rows, *plan.gradient_to_put(x), d_patches, *readers, cost=cost)
 
         plan.on_backward(patches, backward)
         return patches
@@ -134,7 +136,7 @@ class Conv1d(Affine, name="conv1d"):
 
         def backward(d_out: Array) -> None:
             if x.requires_grad:
-                known = (d_out, self._build_readers(plan, x), weight.data)
+                known = (d_out, weight.data, *self._build_readers(plan, x))
                 plan.call(weigh_taps_backward, x.rows, *plan.gradient_to_put(x), *known, cost=cost)
             if plan.trains:
                 sums, bias_sums = plan.thread_sums(weight), plan.matrix(plan.threads, x.width)
@@ -172,8 +174,10 @@ class Conv1d(Affine, name="conv1d"):
         return onnx_activation(self.activation, products + weights.get("bias", 0.0))
 
 
-# R rows, C channels, T taps. `origins` [output rows, T] has the input row under each tap, and `readers` [input rows, T]
-# the output row that has this one under that tap. A depthwise weight is [T, C].
+# R rows, C channels, T taps. `origins` [output rows, T] has the input row under each tap. A depthwise weight is [T, C].
+# `readers` [input rows, 3] has how many windows read a row, the first tap that does, and that window's output row. From
+# one such window to the next, the tap rises by `tap_step` and the output row falls by `row_step`.
+COUNT, FIRST_TAP, FIRST_ROW = range(3)
 
 
 def find_windows(
@@ -194,19 +198,22 @@ def find_windows(
 
 
 def find_readers(
-    work: Work, readers: Array, runs: Array, starts: Array, lengths: Array, own_starts: Array,
+    work: Work, readers: Array, taps: int, runs: Array, starts: Array, lengths: Array, own_starts: Array,
     reach_back: int, dilation: int, stride: int,
 ) -> None:  # fmt: skip
-    mine, taps = share(work), readers.shape[1]
+    mine = share(work)
     for row in mine:
-        for tap in range(taps):
-            readers[row, tap] = OUTSIDE
+        readers[row, COUNT] = 0
     for run in range(runs[1]):
-        for row in range(max(starts[run], mine.start), min(starts[run] + lengths[run], mine.stop)):
-            for tap in range(taps):
-                place = row - starts[run] + reach_back - tap * dilation
-                if 0 <= place < lengths[run] and (stride == 1 or place % stride == 0):
-                    readers[row, tap] = own_starts[run] + (place if stride == 1 else place // stride)
+        start, length = starts[run], lengths[run]
+        for row in range(max(start, mine.start), min(start + length, mine.stop)):
+            count, first_tap, first_place = 0, 0, 0
+            for tap in range(taps - 1, -1, -1):
+                place = row - start + reach_back - tap * dilation
+                if 0 <= place < length and (stride == 1 or place % stride == 0):
+                    count, first_tap, first_place = count + 1, tap, place
+            readers[row, COUNT], readers[row, FIRST_TAP] = count, first_tap
+            readers[row, FIRST_ROW] = own_starts[run] + (first_place if stride == 1 else first_place // stride)
 
 
 def find_earlier(
@@ -232,14 +239,16 @@ def fill_earlier(
                     patches[row, tap * width + column] = ring[IN_RING - origins[row, tap], column]
 
 
-def sum_patches(work: Work, d_x: Array, add: int, d_patches: Array, readers: Array) -> None:
+def sum_patches(
+    work: Work, d_x: Array, add: int, d_patches: Array, readers: Array, tap_step: int, row_step: int
+) -> None:
     width = d_x.shape[1]
     for row in share(work):
+        count, tap, reader = readers[row, COUNT], readers[row, FIRST_TAP], readers[row, FIRST_ROW]
         for column in columns(d_x):
             summed = splat(0.0)
-            for tap in range(readers.shape[1]):
-                if readers[row, tap] >= 0:
-                    summed += load(d_patches, readers[row, tap], tap * width + column)
+            for index in range(count):
+                summed += load(d_patches, reader - index * row_step, (tap + index * tap_step) * width + column)
             put(d_x, row, column, keep(summed, width - column, 0.0), add)
 
 
@@ -259,13 +268,15 @@ def weigh_taps(work: Work, out: Array, x: Array, ring: Array, origins: Array, we
             store(out, row, column, summed)
 
 
-def weigh_taps_backward(work: Work, d_x: Array, add: int, d_out: Array, readers: Array, weight: Array) -> None:
+def weigh_taps_backward(
+    work: Work, d_x: Array, add: int, d_out: Array, weight: Array, readers: Array, tap_step: int, row_step: int
+) -> None:
     for row in share(work):
+        count, tap, reader = readers[row, COUNT], readers[row, FIRST_TAP], readers[row, FIRST_ROW]
         for column in columns(d_x):
             summed = splat(0.0)
-            for tap in range(len(weight)):
-                if readers[row, tap] >= 0:
-                    summed += load(d_out, readers[row, tap], column) * load(weight, tap, column)
+            for index in range(count):
+                summed += load(d_out, reader - index * row_step, column) * load(weight, tap + index * tap_step, column)
             put(d_x, row, column, summed, add)
 
 
