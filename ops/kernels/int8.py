@@ -55,9 +55,10 @@ def quantise(words: Array, ranges: Array, own: int, x: Array, row: int) -> None:
             high = if_less(high, value, value, high)
             poison += value - value  # a NaN must reach the output, as it does in float32
         below = largest(-low)
-        factor = STEPS / max(largest(high) + below, LEAST_RANGE)
+        scale = max(largest(high) + below, LEAST_RANGE) / STEPS
+        factor = 1 / scale
         zero = below * factor + 0.5 + ROUNDER - ROUNDER  # rounded up, so that 0.0 is exact
-        ranges[own, 2 * (first // BLOCK)] = 1 / factor + total(poison)
+        ranges[own, 2 * (first // BLOCK)] = scale + total(poison)
         ranges[own, 2 * (first // BLOCK) + 1] = zero
         for column in range(first, stop, 4 * LANES):
             packed = pack_bytes(
