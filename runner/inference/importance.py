@@ -66,11 +66,13 @@ def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]
         network = Network(nodes, weights, evaluator.network.compute._replace(threads=1))
         own = _taken(examples, numbers)
         donors = _taken(examples, rng.choice(examples.count, len(numbers), replace=False))
+        batcher = Batcher(batching, own, nodes, training=False)
         for index, (places, ids) in enumerate([(range(0), range(0)), *slots.values()]):
             mixed = _with_numbers(own, donors, field.name, places)
             for name in codes:
                 mixed = _with_codes(mixed, donors, name, ids)
-            for batch in Batcher(batching, mixed, nodes, training=False).epoch(0):
+            batcher.examples = mixed  # the same examples go together, and a new batcher costs more than a pass
+            for batch in batcher.epoch(0):
                 network.forward(batch)
                 totals[index] += network.losses()[loss][0]
     if not totals[0] > 0:
