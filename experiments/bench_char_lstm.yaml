@@ -1,4 +1,4 @@
-# Benchmark: a character LSTM on Shakespeare, 32 lanes of 64 steps.
+# Benchmark: a character LSTM on Shakespeare, 32 streams of 64 steps.
 model: char_rnn
 data: shakespeare
 batching: {strategy: stateful, size: 32, steps: 64}

@@ -1,4 +1,4 @@
-# Benchmark: the character LSTM with 128 lanes of 200 steps.
+# Benchmark: the character LSTM with 128 streams of 200 steps.
 defaults: [bench_char_lstm]
 batching.size: 128
 batching.steps: 200

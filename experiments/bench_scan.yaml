@@ -1,4 +1,4 @@
-# Benchmark: Mamba's recurrence between two dense layers, on Shakespeare, 16 lanes of 128 steps.
+# Benchmark: Mamba's recurrence between two dense layers, on Shakespeare, 16 streams of 128 steps.
 model:
   nodes:
     embed:  {op: embedding, input: chars, size: 128}

@@ -1,2 +1,2 @@
-# Windows of `steps` rows in `size` lanes, with the state carried from one window to the next.
+# Windows of `steps` rows in `size` streams, with the state carried from one window to the next.
 strategy: stateful

@@ -1,7 +1,7 @@
 """One pass of a cell along sequences, on either back end, from its initial or carried states to its last.
 
 In the kernels, `starts`, `lengths`, `first`, `origin`, `carry_in` and `carry_out` have one entry for each run,
-`step_of_row` and `position` one for each row, `slot` one for each position, and `known` and `kept` one for each lane.
+`step_of_row` and `position` one for each row, `slot` one for each position, and `known` and `kept` one for each stream.
 """
 
 from collections.abc import Mapping
@@ -51,16 +51,16 @@ class _Ends:
 
     def __init__(self, job: LayerDirection, run: CellRun, first: Array, initial: Mapping[str, Initial]) -> None:
         self.plan, self.level, self.first, self.initial = job.plan, job.level, first, initial
-        plan, level, lanes = job.plan, job.level, job.plan.whole.lanes
+        plan, level, streams = job.plan, job.level, job.plan.whole.streams
         # With the dot, no other node can have this name.
         name = f"{plan.path}.{job.suffix}" if job.suffix else plan.path
-        carried = plan.whole.carried.setdefault(name, Carried(plan.integers(lanes)))
+        carried = plan.whole.carried.setdefault(name, Carried(plan.integers(streams)))
         self.origin = plan.integers(level.runs.capacity)
         carries = (level.carry_in, level.carry_out, level.lengths, carried.known)
         plan.call(find_origins, level.runs, self.origin, *carries, cost=0)
         self.kept = {}
         for state, slots in run.slots.items():
-            self.kept[state] = kept = carried.states.setdefault(state, plan.matrix(lanes, slots.shape[1]))
+            self.kept[state] = kept = carried.states.setdefault(state, plan.matrix(streams, slots.shape[1]))
             if kept.shape[1] != slots.shape[1]:
                 raise InputError(f"the carried state of node {plan.path!r} is for a node of another size.")
             start = initial[state]
@@ -108,7 +108,7 @@ def link_sequences(
 
 
 def find_origins(work: Work, origin: Array, carry_in: Array, carry_out: Array, lengths: Array, known: Array) -> None:
-    """Find the lane that each run continues, or -1 where it starts from the initial state."""
+    """Find the stream that each run continues, or -1 where it starts from the initial state."""
     for run in range(work.stop):
         origin[run] = carry_in[run] if carry_in[run] >= 0 and known[carry_in[run]] else -1
     for run in range(work.stop):

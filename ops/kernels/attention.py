@@ -39,7 +39,7 @@ NO_LIMIT = 1 << 40
 HEADS, KEY_HEADS, HEAD, STRIDE, BEHIND, AHEAD, RING_DEPTH, NODE = range(8)
 # The rows of `runs`, which has a column for each sequence: where its queries, keys and earlier keys are, and
 # its number in the whole batch of all ranks.
-FIRST, COUNT, SOURCE_FIRST, SOURCE_COUNT, LANE, SEEN, NUMBER = range(7)
+FIRST, COUNT, SOURCE_FIRST, SOURCE_COUNT, STREAM, SEEN, NUMBER = range(7)
 # The first rows of each thread's `tiles`, all Q wide: each query's peak, sum and mean gradient, and a ramp.
 PEAK, SUM, MEAN, RAMP, SCORES = range(5)
 D_SCORES = SCORES + KEYS
@@ -61,12 +61,12 @@ def tile_rows(stride: int) -> int:
 
 def describe_runs(
     work: Work, runs: Array, starts: Array, lengths: Array, source_starts: Array, source_lengths: Array,
-    lanes: Array, seen: Array, first_run: Array, one_query: int,
+    streams: Array, seen: Array, first_run: Array, one_query: int,
 ) -> None:  # fmt: skip
     for run in range(work.stop):
         runs[FIRST, run], runs[COUNT, run] = (run, 1) if one_query else (starts[run], lengths[run])
         runs[SOURCE_FIRST, run], runs[SOURCE_COUNT, run] = source_starts[run], source_lengths[run]
-        runs[LANE, run], runs[SEEN, run], runs[NUMBER, run] = lanes[run], seen[run], first_run[0] + run
+        runs[STREAM, run], runs[SEEN, run], runs[NUMBER, run] = streams[run], seen[run], first_run[0] + run
 
 
 @inline
@@ -198,7 +198,7 @@ def find_keys(run: int, place: int, last: int, runs: Array, sizes: Array) -> tup
     seen, depth = runs[SEEN, run], sizes[RING_DEPTH]
     if place >= seen:
         return runs[SOURCE_FIRST, run] + place - seen, min(KEYS, last - place), False
-    return runs[LANE, run] * depth + place % depth, min(KEYS, seen - place, depth - place % depth), True
+    return runs[STREAM, run] * depth + place % depth, min(KEYS, seen - place, depth - place % depth), True
 
 
 @outline

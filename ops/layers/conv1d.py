@@ -217,7 +217,7 @@ def find_readers(
 
 
 def find_earlier(
-    work: Work, origins: Array, seen: Array, lanes: Array, starts: Array, lengths: Array, dilation: int
+    work: Work, origins: Array, seen: Array, streams: Array, starts: Array, lengths: Array, dilation: int
 ) -> None:
     depth = (origins.shape[1] - 1) * dilation
     for run in range(work.stop):
@@ -225,7 +225,7 @@ def find_earlier(
             for tap in range((depth - place + dilation - 1) // dilation):
                 earlier = seen[run] + place + tap * dilation - depth
                 if earlier >= 0:
-                    origins[starts[run] + place, tap] = IN_RING - (lanes[run] * depth + earlier % depth)
+                    origins[starts[run] + place, tap] = IN_RING - (streams[run] * depth + earlier % depth)
 
 
 def fill_earlier(

@@ -15,8 +15,8 @@ FIRST_HISTORY = 64
 class Carry:
     def __init__(self) -> None:
         self.by_node: dict[str, Carried] = {}
-        self.lanes = 1
-        self.history = 1  # rows for each lane, in a state that grows
+        self.streams = 1
+        self.history = 1  # rows for each stream, in a state that grows
 
     def arrays(self) -> dict[str, Array]:
         arrays = {}
@@ -28,37 +28,37 @@ class Carry:
 
     def assign(self, arrays: Mapping[str, Array]) -> None:
         """Into new buffers, so plans must be made again."""
-        stored_lanes = {key[:-1]: len(known) for key, known in arrays.items() if key.endswith("/")}
-        self.lanes = max([self.lanes, *stored_lanes.values()])
-        self.by_node = {name: Carried(np.zeros(self.lanes, np.int64)) for name in stored_lanes}
+        stored_streams = {key[:-1]: len(known) for key, known in arrays.items() if key.endswith("/")}
+        self.streams = max([self.streams, *stored_streams.values()])
+        self.by_node = {name: Carried(np.zeros(self.streams, np.int64)) for name in stored_streams}
         for key, values in arrays.items():
             name, _, state = key.rpartition("/")
             carried = self.by_node[name]
             if state:
-                carried.states[state] = matrix(len(values) // stored_lanes[name] * self.lanes, values.shape[1])
+                carried.states[state] = matrix(len(values) // stored_streams[name] * self.streams, values.shape[1])
             (carried.states[state] if state else carried.known)[: len(values)] = values
 
-    def reset(self, lanes: Array | None = None) -> None:
+    def reset(self, streams: Array | None = None) -> None:
         for carried in self.by_node.values():
-            carried.known[slice(None) if lanes is None else lanes] = 0
+            carried.known[slice(None) if streams is None else streams] = 0
 
-    def copy_lanes(self, origins: Array) -> None:
-        """Lane i takes the state of the lane `origins[i]`."""
+    def copy_streams(self, origins: Array) -> None:
+        """Stream i takes the state of the stream `origins[i]`."""
         moved = np.flatnonzero(origins != np.arange(len(origins)))
         for carried in self.by_node.values() if len(moved) else ():
             carried.known[moved] = known = carried.known[origins[moved]]
             used = known.max() if carried.grows else None
             for state in carried.states.values():
-                by_lane = state.reshape(self.lanes, -1, state.shape[1])[:, :used]
-                by_lane[moved] = by_lane[origins[moved]]
+                by_stream = state.reshape(self.streams, -1, state.shape[1])[:, :used]
+                by_stream[moved] = by_stream[origins[moved]]
 
     def widen(self, layouts: Iterable[Layout]) -> bool:
-        """Makes room for the lanes that the layouts name, and says whether that moved the state."""
+        """Makes room for the streams that the layouts name, and says whether that moved the state."""
         carries = [carry for layout in layouts for carry in (layout.carry_in, layout.carry_out) if carry is not None]
-        lanes = max((int(carry.max(initial=-1)) + 1 for carry in carries), default=0)
-        if lanes <= self.lanes:
+        streams = max((int(carry.max(initial=-1)) + 1 for carry in carries), default=0)
+        if streams <= self.streams:
             return False
-        self.lanes = lanes
+        self.streams = streams
         self.assign(self.arrays())
         return True
 
@@ -73,12 +73,12 @@ class Carry:
         return True
 
 
-def join_lanes(states: Sequence[Mapping[str, Array]], owners: Array) -> dict[str, Array]:
-    """From each rank's `Carry.arrays`, the lanes that it owns. `owners` has the rank of each lane."""
+def join_streams(states: Sequence[Mapping[str, Array]], owners: Array) -> dict[str, Array]:
+    """From each rank's `Carry.arrays`, the streams that it owns. `owners` has the rank of each stream."""
     whole: dict[str, Array] = {}
     for rank, arrays in enumerate(states):
         for key, values in arrays.items():
-            by_lane = values.reshape(len(arrays[key.rpartition("/")[0] + "/"]), -1, *values.shape[1:])
-            own = np.flatnonzero(owners[: len(by_lane)] == rank)
-            whole.setdefault(key, np.zeros((len(owners), *by_lane.shape[1:]), values.dtype))[own] = by_lane[own]
-    return {key: by_lane.reshape(-1, *by_lane.shape[2:]) for key, by_lane in whole.items() if by_lane.size}
+            by_stream = values.reshape(len(arrays[key.rpartition("/")[0] + "/"]), -1, *values.shape[1:])
+            own = np.flatnonzero(owners[: len(by_stream)] == rank)
+            whole.setdefault(key, np.zeros((len(owners), *by_stream.shape[1:]), values.dtype))[own] = by_stream[own]
+    return {key: by_stream.reshape(-1, *by_stream.shape[2:]) for key, by_stream in whole.items() if by_stream.size}

@@ -14,7 +14,7 @@ from ops.base.ranks import ALONE, Ranks
 from ops.cells.edges import pairs_of
 from ops.layers.abilities import Attends
 from ops.layers.base import Loss
-from ops.network.carry import Carry, join_lanes
+from ops.network.carry import Carry, join_streams
 from ops.network.gradient_sum import GradientSum, Traffic
 from ops.network.node import Node
 from ops.network.packing import Packing
@@ -185,21 +185,21 @@ class Network:
         return self._carry.arrays()
 
     def whole_state(self, owners: Array) -> dict[str, Array]:
-        """That of every rank's lanes. `owners` has the rank of each."""
+        """That of every rank's streams. `owners` has the rank of each."""
         if self.ranks.count == 1:
             return self.state()
-        return join_lanes(self.ranks.gather_arrays(self.state()), owners)
+        return join_streams(self.ranks.gather_arrays(self.state()), owners)
 
     def set_state(self, arrays: Mapping[str, Array]) -> None:
         self._drop_steps()
         self._carry.assign(arrays)
 
-    def reset_state(self, lanes: Array | None = None) -> None:
-        self._carry.reset(lanes)
+    def reset_state(self, streams: Array | None = None) -> None:
+        self._carry.reset(streams)
 
-    def copy_lanes(self, origins: Array) -> None:
-        """Lane i takes the carried state of the lane `origins[i]`. As many lanes must have been planned for."""
-        self._carry.copy_lanes(origins)
+    def copy_streams(self, origins: Array) -> None:
+        """Stream i takes the carried state of the stream `origins[i]`. As many streams must have been planned for."""
+        self._carry.copy_streams(origins)
 
     def release(self) -> None:
         """Free the plans and the carried state. The next batch makes a new plan."""
@@ -277,7 +277,7 @@ class Network:
         if training not in self._steps:
             plan = Plan(
                 dict(self._capacities),
-                carry.lanes,
+                carry.streams,
                 carry.history,
                 self.compute,
                 training,

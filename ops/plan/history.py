@@ -8,7 +8,7 @@ from ops.runtime.lanes import Work, columns, load, share, store
 
 
 class History:
-    """The last `depth` rows of some values for each lane, in a ring: place p is row `lane * depth + p % depth`.
+    """The last `depth` rows of some values for each stream, in a ring: place p is row `stream * depth + p % depth`.
 
     With no `depth` it keeps them all, and the network makes room. `seen[run]` counts the rows before a run's first.
     """
@@ -16,7 +16,7 @@ class History:
     def __init__(self, plan: NodePlan, level: LevelBuffers, depth: int | None) -> None:
         self.plan, self.level = plan, level
         self.depth = plan.whole.history if depth is None else depth
-        self.carried = plan.whole.carried.setdefault(plan.path, Carried(plan.integers(plan.whole.lanes)))
+        self.carried = plan.whole.carried.setdefault(plan.path, Carried(plan.integers(plan.whole.streams)))
         self.carried.grows = depth is None
         self.seen = plan.integers(level.runs.capacity)
         self._kept: list[tuple[Array, Value]] = []
@@ -39,7 +39,7 @@ class History:
 
     def of(self, name: str, x: Value) -> Array:
         """Return the ring of a value's earlier rows, which the backward pass may read too."""
-        plan, rows = self.plan, self.plan.whole.lanes * self.depth
+        plan, rows = self.plan, self.plan.whole.streams * self.depth
         ring = self.carried.ring(name, plan.matrix(rows, x.width), self.depth)
         self._kept.append((ring, x))
         if not plan.whole.training:
@@ -56,8 +56,8 @@ class History:
             self.plan.call(append_rows, level.runs, ring, x.data, self.seen, *runs, self.depth, cost=x.width)
 
 
-# `seen`, `lanes`, `starts`, `lengths` and the carries are [runs], `known` [lanes], `places` [R], `x` [R, N] and a
-# ring [lanes * depth, N].
+# `seen`, `streams`, `starts`, `lengths` and the carries are [runs], `known` [streams], `places` [R], `x` [R, N] and a
+# ring [streams * depth, N].
 
 
 def count_seen(work: Work, seen: Array, known: Array, carry_in: Array, carry_out: Array, lengths: Array) -> None:
@@ -76,18 +76,18 @@ def number_rows(work: Work, places: Array, seen: Array, runs: Array, starts: Arr
             places[starts[run] + place] = seen[run] + place
 
 
-def copy_rings(work: Work, out: Array, ring: Array, lanes: Array, depth: int) -> None:
+def copy_rings(work: Work, out: Array, ring: Array, streams: Array, depth: int) -> None:
     for run in range(work.stop):
-        for row in range(lanes[run] * depth, (lanes[run] + 1) * depth if lanes[run] >= 0 else -depth):
+        for row in range(streams[run] * depth, (streams[run] + 1) * depth if streams[run] >= 0 else -depth):
             for column in columns(ring):
                 store(out, row, column, load(ring, row, column))
 
 
 def append_rows(
-    work: Work, ring: Array, x: Array, seen: Array, lanes: Array, starts: Array, lengths: Array, depth: int
+    work: Work, ring: Array, x: Array, seen: Array, streams: Array, starts: Array, lengths: Array, depth: int
 ) -> None:
     for run in share(work):
-        for place in range(max(lengths[run] - depth, 0), lengths[run] if lanes[run] >= 0 else 0):
-            row = lanes[run] * depth + (seen[run] + place) % depth
+        for place in range(max(lengths[run] - depth, 0), lengths[run] if streams[run] >= 0 else 0):
+            row = streams[run] * depth + (seen[run] + place) % depth
             for column in columns(x):
                 store(ring, row, column, load(x, starts[run] + place, column))

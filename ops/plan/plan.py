@@ -33,8 +33,8 @@ class Feed:
 @dataclass
 class Plan:
     capacities: Mapping[str, int]  # rows, by level
-    lanes: int  # of carried state
-    history: int  # rows for each lane, in a state that grows
+    streams: int  # of carried state
+    history: int  # rows for each stream, in a state that grows
     compute: Compute
     training: bool
     carried: dict[str, Carried]

@@ -79,7 +79,7 @@ class Layout:
     parents: Array | None = None
     # Trees: when each row is computed; later than its children. Without it, nodes go by height.
     steps: Array | None = None
-    # Stateful batching: the lane whose carried state each run starts from, and the lane that it ends in, or -1.
+    # Stateful batching: the stream whose carried state each run starts from, and the stream that it ends in, or -1.
     carry_in: Array | None = None
     carry_out: Array | None = None
     # Searching: the packed layout whose runs these repeat, in any order. While it stays, so must the level's values.

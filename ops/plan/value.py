@@ -38,20 +38,20 @@ class Value:
 
 @dataclass
 class Carried:
-    """A node's state between windows. Each matrix has the same number of rows for every lane."""
+    """A node's state between windows. Each matrix has the same number of rows for every stream."""
 
-    known: Array  # for each lane, 0 until it has a state; a history counts its rows here
+    known: Array  # for each stream, 0 until it has a state; a history counts its rows here
     states: dict[str, Array] = field(default_factory=dict)
     grows: bool = False  # it holds every row so far
 
     def ring(self, name: str, room: Array, depth: int) -> Array:
-        """Return the state of this name, moved into `room` if that gives each lane more rows."""
-        old, lanes = self.states.setdefault(name, room), len(self.known)
+        """Return the state of this name, moved into `room` if that gives each stream more rows."""
+        old, streams = self.states.setdefault(name, room), len(self.known)
         if old.shape[1] != room.shape[1] or (len(old) != len(room) and not self.grows):
             raise InputError("the carried state is for a node of another size.")
         if len(old) != len(room):
-            before = len(old) // lanes
-            for lane, count in enumerate(self.known.tolist()):
-                room[lane * depth :][:count] = old[lane * before :][:count]
+            before = len(old) // streams
+            for stream, count in enumerate(self.known.tolist()):
+                room[stream * depth :][:count] = old[stream * before :][:count]
             self.states[name] = room
         return self.states[name]

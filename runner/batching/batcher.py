@@ -15,8 +15,8 @@ from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, Picked, ranges
 from runner.batching import fit, groups, shares
 from runner.batching.config import BatchingConfig
-from runner.batching.lanes import Pieces
 from runner.batching.strategies import Epoch
+from runner.batching.streams import Pieces
 from runner.batching.table import table
 from runner.fields.examples import Examples
 
@@ -105,9 +105,9 @@ class Batcher:
         whole = self._outline(self.strategy.largest(self._pool, plan) if len(plan) else np.arange(0))
         return self._fill(self._share(whole, plan, 0, ranks))
 
-    def lane_owners(self, epoch: int, ranks: Ranks) -> Array:
-        """Return the rank that carries each lane's state."""
-        owners = self.strategy.lane_owners(self._plan(epoch), ranks.count) if self.strategy.carries_state else None
+    def stream_owners(self, epoch: int, ranks: Ranks) -> Array:
+        """Return the rank that carries each stream's state."""
+        owners = self.strategy.stream_owners(self._plan(epoch), ranks.count) if self.strategy.carries_state else None
         return np.arange(0) if owners is None else owners
 
     def table(self, batch: Batch) -> str:
@@ -145,11 +145,11 @@ class Batcher:
     def _share(self, whole: Batch, plan: Epoch, index: int, ranks: Ranks) -> Batch:
         if ranks.count == 1:
             return whole
-        owners = self.strategy.lane_owners(plan, ranks.count) if len(plan) else None
+        owners = self.strategy.stream_owners(plan, ranks.count) if len(plan) else None
         if owners is not None:
             pieces = plan[index]
             assert isinstance(pieces, Pieces)
-            return shares.cut(whole, self.levels, shares.of_owners(owners[pieces.lanes], ranks))
+            return shares.cut(whole, self.levels, shares.of_owners(owners[pieces.streams], ranks))
         return shares.cut(whole, self.levels, shares.balanced(whole, self._tops, ranks))
 
     def _fill(self, batch: Batch, picking: bool = False) -> Batch:

@@ -15,7 +15,7 @@ LARGEST = 2**31
 @dataclass(frozen=True)
 class BatchingConfig:
     strategy: StrategyName = "auto"  # `auto` takes the fastest that fits
-    size: int = 32  # examples, windows, or lanes for stateful
+    size: int = 32  # examples, windows, or streams for stateful
     grows_from: int | None = None  # with more training examples than this, `size` grows by the root of the ratio
     steps: int = 64  # stateful and windows: the length of a window
     tokens: int | None = None  # bucketed: fill each batch up to this many tokens, in place of `size`

@@ -17,7 +17,7 @@ from ops.plan import trees
 from ops.plan.structure import Level
 from runner.batching import groups
 from runner.batching.groups import Pool
-from runner.batching.lanes import Lanes, Pieces
+from runner.batching.streams import Pieces, Streams
 from runner.batching.windows import Windows
 
 STRATEGIES: Registry[Strategy] = Registry()
@@ -79,8 +79,8 @@ class Strategy:
         """Return the content of a batch that is about as large as any of an epoch that has some."""
         return groups.bucketed(pool, self.size, self.tokens)[0] if pool.tops else epoch[0]
 
-    def lane_owners(self, epoch: Epoch, ranks: int) -> Array | None:
-        """Return the rank that carries each lane's state, if state is carried."""
+    def stream_owners(self, epoch: Epoch, ranks: int) -> Array | None:
+        """Return the rank that carries each stream's state, if state is carried."""
         return None
 
     def tree_steps(self, parents: Array) -> Array:
@@ -147,13 +147,13 @@ class Stateful(_Cutting, name="stateful"):
     carries_state = True
 
     def epoch(self, pool: Pool, rng: Random) -> Epoch:
-        return Lanes(pool, self.size, self.steps, rng)
+        return Streams(pool, self.size, self.steps, rng)
 
     def largest(self, pool: Pool, epoch: Epoch) -> Array | Pieces:
         return epoch[0]
 
-    def lane_owners(self, epoch: Epoch, ranks: int) -> Array | None:
-        assert isinstance(epoch, Lanes)
+    def stream_owners(self, epoch: Epoch, ranks: int) -> Array | None:
+        assert isinstance(epoch, Streams)
         return epoch.owners(ranks)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.plan.structure import ranges
 from runner.batching import groups
-from runner.batching.lanes import Pieces
+from runner.batching.streams import Pieces
 from runner.fields.values import to_offsets
 
 

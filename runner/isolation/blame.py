@@ -69,8 +69,8 @@ def _search(
         values = {name: network.value(name) if name in graph.nodes else batch.values[name] for name in shapes}
         real, _ = rows.select(Batch(values, batch.layouts), shapes, range(batch.layouts[EXAMPLE.name].rows))
         for name, layout in real.layouts.items():
-            lanes = batch.layouts[name]
-            real.layouts[name] = dataclasses.replace(layout, carry_in=lanes.carry_in, carry_out=lanes.carry_out)
+            streams = batch.layouts[name]
+            real.layouts[name] = dataclasses.replace(layout, carry_in=streams.carry_in, carry_out=streams.carry_out)
         found = _forward(graph, weights, real) or (_backward(graph, weights, real, carried) if training else None)
         if found:
             return found

@@ -155,10 +155,10 @@ class Member:
         return results
 
     def carried(self, epoch: int) -> dict[str, Array]:
-        """Return the recurrent state of every rank's lanes."""
+        """Return the recurrent state of every rank's streams."""
         if self._ranks.count == 1:
             return self.network.state()
-        return self.network.whole_state(self.batcher.lane_owners(epoch, self._ranks))
+        return self.network.whole_state(self.batcher.stream_owners(epoch, self._ranks))
 
     def _step(self, batches: list[Batch], step: int, rate: float, inspect: Callable[[], None] | None) -> StepResult:
         items = 0

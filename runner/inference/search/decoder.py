@@ -23,7 +23,7 @@ LONGEST_CACHE = 4096  # tokens, for a model that sets no limit of its own
 
 
 class Decoder:
-    """The nodes that depend on the tokens run at each step, with a row and a lane of carried state for each hypothesis.
+    """Runs the nodes that depend on the tokens at each step. Each hypothesis has a row and a stream of state.
 
     The rest are the encoder. It runs once for a batch, and the hypotheses of an example share its rows.
     """
@@ -113,7 +113,7 @@ class Decoder:
             network.release()
 
     def _follow(self, parents: Array) -> None:
-        self._network.copy_lanes(parents)
+        self._network.copy_streams(parents)
         self._examples = self._examples[parents]
         self._held = self._held[parents]
         if self._context:
@@ -126,28 +126,28 @@ class Decoder:
         self._room = (self._context or math.inf) - self._held.max()
 
     def _make_room(self, context: int) -> None:
-        """Cached keys can't move to earlier places, so a full lane reads the newer half of its tokens again."""
+        """Cached keys can't move to earlier places, so a full stream reads the newer half of its tokens again."""
         full = np.flatnonzero(self._held + self._steps >= context)
         self._network.reset_state(full)
-        self._read(full, [self._texts[lane][-(context // 2) - 1 : -1] for lane in full.tolist()])
+        self._read(full, [self._texts[stream][-(context // 2) - 1 : -1] for stream in full.tolist()])
         self._lay_out()
 
-    def _read(self, lanes: Array, texts: Sequence[Sequence[int]]) -> Array:
-        """Runs these lanes over texts, and gives the row of each one's last token."""
+    def _read(self, streams: Array, texts: Sequence[Sequence[int]]) -> Array:
+        """Runs these streams over texts, and gives the row of each one's last token."""
         whole = lengths = np.array([len(text) for text in texts])
-        self._held[lanes] = whole - self._steps
+        self._held[streams] = whole - self._steps
         window = WINDOW if self._carries else int(whole.max())
         for start in range(0, whole.max(), window):
             lengths = np.clip(whole - start, 0, window)
-            batch = self._batch(self._examples[lanes], lanes, lengths)
+            batch = self._batch(self._examples[streams], streams, lengths)
             batch.values[self.tokens] = np.fromiter(chain(*(text[start : start + window] for text in texts)), np.int64)
             self._network.forward(batch)
         return np.asarray(lengths.cumsum() - 1)
 
-    def _batch(self, examples: Array, lanes: Array, lengths: Array) -> Batch:
+    def _batch(self, examples: Array, streams: Array, lengths: Array) -> Batch:
         """Return a batch that lacks only its tokens."""
         own = Layout.packed(lengths)
-        own = replace(own, carry_in=lanes, carry_out=lanes) if self._carries else own
+        own = replace(own, carry_in=streams, carry_out=streams) if self._carries else own
         batch = Batch({}, {EXAMPLE.name: Layout.flat(len(examples)), self.level.name: own})
         for name, level in self._places.items():
             batch.values[name] = np.maximum(lengths - 1, 0)

@@ -202,7 +202,7 @@ def test_windows_carry_state_and_reset_it_between_sequences(size, steps):
     assert_same([whole[:compared], windowed[:compared]])
 
 
-def test_one_long_text_fills_every_lane():
+def test_one_long_text_fills_every_stream():
     examples = make_examples(np.random.default_rng(0), [1000])
     batches = list(Batcher(BatchingConfig("stateful", 8, 10), examples, SEQUENCE_MODELS["forward"]).epoch(0))
     assert [batch.items for batch in batches] == [80] * 12 + [40]

@@ -154,7 +154,7 @@ def test_two_ranks_go_through_stages_members_callbacks_and_a_budget(project, run
 
 
 def test_a_run_repeats_bit_for_bit_and_resumes_on_any_number_of_ranks(project, run):
-    """It stops within an epoch, so the lanes' carried state must move with it."""
+    """It stops within an epoch, so the streams' carried state must move with it."""
     start, whole = ["+experiment=text", *SGD, *COMMON, "trainer.validate_every=4"], "trainer.max_steps=12"
     run(*start, "trainer.max_steps=5", "hydra.run.dir=one")
     commands = {
