@@ -16,6 +16,7 @@ from runner.base.console import note
 from runner.base.options import parse
 from runner.batching import Batcher, BatchingConfig
 from runner.data.load import load
+from runner.data.overlap import check_held_out
 from runner.data.predictions import Results
 from runner.export.serving import answer, request_columns
 from runner.formats.layout import Record, flatten, to_records
@@ -58,6 +59,7 @@ class Model(model.Model):
         given = {} if isinstance(source, Path) else {"test": source}
         dataset = load(config, self._setting("data_root"), self._setting("seed") or 0, self.schema, ["test"], given)
         _tell(dataset.notes)
+        check_held_out(self.schema, "test", dataset.splits["test"])
         if not (scores := self.evaluator(dataset.splits).evaluate("test").checked_metrics()):
             raise InputError("no row has a label to score against. To label the rows, use predict.")
         return scores

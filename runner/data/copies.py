@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from runner.fields.examples import Examples
-from runner.fields.values import Values
+from runner.fields.values import Values, id_type, translate
 
 _CHUNK = 1 << 14  # examples that are hashed at once
 _ENTROPY_SAMPLE = 200_000  # rows of each field
@@ -21,11 +21,11 @@ def find_originals(inputs: Sequence[Values]) -> Array | None:
     will have them too, and holding one out altogether would measure something else.
     """
     inputs = [each for column in inputs if len(column.offsets) < 2 for each in (column, *column.parts.values())]
-    inputs = [Values(column.array, column.offsets) for column in inputs]
+    inputs = list(map(_caseless, inputs))
     if not inputs or (count := len(inputs[0])) < 2:
         return None
     runs = (np.array([[start, min(start + _CHUNK, count)]]) for start in range(0, count, _CHUNK))
-    hashes = np.concatenate([_hashes([column.take(run) for column in inputs]) for run in runs])
+    hashes = np.concatenate([hashes_of([column.take(run) for column in inputs]) for run in runs])
     distinct = 1 + np.count_nonzero(np.diff(np.sort(hashes)))
     if distinct == count or _possible_at_most(distinct / _COVERED, inputs):
         return None
@@ -50,7 +50,17 @@ def columns_of(examples: Examples, fields: Iterable[str]) -> list[Values]:
     ]
 
 
-def _hashes(inputs: Sequence[Values]) -> Array:
+def _caseless(column: Values) -> Values:
+    """Give one id to entries that differ only in letter case or spacing, as a model may well not tell them apart."""
+    index: dict[str, int] = {}
+    ids = [index.setdefault(" ".join(entry.casefold().split()), len(index)) for entry in column.entries or ()]
+    if len(index) == len(ids):
+        return Values(column.array, column.offsets)
+    return Values(translate(np.array([*ids, -1], id_type(len(index))), column.array), column.offsets)
+
+
+def hashes_of(inputs: Sequence[Values]) -> Array:
+    """Return 64 bits for each example."""
     hashes = np.zeros(len(inputs[0]), np.uint64)
     for column in inputs:
         values = column.array

@@ -76,6 +76,8 @@ def cut(
         names = _latest(parsed, fractions, notes)
     elif "group" in parsed.keys:
         names = _groups(parsed, config, fractions, seed)
+        if not stored:
+            _leave_out_copies(names, parsed, fields, notes)
     else:
         classes = np.zeros(parsed.count, np.int8) if stored == "unstratified" else _classes(parsed, fields)
         originals = None if stored else _originals(parsed, fields)
@@ -174,6 +176,21 @@ def _groups(parsed: Parsed, config: DataConfig, fractions: dict[str, float], see
             raise InputError(f"{parsed.source} has {len(free)} group(s), too few for the folds.", "data.folds")
         names[free[config.fold :: config.folds]] = VALID
     return names[groups]
+
+
+def _leave_out_copies(names: Array, parsed: Parsed, fields: Fields, notes: list[str]) -> None:
+    """Where copies are in groups of different splits, keep those of the split that is scored last."""
+    originals = _originals(parsed, fields)
+    if originals is None:
+        return
+    latest = np.zeros(parsed.count, np.int8)
+    np.maximum.at(latest, originals, names)
+    copies = names < latest[originals]
+    if not (names[~copies] == TRAIN).any():
+        raise InputError(f"{parsed.source}: every training example is a copy of one in a held-out group.", "data.group")
+    if count := np.count_nonzero(copies):
+        names[copies] = LEFT_OUT
+        notes.append(f"{parsed.source}: {count:,} examples are left out, as they are copies of held-out ones.")
 
 
 def _latest(parsed: Parsed, fractions: dict[str, float], notes: list[str]) -> Array:

@@ -31,6 +31,7 @@ class Schema:
     fields: dict[str, Field]
     dialect: Dialect | None = None  # how the training file was read. Version 1 doesn't say
     split: str | None = None  # which rows of the training file were held out, as runner/data/splits.py packs it
+    trained_rows: tuple[str, ...] = ()  # hashes of examples that the model has trained on: see runner/data/overlap.py
 
     def __eq__(self, other: object) -> bool:
         """Schemas are equal if what is stored of them is. Their fields' other options belong to a config."""
@@ -66,7 +67,7 @@ class Schema:
         }
         fields = {name: stored_form(field) for name, field in self.fields.items()}
         dialect = self.dialect and asdict(self.dialect)
-        parts = {"levels": levels, "fields": fields, "dialect": dialect, "split": self.split}
+        parts = {"levels": levels, "fields": fields, "dialect": dialect, "split": self.split, "trained_rows": self.trained_rows}
         return json.dumps({"version": VERSION, **parts})
 
     @staticmethod
@@ -82,7 +83,7 @@ class Schema:
                 forms = {name: _upgraded(each) if version < 3 else each for name, each in stored["fields"].items()}
                 fields = {name: _from_stored_form(name, each, levels) for name, each in forms.items()}
                 dialect = Dialect(**stored["dialect"]) if stored.get("dialect") else None
-                return Schema(fields, dialect, stored.get("split"))
+                return Schema(fields, dialect, stored.get("split"), tuple(stored.get("trained_rows", ())))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """Makes a job's trainer. Every rank does this, and it is where a command may still be refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,6 +9,7 @@ from ops.base.errors import InputError
 from runner.base.interrupts import StopRequest, deferred_signals
 from runner.config.schema import Config
 from runner.data.dataset import Dataset
+from runner.data.overlap import check_held_out, with_trained_rows
 from runner.inference.evaluation import Evaluation, Evaluator
 from runner.inference.model import Model
 from runner.jobs.agreement import require_same_start
@@ -20,7 +22,7 @@ from runner.store.folder import RunFolder
 from runner.training.finishing import SELECTION_SHARE, Refit, finish
 from runner.training.folds import with_folds
 from runner.training.loop import Trainer
-from runner.training.members import in_stage
+from runner.training.members import Stage, in_stage
 from runner.training.resuming import check_resumable
 from runner.training.saving import Saver
 
@@ -55,6 +57,7 @@ def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: 
         with in_stage(stage.name):
             check_training(model.with_graph(stage.graph), replace(dataset, splits=splits), own, job.ranks.count)
 
+    _keep_splits_apart(config, model, dataset, stages, None if saved else checkpoint)
     evaluator = model.evaluator({split: each for split, each in dataset.splits.items() if split != "train"})
     if folds is not None:
         evaluator.score_out_of_fold("valid", folds)
@@ -84,6 +87,28 @@ def follow(job: Job, saved: Checkpoint | None, start: str | None) -> None:
     stop.check()
 
 
+def _keep_splits_apart(
+    config: Config, model: Model, dataset: Dataset, stages: Sequence[Stage], start: Checkpoint | None
+) -> None:
+    """Record what the model is to train on, and check the held-out splits against that and its earlier training."""
+    trained = [stage.examples for stage in stages]
+    held_out = {split: examples for split, examples in dataset.splits.items() if split != "train"}
+    if start and not config.trainer.overfit:
+        same = {split for split, mark in dataset.fingerprints.items() if start.fingerprints.get(split) == mark}
+        has_its_folds = any(stage.folds is not None for stage in stages) and same >= {"train", "valid"}
+        advice = (
+            "Train on the new rows alone, or give other rows as data.valid=FILE, or train a new model. "
+            "To score nothing, set data.valid_fraction=0 data.test_fraction=0."
+        )
+        for split in sorted(held_out.keys() & set(dataset.drawn) - ({"valid"} if has_its_folds else set())):
+            check_held_out(start.schema, split, held_out[split], advice)
+    model.schema = with_trained_rows(model.schema, trained)
+    for split in sorted(held_out.keys() - set(dataset.drawn)):
+        check_held_out(model.schema, split, held_out[split])
+    if config.trainer.refit and "valid" in held_out:
+        model.schema = with_trained_rows(model.schema, [held_out["valid"]])
+
+
 def _with_folds(
     config: Config, model: Model, dataset: Dataset, checkpoint: Checkpoint | None
 ) -> tuple[Dataset, Array | None]:
@@ -98,9 +123,10 @@ def _with_folds(
             had_folds = bool(checkpoint.scores) and not checkpoint.config["trainer"]["refit"]
             wanted = wanted and had_folds and same >= {"train", "valid"} and "valid" in dataset.drawn
         if checkpoint.scores and "valid" in same and not wanted and not config.trainer.overfit:
+            or_resume = ", or continue its run with resume=" if "train" in same else ""
             raise InputError(
                 "the checkpoint has trained on its validation rows, so they can't validate a run that starts from it. "
-                "Give other rows as data.valid=FILE, or set data.valid_fraction=0, or continue its run with resume=.",
+                f"Give other rows as data.valid=FILE, or set data.valid_fraction=0{or_resume}.",
                 "checkpoint",
             )
     return (wanted and with_folds(dataset, model, config.trainer.members)) or (dataset, None)

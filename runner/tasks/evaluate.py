@@ -15,6 +15,7 @@ from runner.base.options import parse
 from runner.config.task import Task
 from runner.data.config import DataConfig
 from runner.data.load import Dataset
+from runner.data.overlap import check_held_out
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.importance import Importance
@@ -60,6 +61,9 @@ def run(job: Job, result: Result) -> None:
         result.metrics |= _stored_scores(checkpoint, dataset, list(found), bool(config.input))
         result.steps = checkpoint.step
     unseen = {split: each for split, each in found.items() if f"{split}/loss" not in result.metrics}
+    for split in sorted(unseen.keys() - {"train"}):
+        advice = "Finish its run with resume=, or score other rows with input=FILE." if split in dataset.drawn else None
+        check_held_out(model.schema, split, unseen[split], advice)
     evaluator = model.evaluator(unseen)
     evaluations = [evaluator.evaluate(split) for split in unseen]
     for evaluation in evaluations:

@@ -15,22 +15,37 @@ from runner.inference.model import Model
 def with_folds(dataset: Dataset, model: Model, members: int) -> tuple[Dataset, Array] | None:
     """Pool the training and validation rows. Return the data with that pool as both splits, and each example's fold.
 
-    Return None where the validation rows were not drawn at random, or are too few to give each member some.
+    Return None where the validation rows were not drawn at random, or can't be shared out among the members.
     """
     if "valid" not in dataset.drawn or "valid" not in dataset.splits or dataset.holds_out_the_end:
         return None
     pool = dataset.splits["train"].joined([dataset.splits["valid"]])
     targets = [head.target for head in model.heads if head.target in pool.values]
-    units: Array | None
+    units = find_originals(columns_of(pool, model.fields_read))
     if dataset.groups:
-        units = np.concatenate([dataset.groups["train"], dataset.groups["valid"]])
-    else:
-        units = find_originals(columns_of(pool, model.fields_read))
+        groups = np.concatenate([dataset.groups["train"], dataset.groups["valid"]])
+        units = groups if units is None else _joined_by_copies(groups, units)
+        if _largest(units) > max(pool.count / 2, _largest(groups)):
+            return None
     folds = _deal(np.arange(pool.count) if units is None else units, _strata(pool, targets), members)
     if folds.max() + 1 < members:
         return None
     spellings = {split: raw for split, raw in dataset.spellings.items() if split != "valid"}
     return replace(dataset, splits=dataset.splits | {"train": pool, "valid": pool}, spellings=spellings), folds
+
+
+def _joined_by_copies(groups: Array, originals: Array) -> Array:
+    """Return each example's group, where groups that share an example count as one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    known, ids = np.unique(groups, return_inverse=True)
+    links = coo_array((np.ones(len(ids)), (ids, ids[originals])), shape=(len(known), len(known)))
+    return np.asarray(connected_components(links, directed=False)[1][ids])
+
+
+def _largest(units: Array) -> int:
+    return int(np.unique(units, return_counts=True)[1].max())
 
 
 def _strata(pool: Examples, targets: list[str]) -> Array:

@@ -29,6 +29,7 @@ from runner.formats.table import Column, kind_of
 
 FEW_CLASSES, MOST_NUMBERED_CLASSES = 10, 30
 MARKS = "|;,"  # between the labels of a set
+_STRAY = 10  # a spelling is a slip if the usual one is so many times as common
 _IN_LIST = "\a"  # starts each label of a cell that was a list
 _FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*")
 _NO_CLASS: list[str | int] = sorted({spelling for gap in GAPS for spelling in (gap, gap.upper())} | {"NaN"})
@@ -110,10 +111,38 @@ class Class(Labels, name="class"):
                     f"{train.source}: the labels {other!r} and {entry!r} differ only in letter case. "
                     f"Set data.fields.{self.name}.lower=true to make them one class, or false to keep both."
                 )
-        plain = {label: unicodedata.normalize("NFKC", label).rstrip(".,;") for label in self.vocabulary.entries}
-        for label, other in [pair for pair in plain.items() if pair[0] != pair[1] and pair[1] in plain][:5]:
-            place = f"{train.source}: in {self.name!r}"
-            train.notes.append(f"{place}, {label!r} and {other!r} are two classes. Is one a typing error?")
+        self._mend_stray_labels(train)
+
+    def ids_of(self, entries: list[str]) -> list[int]:
+        ids = super().ids_of(entries)
+        if UNSEEN not in ids or self.are_codes:
+            return ids
+        plain = super().ids_of(list(map(_plain, entries)))
+        return [other if index == UNSEEN else index for index, other in zip(ids, plain, strict=True)]
+
+    def _mend_stray_labels(self, train: TrainingSplit) -> None:
+        """Count a rare `bad.` as `bad`, and name any other class that looks like a slip."""
+        assert self.vocabulary is not None and self.counts is not None
+        counts = dict(zip(self.vocabulary.entries, self.counts, strict=True))
+        notes = []
+        for label in self.vocabulary.entries:
+            plain = _plain(label)
+            if plain == label or plain not in counts:
+                continue
+            if counts[label] * _STRAY <= counts[plain] and not self.are_codes:
+                notes.append(f"{label!r} is read as {plain!r}, in {counts[label]:,} training row(s).")
+                counts[plain] += counts.pop(label)
+            else:
+                notes.append(f"{label!r} and {plain!r} are two classes. Is one a typing error?")
+        lone = [label for label, count in counts.items() if count < _STRAY]
+        if len(lone) == 1 < len(counts) and counts[lone[0]] == 1:
+            notes.append(
+                f"only one training row has the class {lone[0]!r}. If that is a slip or part of the header, "
+                f"mend the row, or list the class in data.fields.{self.name}.missing."
+            )
+        train.notes.extend(f"{train.source}: in {self.name!r}, {note}" for note in notes[:5])
+        self.counts = list(counts.values())
+        self.set_shape(vocabulary=Vocabulary(list(counts), None, bool(self.lower)))
 
 
 @dataclass(kw_only=True)
@@ -269,6 +298,10 @@ class Target(Field, name="target"):
         alone = {each[0] for each in sets if len(each) == 1}
         recur = len(set(labels)) < len(sets) or any(alone.intersection(each) for each in sets if len(each) > 1)
         return LabelSet if recur and any(len(each) > 1 for each in sets) else Class
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).rstrip(".,;")
 
 
 def _published_ids(labels: list[str], vocabulary: Vocabulary) -> list[int]:

@@ -120,3 +120,52 @@ def test_rows_that_are_few_and_so_repeat_are_split_as_any_others(run, table, val
     frame = pd.DataFrame({f"x{at}": random.integers(count, size=1000) / 2 for at, count in enumerate(values)})
     frame["label"] = np.where(frame.x0 > 0, "yes", "no")
     assert split_sizes(run, frame, "+experiment=noise") == [650, 100, 250]
+
+
+def test_copies_that_differ_in_case_or_spacing_stay_on_one_side(run, table):
+    plain = table[:53].assign(town=["New York", "Paris"] * 26 + ["Rome"])
+    spellings = [plain, plain.assign(town=plain.town.str.upper()), plain.assign(town=plain.town.str.replace(" ", "  "))]
+    assert split_sizes(run, pd.concat(spellings), "+experiment=noise") == [35 * 3, 5 * 3, 13 * 3]
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_copies_in_different_groups_give_nothing_away(run, table, members):
+    copies = pd.concat([table] * 3)
+    copies.assign(shop=np.random.default_rng(1).integers(20, size=len(copies))).to_csv("noise.csv", index=False)
+    outcome = run("+experiment=noise", "data.group=shop", "trainer.epochs=25", f"trainer.members={members}")
+    assert "copies of held-out ones" in outcome.output
+    assert max(held_out(outcome)[f"{split}/accuracy"] for split in ("valid", "test")) < 0.75
+
+
+@pytest.mark.parametrize("setting", ["trainer.members=1", "trainer.members=3", "trainer.refit=true"])
+def test_trained_rows_are_known_in_any_file(run, table, setting, capfd):
+    run("+experiment=noise", setting, "hydra.run.dir=first")
+    pd.concat([noise(20, seed=1), table[::-1]]).to_csv("more.csv", index=False)
+    noise(120, seed=2).to_csv("new.csv", index=False)
+    Path("noise.csv").unlink()
+    assert "can't be held out" in run("checkpoint=first", "data.train=more.csv", status=2).output
+    run("checkpoint=first", "data.train=new.csv", "hydra.run.dir=second")
+    assert "has trained on" in run("task=evaluate", "checkpoint=second", "input=more.csv").output
+    assert "has trained on" not in run("task=evaluate", "checkpoint=first", "input=new.csv").output
+    treadle.load("first").evaluate(table)
+    assert "has trained on" in capfd.readouterr().err
+
+
+def test_a_test_file_of_training_rows_is_named_unless_rows_repeat_by_chance(run, table):
+    table[:40].to_csv("test.csv", index=False)
+    words = ["+experiment=noise", "data.test=test.csv", "data.test_fraction=null"]
+    assert "has trained on" in run(*words).output
+    for seed, name in enumerate(["noise.csv", "test.csv"]):
+        noise(300, seed)[["x0", "x1", "label"]].round(0).to_csv(name, index=False)
+    assert "has trained on" not in run(*words).output
+
+
+def test_a_stray_label_joins_its_class_or_is_named(run, table):
+    table.loc[:9, "label"] = ["no.", "no;", *table.label[2:10]]
+    table.to_csv("noise.csv", index=False)
+    outcome = run("+experiment=noise", "data.test_fraction=0", "data.valid_fraction=0")
+    assert "'no.' is read as 'no'" in outcome.output
+    assert list(treadle.load("last").vocabulary("label")) == ["no", "yes"]
+    table.loc[0, "label"] = "Response"
+    table.to_csv("noise.csv", index=False)
+    assert "only one training row has the class 'Response'" in run("+experiment=noise").output
