@@ -19,6 +19,7 @@ from runner.data.load import load
 from runner.data.overlap import check_held_out
 from runner.data.predictions import Results
 from runner.export.serving import answer, request_columns
+from runner.formats.columns import fold
 from runner.formats.layout import Record, flatten, to_records
 from runner.inference import model
 from runner.inference.padded import padded_inputs
@@ -109,6 +110,13 @@ class Model(model.Model):
     def _request_columns(self) -> set[str]:
         """For an exported model's script."""
         return set(request_columns(self.usual_predictor))
+
+    def _signature_names(self, header: list[str]) -> dict[str, str]:
+        """For an exported model's script: the signature's name for each column that a header spells another way."""
+        wanted = self._request_columns()
+        absent = {fold(name): name for name in wanted if name not in header}
+        spellings = {fold(name): name for name in reversed(header) if name not in wanted}
+        return {spellings[key]: name for key, name in absent.items() if key in spellings}
 
     def _repr_svg_(self) -> str:
         from runner.picture.config import DrawConfig

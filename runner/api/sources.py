@@ -18,7 +18,7 @@ def source_of(data: Data, takes_text: bool) -> Any:
     For a model that `takes_text`, a string is never a file's name: a visitor's text could otherwise read local files.
     """
     if type(data) is dict:
-        return records_batch([data])
+        return records_batch([data]) if takes_text or not _are_columns(data) else _rows_of(data)
     if type(data) is list and len(data) == 1 and type(data[0]) is dict:
         return records_batch(data)
     if isinstance(data, os.PathLike) or (isinstance(data, str) and not takes_text):
@@ -36,9 +36,20 @@ def source_of(data: Data, takes_text: bool) -> Any:
     return records_batch(items)
 
 
+def _are_columns(data: dict[str, Any]) -> bool:
+    return bool(data) and all(isinstance(each, list | tuple) or getattr(each, "ndim", 0) == 1 for each in data.values())
+
+
+def _rows_of(columns: dict[str, Any]) -> Any:
+    if len(set(map(len, columns.values()))) > 1:
+        raise InputError("the dict holds columns of different lengths. Give each a cell for every row.")
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return records_batch(records) if records else None
+
+
 def table_of(data: Data) -> Any:
     """Return the source of labelled examples. There a string can only be a file's name."""
-    source = source_of(data, takes_text=False)
+    source = source_of([data] if isinstance(data, Mapping) else data, takes_text=False)
     if source is None or isinstance(source, list):
         raise InputError("this needs examples with their labels: a DataFrame, a file, or records.")
     return source

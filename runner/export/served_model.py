@@ -8,14 +8,15 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 
-def _read_csv_as_text(columns: set[str]) -> None:
-    """Give this model the cells of a CSV request as they were sent.
+def _read_csv_as_text(model: Any) -> None:
+    """Give this model the cells of a CSV request as they were sent, under the names in its signature.
 
     MLflow would have pandas read them first, which takes the class `None` for a gap, and has no setting for that.
     """
     import pandas
     from mlflow.pyfunc import scoring_server
 
+    columns = model._request_columns()
     if not columns:
         return
     usual = scoring_server.parse_csv_input
@@ -24,9 +25,10 @@ def _read_csv_as_text(columns: set[str]) -> None:
         if set(map(str, schema.input_names() if schema else ())) - {"0", "text"} != columns - {"text"}:
             return usual(csv_input, schema)  # it is for another model
         try:
-            return pandas.read_csv(csv_input, dtype=str, keep_default_na=False)
+            frame = pandas.read_csv(csv_input, dtype=str, keep_default_na=False)
         except ValueError as error:
             raise MlflowException.invalid_parameter_value(f"the request is not valid CSV: {error}") from None
+        return frame.rename(columns=model._signature_names(list(frame)))
 
     scoring_server.parse_csv_input = parse_csv_input
 
@@ -44,7 +46,7 @@ class TreadleModel(PythonModel):
         finally:
             del sys.modules["treadle"]
             sys.modules.update({"treadle": installed} if installed else {})
-        _read_csv_as_text(self.model._request_columns())
+        _read_csv_as_text(self.model)
 
     # MLflow would take type hints here for a signature, in place of the stored one.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]

@@ -67,7 +67,13 @@ class Schema:
         }
         fields = {name: stored_form(field) for name, field in self.fields.items()}
         dialect = self.dialect and asdict(self.dialect)
-        parts = {"levels": levels, "fields": fields, "dialect": dialect, "split": self.split, "trained_rows": self.trained_rows}
+        parts = {
+            "levels": levels,
+            "fields": fields,
+            "dialect": dialect,
+            "split": self.split,
+            "trained_rows": self.trained_rows,
+        }
         return json.dumps({"version": VERSION, **parts})
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,9 +19,11 @@ from runner.formats.cells import CellError, without_zero_fraction
 from runner.formats.options import Dialect, ReadOptions
 from runner.formats.parsing import is_date, is_gap, is_numeral
 from runner.formats.report import ReadingNotes
-from runner.formats.table import Batch, Column, cells_of, distinct
+from runner.formats.table import Batch, Column, cells_of, distinct, take
 
 T = TypeVar("T")
+_SERIAL_DAY = re.compile(r"[1-6][0-9]{4}([.,][0-9]*)?")  # 1927 to 2091
+_SERIAL_START = np.datetime64("1899-12-30", "us")
 
 
 @dataclass(frozen=True)
@@ -193,10 +196,15 @@ class Table:
             self._unreadable(name, numbers.unreadable, "number", parsing.not_a_number if strict else None)
         return numbers.values
 
-    def dates(self, name: str | None = None, strict: bool = True, time_format: str | None = None) -> parsing.Times:
+    def dates(
+        self, name: str | None = None, strict: bool = True, time_format: str | None = None, serials: bool = False
+    ) -> parsing.Times:
+        """With `serials`, a number such as 45376 is the day that a spreadsheet means by it."""
         name = name or self.names[0]
         with self.located(name):
             times = self.parser.dates(self.column(name), name, time_format)
+        if serials and len(times.unreadable):
+            times = self._with_serial_days(name, times)
         if len(times.unreadable):
             self._unreadable(name, times.unreadable, "date", parsing.not_a_date if strict else None)
         return times
@@ -220,6 +228,19 @@ class Table:
             yield
         except CellError as error:
             raise self.error(error.index, error.message, name) from None
+
+    def _with_serial_days(self, name: str, times: parsing.Times) -> parsing.Times:
+        ids, cells = distinct(take(self.column(name), times.unreadable))
+        texts = [str(cell).strip() for cell in cells]
+        days = np.array([float(text.replace(",", ".")) if _SERIAL_DAY.fullmatch(text) else 0 for text in texts])[ids]
+        is_serial = days > 0
+        if not is_serial.any():
+            return times
+        rows = times.unreadable[is_serial]
+        values = times.values.copy()
+        values[rows] = _SERIAL_START + np.round(days[is_serial] * 86_400).astype("timedelta64[s]")
+        self.remark(rows, f"{name!r} holds a number, which is read as a spreadsheet's day (45376 is 2024-03-25).")
+        return times._replace(values=values, unreadable=times.unreadable[~is_serial])
 
     def _unreadable(self, name: str, rows: Array, kind: str, refusal: Callable[[Any], str] | None) -> None:
         column = self.column(name)

@@ -270,8 +270,9 @@ class DateColumn(ColumnType, name="date"):
 
     @classmethod
     def parse(cls, table: Table, name: str, fitted: Any) -> Values:
-        times = table.dates(name, strict=False)
-        moments = times.values if fitted is None or fitted.local else times.utc
+        is_local = fitted is None or fitted.local
+        times = table.dates(name, strict=False, serials=is_local)
+        moments = times.values if is_local else times.utc
         return Values((moments - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
     @classmethod

@@ -45,6 +45,22 @@ def test_a_code_is_found_without_its_zeros_and_a_prediction_keeps_its_digits(par
     assert "holds a class" not in capfd.readouterr().err
 
 
+def test_a_spreadsheets_number_for_a_day_is_that_day(parcels, capfd):
+    days = ["2023-02-01", 44958, "44958", 44958.0]
+    for cells in (days, [44958] * 4):
+        found = parcels.model.predict([parcel(day=day) for day in cells])["label"]
+        assert list(found) == list(parcels.model.predict([parcel()] * 4)["label"])
+        assert "a spreadsheet's day" in capfd.readouterr().err
+
+
+def test_a_dict_of_columns_is_a_table(parcels):
+    frame = pd.DataFrame([parcel(zip=code) for code in ZIPS])
+    for form in ("list", "series"):
+        assert list(parcels.model.predict(frame.to_dict(form))["label"]) == list(parcels.model.predict(frame)["label"])
+    with pytest.raises(treadle.InputError, match="different lengths"):
+        parcels.model.predict(frame.to_dict("list") | {"zip": []})
+
+
 def test_a_new_class_is_reported_and_a_rare_one_is_not(parcels, capfd):
     parcels.model.predict([parcel(zip="99999"), parcel(zip="12345"), parcel(zip=None)])
     assert "in 1 row (line 2), 'zip' holds a class" in capfd.readouterr().err
@@ -76,7 +92,7 @@ def test_a_csv_request_keeps_a_class_that_pandas_takes_for_a_gap(parcels, run, m
     monkeypatch.setattr(scoring_server, "parse_csv_input", scoring_server.parse_csv_input)  # so that it is put back
     run("task=export", f"checkpoint={parcels.folder}", "output=served", "tracking.enabled=false")
     served = load_model("served")
-    body = pd.DataFrame([parcel()]).to_csv(index=False)
+    body = pd.DataFrame([parcel()]).rename(columns={"zip": "ZIP", "day": " day"}).to_csv(index=False)
     answer = scoring_server.invocations(body, "text/csv", served, served.metadata.get_input_schema())
     [record] = json.loads(answer.response)["predictions"]
     assert (record["cover"], record["label"]) == ("None", parcels.model.predict_records(parcel())[0]["label"])
