@@ -25,7 +25,7 @@ from runner.config.command import open_command
 from runner.config.compose import compose
 from runner.fields.schema import FIELD_TYPES
 from runner.formats.columns import fold
-from runner.formats.table import Batch
+from runner.formats.table import Batch, cells_of
 from runner.store.checkpoint import MODEL
 from runner.store.last import never_last
 from runner.tasks import TASKS
@@ -166,8 +166,9 @@ class Classifier(ClassifierMixin, _Estimator):
         return probabilities / probabilities.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> Array:
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]
+        """Return the model's own choices, which follow its tuned threshold, or with none the commonest class."""
+        chosen = cells_of(self._predict(X).columns["label"])
+        return self.classes_[[self._shares.argmax() if label is None else int(label) for label in chosen]]
 
 
 class Regressor(RegressorMixin, _Estimator):

@@ -38,3 +38,13 @@ def test_scikit_learns_own_checks(kind):
     with warnings.catch_warnings(action="ignore"):
         results = check_estimator(kind(overrides=SMALL), on_fail=None)
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
+
+
+def test_a_classifier_follows_the_threshold_that_its_run_tuned():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(400, 3))).add_prefix("x")
+    y = X.x0 + random.normal(size=400) > 2.2
+    settings = {"trainer.members": 2, "trainer.max_steps": 40, "trainer.monitor": "macro_f1", "threads": 1}
+    fitted = treadle.Classifier(overrides=settings).fit(X, y)
+    assert list(fitted.predict(X)) == list(fitted.model_.predict(X)["label"] == "1")
+    assert fitted.predict(X).sum() != fitted.predict_proba(X).argmax(1).sum()

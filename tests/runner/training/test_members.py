@@ -53,8 +53,8 @@ def test_losses_in_yaml_have_their_predictions_averaged(run, words):
     trained = run(*TABLE, *words)
     model = treadle.load(trained.folder)
     x = np.random.default_rng(0).normal(size=(5, 2))
-    each = [model.cut(end=f"member{n}.kind.prediction")(x) for n in (1, 2, 3)]
-    np.testing.assert_allclose(model.cut(end="kind.prediction")(x), np.mean(each, 0), rtol=1e-4)
+    each = [model.cut(end=f"member{n}.kind.predicted")(x) for n in (1, 2, 3)]
+    np.testing.assert_allclose(model.cut(end="kind.predicted")(x), np.mean(each, 0), rtol=1e-4)
     assert trained.result["metrics"]["valid/accuracy"] > 0.9
     assert run("task=evaluate", "checkpoint=last", "input=table.csv").result["metrics"]["test/accuracy"] > 0.9
     run("task=predict", "checkpoint=last", "input=table.csv")
@@ -87,7 +87,7 @@ def test_with_a_validation_file_the_first_member_is_the_single_model(run):
     ensemble = run(*common, "trainer.members=2")
     np.testing.assert_equal({name: last(ensemble)[f"member1.{name}"] for name in single}, single)
     evaluated = run("task=evaluate", "checkpoint=last")
-    assert "has trained on" not in evaluated.output
+    assert "scores that its run got" not in evaluated.output
     assert evaluated.result["metrics"].items() <= ensemble.result["metrics"].items()
 
 
