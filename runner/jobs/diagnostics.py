@@ -17,6 +17,7 @@ from ops.plan.weights import Weight
 from runner.base.console import warn
 from runner.fields.examples import Examples
 from runner.graph.graph import Graph
+from runner.inference.constant import is_no_better
 from runner.inference.heads import Head
 from runner.jobs import artifacts
 from runner.jobs.callbacks import trainer_of
@@ -30,6 +31,8 @@ MOST_VALUES = 1 << 15  # that are looked at, of one weight or one node's outputs
 ZERO = 1e-3  # an output this close to 0 counts as dead, as those of GELU and SiLU never reach it
 FLAT = 0.01  # and one this close to an end of its range as saturated
 FEWEST_STEPS = 50  # before a loss at chance says anything
+OVERFITTED = 0.7  # of the validation loss: a training loss below that has learnt something
+KEEPS_RANGE = ("calibration", "dropout")  # ops that leave probabilities as unfit for such a loss as they were
 # By loss, the activation that it applies itself.
 INCLUDED = {"cross_entropy": "softmax", "ctc": "softmax", "binary_cross_entropy": "sigmoid"}
 
@@ -134,18 +137,32 @@ class Diagnostics(Callback):
         trainer = trainer_of(run)
         if run.step - self._first_step < FEWEST_STEPS:
             return None
+        is_judged = False
         for node in trainer.stage.graph.heads:
             head = Head(node)
             total, count = trainer.progress.losses.get(node.path, (0.0, 0.0))
             chance = _chance_loss(head, trainer.stage.examples)
             if not (count and chance and head.op.reported_weight):
                 continue
+            is_judged = True
             loss = total / count
             has_fallen = loss < 0.97 * (trainer.progress.first_loss or 0)
             if loss >= 0.98 * chance and (loss <= 1.1 * chance or not has_fallen):
                 course = f"the loss {node.path!r} is still {loss:.3g}, where ignoring the input gives {chance:.3g}."
                 return f"{course} {self._saturation() or self._step_size_cause()}"
-        return None
+        return None if is_judged else self._at_baseline(run)
+
+    def _at_baseline(self, run: TrainingRun) -> str | None:
+        """Judge by validation, for the losses whose value at chance is not known."""
+        trainer = trainer_of(run)
+        evaluations = [each.metrics for each in (trainer.best_evaluation, trainer.evaluation) if each]
+        if not evaluations or not all(is_no_better(metrics, "valid") for metrics in evaluations):
+            return None
+        loss = trainer.train_losses().get("train/loss", 0.0)
+        if loss < OVERFITTED * evaluations[-1].get("valid/loss", math.inf):
+            return None
+        course = f"the loss is still {loss:.3g}, and the model does no better than by ignoring the input."
+        return f"{course} {self._saturation() or self._step_size_cause()}"
 
     def _saturation(self) -> str | None:
         for path, health in self._latest.items():
@@ -224,6 +241,8 @@ def _output_health(values: Array) -> NodeHealth:
 def _double_activation(graph: Graph) -> str | None:
     for loss in graph.losses:
         source = graph.nodes.get(loss.inputs[0])
+        while source and source.op.name in KEEPS_RANGE:
+            source = graph.nodes.get(source.inputs[0])
         included = INCLUDED.get(loss.op.name)
         if source and included and included in (source.op.name, getattr(source.op, "activation", None)):
             return (
@@ -236,6 +255,8 @@ def _double_activation(graph: Graph) -> str | None:
 def _chance_loss(head: Head, examples: Examples) -> float | None:
     """Return the loss of the best constant prediction, for the losses where that is known."""
     if head.target not in examples.values or not (head.op.is_likelihood() or head.op.name == "mse"):
+        return None
+    if "weight" in examples.keys:
         return None
     column = examples.values[head.target]
     targets = column.take(np.arange(0, len(column), 1 + len(column) // MOST_VALUES), axis=0)

@@ -42,13 +42,17 @@ def train(run_cli, tmp_path):
         ([DEAD], "node 'hidden' is dead"),
         (SOFTMAX, "node 'p' applies a softmax"),
         (["model.nodes.between={op:formula,input:hidden,formula:'stop_gradient(x)'}"], "'hidden' gets no gradient"),
+        ([*SOFTMAX, "model.nodes.c={op:calibration,input:p}", "model.nodes.loss.input=c"], "'p' applies a softmax"),
         (["optimizer.lr=1e-7"], "raise optimizer.lr"),
+        (["model.nodes.loss.op=focal"], None),
+        (["model.nodes.loss.op=focal", "optimizer.lr=1e-7"], "raise optimizer.lr"),
         (["model.nodes.hidden.activation=tanh", "model.nodes.hidden.init={bias:12}"], "'hidden' is saturated"),
         (["model.nodes.between={op:formula,input:hidden,formula:'1+1e-9*x'}"], "ignoring the input gives 2.3"),
     ],
 )
 def test_one_line_names_the_cause(train, words, cause):
     warnings = [line for line in train(*words).output.splitlines() if line.startswith("Warning")]
+    warnings = [line for line in warnings if "no better than the baseline" not in line]
     assert [cause in line for line in warnings] == [True] * bool(cause), warnings
 
 
