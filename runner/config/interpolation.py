@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 
+from ops.base.errors import InputError
 from runner.base.options import join
 from runner.config.files import merge
 from runner.config.hydra_state import hydra_errors, plugged_in
 from runner.config.raw import RawConfig, Template, map_texts
 from runner.config.schema import shared_defaults
+from runner.graph.optimizers import definition_of, with_definition
 
 _REFERENCE = re.compile(r"""\$\{\s*(?:oc\.(?:select|deprecated|dict\.\w+):\s*['"]?)?(\.*)([^\s${}:,'"]*+)(?!:)""")
 
@@ -48,6 +50,8 @@ class Resolver:
         self._raw = raw
         values = shared_defaults()
         merge(values, escaped(raw.values))
+        if isinstance(values["optimizer"], dict):
+            values["optimizer"] = _optimizer_options(raw) | values["optimizer"]
         for key, text in raw.templates().items():
             with hydra_errors(raw.origin(key) or key):
                 OmegaConf.create({"text": str(text)})  # checks its grammar
@@ -91,6 +95,17 @@ def resolving(
         plugins = [] if has_all else resolver.value("plugins") or []
         with plugged_in(map(str, plugins if isinstance(plugins, list) else [plugins])):
             yield resolver
+
+
+def _optimizer_options(raw: RawConfig) -> dict[str, Any]:
+    """Return the defaults of the optimiser's own options, which are read as they are set: as `optimizer.beta1`."""
+    options = raw.get("optimizer.options")
+    options = escaped(options) if isinstance(options, dict) else {}
+    if raw.templates() and not raw.get("optimizer.equations"):
+        name = str(raw.get("optimizer.name") or "adam")
+        with suppress(InputError):  # parsing the config reports it, with its place
+            return with_definition({"options": options}, definition_of(name))["options"]
+    return options
 
 
 def _plain(value: Any) -> Any:

@@ -24,10 +24,7 @@ class OptimizerSection(OptimizerConfig):
         section = {key: value for key, value in raw.items() if value is not None}
         if not section.keys() & {"equations", "state"}:
             name = parse(str, section.setdefault("name", "adam"), "name")
-            named = definition_of(name)
-            options = named.get("options", {}) | parse(dict[str, Any], section.get("options", {}), "options")
-            section = {key: named[key] for key in (*DEFINITION, "weight_decay") if key in named} | section
-            section["options"] = options
+            section = with_definition(section, definition_of(name))
         options = parse(dict[str, Any], section.get("options", {}), "options")
         for key in [key for key in section if key not in field_types(OptimizerConfig)]:
             value = section.pop(key)
@@ -47,6 +44,14 @@ class OptimizerSection(OptimizerConfig):
 
 def named_optimizer(name: str = "adam", **settings: Any) -> OptimizerSection:
     return parse(OptimizerSection, {"name": name, **settings}, "optimizer")
+
+
+def with_definition(section: Mapping[str, Any], definition: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an `optimizer` section with the equations and defaults of an optimiser's file."""
+    own = {key: value for key, value in section.items() if value is not None}
+    options = definition.get("options", {}) | parse(dict[str, Any], own.get("options", {}), "options")
+    defaults = {key: definition[key] for key in (*DEFINITION, "weight_decay") if key in definition}
+    return defaults | own | {"options": options}
 
 
 def definition_of(name: str) -> dict[str, Any]:

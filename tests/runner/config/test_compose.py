@@ -148,3 +148,16 @@ def test_a_broken_experiment_leaves_the_others_alone(config, tmp_path):
 def test_errors_give_the_place_and_the_fix(config, words, mine, message):
     with pytest.raises(InputError, match=message):
         config(*words, mine=mine)
+
+
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        (["optimizer=adam"], 0.999),
+        (["optimizer=lion"], 0.99),
+        (["optimizer.name=lion"], 0.99),
+        (["optimizer=adam", "optimizer.beta2=0.5"], 0.5),
+    ],
+)
+def test_an_optimisers_option_is_interpolated_by_the_key_that_sets_it(config, words, expected):
+    assert config(*words, "trainer.clip_norm=${optimizer.beta2}", mine="seed: 1").trainer.clip_norm == expected
