@@ -23,6 +23,7 @@ from runner.fields.examples import Examples
 from runner.graph.build import build_graph
 from runner.graph.ensemble import member_graph
 from runner.graph.graph import Graph
+from runner.graph.optimizers import definition_of, with_definition
 from runner.inference.model import Model
 from runner.training.members import Stage, in_stage
 
@@ -31,12 +32,18 @@ NODE_OPTIONS = ("frozen", "lr_factor", "weight_decay", "rate", "dropout")  # and
 WHOLE_RUN = ("trainer.members", "trainer.refit", "trainer.callbacks", "trainer.overfit")
 WIRING = ("op", "input", "inputs", "target", "share", "init")
 FILES = "data.train"
+DEFINITIONS = "definitions"  # in a stored stage: the content of the files under conf/ that it names
 
 
 def make_stages(
     config: Config, model: Model, dataset: Dataset, folds: Array | None, load_file: Callable[[str], Dataset]
 ) -> list[Stage]:
-    """Return the run's stages. The fingerprints of any further training files are added to the data set's."""
+    """Return the run's stages.
+
+    The fingerprints of any further training files are added to the data set's. The files under conf/ that a stage
+    names are added to the model's config, so that the run resumes and repeats without them.
+    """
+    assert model.config is not None
     sections = (config.trainer, config.optimizer, config.schedule, config.batching)
     plain = Stage("", *sections, member_graph(model.graph), dataset.splits["train"], folds)
     stages = []
@@ -44,8 +51,11 @@ def make_stages(
         if overrides is None:
             continue
         with in_stage(name):
-            settings = dict(_flat(overrides))
-            stage = replace(_with_settings(plain, settings, model), name=name)
+            settings = dict(_flat({key: value for key, value in overrides.items() if key != DEFINITIONS}))
+            definitions = dict(parse(dict[str, dict[str, Any]], overrides.get(DEFINITIONS) or {}, DEFINITIONS))
+            stage = replace(_with_settings(plain, settings, model, definitions), name=name)
+            if definitions:
+                model.config["stages"][name] = {**model.config["stages"][name], DEFINITIONS: definitions}
             if settings.get(FILES) not in (None, config.data.train):
                 own = load_file(parse(str, settings[FILES], FILES))
                 dataset.fingerprints[f"stage {name}'s train"] = own.fingerprints["train"]
@@ -64,18 +74,20 @@ def _flat(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
-def _with_settings(plain: Stage, settings: Mapping[str, Any], model: Model) -> Stage:
+def _with_settings(plain: Stage, settings: Mapping[str, Any], model: Model, definitions: dict[str, Any]) -> Stage:
+    """A file that `definitions` lacks is read, and added to it."""
     assert model.config is not None
     raw = RawConfig(copy.deepcopy({key: model.config[key] for key in (*SECTIONS, "model")}))
     for key in settings:
         _check_changeable(key, plain.graph)
     for section in SECTIONS:
         if settings.get(section):
-            _choose_file(raw, section, settings[section])
+            _choose_file(raw, section, settings[section], definitions)
     values = {key: value for key, value in settings.items() if key not in (*SECTIONS, FILES)}
     clear_for(raw, values, TYPING_CLEARS)
     for key, value in values.items():
         raw.set(key, value, key, interpolate=False)
+    _define_optimizer(raw, definitions)
     stage = replace(plain, **{name: parse(field_types(Config)[name], raw.get(name), name) for name in SECTIONS})
     if "trainer.epochs" in values and "trainer.max_steps" not in values:
         stage = replace(stage, step_limit=plain.trainer.max_steps)
@@ -108,17 +120,33 @@ def _check_changeable(key: str, graph: Graph) -> None:
         raise InputError(f"the model has no node {name!r}.{suggest(name, [*graph.nodes, *graph.blocks])}", key)
 
 
-def _choose_file(raw: RawConfig, group: str, name: Any) -> None:
-    """As `schedule=cosine` does on the command line."""
-    path = find_config(group, name) if isinstance(name, str) else None
-    if path is None:
-        raise InputError(f"there is no file conf/{group}/{name}.yaml.", group)
-    values = parse(dict[str, Any], load_yaml(path) or {}, group)
+def _choose_file(raw: RawConfig, group: str, name: Any, definitions: dict[str, Any]) -> None:
+    """Replace a section by a file's content, as `schedule=cosine` does on the command line."""
+    if (key := f"{group}/{name}") not in definitions:
+        path = find_config(group, name) if isinstance(name, str) else None
+        if path is None:
+            raise InputError(f"there is no file conf/{key}.yaml.", group)
+        definitions[key] = parse(dict[str, Any], load_yaml(path) or {}, group)
+    values = copy.deepcopy(definitions[key])
     if group == "batching":
         values.setdefault("size", raw.get("batching.size"))
     if "equations" in values:
         values.setdefault("name", name)
     raw.values[group] = values
+
+
+def _define_optimizer(raw: RawConfig, definitions: dict[str, Any]) -> None:
+    """Give its equations to an optimiser that is only named."""
+    section = raw.values["optimizer"]
+    if section.get("equations") or section.get("state"):
+        return
+    name = parse(str, section.get("name") or "adam", "optimizer.name")
+    if (key := f"equations/{name}") not in definitions:
+        try:
+            definitions[key] = definition_of(name)
+        except InputError as error:
+            raise InputError(error.message, "optimizer.name") from None
+    raw.values["optimizer"] = with_definition(section, definitions[key])
 
 
 def _check_same_weights(graph: Graph, original: Graph) -> None:

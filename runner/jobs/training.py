@@ -16,6 +16,7 @@ from runner.jobs.display import open_display
 from runner.jobs.importance import Importance
 from runner.jobs.job import Job
 from runner.jobs.pruning import Pruner
+from runner.jobs.stages import DEFINITIONS
 from runner.jobs.tracked import log_dataset
 from runner.jobs.training_setup import Training
 from runner.picture.labels import parameter_count
@@ -126,7 +127,13 @@ def _log_setup(job: Job, training: Training, folder: RunFolder, tracker: Tracker
     # Equations would swamp any comparison of runs. They are in config.yaml and the picture.
     nodes = {key: part for key, part in stored["model"].items() if key != "cells"}
     optimizer = {key: part for key, part in stored["optimizer"].items() if key not in DEFINITION}
-    tracker.params(stored | {"model": nodes, "optimizer": optimizer | stored["optimizer"]["options"]}, typed=job.swept)
+    shown = stored | {"model": nodes, "optimizer": optimizer | stored["optimizer"]["options"]}
+    if stored.get("stages"):
+        shown["stages"] = {
+            name: stage and {key: value for key, value in stage.items() if key != DEFINITIONS}
+            for name, stage in stored["stages"].items()
+        }
+    tracker.params(shown, typed=job.swept)
     if not (job.run_name or job.config.resume):
         tracker.name_by_differences(job.config.name, job.command[1:])
     tracker.provenance(job.command, training.dataset.fingerprint)

@@ -105,3 +105,19 @@ def test_a_bad_stage_is_refused_at_its_line_before_the_first_step(run, project, 
     (project / "experiments" / "bad.yaml").write_text(f"defaults: [table]\nstages:\n  one: {{}}\n  two:\n    {line}\n")
     outcome = run("+experiment=bad", status=2)
     assert problem in outcome.output and "bad.yaml:" in outcome.output and "epoch 1" not in outcome.output
+
+
+@pytest.mark.parametrize("choice", ["optimizer", "optimizer.name"])
+def test_a_stages_own_files_are_stored_with_the_run(run, staged, project, choice):
+    files = {
+        project / "conf/optimizer/signs.yaml": "lr: 0.01\nequations:\n  w: prev.w - lr * sign(g)\n",
+        project / "conf/schedule/gentle.yaml": "name: constant\nwarmup: 5\n",
+    }
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    first = run(staged, f"stages.head.{choice}=signs", "stages.head.schedule=gentle")
+    for path in files:
+        path.unlink()
+    assert_same_run(first, run(f"rerun={first.folder}"))
+    assert run(f"resume={first.folder}", "stages.whole.trainer.epochs=3").result["steps"] == 50
