@@ -7,12 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runner.base.paths import SHIPPED, project, shown
+from runner.base.paths import SHIPPED, find_config, project, shown
+from runner.base.yaml_files import load_yaml
 from runner.config.arguments import Argument
 from runner.config.definitions import named_definitions
 from runner.config.raw import RawConfig, leaves
 from runner.config.schema import Config
 from runner.jobs.outputs import data_files
+from runner.jobs.stages import SECTIONS
 from runner.store import results
 from runner.store.checkpoint import MODEL, is_run, read_config
 
@@ -35,8 +37,19 @@ def input_digests(config: Config, checkpoint_folder: Path | None) -> Digests:
     if checkpoint_folder:
         files["the checkpoint"] = _files_at(str(checkpoint_folder), is_weights=True)
     digests = {name: _digest([_file_digest(path) for path in paths]) for name, paths in files.items() if paths}
-    definitions = named_definitions(config.model).items()  # their content, so that comments don't count
-    return digests | {f"conf/{group}/{name}": _digest(content) for (group, name), content in definitions}
+    definitions = named_definitions(config.model) | _stage_definitions(config)  # their content, without comments
+    return digests | {f"conf/{group}/{name}": _digest(content) for (group, name), content in definitions.items()}
+
+
+def _stage_definitions(config: Config) -> dict[tuple[str, str], Any]:
+    """Return the content of the files under conf/ that stages name, by group and name."""
+    found = {}
+    for stage in filter(None, (config.stages or {}).values()):
+        for key, name in leaves(stage):
+            group = key.removesuffix(".name")
+            if group in SECTIONS and isinstance(name, str) and (path := find_config(group, name)):
+                found[group, name] = load_yaml(path)
+    return found
 
 
 def changed_inputs(folder: Path, digests: Digests) -> list[str]:

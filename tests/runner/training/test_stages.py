@@ -121,3 +121,13 @@ def test_a_stages_own_files_are_stored_with_the_run(run, staged, project, choice
         path.unlink()
     assert_same_run(first, run(f"rerun={first.folder}"))
     assert run(f"resume={first.folder}", "stages.whole.trainer.epochs=3").result["steps"] == 50
+
+
+def test_a_sweep_runs_again_when_a_stages_own_file_changes(run_cli, staged, project):
+    path = project / "conf/schedule/gentle.yaml"
+    path.parent.mkdir(parents=True)
+    words = ["-m", staged, "seed=0", "stages.head.schedule=gentle", "hydra.sweep.dir=sweep", "tracking.enabled=false"]
+    for warmup, jobs in [(5, 1), (5, 1), (6, 2)]:
+        path.write_text(f"name: constant\nwarmup: {warmup}\n")
+        assert run_cli(*words, "threads=1").status == 0
+        assert len(list((project / "sweep").glob("*/result.json"))) == jobs
