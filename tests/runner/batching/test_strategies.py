@@ -124,7 +124,7 @@ def test_causal_nodes_score_the_same_under_stateful():
 @pytest.mark.parametrize("training", [False, True])
 def test_windows_hold_each_row_once_and_move_their_edges_in_training(training):
     nodes, examples = SEQUENCE_MODELS["attention"], make_examples(np.random.default_rng(0), [100, 3, 8, 41])
-    batcher, firsts = Batcher(BatchingConfig("windows", 3, 8), examples, nodes, training=training), set()
+    batcher, firsts = Batcher(BatchingConfig("windows", 3, steps=8), examples, nodes, training=training), set()
     for epoch in range(4):
         batches = list(batcher.epoch(epoch))
         windows = [batch.origins["words"][run] for batch in batches for run in batch.layouts["words"].runs()]
@@ -204,7 +204,7 @@ def test_windows_carry_state_and_reset_it_between_sequences(size, steps):
 
 def test_one_long_text_fills_every_stream():
     examples = make_examples(np.random.default_rng(0), [1000])
-    batches = list(Batcher(BatchingConfig("stateful", 8, 10), examples, SEQUENCE_MODELS["forward"]).epoch(0))
+    batches = list(Batcher(BatchingConfig("stateful", 8, steps=10), examples, SEQUENCE_MODELS["forward"]).epoch(0))
     assert [batch.items for batch in batches] == [80] * 12 + [40]
     assert sorted(np.concatenate([batch.origins["words"] for batch in batches])) == list(range(1000))
 
