@@ -98,7 +98,7 @@ class Pool(Op, name="pool"):
                 lambda d: plan.call(pick_backward, level.runs, *plan.gradient_to_put(x), d, chosen, *runs, cost=cost),
             )
             return out
-        if self.mode == "sum" and x.distinct and not plan.training:  # the looked-up rows are then never written out
+        if self.mode == "sum" and x.distinct:  # the looked-up rows are then never written out
             table, index = x.distinct
             plan.call(sum_listed, level.runs, out.data, table.data, index, *runs, cost=cost)
 

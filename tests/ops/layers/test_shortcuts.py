@@ -44,3 +44,11 @@ def test_threads_may_divide_a_convolved_sequence_anywhere(channels, make):
         window = ("conv1d", "x", {"size": channels, "kernel": kernel, "causal": causal})
         nodes = graph(fields, a=window, b=window, y=("concat", "a b", {}))  # one puts its gradient, and one adds
         check(nodes, random_batch(fields, rng, [1, 3000, 2, 0, 700], make), rng, threads=3)
+
+
+@pytest.mark.parametrize(("make", "threads"), [(Layout.packed, 1), (Layout.padded, 2)])
+def test_a_sum_of_embeddings_trains_without_writing_out_its_rows(make, threads):
+    rng = np.random.default_rng(0)
+    fields = {"code": ids(WORDS, 30)}
+    nodes = graph(fields, embed=("embedding", "code", {"size": 21}), total=("pool", "embed", {"mode": "sum"}))
+    check(nodes, random_batch(fields, rng, [5, 900, 1, 40], make), rng, threads, training=True, exact=False)
