@@ -23,6 +23,7 @@ from runner.formats.columns import fold
 from runner.formats.layout import Record, flatten, to_records
 from runner.inference import model
 from runner.inference.padded import padded_inputs
+from runner.inference.predicting import Predictor
 from runner.inference.turns import in_turn
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Model(model.Model):
     def onnx_inputs(self, data: Data) -> dict[str, Array]:
         """Return the data as one batch of inputs for this model's ONNX export. An empty row is all zeros."""
         predictor = self.usual_predictor
-        source = source_of(data, predictor.takes_text)
+        source = _source_for(predictor, data)
         encoded = None if source is None else predictor.read(source)
         if encoded is None or not encoded.examples.count:
             raise InputError("the input holds nothing to predict on.")
@@ -127,7 +128,7 @@ class Model(model.Model):
 
     def _results(self, data: Data, node: str | None) -> Results | None:
         predictor = self.predictor(node) if node else self.usual_predictor
-        source = source_of(data, predictor.takes_text)
+        source = _source_for(predictor, data)
         if source is None:
             return None
         results, table = predictor.results(source)
@@ -136,6 +137,11 @@ class Model(model.Model):
 
     def _setting(self, key: str) -> Any:
         return (self.config or {}).get(key)
+
+
+def _source_for(predictor: Predictor, data: Data) -> Any:
+    columns = request_columns(predictor) if predictor.takes_text and type(data) is dict else {}
+    return source_of(data, predictor.takes_text, bool(columns) and all(each.is_text for each in columns.values()))
 
 
 def _frame_of(results: Results) -> DataFrame:

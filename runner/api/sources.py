@@ -12,13 +12,14 @@ from runner.formats.source import is_table, records_batch
 Data = Iterable[Any] | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def source_of(data: Data, takes_text: bool) -> Any:
+def source_of(data: Data, takes_text: bool, only_texts: bool = False) -> Any:
     """Return a path, a table, a batch or a list of texts, or None if there are no rows.
 
     For a model that `takes_text`, a string is never a file's name: a visitor's text could otherwise read local files.
+    A dict of lists holds columns if no cell can be a list: for a model of a table, or of `only_texts`.
     """
     if type(data) is dict:
-        return records_batch([data]) if takes_text or not _are_columns(data) else _rows_of(data)
+        return _rows_of(data) if (only_texts or not takes_text) and _are_columns(data) else records_batch([data])
     if type(data) is list and len(data) == 1 and type(data[0]) is dict:
         return records_batch(data)
     if isinstance(data, os.PathLike) or (isinstance(data, str) and not takes_text):

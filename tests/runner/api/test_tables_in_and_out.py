@@ -187,3 +187,13 @@ def test_a_series_and_a_time_may_be_in_several_columns(tmp_path):
     dataset = load_file(Path(path), None, "long_table", series=["shop", "till"], time=["day", "clock"])
     order = np.argsort([step[-1] for run in decoded(dataset, "steps") for step in run])
     assert decoded(dataset, "label") == ["y", "n"] and order.tolist() == [3, 0, 1, 2]
+
+
+def test_a_dict_of_texts_is_a_row_for_each_and_a_dict_of_tokens_is_one_row():
+    frame = pd.DataFrame({"text": ["a fine film", "dull plot"] * 9, "label": ["good", "bad"] * 9})
+    settings = QUICK | {"trainer.members": 1, "trainer.max_steps": 2}
+    model = treadle.train("classify_text", settings, train=frame).model
+    assert model.predict_records({"text": ["fine", "dull"]}) == model.predict_records(
+        [{"text": "fine"}, {"text": "dull"}]
+    )
+    assert len(treadle.train("tags", {"threads": 1}).model.predict_records({"words": ["fly", "to"]})) == 1
