@@ -1,7 +1,7 @@
 """Stops poor trials early, by successive halving (Li et al. 2020, "A System for Massively Parallel Hyperparameter
 Tuning").
 
-A rung is a share of a run's length. A job is scored at each, and stops unless it is among the best of those that were
+A rung is a share of a stage's length. A job is scored at each, and stops unless it is among the best of those that were
 scored there before it. The search works out the scores to beat before it launches a job, so jobs need no shared store,
 and the outcome doesn't depend on timing.
 """
@@ -71,21 +71,30 @@ class Pruner(Callback):
             raise InputError("pruning needs a validation split. Give data.valid, or drop hydra.sweeper.prune.")
         self._judge(run)  # it may have been interrupted just after its verdict
 
+    def on_stage(self, run: TrainingRun) -> None:
+        progress = trainer_of(run).progress
+        if progress.stage and progress.step == progress.stage_step:
+            self._validations = 0
+
     def on_validation(self, run: TrainingRun, metrics: Mapping[str, float]) -> None:
         self._validations += 1
 
     def on_log(self, run: TrainingRun, metrics: Mapping[str, float]) -> None:
         """The loop logs at set steps, whereas `on_step` would either cost time or depend on the clock."""
         trainer = trainer_of(run)
-        done = (trainer.progress.stage + run.share_done) / len(trainer.stages)
-        has_early_rungs = run.patience_left is not None and self._validations >= FEWEST_VALIDATIONS
-        passed = [rung for rung in (*EARLY_SHARES, *SHARES) if self._reached < rung <= done]
-        if "train/lr" not in metrics or done >= 1:
+        if "train/lr" not in metrics or run.share_done >= 1:
             return
+
+        def of_run(share: float) -> float:
+            return (trainer.progress.stage + share) / len(trainer.stages)
+
+        has_early_rungs = run.patience_left is not None and self._validations >= FEWEST_VALIDATIONS
+        done = of_run(run.share_done)
+        passed = [share for share in (*EARLY_SHARES, *SHARES) if self._reached < of_run(share) <= done]
         self._reached = done
         if not passed or (passed[-1] in EARLY_SHARES and not has_early_rungs):
             return
-        rung = passed[-1]
+        rung = of_run(passed[-1])
         name = f"valid/{trainer.monitor}"
         scores = [
             each for each in (run.best_score, run.evaluate().get(name)) if each is not None and math.isfinite(each)

@@ -133,6 +133,14 @@ def test_poor_trials_stop_early_and_pruning_changes_no_weight(run_cli):
     assert job_results(sweep.folder)[pruned[0]]["objective"] == alone.result["objective"]
 
 
+def test_a_search_over_a_later_stage_is_pruned_in_that_stage(run_cli):
+    words = [word.replace("optimizer.lr=", "stages.late.optimizer.lr=") for word in PRUNED]
+    stages = ["stages.early.trainer.max_steps=2", "stages.late.trainer.max_steps=16"]
+    jobs = job_results(run_cli(*words[: len(SEARCH)], *stages, *words[len(SEARCH) :]).folder).values()
+    pruned = [job["steps"] for job in jobs if job["status"] == "pruned"]
+    assert pruned and all(2 < steps <= 10 for steps in pruned)
+
+
 @pytest.mark.slow
 def test_pruned_trials_in_other_processes_are_marked_in_mlflow(run_process, tmp_path):
     words = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.n_jobs=2", "tracking.enabled=true"]
