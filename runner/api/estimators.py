@@ -168,7 +168,7 @@ class Classifier(ClassifierMixin, _Estimator):
     def predict(self, X: Any) -> Array:
         """Return the model's own choices, which follow its tuned threshold, or with none the commonest class."""
         chosen = cells_of(self._predict(X).columns["label"])
-        return self.classes_[[self._shares.argmax() if label is None else int(label) for label in chosen]]
+        return self.classes_[[int(self._shares.argmax() if label is None else label) for label in chosen]]
 
 
 class Regressor(RegressorMixin, _Estimator):
