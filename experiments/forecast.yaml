@@ -5,9 +5,9 @@ batching: {size: 128}
 optimizer: {name: adamw, lr: 3e-3, weight_decay: 1}
 schedule: cosine
 trainer:
-  max_steps: 800
+  max_steps: 600
   validate_every: 200
-  validate_first: true
+  average: 0.98
   clip_norm: 1
   callbacks: [calibrate_forecasts]
   refit: true

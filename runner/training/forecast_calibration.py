@@ -22,7 +22,7 @@ from runner.training.loop import Trainer
 
 WEIGHTS = {"share", "fallback", "median", "stretch"}
 SHARES = np.linspace(0, 1, 21)
-MOST_EVIDENCE = 60  # held-out values that count as independent, since all the series share one period
+MOST_EVIDENCE = 100  # held-out values that count as independent, since all the series share one period
 WINDOWS_FOR_HALF = 2000  # with no validation split, training windows at which half the net's correction is kept
 BASELINES = ("the last value", "the last season")
 
@@ -95,12 +95,10 @@ class _Forecasts:
         errors = np.abs(self.windows.bounded(self.places, forecasts[:, None])[:, 0] - self.targets)
         return np.where(self.is_intermittent, errors**2, errors)
 
-    def scores(self, forecasts: Array) -> Array:
-        """Return the total error in the file's units, and relative to each series' changes: MAE and MASE."""
-        history, channels = self.windows.history, self.windows.channels_at(self.places)
-        errors = self.errors(forecasts) * history.scale[channels]
-        changes = history.naive_error[channels]
-        return np.array([errors.sum(), (errors[changes > 0] / changes[changes > 0]).sum()])
+    def by_channel(self, forecasts: Array) -> Array:
+        """Return each series' total error, in the file's units."""
+        scales = self.windows.history.scale
+        return np.bincount(self.windows.channels_at(self.places), self.errors(forecasts), len(scales)) * scales
 
 
 def _calibrated(found: _Forecasts, head: Head, is_held_out: bool) -> dict[str, Array | float]:
@@ -135,18 +133,31 @@ def _evidence(found: _Forecasts) -> int:
 
 
 def _likely_share(found: _Forecasts, correction: Array) -> float:
-    """Average the shares by how well each does. A small gain leaves it near a half, and a large one near the best."""
-    errors = np.array([found.errors(found.centres + share * correction).mean() for share in SHARES]) + 1e-9
+    """Average the shares by how well each does. A small gain leaves it near the middle, and a large one near the best.
+
+    A history of few horizons holds few booms and slumps, however many series share them, so it limits the share.
+    """
+    windows = found.windows
+    length = np.median(windows.origins - windows.panel.first[windows.channels])
+    shares = SHARES * length / (length + 2 * windows.spec.horizon)
+    errors = np.array([found.errors(found.centres + share * correction).mean() for share in shares]) + 1e-9
     weights = (errors.min() / errors) ** min(_evidence(found), MOST_EVIDENCE)
-    return float(SHARES @ weights / weights.sum())
+    return float(shares @ weights / weights.sum())
 
 
 def _least_fallback(found: _Forecasts, forecasts: Array) -> Array:
     """Return the least weight of the better baseline with which the forecasts are no worse than that baseline."""
-    baselines = [found.scores(naive) for naive in found.naive.T]
-    better = int(baselines[1][0] < baselines[0][0])
+    baselines = np.array([found.by_channel(naive) for naive in found.naive.T])
+    changes = found.windows.history.naive_error
+    # The weights of the series in MAE, and in MASE. MAE is left out where it speaks for only a few of many.
+    metrics = np.array([np.ones(len(changes)), np.divide(1, changes, np.zeros(len(changes)), where=changes > 0)])
+    largest = np.sort(baselines[0])[::-1][: len(changes) // 10]
+    if len(largest) > 1 and 2 * largest.sum() > baselines[0].sum():
+        metrics = metrics[1:]
+    better = int((baselines @ metrics[0]).argmin())
     for weight in SHARES:
-        if (found.scores(forecasts + weight * (found.naive[:, better] - forecasts)) <= baselines[better]).all():
+        errors = found.by_channel(forecasts + weight * (found.naive[:, better] - forecasts))
+        if (metrics @ errors <= metrics @ baselines[better]).all():
             break
     return weight * (np.arange(2) == better)
 
