@@ -63,7 +63,7 @@ class _Forecasts:
         windows = trainer.evaluator.splits["valid"] if trainer.evaluator else trainer.stage.examples
         assert isinstance(windows, SeriesWindows)
         if trainer.evaluator is None:
-            windows = windows.for_scoring(windows.history, windows.panel.first + 2, windows.ends, None)
+            windows = windows.for_scoring(windows.history, windows.panel.first + 1, windows.ends, None)
         nodes = member_graph(trainer.model.graph).needed_for([node.path])
         members = member_weights(trainer.model.graph, trainer.model.parameters)
         networks = [Network(nodes, weights, keep=node.inputs) for weights in members]

@@ -10,6 +10,8 @@ from ops.base.arrays import Array
 from runner.fields.series.adjustment import Pattern, fitted_slope, seasonal_pattern
 from runner.fields.series.history import History
 
+MOST_LEVEL = 100  # mean changes
+
 
 class Windows:
     """Some origins of some channels. The properties without an underscore are the fields of the same names."""
@@ -30,9 +32,11 @@ class Windows:
 
     @property
     def naive_forecasts(self) -> Array:
-        """The last value, and the value a season before."""
-        steps = [self.coming % lag - lag for lag in (1, self.spec.season)]
-        return np.stack([self._scaled(self._values(self.history.filled, self._rows(each))) for each in steps], axis=2)
+        """The last value, and the value a season before if the series is that old."""
+        season = self.spec.season
+        last = np.broadcast_to(self.origins - 1, (len(self.channels), self.spec.horizon))
+        seasonal = np.where(self.origins - season >= self.firsts, self.origins + self.coming % season - season, last)
+        return np.stack([self._scaled(self._values(self.history.filled, rows)) for rows in (last, seasonal)], axis=2)
 
     @property
     def steps_ahead(self) -> Array:
@@ -56,6 +60,7 @@ class Windows:
         stops = self.panel.offsets[self.series + 1, None]
         return self.history.known[np.minimum(self.origins + self.coming, stops - 1)]
 
+    @cached_property
     def _dates_ahead(self) -> list[Array]:
         """Return each step's date inputs, less those of the last season, whose effect the level already holds."""
         if self.history.dates is None:
@@ -93,7 +98,7 @@ class PlainWindows(Windows):
             behind = self.history.known[rows]
             mean = behind.mean(1, keepdims=True)
             parts += [self._known_ahead() - mean, *self._anchors(behind - mean)]
-        return self._joined(parts + self._dates_ahead())
+        return self._joined(parts + self._dates_ahead)
 
     @property
     def units(self) -> Array:
@@ -188,14 +193,30 @@ class AdjustedWindows(Windows):
 
     @property
     def adjusted_ahead(self) -> Array:
-        """What is known of each step ahead: from a season and a long cycle before, from other columns and its date."""
+        """What is known of each step ahead: from a season and a long cycle before, from its date, and known numbers."""
         season = self.spec.season
         factors, offsets = self.pattern.at(self.coming)
         last_season = self.values[:, -season:]
         swing = ((factors - 1) * self.last + offsets) / self.spread
         parts = [(last_season - last_season.mean(1, keepdims=True))[:, self.coming % season], swing]
         parts = [np.arcsinh(part / 4)[..., None] for part in parts]
-        return self._joined(parts + self._long_cycle() + self._known_inputs() + self._dates_ahead())
+        parts += self._long_cycle()
+        parts += [each[..., : each.shape[2] - self.spec.dates.holiday_width] for each in self._dates_ahead]
+        if self.spec.known:
+            is_number = np.repeat(
+                [each.classes is None for each in self.spec.known], [each.width for each in self.spec.known]
+            )
+            parts.append(self._known_ahead()[..., is_number])
+        return self._joined(parts)
+
+    @property
+    def adjusted_events(self) -> Array:
+        """Known inputs and holidays, twice: one may add so many of a series' mean changes, or so much of its level."""
+        holidays = [each[..., each.shape[2] - self.spec.dates.holiday_width :] for each in self._dates_ahead]
+        events = np.concatenate([np.zeros((len(self.raw), self.spec.horizon, 1)), *self._known_inputs(), *holidays], 2)
+        level = np.abs(self.raw.sum(1, keepdims=True)) / self.counts
+        per_level = np.minimum(level / self.spread, MOST_LEVEL)[..., None] / 10
+        return np.concatenate([events, events[..., 1:] * per_level], 2)  # the first column keeps it from being empty
 
     @property
     def adjusted_units(self) -> Array:
@@ -237,4 +258,4 @@ class AdjustedWindows(Windows):
         pattern = (pattern - pattern.mean(1, keepdims=True)) * self.pattern.strength[..., None]
         coming = self._known_ahead()
         lately = [behind[:, -count:].mean(1, keepdims=True) for count in (1, max(season, 4))]
-        return [coming, coming - mean, pattern[:, self.coming % season], *np.broadcast_arrays(coming, *lately)[1:]]
+        return [coming - mean, pattern[:, self.coming % season], *np.broadcast_arrays(coming, *lately)[1:]]

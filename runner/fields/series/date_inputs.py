@@ -50,7 +50,12 @@ class DateInputs:
 
     @property
     def width(self) -> int:
-        return sum(CLASSES[part] for part in self.parts) + 3 * (1 + len(self.holidays)) * bool(self.country)
+        return sum(CLASSES[part] for part in self.parts) + self.holiday_width
+
+    @property
+    def holiday_width(self) -> int:
+        """The number of columns at the end that are of holidays."""
+        return 3 * (1 + len(self.holidays)) * bool(self.country)
 
     def encode(self, times: Array, span: int) -> Array:
         """Return `[times, width]`, for steps of this length."""

@@ -21,6 +21,7 @@ from runner.fields.series.spec import WindowSpec
 from runner.fields.series.spelling import iso_spelling
 from runner.fields.series.time_columns import Times, part_named
 from runner.fields.table import Table
+from runner.formats.columns import is_pattern
 from runner.formats.table import Column
 
 TARGET = "future"
@@ -102,13 +103,7 @@ class Series(WholeTable, name="window"):
         for covariate in (*spec.past, *spec.known, *spec.static):
             row[covariate.name] = covariate.mean if covariate.classes is None else max(covariate.classes)
         if config.layout == "series_per_row":
-            prefix = config.targets[0].removesuffix("*")
-            headers = (
-                [f"{prefix}{2 + at}" for at in range(EXAMPLE_STEPS)] if "*" in config.targets[0] else config.targets
-            )
-            if spec.calendar.frequency and prefix == "":
-                headers = [cells[""] for cells in _example_times(spec, [""], EXAMPLE_STEPS, config.time_format)]
-            return [row | {header: float(at) for at, header in enumerate(headers)}]
+            return [row | {header: float(at) for at, header in enumerate(_example_headers(spec, config))}]
         count = EXAMPLE_STEPS + spec.horizon * bool(spec.known)
         return [
             row | times | dict.fromkeys(spec.columns.targets, float(at) if at < EXAMPLE_STEPS else None)
@@ -120,10 +115,23 @@ class Series(WholeTable, name="window"):
         return self.spec
 
 
-def _example_times(spec: WindowSpec, columns: list[str], count: int, time_format: str | None) -> list[dict[str, Any]]:
+def _example_headers(spec: WindowSpec, options: SeriesOptions) -> list[str]:
+    """Return names of columns that `data.target` takes as a series' values."""
+    if not is_pattern(options.targets[0]):
+        return options.targets
+    prefix = options.targets[0].removesuffix("*")
+    if spec.calendar.frequency is None:
+        return [f"{prefix}{2 + at}" for at in range(EXAMPLE_STEPS)]
+    year = prefix[:4] + "2024"[len(prefix) :] if prefix[:4].isdigit() else "2024"
+    return [cells[""] for cells in _example_times(spec, [""], EXAMPLE_STEPS, options.time_format, year)]
+
+
+def _example_times(
+    spec: WindowSpec, columns: list[str], count: int, time_format: str | None, year: str = "2024"
+) -> list[dict[str, Any]]:
     if spec.calendar.frequency is None:
         return [dict.fromkeys(columns, at * spec.calendar.step) for at in range(count)]
-    start = np.full(count, np.datetime64("2024-01-15").astype(np.int64) * DAY)
+    start = np.full(count, np.datetime64(f"{year}-01-15").astype(np.int64) * DAY)
     times = Times(spec.calendar.after(start, np.arange(count))).as_datetimes()
     if time_format:
         cells = [time.strftime(time_format).split(" ", len(columns) - 1) for time in times]

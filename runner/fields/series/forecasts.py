@@ -61,7 +61,7 @@ class NextWindows(SeriesWindows):
         panel, history, horizon = self.panel, self.history, self.spec.horizon
         restored = self.restore(np.arange(len(values)), values).reshape(-1, horizon)
         sizes = np.maximum(np.abs(restored - history.shift[:, None]), history.scale[:, None])
-        factors = 10.0 ** np.clip(DIGITS - 1 - np.floor(np.log10(sizes)), 0, 22)
+        factors = 10.0 ** np.clip(DIGITS - 1 - np.floor(np.log10(sizes)), 0, 300)
         grid = np.full((len(panel.values), len(self.series), horizon), np.nan)
         rounded = np.round(restored * factors) / factors + 0.0  # which has no negative zero
         grid[panel.column, np.searchsorted(self.series, panel.series)] = np.maximum(rounded, history.floor[:, None])

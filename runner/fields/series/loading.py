@@ -92,9 +92,12 @@ def _description(panel: Panel, spec: WindowSpec, ends: Mapping[str, Array]) -> l
     order = f" by {' and '.join(map(repr, spec.columns.time))}" if spec.columns.time else order
     zone = f" in {panel.readings.zone}" if panel.readings.zone else ""
     steps = ", ".join(f"{length:,} {split}" for split, length in zip(ends, lengths.tolist(), strict=True))
+    span = spec.adjustment.span if spec.adjustment else spec.context
+    longer = f" ({span} for smoothing)" * (span > spec.context)
     lines = [
         f"{panel.readings.source}: {len(panel.series):,} series{order}, in steps of {spec.calendar}{zone}, with a "
-        f"season of {spec.season}. Forecasting {spec.horizon} steps from the {spec.context} before. Steps: {steps}."
+        f"season of {spec.season}. Forecasting {spec.horizon} steps from the {spec.context} before{longer}. "
+        f"Steps: {steps}."
     ]
     inputs = {role: ", ".join(map(str, getattr(spec, role))) for role in ROLES} | {"calendar": str(spec.dates)}
     if described := [f"{role}: {columns}" for role, columns in inputs.items() if columns]:

@@ -140,18 +140,19 @@ def readings_of(table: Table, options: SeriesOptions, trained: Trained | None) -
     series, names, keys = _series_of(table, columns.series, is_wide)
     targets = np.column_stack([table.numbers(name) for name in columns.targets])
     calendar = trained.calendar if trained else None
+    may_be_codes = calendar is None or calendar.frequency is not None
     rows = np.arange(len(series))
     found = None
     if is_wide:
         rows, steps = np.nonzero(~np.isnan(targets))
         targets = targets[rows, steps][:, None]
-        if found := header_times(table, columns.targets, options.time_format):
+        if found := header_times(table, columns.targets, options.time_format, may_be_codes):
             found = found[0].take(steps), found[1]
         columns = Columns(list(keys), [], ["value"])
     else:
         steps = _places_in_runs(series)
         if columns.time:
-            found = read_times(table, columns.time, options, calendar is None or calendar.frequency is not None)
+            found = read_times(table, columns.time, options, may_be_codes)
     counts = Times(steps + 1, dated=False)
     times, writer = found or (counts, partial(write_times, {"time": []}, counts, None))
     times = in_zone(times, options.timezone, calendar.zone if calendar else None, series[rows])

@@ -129,10 +129,13 @@ class WindowSpec:
         }
         if self.adjustment:
             long_cycle = 2 * bool(self.adjustment.long_cycle)
+            holidays = self.dates.holiday_width
+            numbers = sum(each.classes is None for each in self.known)
             widths |= {
                 "adjusted_steps": (BEHIND, 2),
                 "adjusted_past": (EXAMPLE, self.adjustment.recent * (1 + past) + 4 + static),
-                "adjusted_ahead": (AHEAD, 2 + long_cycle + 5 * known + self.dates.width + static),
+                "adjusted_ahead": (AHEAD, 2 + long_cycle + self.dates.width - holidays + numbers + static),
+                "adjusted_events": (AHEAD, 1 + 2 * (4 * known + holidays)),
                 "adjusted_units": (AHEAD, 2),
                 "steps_ahead": (AHEAD, 1),
                 "is_intermittent": (AHEAD, 1),

@@ -79,7 +79,9 @@ def read_times(table: Table, names: list[str], options: SeriesOptions, may_be_co
     return times, partial(write_times, samples, times.take(rows), time_format)
 
 
-def header_times(table: Table, headers: list[str], time_format: str | None) -> tuple[Times, Writer] | None:
+def header_times(
+    table: Table, headers: list[str], time_format: str | None, may_be_codes: bool
+) -> tuple[Times, Writer] | None:
     """Read the names of columns as dates, or as years such as `1990` and `Y1990`. Return None if they are neither."""
     years = [set(re.findall("[0-9]+", header)) for header in headers]
     if time_format is not None or looks_dated(headers).all():
@@ -92,7 +94,7 @@ def header_times(table: Table, headers: list[str], time_format: str | None) -> t
         times = Times(read.values.astype(np.int64))
     elif all(len(found) == 1 for found in years):
         numbers = np.array([int(found.pop()[:18]) for found in years])
-        codes = _from_codes(numbers)
+        codes = _from_codes(numbers) if may_be_codes else None
         if codes is None and not (numbers.min() >= 1500 and numbers.max() <= 2200):
             return None
         times = Times(numbers, dated=False) if codes is None else Times(codes)
