@@ -1,10 +1,10 @@
-# Four small perceptrons forecast all seven columns of ETTh1, 96 hours ahead.
+# One perceptron, strongly regularised, forecasts all seven columns of ETTh1, 96 hours ahead.
 model: forecast_mlp
 model.nodes.first.size: 256
-model.nodes.drop.rate: 0.5
+model.nodes.drop.rate: 0.7
 data: etth1
 data.calendar: []
 batching: {size: 256}
-optimizer: {name: adam, lr: 1e-3}
+optimizer: {name: adamw, lr: 1e-3, weight_decay: 3}
 schedule: cosine
-trainer: {epochs: 3, monitor: mse, members: 4}
+trainer: {epochs: 3, monitor: mse}

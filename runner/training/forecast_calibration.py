@@ -5,6 +5,7 @@ It sets the weights of conf/op/calibrated_forecast.yaml, and repeats that op's a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,10 @@ from runner.training.loop import Trainer
 WEIGHTS = {"share", "fallback", "median", "stretch"}
 SHARES = np.linspace(0, 1, 21)
 MOST_EVIDENCE = 100  # held-out values that count as independent, since all the series share one period
-WINDOWS_FOR_HALF = 2000  # with no validation split, training windows at which half the net's correction is kept
+WINDOWS_FOR_HALF = 2000  # training windows at which a fit to them is half trusted
+PRIOR_PERIODS = 3  # held-out horizons that the training windows count for, in the intervals' widths
+NO_FALLBACK = np.zeros(2)
+SAMPLED_WINDOWS = 4000  # of training
 BASELINES = ("the last value", "the last season")
 
 
@@ -34,7 +38,7 @@ class CalibrateForecasts(Callback, name="calibrate_forecasts"):
         for head in heads_of(graph):
             node = graph.nodes.get(head.scores)
             if node and set(node.parameters) == WEIGHTS and isinstance(run.stage.examples, SeriesWindows):
-                weights = _calibrated(_Forecasts.of(run, head, node), head, is_held_out=run.evaluator is not None)
+                weights = _calibrated(run, head, node)
                 run.set_weights(
                     {
                         prefix + node.weight_name(name): np.reshape(weights[name], parameter.shape)
@@ -51,6 +55,7 @@ class _Forecasts:
     windows: SeriesWindows
     places: Array
     corrections: Array  # [members, rows, quantiles]
+    middle: int  # the quantile that is the point forecast
     centres: Array
     spreads: Array
     naive: Array  # [rows, 2]
@@ -59,11 +64,7 @@ class _Forecasts:
     is_intermittent: Array
 
     @staticmethod
-    def of(trainer: Trainer, head: Head, node: Node) -> _Forecasts:
-        windows = trainer.evaluator.splits["valid"] if trainer.evaluator else trainer.stage.examples
-        assert isinstance(windows, SeriesWindows)
-        if trainer.evaluator is None:
-            windows = windows.for_scoring(windows.history, windows.panel.first + 1, windows.ends, None)
+    def of(trainer: Trainer, head: Head, node: Node, windows: SeriesWindows) -> _Forecasts:
         nodes = member_graph(trainer.model.graph).needed_for([node.path])
         members = member_weights(trainer.model.graph, trainer.model.parameters)
         networks = [Network(nodes, weights, keep=node.inputs) for weights in members]
@@ -78,10 +79,12 @@ class _Forecasts:
         targets, is_intermittent = (windows.values[name].take(places)[:, 0] for name in ("future", "is_intermittent"))
         kept = ~np.isnan(targets)
         corrections, units, naive, steps_ahead = (each[kept].astype(np.float64) for each in values)
+        levels = list(head.op.quantile_levels())
         return _Forecasts(
             windows,
             places[kept],
             corrections.swapaxes(0, 1),
+            middle=levels.index(0.5) if levels else 0,
             centres=units.mean(1)[:, 0],
             spreads=units.mean(1)[:, 1],
             naive=naive[:, 0],
@@ -89,6 +92,17 @@ class _Forecasts:
             targets=targets[kept],
             is_intermittent=is_intermittent[kept] > 0,
         )
+
+    def points(self, share: float, fallback: Array = NO_FALLBACK) -> Array:
+        own = self.centres + share * self.spreads * self.corrections[..., self.middle].mean(0)
+        return (1 - fallback.sum()) * own + self.naive @ fallback
+
+    def stretches(self, points: Array, levels: Sequence[float]) -> Array:
+        """Return how many widths from the point forecast each quantile must lie, to cover its share of the targets."""
+        distances = np.abs(self.corrections - self.corrections[..., [self.middle]]).mean(0)
+        widths = self.spreads[:, None] * (distances + 0.25 * np.sqrt(self.steps_ahead)[:, None])
+        ratios = (self.targets - points)[:, None] / widths
+        return np.array([_stretch(ratios[:, at], level, _evidence(self)) for at, level in enumerate(levels)])
 
     def errors(self, forecasts: Array) -> Array:
         """Return each row's error as conf/op/forecast_error.yaml has it."""
@@ -101,28 +115,34 @@ class _Forecasts:
         return np.bincount(self.windows.channels_at(self.places), self.errors(forecasts), len(scales)) * scales
 
 
-def _calibrated(found: _Forecasts, head: Head, is_held_out: bool) -> dict[str, Array | float]:
+def _calibrated(trainer: Trainer, head: Head, node: Node) -> dict[str, Array | float]:
+    train = trainer.stage.examples
+    valid = trainer.evaluator and trainer.evaluator.splits["valid"]
+    assert isinstance(train, SeriesWindows)
     levels = list(head.op.quantile_levels())
-    size = found.corrections.shape[2]
-    middle = levels.index(0.5) if levels else 0
-    correction = found.spreads * found.corrections[..., middle].mean(0)
-    fallback = np.zeros(2)
-    if is_held_out and len(found.places):
-        share = _likely_share(found, correction)
-        fallback = _least_fallback(found, found.centres + share * correction)
+    held_out = _Forecasts.of(trainer, head, node, valid) if isinstance(valid, SeriesWindows) else None
+    trust = train.count / (train.count + WINDOWS_FOR_HALF)  # in what the net does on its own training windows
+    share, fallback = trust, NO_FALLBACK
+    if held_out:
+        share = _likely_share(held_out)
+        fallback = _least_fallback(held_out, held_out.points(share))
         say(f"Calibrated on validation: keeping {share:.0%} of the net's correction.")
-    else:
-        share = found.windows.count / (found.windows.count + WINDOWS_FOR_HALF)
     if fallback.any():
         baseline = BASELINES[int(fallback.argmax())]
         say(f"On validation the model was worse than {baseline}, so that has {fallback.sum():.0%} of each forecast.")
-    point = (1 - fallback.sum()) * (found.centres + share * correction) + found.naive @ fallback
-    stretch = np.zeros(size)
-    distances = np.abs(found.corrections - found.corrections[..., [middle]]).mean(0)
-    for at, level in enumerate(levels if len(found.places) else []):
-        widths = found.spreads * (distances[:, at] + 0.25 * np.sqrt(found.steps_ahead))
-        stretch[at] = _stretch((found.targets - point) / widths, level, _evidence(found))
-    return {"share": share, "fallback": fallback, "median": np.arange(size) == middle, "stretch": stretch}
+    stretch = np.zeros(node.shape.width)
+    if levels:
+        chosen = np.sort(np.random.default_rng(0).permutation(train.count)[:SAMPLED_WINDOWS])
+        sample = SeriesWindows(train.history, train.channels[chosen], train.origins[chosen], train.ends)
+        seen = _Forecasts.of(trainer, head, node, sample)
+        stretch = seen.stretches(seen.points(share, fallback), levels)
+    if levels and held_out:
+        # A few horizons may all be calm or all stormy, so the many periods of training have a say too.
+        periods = _evidence(held_out) / len(np.unique(held_out.windows.channels)) / train.spec.horizon
+        weight = trust * PRIOR_PERIODS / (PRIOR_PERIODS + periods)
+        stretch = weight * stretch + (1 - weight) * held_out.stretches(held_out.points(share, fallback), levels)
+    median = np.arange(len(stretch)) == (levels.index(0.5) if levels else 0)
+    return {"share": share, "fallback": fallback, "median": median, "stretch": stretch}
 
 
 def _evidence(found: _Forecasts) -> int:
@@ -132,7 +152,7 @@ def _evidence(found: _Forecasts) -> int:
     return len(np.unique(windows.channels_at(found.places) * (rows.max() + 1) + rows))
 
 
-def _likely_share(found: _Forecasts, correction: Array) -> float:
+def _likely_share(found: _Forecasts) -> float:
     """Average the shares by how well each does. A small gain leaves it near the middle, and a large one near the best.
 
     A history of few horizons holds few booms and slumps, however many series share them, so it limits the share.
@@ -140,7 +160,7 @@ def _likely_share(found: _Forecasts, correction: Array) -> float:
     windows = found.windows
     length = np.median(windows.origins - windows.panel.first[windows.channels])
     shares = SHARES * length / (length + 2 * windows.spec.horizon)
-    errors = np.array([found.errors(found.centres + share * correction).mean() for share in shares]) + 1e-9
+    errors = np.array([found.errors(found.points(share)).mean() for share in shares]) + 1e-9
     weights = (errors.min() / errors) ** min(_evidence(found), MOST_EVIDENCE)
     return float(shares @ weights / weights.sum())
 

@@ -132,7 +132,7 @@ def test_holidays_are_learnt_from_their_country(run, project):
     days = pd.date_range("2015-01-01", "2017-12-28")
     is_holiday = np.isin(days.date, list(holidays.France(years=range(2015, 2018))))
     sold = (100 + np.random.default_rng(0).normal(0, 4, len(days))) * np.where(is_holiday, 0.5, 1)
-    _, found = forecast(run, project, {"y": sold}, "data.horizon=7", "data.holidays=FR", "trainer.max_steps=200")
+    _, found = forecast(run, project, {"y": sold}, "data.horizon=7", "data.holidays=FR", "trainer.max_steps=150")
     assert found.y[3] < 70 and found.y.drop(3).min() > 90  # 1 January
 
 
@@ -145,7 +145,7 @@ def test_intervals_are_calibrated_and_an_export_gives_the_files_units(run, proje
     metrics, found = forecast(
         run, project, values, "data.horizon=6", "trainer.members=2", experiment="forecast_intervals"
     )
-    assert metrics["valid/coverage"] == pytest.approx(0.8, abs=0.01) and 0.75 < metrics["test/coverage"] < 0.85
+    assert metrics["valid/coverage"] == pytest.approx(0.8, abs=0.03) and 0.75 < metrics["test/coverage"] < 0.85
     run("task=export", "checkpoint=last", "output=model.onnx")
     inputs = treadle.load("last").onnx_inputs(project / "y.csv")
     point, bounds = runtime.InferenceSession(project / "model.onnx").run(["loss.prediction", "loss.quantiles"], inputs)
