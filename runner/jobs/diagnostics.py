@@ -256,15 +256,18 @@ def _chance_loss(head: Head, examples: Examples) -> float | None:
     """Return the loss of the best constant prediction, for the losses where that is known."""
     if head.target not in examples.values or not (head.op.is_likelihood() or head.op.name == "mse"):
         return None
-    if "weight" in examples.keys:
-        return None
     column = examples.values[head.target]
-    targets = column.take(np.arange(0, len(column), 1 + len(column) // MOST_VALUES), axis=0)
+    rows = np.arange(0, len(column), 1 + len(column) // MOST_VALUES)
+    targets = column.take(rows, axis=0)
+    weights = examples.keys.get("weight")
+    if weights is not None and (head.op.name == "mse" or len(weights) != len(column)):
+        return None
     if head.op.name == "mse":
         scale = examples.scaling.get(head.target, (0.0, 1.0))[1]
         return float(np.mean(np.nanvar(targets * scale, axis=0, dtype=np.float64)))
     if not head.op.independent_classes or targets.ndim > 1:
         return None
-    counts = np.unique(targets[targets >= 0], return_counts=True)[1]
-    shares = counts / counts.sum()
+    known = targets >= 0
+    counts = np.bincount(targets[known], None if weights is None else weights[rows][known])
+    shares = counts[counts > 0] / counts.sum()
     return float(-shares @ np.log(shares))
