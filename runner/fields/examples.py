@@ -112,6 +112,10 @@ class Examples:
             keys={option: values[start:stop] for option, values in self.keys.items()},
         )
 
+    def reaching_into(self, held_out: Sequence[Examples]) -> Array | None:
+        """Return which examples hold part of these splits, where that takes more than finding copies."""
+        return None
+
     def joined(self, others: Sequence[Examples]) -> Examples:
         """Return these examples and then those of other splits, which the same schema has encoded."""
         parts = [self, *others]

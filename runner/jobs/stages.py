@@ -60,7 +60,9 @@ def make_stages(
                 own = load_file(parse(str, settings[FILES], FILES))
                 dataset.fingerprints[f"stage {name}'s train"] = own.fingerprints["train"]
                 examples = own.splits["train"]
-                stage = replace(stage, examples=examples, folds=None, usable=_not_held_out(examples, dataset, model))
+                is_one_text = dataset.holds_out_the_end and config.data.time is None
+                usable = None if is_one_text else _not_held_out(examples, dataset, model)
+                stage = replace(stage, examples=examples, folds=None, usable=usable)
         stages.append(stage)
     return stages or [plain]
 
@@ -162,12 +164,14 @@ def _check_same_weights(graph: Graph, original: Graph) -> None:
 def _not_held_out(examples: Examples, dataset: Dataset, model: Model) -> Array | None:
     """Return the examples of a stage's own file that are no copy of a held-out one, unless that is all."""
     held_out = [each for split, each in dataset.splits.items() if split != "train"]
-    if not held_out or dataset.holds_out_the_end:
+    if not held_out:
         return None
-    originals = find_originals(columns_of(examples.joined(held_out), model.fields_read))
-    if originals is None:
-        return None
-    usable = np.flatnonzero(~np.isin(originals[: examples.count], originals[examples.count :]))
+    if (is_scored := examples.reaching_into(held_out)) is None:
+        originals = find_originals(columns_of(examples.joined(held_out), model.fields_read))
+        if originals is None:
+            return None
+        is_scored = np.isin(originals[: examples.count], originals[examples.count :])
+    usable = np.flatnonzero(~is_scored)
     if not len(usable):
         raise InputError(f"every example of {examples.source} is one that the run validates or tests on.", FILES)
     if len(usable) < examples.count:

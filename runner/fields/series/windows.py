@@ -105,6 +105,23 @@ class SeriesWindows(Examples):
         ]
         return self.for_training(self.history, np.max(ends, axis=0))
 
+    def reaching_into(self, held_out: Sequence[Examples]) -> Array:
+        """Return which windows reach the time from which a series of the same name is held out."""
+        panel = self.panel
+        channels = {panel.name_of(channel): channel for channel in range(len(panel.series))}
+        stops = panel.end.copy()  # by channel, its first row that is held out
+        for split in (each for each in held_out if isinstance(each, SeriesWindows)):
+            other = split.panel
+            for theirs, window in zip(*np.unique(split.channels, return_index=True), strict=True):
+                if (channel := channels.get(other.name_of(theirs))) is None:
+                    continue
+                start = other.readings.times[np.searchsorted(other.rows, split.origins[window])]
+                first, last = panel.bounds[panel.series[channel] :][:2]
+                reading = first + np.searchsorted(panel.readings.times[first:last], start)
+                if reading < last:
+                    stops[channel] = min(stops[channel], panel.rows[reading])
+        return np.minimum(self.origins + self.spec.horizon, panel.end[self.channels]) > stops[self.channels]
+
     def channels_at(self, places: Array) -> Array:
         """Return the channels of these rows of `future`."""
         return self.channels[places // self.spec.horizon]

@@ -131,3 +131,26 @@ def test_a_sweep_runs_again_when_a_stages_own_file_changes(run_cli, staged, proj
         path.write_text(f"name: constant\nwarmup: {warmup}\n")
         assert run_cli(*words, "threads=1").status == 0
         assert len(list((project / "sweep").glob("*/result.json"))) == jobs
+
+
+@pytest.mark.parametrize("forecasts", [True, False])
+def test_a_stages_own_file_never_gives_it_the_held_out_end(run, project, callbacks, forecasts):
+    rows = "shop,day,sales,x\n" + "".join(f"a,{day},{day * 37 % 101},{day / 7}\n" for day in range(100))
+    (project / "sales.csv").write_text(rows)
+    (project / "all.csv").write_text(rows)
+    stages = []
+
+    class Stages(Callback):
+        def on_start(self, run):
+            stages.extend(run.stages)
+
+    callbacks.append(Stages())
+    forecast = ["+experiment=forecast", "data.series=shop", "data.target=sales", "data.horizon=3"]
+    words = forecast if forecasts else ["+experiment=tabular", "data.label=sales"]
+    words += ["data.train=sales.csv", "data.time=day", "trainer.members=1", "trainer.refit=false"]
+    run(*words, "trainer.max_steps=1", "stages.own.data.train=all.csv", "stages.plain.optimizer.lr=1e-3")
+    own, plain = stages
+    if forecasts:
+        assert own.examples.origins[own.usable].max() + 3 == plain.examples.ends[0] < 100
+    else:
+        assert len(own.usable) == plain.examples.count < 100
