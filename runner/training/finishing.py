@@ -111,8 +111,9 @@ class _RefitSaver(Saver):
         state = snapshot.state
         self.require_finite(snapshot.weights, state.progress["step"])
         self.outer.state.progress["refit"] = state.progress
+        changing = {name: array for name, array in snapshot.weights.items() if name not in self.frozen}
         self.outer.state.extra = {
-            **prefixed("refit/weights/", snapshot.weights),
+            **prefixed("refit/weights/", changing),
             **prefixed("refit/optimizer/", state.optimizer),
             **prefixed("refit/carried/", state.carried),
         }

@@ -18,6 +18,7 @@ from runner.fields import tokenizer
 from runner.fields.types.words import Text
 from runner.isolation import capture
 from runner.jobs.untrained import untrained
+from runner.store.checkpoint import write_save
 from tests.runner.graph.pretrained import tiny_models as tiny
 
 CLASSIFY = ("+experiment=finetune_text", "model.nodes.encoder.pretrained=bert", "data.train=films.csv")
@@ -106,6 +107,19 @@ def test_only_adapters_train(run, keys, inside):
     moved, weights = changed(trained), treadle.load(trained.folder).weights
     assert all(name.endswith(("_up", "_down")) and name.removeprefix("encoder.").startswith(inside) for name in moved)
     assert all(weights[f"encoder.{place}{'' if 'attend' in place else 'attend.'}W_v_up"].any() for place in inside)
+
+
+def test_the_saves_of_a_refit_hold_only_what_trains(run, monkeypatch):
+    stored = set()
+
+    def write_and_look(checkpoint, path, frozen):
+        write_save(checkpoint, path, frozen)
+        stored.update(name for name in load_file(path) if "encoder" in name)
+
+    monkeypatch.setattr("runner.store.folder.write_save", write_and_look)
+    run(*BRIEF, "model.nodes.encoder.adapter=2", "trainer.refit=true")
+    assert any("refit" in name for name in stored)
+    assert all("_up" in name or "_down" in name for name in stored)
 
 
 def test_saves_hold_only_what_trains(run):
