@@ -24,6 +24,7 @@ from runner.formats.layout import Record, flatten, to_records
 from runner.inference import model
 from runner.inference.padded import padded_inputs
 from runner.inference.predicting import Predictor
+from runner.inference.search.config import SearchConfig
 from runner.inference.turns import in_turn
 
 if TYPE_CHECKING:
@@ -75,14 +76,14 @@ class Model(model.Model):
         top_k: int | None = None,
         seed: int | None = None,
     ) -> str:
-        """The prompt and its continuation, as `task=sample` gives them. The seed is the run's, unless one is given."""
-        from runner.tasks.sample import Options
+        """Return what `task=sample` does: the continued prompt, or an answer to it. The seed defaults to the run's."""
+        from runner.tasks.sample import Options, generate
 
         asked = parse(Options, {"length": length, "temperature": temperature, "top_k": top_k}, "")
         seed = self._setting("seed") or 0 if seed is None else seed
-        return self.sampler().continue_text(
-            parse(str, prompt, "prompt"), asked.length, asked.temperature, asked.top_k, seed
-        )
+        found, _ = generate(self, [parse(str, prompt, "prompt")], asked, SearchConfig(), seed)
+        text, _ = found[0][0]
+        return text
 
     def onnx_inputs(self, data: Data) -> dict[str, Array]:
         """Return the data as one batch of inputs for this model's ONNX export. An empty row is all zeros."""

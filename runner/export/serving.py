@@ -65,10 +65,12 @@ def answer(predictor: Predictor, frame: Any) -> list[Record]:
     missing = [name for name in names if name not in frame]
     whole = next((name for name in (TEXT, UNNAMED) if name in frame), None) if takes_text else None
     source = None
+    if any(name in frame and frame[name].notna().any() for name in _alternative_columns(predictor)):
+        missing, whole = [], None
     if whole is not None and (missing or names == [TEXT]):
         # From Python, MLflow turns {"text": [a, b]} into one row that holds the list.
         source = frame[whole].explode().fillna("").astype(str).tolist()
-    if missing and (source is None or (TEXT in names and not all("\t" in text for text in source))):
+    if missing and (source is None or (TEXT in columns and not all("\t" in text for text in source))):
         raise InputError(f"the request has no column {listing(missing)}. The model reads {listing(names)}.")
     if not len(frame):
         return []
@@ -97,10 +99,12 @@ def signature(predictor: Predictor, example: list[Record]) -> Any:
     columns = request_columns(predictor)
     names = list(columns) or [TEXT]
     # MLflow drops the columns that it isn't told of, and can't require either these or those. `answer` does.
-    either = _takes_text(predictor) and names != [TEXT]
+    alternatives = _alternative_columns(predictor)
+    either = _takes_text(predictor) and (names != [TEXT] or bool(alternatives))
     inputs = [
         ColSpec(DataType.string if each.is_text else AnyType(), name, not either) for name, each in columns.items()
     ]
+    inputs += [ColSpec(AnyType(), name, False) for name in alternatives if name != TEXT]
     if either:
         inputs.insert(0, ColSpec(DataType.string, UNNAMED, False))  # first, as MLflow takes its place for its name
     if _takes_text(predictor) and TEXT not in columns:
@@ -109,6 +113,15 @@ def signature(predictor: Predictor, example: list[Record]) -> Any:
     outputs = [ColSpec(_type_of(value), name, name not in names) for name, value in record.items() if name != WARNINGS]
     outputs.append(ColSpec(Array(DataType.string), WARNINGS, False))
     return ModelSignature(Schema(inputs) if inputs else None, Schema(outputs))
+
+
+def _alternative_columns(predictor: Predictor) -> list[str]:
+    """Return the columns of a model that needs no one of them in particular, as a chat model has."""
+    if predictor.whole_table:
+        return []
+    fields = [predictor.input.fields[name] for name in predictor.input.from_columns]
+    is_optional = all(set(field.reads()) <= set(field.optional_columns()) for field in fields)
+    return [column for field in fields for column in field.reads()] if is_optional else []
 
 
 def _takes_text(predictor: Predictor) -> bool:

@@ -22,7 +22,7 @@ from runner.formats.plain import TextLines
 from runner.formats.records import arrays_batch
 from runner.formats.writing import write
 from runner.inference.model import Model
-from runner.inference.search.config import SEARCH_KEYS
+from runner.inference.search.config import SEARCH_KEYS, SearchConfig
 from runner.inference.search.draws import SamplingConfig
 from runner.jobs.job import Job
 from runner.jobs.models import required_model
@@ -60,7 +60,7 @@ def run(job: Job, result: Result) -> None:
     if config.beam > 1 and options.temperature:
         note(f"Drawing at temperature={options.temperature}. To search with beam={config.beam}, set temperature=0.")
     start = time.perf_counter() - compile_seconds()
-    found, tokens = _generate(model, prompts, config)
+    found, tokens = generate(model, prompts, options, config, config.seed)
     result.items_per_s = tokens / (time.perf_counter() - compile_seconds() - start)
     rows = [(prompt, *each) for prompt, own in zip(prompts, found, strict=True) for each in own]
     text = "\n".join(text if config.n_best == 1 or score is None else f"{text}\t{score:.4f}" for _, text, score in rows)
@@ -79,10 +79,9 @@ def run(job: Job, result: Result) -> None:
     note(f"Wrote {output}.")
 
 
-def _generate(model: Model, prompts: list[str], config: Config) -> tuple[Found, int]:
+def generate(model: Model, prompts: list[str], options: Options, config: SearchConfig, seed: int) -> tuple[Found, int]:
     """Return each prompt's texts, and the number of tokens that were written."""
-    options: Options = config.options
-    sampling = SamplingConfig(options.temperature, options.top_k, options.top_p, config.seed)
+    sampling = SamplingConfig(options.temperature, options.top_k, options.top_p, seed)
     searches = config.beam > 1 and not options.temperature
     length = min(options.length, config.max_length or options.length)
     predictor = None if model.can_sample else model.predictor()

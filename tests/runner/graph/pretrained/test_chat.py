@@ -53,6 +53,9 @@ def test_only_the_answers_and_their_end_tokens_are_targets(text, expected):
     [
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
         ("{{ messages.append(1) }}", "unsafe"),
+        ("{{ strftime_now.__globals__.keys() }}", "unsafe"),
+        ("{{ ('{0.__globals__.keys}' | attr('format'))(raise_exception) }}", "unsafe"),
+        ("{% include 'config.json' %}", "no loader"),
         ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
         ("{% if %}", "can't be read"),
     ],
@@ -94,6 +97,7 @@ def test_it_learns_to_answer_and_to_stop(run):
     model = treadle.load(trained.folder)
     assert list(model.predict(["York", "a film"])["answer"]) == ["bad film", "good"]
     assert list(model.predict(pd.DataFrame({"q": ["York"]}))["answer"]) == ["bad film"]
+    assert model.sample("York", temperature=0.1) == "bad film"
     for keys in (["temperature=0.1"], ["temperature=0", "beam=3"]):
         run("task=sample", f"checkpoint={trained.folder}", "prompt=York", "output=out.txt", *keys)
         assert Path("out.txt").read_text() == "bad film"
