@@ -27,11 +27,17 @@ class Port:
 
 class OnnxGraph:
     def __init__(
-        self, nodes: Sequence[Node], weights: Mapping[str, Array], outputs: Sequence[str], scaling: str | None = None
+        self,
+        nodes: Sequence[Node],
+        weights: Mapping[str, Array],
+        outputs: Sequence[str],
+        scaling: str | None = None,
+        names: Mapping[str, str] | None = None,
     ) -> None:
         """`nodes` are in order. A loss among them gives its predictions, and reads no target.
 
         `scaling` names an input that has a factor, a shift and a floor for each example's predicted sequence.
+        `names` are for the outputs that don't go by their paths.
         """
         self.builder, self._weights = Builder(), weights
         self.inputs: dict[str, Port] = {}
@@ -58,8 +64,9 @@ class OnnxGraph:
             except InputError as error:
                 problem = f"node {node.path!r} (op {node.op.name}) can't be exported to ONNX: {error.message}"
                 raise InputError(f"{problem} To serve it, export a folder for MLflow.") from None
-        for path in outputs:
-            self._give(path, self._masked(self._values[path], shapes[path]), _port(shapes[path]))
+        self.output_names = {path: (names or {}).get(path, path) for path in outputs}
+        for path, name in self.output_names.items():
+            self._give(name, self._masked(self._values[path], shapes[path]), _port(shapes[path]))
         for name, (value, shape) in predictions.items():
             if scaling:
                 self._give_scaled(name, self._masked(value, shape), shape, scaling)

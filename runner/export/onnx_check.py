@@ -26,14 +26,18 @@ def open_session(content: bytes) -> Any:
 
 
 def check_export(
-    content: bytes, network: Network, fields: Mapping[str, Shape], outputs: Sequence[str], scaling: str | None = None
+    content: bytes,
+    network: Network,
+    fields: Mapping[str, Shape],
+    outputs: Mapping[str, str],
+    scaling: str | None = None,
 ) -> float:
-    """The largest difference."""
+    """Return the largest difference. `outputs` has the name in the file of each node to compare."""
     batch, worst = _made_up(fields, list(network.nodes.values())), 0.0
     network.forward(batch)
     inputs = padded_inputs(batch, fields) | ({scaling: np.ones((EXAMPLES, 3))} if scaling else {})
     try:
-        results = open_session(content).run(list(outputs), inputs)
+        results = open_session(content).run(list(outputs.values()), inputs)
     except Exception as error:  # its errors share no other base
         raise RunError(f"ONNX Runtime can't run the export, so it was not written: {error}") from None
     for path, found in zip(outputs, results, strict=True):

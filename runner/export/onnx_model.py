@@ -9,6 +9,7 @@ from ops.base.errors import InputError
 from ops.network.network import Network
 from ops.network.onnx_graph import OnnxGraph
 from runner.export.onnx_check import check_export
+from runner.graph.pretrained.source import head_names
 from runner.inference.model import Model
 from runner.inference.predicting import Predictor
 
@@ -23,13 +24,16 @@ def export_onnx(model: Model, target: Path, node: str | None = None) -> tuple[On
     # Finding a whole sequence takes a search, which is left to the file's user.
     losses = [head.node for head in predictor.heads if head.op.predicts(head.node.input_shapes) != "sequences"]
     scaling = predictor.whole_table.scaling_input if predictor.whole_table and losses else None
-    graph = OnnxGraph([*network.nodes.values(), *losses], model.parameters.arrays(), outputs, scaling)
+    nodes = [*network.nodes.values(), *losses]
+    graph = OnnxGraph(nodes, model.parameters.arrays(), outputs, scaling, head_names(model.graph.blocks))
     if find_spec("onnx") is None:
         raise InputError("writing ONNX needs the package onnx. Install it with: pip install onnx onnxruntime", "output")
     from runner.export.onnx_file import serialise
 
     content = serialise(graph, _metadata(predictor, graph))
-    difference = check_export(content, network, graph.fields, outputs, scaling) if find_spec("onnxruntime") else None
+    difference = None
+    if find_spec("onnxruntime"):
+        difference = check_export(content, network, graph.fields, graph.output_names, scaling)
     with replacing(target) as partial:
         partial.write_bytes(content)
     return graph, difference

@@ -30,6 +30,7 @@ from runner.formats.records import arrays_batch
 from runner.formats.report import ReadingNotes
 from runner.formats.table import concat_batches
 from runner.graph.graph import Graph
+from runner.graph.pretrained.source import head_names
 from runner.inference.arrays import layout_of
 from runner.inference.generation import (
     AnswerGenerator,
@@ -68,7 +69,8 @@ class Predictor:
         self.heads = [] if node else [Head(loss) for loss in graph.heads if {loss.path, loss.scores} & {*graph.outputs}]
         of_heads = {path for head in self.heads for path in (head.scores, head.node.path)}
         names = [node] if node else [path for path in graph.outputs if path not in of_heads]
-        self.shown = {name: graph.resolve(name, "node") for name in names}
+        published = {} if node else head_names(graph.blocks)
+        self.shown = {published.get(name, name): graph.resolve(name, "node") for name in names}
         for name, path in self.shown.items():
             if graph.shape(path).level.source:
                 problem = f"{name!r} comes after a stride, so its rows are not those of the input. Name a pooled node."

@@ -83,6 +83,11 @@ def head_uses(blocks: Mapping[str, BlockUse]) -> dict[str, Mapping[str, Any]]:
     return {path: block.args for path, block in blocks.items() if {"pretrained", "head"} <= block.args.keys()}
 
 
+def head_names(blocks: Mapping[str, BlockUse]) -> dict[str, str]:
+    """Return each head's path by that of its last node. Results take the first, as the second varies with the model."""
+    return {blocks[path].output: path for path in head_uses(blocks)}
+
+
 def published_length(blocks: Mapping[str, BlockUse]) -> int | None:
     """Return the most tokens that a graph's pretrained models were made for."""
     return min((args["length"] for args in pretrained_uses(blocks).values() if args.get("length")), default=None)
