@@ -15,7 +15,12 @@ args:
   dropout: hidden_dropout_prob
   attended_dropout: hidden_dropout_prob
   attention_dropout: attention_probs_dropout_prob
-requires: {position_embedding_type: absolute, is_decoder: false, add_cross_attention: false, pruned_heads: {}}
+requires:
+  position_embedding_type: absolute
+  is_decoder: false
+  is_causal: false
+  add_cross_attention: false
+  pruned_heads: {}
 rename: {"bert.*": "*", "*.gamma": "*.weight", "*.beta": "*.bias"}
 weights:
   embeddings.word_embeddings.weight: embed.weight
@@ -71,3 +76,4 @@ heads:
       cls.predictions.transform.LayerNorm.*: norm.*
       cls.predictions.decoder.weight: scores.weight
       cls.predictions.bias: scores.bias
+      cls.predictions.decoder.bias: scores.bias

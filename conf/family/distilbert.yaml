@@ -15,7 +15,7 @@ args:
   attention_dropout: attention_dropout
   attended_dropout: {value: 0}
   segment: {value: false}
-requires: {pruned_heads: {}}
+requires: {is_causal: false, pruned_heads: {}}
 rename: {"distilbert.*": "*", "*.gamma": "*.weight", "*.beta": "*.bias"}
 weights:
   embeddings.word_embeddings.weight: embed.weight

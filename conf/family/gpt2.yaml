@@ -16,6 +16,7 @@ args:
   attention_dropout: attn_pdrop
   embedding_dropout: embd_pdrop
 requires:
+  is_causal: true
   scale_attn_weights: true
   scale_attn_by_inverse_layer_idx: false
   add_cross_attention: false

@@ -19,17 +19,24 @@ args:
   attention_bias: attention_bias
   output_bias: attention_bias
   feed_bias: mlp_bias
-  # transformers 5 moved these into rope_parameters.
-  rotary_base: [rope_parameters.rope_theta, rope_theta]
-  rotary_factor: [rope_parameters.factor, rope_scaling.factor]
-  rotary_low: [rope_parameters.low_freq_factor, rope_scaling.low_freq_factor]
-  rotary_high: [rope_parameters.high_freq_factor, rope_scaling.high_freq_factor]
-  rotary_length: [rope_parameters.original_max_position_embeddings, rope_scaling.original_max_position_embeddings]
+  # transformers 5 moved these into rope_parameters, but still lets rope_scaling come first.
+  rotary_base: [rope_scaling.rope_theta, rope_parameters.rope_theta, rope_theta]
+  rotary_factor:  # the type `default` ignores a factor
+    - {key: rope_scaling.rope_type, choices: {default: 1, llama3: null}}
+    - rope_scaling.factor
+    - {key: rope_parameters.rope_type, choices: {default: 1, llama3: null}}
+    - rope_parameters.factor
+  rotary_low: [rope_scaling.low_freq_factor, rope_parameters.low_freq_factor]
+  rotary_high: [rope_scaling.high_freq_factor, rope_parameters.high_freq_factor]
+  rotary_length: [rope_scaling.original_max_position_embeddings, rope_parameters.original_max_position_embeddings]
 requires:
+  is_causal: true
   rope_parameters.rope_type: [default, llama3]
+  rope_parameters.type: [default, llama3]
   rope_scaling.rope_type: [default, llama3]
   rope_scaling.type: [default, llama3]
   rope_parameters.partial_rotary_factor: 1
+  rope_scaling.partial_rotary_factor: 1
   partial_rotary_factor: 1
 rename: {"model.*": "*"}
 weights:

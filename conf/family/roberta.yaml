@@ -32,3 +32,4 @@ heads:
       lm_head.layer_norm.*: norm.*
       lm_head.decoder.weight: scores.weight
       lm_head.bias: scores.bias
+      lm_head.decoder.bias: scores.bias

@@ -14,6 +14,7 @@ from ops.base.arrays import Array
 from ops.base.atomic import replacing_folder
 from ops.base.errors import InputError
 from ops.layers.adapters import Adaptable, adapter_names
+from ops.layers.cross_entropy import THRESHOLD
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE
 from runner.data import model_tokenizer
@@ -35,6 +36,7 @@ class Export:
 
     load: str = "transformers.AutoModel.from_pretrained"
     left_out: list[str] = field(default_factory=list)  # nodes with weights that the layout has no place for
+    threshold: float | None = None  # from which Treadle predicts the second of two classes, unless that is a half
     arrays: dict[str, dict[str, Array]] = field(default_factory=dict)  # by file
     objects: dict[str, Any] = field(default_factory=dict)  # JSON, by file
 
@@ -126,6 +128,9 @@ class _Exporter:
         else:
             self._without_head(body)
         self._tokenizer_settings()
+        for loss in self.graph.losses:
+            if THRESHOLD in loss.parameters and (threshold := self._weights_of(loss)[THRESHOLD].item()) != 0.5:
+                self.result.threshold = threshold
         nodes = self.graph.nodes
         self.result.left_out = [path for path in nodes if _owns_weights(nodes[path]) and path not in self._written]
         return self.result
@@ -215,11 +220,11 @@ class _Exporter:
             weights = self._for_target(scores, weights, last=next(reversed(head.nodes)))
         arrays = {family.prefix + plain: array for plain, array in body.items() if table.locate(plain)}
         for local, array in weights.items():
-            stored = head.origin(local)
-            located = head.locate(stored) if stored else None
-            if stored is None or located is None:
+            origins = dict(head.origins(local))
+            if not origins:
                 raise InputError(f"its head has no place for the weight {local}.")
-            arrays[stored] = np.ascontiguousarray(array.T if located[0].transpose else array)
+            for stored, rule in origins.items():
+                arrays[stored] = np.ascontiguousarray(array.T if rule.transpose else array)
         self.result.arrays[WEIGHTS] = arrays
         self.config["architectures"] = [family.architecture + head.architecture]
         auto_class = AUTO_CLASSES.get(head.architecture, head.architecture)
@@ -242,6 +247,8 @@ class _Exporter:
         if self.config["problem_type"] != "regression":
             return weights
         shift, above = target.restore(np.outer([0, 1], np.ones(len(labels)))).astype(np.float32)
+        if options_of(scores).get("activation", "none") != "none" and (shift.any() or (above != 1).any()):
+            raise InputError(f"its last layer has an activation, so {loss.target!r} must not be standardised.")
         weights = weights | {f"{last}.weight": weights[f"{last}.weight"] * (above - shift)[:, None]}
         if f"{last}.bias" in weights:
             weights[f"{last}.bias"] = weights[f"{last}.bias"] * (above - shift) + shift
@@ -284,7 +291,8 @@ class _Exporter:
         self.result.objects[f"{folder}/{CONFIG}"] = config
         if weights := self._weights_of(node):
             layer = sentences.WEIGHT_NAMES[node.op.name]
-            self.result.arrays[f"{folder}/{WEIGHTS}"] = {f"{layer}.{name}": array for name, array in weights.items()}
+            named = {f"{layer}.{name}": array for name, array in weights.items()}
+            self.result.arrays[f"{folder}/{WEIGHTS}"] = self._for_target(node, named, layer)
 
     def _tokenizer_settings(self) -> None:
         """Make other tools cut, prompt and end texts where this model did."""

@@ -61,6 +61,11 @@ def _write_for_transformers(job: Job) -> None:
     export = export_hugging_face(required_model(job), target)
     if export.left_out:
         warn(f"this layout has no place for the weights of {', '.join(export.left_out)}, so they are left out.")
+    if export.threshold is not None:
+        warn(
+            f"Treadle predicts the second class where its probability is above {export.threshold:.6g}. "
+            "This layout has no place for that threshold, so apply it to get the same labels."
+        )
     say(f"Wrote {shown(target)}. Load it with:\n  {export.load}({shown(target)!r})")
 
 

@@ -90,13 +90,12 @@ class Part:
                 return rule, [_fill(target, stars) for target in rule.targets]
         return None
 
-    def origin(self, local: str) -> str | None:
-        """Return the stored name that one of these nodes' weights comes from."""
+    def origins(self, local: str) -> Iterator[tuple[str, Destination]]:
+        """Yield each stored name that one of these nodes' weights can come from, with its rule."""
         for pattern, rule in self.rules.items():
             for target in rule.targets:
                 if (stars := _match(target, local)) is not None:
-                    return _fill(pattern, stars)
-        return None
+                    yield _fill(pattern, stars), rule
 
 
 @dataclass(frozen=True, kw_only=True)

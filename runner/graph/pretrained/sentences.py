@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.data.hub import ModelFiles
+from runner.data.hub import CONFIG, ModelFiles
 
 MODULES = "modules.json"
 TEXT_SETTINGS = "sentence_bert_config.json"
@@ -43,11 +43,13 @@ class SentenceHead:
 
 
 def read_sentence_head(files: ModelFiles, mode: str | None = None) -> SentenceHead:
-    """Return the head that the files define, or the mean where there are none. `mode` replaces the pooling."""
+    """Return the head that the files define, or the library's default pooling. `mode` replaces the pooling."""
     head = SentenceHead()
     modules = files.read_json(MODULES)
     if modules is None:
-        head.append("pool", op="pool", mode=mode or "mean")
+        classes = files.settings(CONFIG).get("architectures") or [""]
+        default = "last" if str(classes[0]).endswith("ForCausalLM") else "mean"
+        head.append("pool", op="pool", mode=mode or default)
         return head
     if not isinstance(modules, list) or not all(isinstance(module, dict) for module in modules):
         raise InputError(f"its {MODULES} must hold a list of objects.")

@@ -29,18 +29,22 @@ def pretrained_weights(graph: Graph) -> dict[str, Weight]:
 class _Receiver:
     """Collects the weights of one use, and checks each against its node."""
 
-    def __init__(self, graph: Graph, path: str, table: Part, is_new: bool = False) -> None:
-        """A head that `is_new` takes what the model has, except for its last node."""
+    def __init__(self, graph: Graph, path: str, table: Part, is_new: bool = False, tied_to: str = "") -> None:
+        """A head that `is_new` takes what the model has, except for its last node. `tied_to` is its model's path."""
         self.path = path
         self.table = table
         self.is_new = is_new
         self.loaded: dict[str, Weight] = {}
         self._parameters = {}
+        self._owners: dict[str, str] = {}  # of the weights that it shares
+        self._stored_copies: dict[str, tuple[str, Array]] = {}  # what the files hold for those, by their owner
         self.owned = set()
         for node in graph.under(path):
             for name in node.parameters.keys() - adapter_names(node.op, node.parameters):
                 full = f"{node.path}.{name}"
                 self._parameters[full] = node.parameters[name]
+                if node.weight_name(name).startswith(f"{tied_to}."):
+                    self._owners[full] = node.weight_name(name)
                 if node.weight_name(name) != full or (is_new and node.path == graph.resolve(path)):
                     continue
                 if name in node.init and not is_new:
@@ -51,23 +55,37 @@ class _Receiver:
         name = f"{self.path}.{local}"
         if name not in self._parameters and not self.is_new:
             raise InputError(f"its weight {stored} is left over: the block has no {local}.")
+        if name in self._owners:
+            self._stored_copies[self._owners[name]] = stored, array
         if name not in self.owned:
             return
         parameter = self._parameters[name]
         if array.shape != parameter.shape:
             shapes = f"the shape {list(array.shape)}, but the block needs {list(parameter.shape)}"
             raise InputError(f"its weight {stored} gives {local} {shapes}.")
-        if name in self.loaded:
-            raise InputError(f"its weight {stored} is left over: another has already set {local}.")
+        if name in self.loaded and not np.array_equal(self.loaded[name].get(), array.astype(np.float32)):
+            raise InputError(f"its weight {stored} is left over: another has already set {local}, to other values.")
         if array.dtype.kind in "iub" or not np.isfinite(array).all():
             raise InputError(f"its weight {stored} must hold finite floating-point numbers.")
         self.loaded[name] = Weight(parameter.shape, parameter.kind == "table")
         self.loaded[name].set(array)
 
+    def check_ties(self, body: Mapping[str, Weight]) -> None:
+        """`transformers` unties an output layer that is stored with values of its own, whatever the config says."""
+        for owner, (stored, array) in self._stored_copies.items():
+            if owner in body and not np.array_equal(body[owner].get(), array.astype(np.float32)):
+                raise InputError(
+                    f"its config ties {stored} to the embeddings, but their values differ. "
+                    "Set tie_word_embeddings to false in a copy of its config.json."
+                )
+
+    def _origin(self, local: str) -> str:
+        return next((stored for stored, _ in self.table.origins(local)), "not in its table")
+
     def finish(self, advice: str = "") -> dict[str, Weight]:
         missing = sorted(name.removeprefix(f"{self.path}.") for name in self.owned - self.loaded.keys())
         if missing and not self.is_new:
-            names = [f"{local} ({self.table.origin(local) or 'not in its table'})" for local in missing[:5]]
+            names = [f"{local} ({self._origin(local)})" for local in missing[:5]]
             more = ", ..." if len(missing) > 5 else ""
             raise InputError(f"{len(missing)} weight(s) are missing: {', '.join(names)}{more}.{advice}")
         return self.loaded
@@ -81,7 +99,7 @@ def _load(graph: Graph, path: str, args: Mapping[str, Any]) -> dict[str, Weight]
         return {}
     uses = {name: use for name, use in head_uses(graph.blocks).items() if use["pretrained"] == path}
     heads = [
-        _Receiver(graph, name, family.head_table(source.head(use["head"])), use["new"])
+        _Receiver(graph, name, family.head_table(source.head(use["head"])), use["new"], path)
         for name, use in uses.items()
         if use["head"] != EMBEDDING
     ]
@@ -94,6 +112,7 @@ def _load(graph: Graph, path: str, args: Mapping[str, Any]) -> dict[str, Weight]
                 receiver.take(stored, local, array)
     weights = body.finish()
     for head in heads:
+        head.check_ties(weights)
         weights |= head.finish(f" It was not saved with this head. To train a new one, give {head.path!r} a `size`.")
     for name, use in uses.items():
         if use["head"] == EMBEDDING:

@@ -1,12 +1,16 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import treadle
 from tests.runner.graph.pretrained import tiny_models as tiny
 from tests.runner.graph.pretrained.published import logits, save_model, transformers
+
+pytestmark = pytest.mark.slow
 
 BRIEF = ("tracking.enabled=false", "optimizer.lr=0.02", "schedule.warmup=0", "trainer.max_steps=3")
 FILMS = ("model.nodes.encoder.pretrained=base", "data.train=films.csv")
@@ -45,11 +49,14 @@ def loaded(task):
 def test_a_classifier_gives_the_same_scores_in_transformers(run, tmp_path, family, adapter):
     save_model(family, tmp_path / "base", "ForCausalLM" if family == "gpt2" else "ForMaskedLM")
     trained = run("+experiment=finetune_classifier", *FILMS, *BRIEF, f"model.nodes.encoder.adapter={adapter}")
-    assert "AutoModelForSequenceClassification.from_pretrained('out')" in exported(run, trained).output
+    output = exported(run, trained).output
+    assert "AutoModelForSequenceClassification.from_pretrained('out')" in output
     model, tokenizer = loaded("ForSequenceClassification")
     theirs = np.array([logits(model, tokenizer, text) for text in tiny.TEXTS])
     assert np.allclose(predicted(run, trained, "logits", "node=logits"), theirs, atol=1e-4)
-    assert predicted(run, trained, "label") == [model.config.id2label[index] for index in theirs.argmax(1)]
+    stated = re.search(r"is above (\S+)\. ", output)
+    chosen = softmax(theirs, 1)[:, 1] > (float(stated[1]) if stated else 0.5)
+    assert predicted(run, trained, "label") == [model.config.id2label[int(index)] for index in chosen]
 
 
 def test_a_number_is_exported_in_the_units_of_its_file(run, tmp_path):
@@ -76,6 +83,16 @@ def test_a_classifier_on_the_mean_becomes_a_sentence_model(run, tmp_path):
     loaded("")
     theirs = library.SentenceTransformer("out").encode(tiny.TEXTS)
     assert np.allclose(predicted(run, trained, "logits", "node=logits"), theirs, atol=1e-4)
+
+
+def test_a_sentence_model_gives_a_number_in_the_units_of_its_file(run):
+    library = pytest.importorskip("sentence_transformers")
+    tiny.write_bert("base")
+    number = ("data.label=minutes", "data.fields.label.type=number", "data.fields.label.standardize=true")
+    trained = run("+experiment=finetune_text", *FILMS, *BRIEF, *number)
+    exported(run, trained)
+    theirs = library.SentenceTransformer("out").encode(tiny.TEXTS)[:, 0]
+    assert min(theirs) > 50 and np.allclose(predicted(run, trained, "label"), theirs, atol=1e-2)
 
 
 def test_a_tagger_keeps_its_scores_and_says_that_it_loses_its_transitions(run, tmp_path):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from runner.data.hub import ModelFiles
 from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 from tests.runner.graph.pretrained import tiny_models as tiny
-from tests.runner.graph.pretrained.published import FAMILIES, logits, save_model, torch
+from tests.runner.graph.pretrained.published import FAMILIES, ROPE, logits, save_model, torch, transformers
 
 ENCODERS = ("bert", "distilbert", "roberta")
 TASKS = {"sequence": "ForSequenceClassification", "token": "ForTokenClassification"}
@@ -63,6 +65,42 @@ def test_other_kinds_of_rotary_scaling_are_refused(scaling, tmp_path):
     tiny.write_bert(tmp_path, model_type="llama", rope_scaling=scaling)
     with pytest.raises(InputError, match="rope_scaling.*'default' or 'llama3'"):
         tiny.opened(tmp_path)
+
+
+def with_config(folder, changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"rope_parameters": ROPE | {"rope_type": "default"}}, {"rope_parameters": None, "rope_scaling": ROPE}]
+)
+def test_rotary_settings_are_read_wherever_transformers_reads_them(changes, tmp_path):
+    _, tokenizer = save_model("llama", tmp_path / "model", "ForCausalLM")
+    with_config(tmp_path / "model", changes)
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "model")
+    parts = tiny.opened(tmp_path / "model", head="language")
+    network, _ = tiny.network_on(parts, tiny.ids_of(parts, tiny.TEXTS[2:3]))
+    assert np.allclose(network.value(parts[0].resolve("head")), logits(model, tokenizer, tiny.TEXTS[2]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "head", "changes", "message"),
+    [
+        ("llama", "language", {"tie_word_embeddings": True}, "ties lm_head.weight to the embeddings"),
+        ("bert", "masked", {}, "already set scores.bias"),
+        ("roberta", "masked", {}, "already set scores.bias"),
+        ("llama", "language", {"rope_parameters": {"type": "linear", "factor": 2.0}}, "rope_parameters.type"),
+        ("llama", "language", {"is_causal": False}, "is_causal"),
+        ("gpt2", "language", {"is_causal": False}, "is_causal"),
+        ("bert", "masked", {"is_causal": True}, "is_causal"),
+    ],
+)
+def test_a_model_that_would_give_other_scores_is_refused(family, head, changes, message, tmp_path):
+    save_model(family, tmp_path / "model", TASKS[head], tie_word_embeddings=False)
+    with_config(tmp_path / "model", changes)
+    with pytest.raises(InputError, match=message):
+        tiny.opened(tmp_path / "model", head=head)
 
 
 def test_gpt2_continues_alike_before_and_after_training(tmp_path, run):

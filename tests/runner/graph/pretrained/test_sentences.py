@@ -8,6 +8,7 @@ from tests.runner.graph.pretrained.published import save_model, torch
 
 library = pytest.importorskip("sentence_transformers")
 modules = pytest.importorskip("sentence_transformers.sentence_transformer.modules")
+pytestmark = pytest.mark.slow
 
 TEXTS = [*tiny.TEXTS, "a good film from new york " * 9]
 EMBED = ("+experiment=embed_text", "model.nodes.encoder.pretrained=model", "task=predict", "node=pool")
@@ -54,8 +55,9 @@ def test_the_default_prompt_or_a_chosen_one_goes_before_each_text(run, tmp_path)
     assert_agrees(run, "model.nodes.encoder.prompt=new: ", prompt="new: ")
 
 
-def test_a_model_with_no_such_files_gives_the_mean(run, tmp_path):
-    save_model("bert", tmp_path / "model", "")
+@pytest.mark.parametrize(("family", "task"), [("bert", ""), ("qwen2", "ForCausalLM")])
+def test_a_model_with_no_such_files_is_pooled_as_the_library_does(run, tmp_path, family, task):
+    save_model(family, tmp_path / "model", task)
     assert_agrees(run)
 
 
