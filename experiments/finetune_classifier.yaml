@@ -3,7 +3,7 @@ model:
   nodes:
     encoder: {pretrained: sentence-transformers/all-MiniLM-L6-v2, input: text}
     logits:  {pretrained: encoder, head: sequence, input: encoder, size: label.size, scores: {lr_factor: 20}}
-    loss:    {op: auto, input: logits, target: label}
+    loss:    {op: auto, input: logits, target: label, tune_threshold: false}  # an export has no place for one
 data: table
 batching: {strategy: bucketed, size: 32, noise: 0.2}
 optimizer: {name: adamw, lr: 1.5e-4}

@@ -16,10 +16,10 @@ LARGEST = 2**31
 class BatchingConfig:
     strategy: StrategyName = "auto"  # `auto` takes the fastest that fits
     size: int = 32  # examples, windows, or streams for stateful
-    grows_from: int | None = None  # with more training examples than this, `size` grows by the root of the ratio
     steps: int = 64  # stateful and windows: the length of a window
     tokens: int | None = None  # bucketed: fill each batch up to this many tokens, in place of `size`
     noise: float = 0.2  # bucketed: lengths are sorted after each is changed by up to this share
+    grows_from: int | None = None  # with more training examples than this, `size` grows by the root of the ratio
     show: bool = False  # print the first batch's table
 
     def __post_init__(self) -> None:

@@ -21,11 +21,12 @@ class Dataset:
     splits: dict[str, Examples]
     fingerprints: dict[str, str] = field(default_factory=dict)  # by split
     notes: list[str] = field(default_factory=list)
-    spellings: dict[str, dict[str, Values]] = field(default_factory=dict)  # held-out splits, as their file has them
+    spellings: dict[str, dict[str, Values]] = field(default_factory=dict)  # splits as their file has them
     drawn: list[str] = field(default_factory=list)  # the requested splits that are cut from the training file
     holds_out_the_end: bool = False  # whether those are its latest rows, rather than random ones
     added_rows: int = 0  # that the training file has gained since the schema's split was stored
     groups: dict[str, Array] = field(default_factory=dict)  # by split: each example's group, under `data.group`
+    unpooled: "Dataset | None" = None  # the data as it was, where `valid` is now the training and validation rows
 
     @property
     def fingerprint(self) -> str:
@@ -34,6 +35,8 @@ class Dataset:
 
     def describe(self, split: str, level: str, row: int) -> str:
         """Return the inputs of the example that a row belongs to, with a token's or a node's own in brackets."""
+        if self.unpooled and split == "valid":
+            return self.unpooled.describe(*self._before_pooling(level, row))
         examples, fields = self.splits[split], self.schema.fields
         inputs = {name: column for name, column in self._spelling(split).items() if name != "label"}
 
@@ -53,6 +56,9 @@ class Dataset:
 
     def words(self, split: str, level: str, example: int) -> list[str]:
         """Return an example's tokens on a level."""
+        if self.unpooled and split == "valid":
+            split, _, example = self._before_pooling(EXAMPLE.name, example)
+            return self.unpooled.words(split, level, example)
         examples = self.splits[split]
         columns = (each for name, each in self._spelling(split).items() if examples.field_levels[name] == level)
         column = next(each for each in columns if each.entries is not None)
@@ -65,6 +71,8 @@ class Dataset:
 
     def image(self, split: str, level: str, row: int) -> Array | None:
         """Channels x height x width, if the example has a picture."""
+        if self.unpooled and split == "valid":
+            return self.unpooled.image(*self._before_pooling(level, row))
         examples = self.splits[split]
         example = examples.example_of(examples.levels[level], row)
         spelt = self.spellings.get(split, {})
@@ -74,6 +82,13 @@ class Dataset:
                 if picture is not None:
                     return picture
         return None
+
+    def _before_pooling(self, level: str, row: int) -> tuple[str, str, int]:
+        """Return the split, the level and the row that a pooled row came from."""
+        assert self.unpooled is not None
+        train = self.unpooled.splits["train"]
+        rows = train.rows_of(train.levels[level], 0, train.count).stop
+        return ("train", level, row) if row < rows else ("valid", level, row - rows)
 
     def _spelling(self, split: str) -> dict[str, Values]:
         """Where a split's own spelling wasn't kept, the vocabularies give its words."""

@@ -25,6 +25,7 @@ from runner.formats.report import ReadingNotes
 
 __all__ = ["SPLITS", "Dataset", "load"]
 
+_MOST_SPELT = 32 << 20  # bytes of a training split whose own spelling is kept, to show an ensemble's errors on it
 SPLITS = ("train", "valid", "test")
 Origin = tuple[Any, list[str]]  # a path or rows, with the notes from finding it
 
@@ -113,7 +114,7 @@ class _Request:
             dataset.fingerprints[split] = fingerprint(examples, schema)
             if "group" in parsed.keys:
                 dataset.groups[split] = parsed.keys["group"].array
-            if split != "train":
+            if split != "train" or sum(values.nbytes for values in examples.values.values()) <= _MOST_SPELT:
                 dataset.spellings[split] = spelling
             for field in fitted.values() if split == "train" else ():
                 field.prepare_training(examples, fitted)

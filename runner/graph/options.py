@@ -44,8 +44,9 @@ class OpMaker:
         """Return the node's op, once its keys are known to suit it."""
         cls = self._class(entry)
         known = option_names(cls)
+        allowed = [*NODE_KEYS, "tune_threshold"] if entry.settings["op"].value == "auto" else NODE_KEYS
         for name, setting in entry.settings.items():
-            if name not in known and name not in NODE_KEYS and setting.value is not None:
+            if name not in known and name not in allowed and setting.value is not None:
                 raise setting.error(f"node {entry.path!r} ({cls.name}) has no option {name!r}.{_hint(name, known)}")
         return cls
 

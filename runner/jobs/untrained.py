@@ -59,7 +59,7 @@ def _needed(model: Mapping[str, Any], node: str | None) -> tuple[set[str], set[s
     for path, entry in entries.items():
         names = [each.outermost() for each in (*entry.inputs(), *filter(None, [given(entry.settings, "target")]))]
         full = [each.scope.prefix * each.scope.holds(str(each.value)) + str(each.value) for each in names]
-        sizes = [by.value for by in entry.settings.values() if str(by.value).endswith(".classes")]
+        sizes = [by.value for by in entry.settings.values() if str(by.value).endswith((".classes", ".size"))]
         uses.setdefault(path.partition(".")[0], set()).update(
             name.partition(".")[0] for name in (*full, *sizes, *filter(None, [entry.owner]))
         )

@@ -30,8 +30,9 @@ def with_folds(dataset: Dataset, model: Model, members: int) -> tuple[Dataset, A
     folds = _deal(np.arange(pool.count) if units is None else units, _strata(pool, targets), members)
     if folds.max() + 1 < members:
         return None
-    spellings = {split: raw for split, raw in dataset.spellings.items() if split != "valid"}
-    return replace(dataset, splits=dataset.splits | {"train": pool, "valid": pool}, spellings=spellings), folds
+    splits = dataset.splits | {"train": pool, "valid": pool}
+    spellings = {split: spelt for split, spelt in dataset.spellings.items() if split == "test"}
+    return replace(dataset, splits=splits, spellings=spellings, unpooled=dataset), folds
 
 
 def _joined_by_copies(groups: Array, originals: Array) -> Array:

@@ -96,7 +96,7 @@ def test_an_interruption_saves_the_run_and_is_raised(monkeypatch):
 def test_the_estimators_work_in_scikit_learn():
     frame, rng = churn(), np.random.default_rng(0)
     X, y = rng.normal(size=(150, 3)), frame.pop("left").map({"yes": "NA", "no": "other"})
-    settings = QUICK | {"trainer.epochs": 12, "trainer.members": 2}
+    settings = QUICK | {"trainer.epochs": 40, "trainer.members": 2}
     pipeline = make_pipeline(StandardScaler(), treadle.Regressor(overrides=settings))
     assert cross_val_score(pipeline, X, (X[:, 0] * 2).round(), cv=2).min() > 0.6
     classifier = (

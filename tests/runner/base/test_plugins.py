@@ -18,6 +18,7 @@ MODEL = "nodes: {bend: {op: leaky, input: point, slope: 0.5}}"
 def files_of_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in MANUAL.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     before = dict(OPS), dict(READERS)
     yield

@@ -111,7 +111,7 @@ def test_a_run_on_a_pattern_is_evaluated_from_another_folder(run_cli, tmp_path, 
         put(tmp_path / f"p{part}.csv", "text,label\n" + "so good,yes\nbad,no\n" * 10)
     quick = ("threads=1", "tracking.enabled=false")
     trained = run_cli("+experiment=classify_text", "data.train=p*.csv", "trainer.max_steps=2", *quick)
-    assert "36 train, 4 valid" in trained.output
+    assert "examples: 40 train" in trained.output
     (tmp_path / "other").mkdir()
     monkeypatch.chdir(tmp_path / "other")
     scored = run_cli("task=evaluate", f"checkpoint={trained.folder}", *quick)

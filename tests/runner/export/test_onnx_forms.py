@@ -85,6 +85,7 @@ def exported(op, inputs, options, seed=0):
     content = serialise(built, {})
     onnx.checker.check_model(content, full_check=True)
     batch = random_batch(FIELDS, rng, [4, 1, 9, 2, 6], Layout.packed)
+    batch.values["steps"] = np.abs(batch.values["steps"]) + 1  # they count ahead, and ops take their root
     feeds = padded_inputs(batch, built.fields)
     for name, shape in built.fields.items():
         real = padded(np.ones(len(batch.values[name]), bool), shape.level, batch.layouts)

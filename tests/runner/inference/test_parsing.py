@@ -84,7 +84,8 @@ def test_the_names_of_metrics_say_whose_parses_they_are_on(trained, run_cli):
         metrics = run_cli("task=evaluate", f"checkpoint={trained.folder}", "split=test", *QUIET, *more).result[
             "metrics"
         ]
-        return {name.removeprefix("test/"): value for name, value in metrics.items() if not name.endswith("loss")}
+        own = {name: value for name, value in metrics.items() if not name.endswith("loss") and "baseline" not in name}
+        return {name.removeprefix("test/"): value for name, value in own.items()}
 
     own, gold = scores(), scores("parses=gold")
     assert set(gold) == {"gold_parses/accuracy", "gold_parses/root_accuracy", "gold_parses/macro_f1"}

@@ -18,7 +18,7 @@ from runner.fields import tokenizer
 from runner.fields.types.words import Text
 from runner.isolation import capture
 from runner.jobs.untrained import untrained
-from runner.store.checkpoint import write_save
+from runner.store.checkpoint import load_checkpoint, write_save
 from tests.runner.graph.pretrained import tiny_models as tiny
 
 CLASSIFY = ("+experiment=finetune_text", "model.nodes.encoder.pretrained=bert", "data.train=films.csv")
@@ -172,8 +172,9 @@ def test_resuming_with_the_first_command_is_exact(run):
     whole, half = run(*command, "trainer.max_steps=4"), run(*command, "trainer.max_steps=2")
     keys = [f"model.nodes.encoder.{key}" for key in ("frozen=1", "lr_decay=0.9", "adapter=2", "pretrained=bert")]
     resumed = run(f"resume={half.folder}", "trainer.max_steps=4", *keys)
-    a, b = (next(each.folder.glob("checkpoints/step-4.*")) for each in (whole, resumed))
-    assert all(np.array_equal(treadle.load(a).weights[name], array) for name, array in treadle.load(b).weights.items())
+    a, b = (load_checkpoint(each.folder, "last") for each in (whole, resumed))
+    assert a.step == b.step == 4 and a.weights.keys() == b.weights.keys()
+    assert all(np.array_equal(a.weights[name], array) for name, array in b.weights.items())
 
 
 def test_a_cut_brings_the_tokenizer_and_takes_adapters(run, tmp_path):
