@@ -167,8 +167,9 @@ def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 def _in_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
     columns = []
+    names = set(table.column_names)  # Arrow builds that list anew each time
     for field in schema:
-        column = table[field.name] if field.name in table.column_names else pa.nulls(len(table))
+        column = table[field.name] if field.name in names else pa.nulls(len(table))
         columns.append(as_text_column(column) if field.type == pa.string() else column.cast(field.type, safe=False))
     return pa.table(columns, schema=schema)
 
