@@ -1,5 +1,5 @@
 # A variational autoencoder (Kingma and Welling 2014, "Auto-Encoding Variational Bayes"). Its output is each digit's
-# code. In evaluation normal() is 0, so valid/loss is that of the mean code, and lies below the negative ELBO.
+# code. valid/loss estimates the negative ELBO, from one draw for each digit.
 model:
   nodes:
     pixels:  {op: flatten, input: image}

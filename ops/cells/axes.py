@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ops.base.errors import InputError
 from ops.cells.expression import LINKS, OVER_AXIS, Expression, walk
+from ops.cells.functions import FUNCTIONS
 from ops.cells.sizes import Sizes
 
 SIZE = "size"
@@ -136,12 +137,14 @@ class Axes:
         for name, state in states.items():
             meets[state][self._declared.get(name, ONLY_SIZE)] = name
         for other in others:
-            meets[other] = meets[other] or {ONLY_SIZE: other.equation}
+            own = None if _scales_noise(other) else self._own[other]
+            meets[other] = meets[other] or {ONLY_SIZE if own is None else own: other.equation}
+        noisy = _made_from_noise(self._expressions)
         uses: dict[tuple[str, object], dict[Names, str]] = {}
         for expression in reversed(self._expressions):
             op, own = expression.op, self._own[expression]
             passed = meets[expression] if own is None else {own: expression.equation}
-            if own == frozenset() and _scales_noise(expression):
+            if own == frozenset() and expression in noisy:  # in x + scale * normal(), each element gets a draw
                 passed = meets[expression]
             if op == "product":
                 operand = self.over.get(expression.name, self._own[expression.arguments[0]])
@@ -193,7 +196,17 @@ class Axes:
             raise AxisClash(problem, product.equation)
 
 
+def _made_from_noise(expressions: Sequence[Expression]) -> set[Expression]:
+    """Return those computed element by element from noise that lists no axes. Each must follow its arguments."""
+    noisy: set[Expression] = set()
+    for each in expressions:
+        is_noise = each.mask and each.mask.kind != "dropout" and each.mask.axes is None
+        if is_noise or (each.op in FUNCTIONS and noisy.intersection(each.arguments)):
+            noisy.add(each)
+    return noisy
+
+
 def _scales_noise(expression: Expression) -> bool:
-    """Return whether this scales noise. In `x + scale * normal()`, each element of `x` still gets its own draw."""
+    """Return whether this only scales noise. As a result, `scale * normal()` has the axis `size`."""
     draws = (each.mask for each in expression.arguments if each.mask)
     return expression.op in ("multiply", "divide") and any(mask.kind != "dropout" for mask in draws)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import graphlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import Any
 from ops.base.errors import InputError, suggest
 from ops.cells.axes import SIZE, Axes, AxisClash
 from ops.cells.declarations import Declarations, WeightSpec
-from ops.cells.expression import LINKS, OVER_AXIS, Expression, Mask, parse_syntax, walk
+from ops.cells.expression import LINKS, OVER_AXIS, Expression, Mask, RowClash, parse_syntax, walk
 from ops.cells.grammar import Grammar, names_in
 from ops.cells.scalars import first_value, schedule
 
@@ -161,13 +162,24 @@ class Cell:
             with self._blaming(cycle[0]):
                 hint = " The last step's value is prev.STATE." if self.state else ""
                 raise InputError(f"it depends on itself ({' -> '.join(cycle)}).{hint}") from None
-        values = {name: Expression("attended" if name in self.attends else "input", name=name) for name in self.inputs}
+        ordered = {name: trees[name] for name in order}
+        rows_of = {name: name for name in self.attends}
+        while True:
+            try:
+                return self._converted(ordered, rows_of)
+            except RowClash as clash:  # in an op, attended inputs that meet are read side by side, as keys and values
+                first = min(clash.kinds, key=self.attends.index)
+                rows_of = {name: first if rows in clash.kinds else rows for name, rows in rows_of.items()}
+
+    def _converted(self, trees: Mapping[str, ast.expr], rows_of: Mapping[str, str]) -> dict[str, Expression]:
+        values = {name: Expression("input", name=name) for name in self.inputs}
+        values |= {name: Expression("attended", name=name, rows_of=rows) for name, rows in rows_of.items()}
         values |= {name: Expression("vector", name=name) for name in self.vectors}
         for name, value in self.options.items():
             values[name] = (
                 Expression("option", name=name) if isinstance(value, str) else Expression("number", number=value)
             )
-        for name in order:
+        for name in trees:
             with self._blaming(name):
                 grammar = Grammar(values, self.axis_names, self.matrices, self.state, name, self.attends)
                 values[name] = grammar.convert(trees[name])
@@ -181,6 +193,12 @@ class Cell:
     def live(self) -> list[Expression]:
         """Every expression that the states and the results depend on."""
         return list(walk([self.expressions[name] for name in (*self.state, *self.results)]))
+
+    @cached_property
+    def rows_of(self) -> dict[str, str]:
+        """For each attended input, the first of those that it is read side by side with. That may be itself."""
+        read = {each.name: each.per for each in self.live if each.op == "attended"}
+        return {name: read.get(name, name) for name in self.attends}
 
     @cached_property
     def links(self) -> tuple[str, ...]:
@@ -307,5 +325,7 @@ class Cell:
         try:
             yield
         except InputError as error:
+            if isinstance(error, RowClash) and not self.state:  # `expressions` resolves it
+                raise
             message = f"{self.title}, equation {equation!r}: {error.message}"
             raise InputError(message, f"equations.{equation}") from None

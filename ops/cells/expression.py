@@ -18,9 +18,17 @@ OVER_ROWS = ("sum", "largest")  # of a node's children, or of an attended input
 OVER_AXIS = ("reduce", "reduce_max")
 
 
+class RowClash(InputError):
+    """Two values meet that each have their own kind of rows: children, or those of an attended input."""
+
+    def __init__(self, kinds: Sequence[str]) -> None:
+        super().__init__(f"it combines the rows of {' and of '.join(kinds)}. Sum over one of them first.")
+        self.kinds = kinds
+
+
 @dataclass(frozen=True)
 class Mask:
-    """Random numbers that are drawn in training: a dropout mask, or noise. In evaluation they are their mean."""
+    """Random numbers: a dropout mask, or noise. Where they are not drawn, as in a prediction, they are their mean."""
 
     place: str  # where it is written, which sets it apart from the cell's other masks
     rate: float = 0.0  # of zeros
@@ -55,6 +63,7 @@ class Expression:
     number: float = 0.0
     mask: Mask | None = None
     equation: str = ""  # to blame
+    rows_of: str = ""  # the attended input whose rows this one is paired with, if that is not itself
     is_shift: bool = False  # a maximum that only keeps exponentials in range, and so needs no gradient
     reads: frozenset[str] = field(init=False)  # `input`, `attended`, `mask`, links, and `OVER_ROWS`
     per: str = field(init=False)  # `child` or an attended input, if it has a value for each of their rows
@@ -62,10 +71,10 @@ class Expression:
 
     def __post_init__(self) -> None:
         own = [self.op] if self.op in (*LINKS, *OVER_ROWS, "input", "attended", "own", "mask") else []
-        own_rows = {"child": "child", "attended": self.name, "own": self.name}.get(self.op, "")
+        own_rows = {"child": "child", "attended": self.rows_of or self.name, "own": self.name}.get(self.op, "")
         per = {own_rows, *(argument.per for argument in self.arguments)} - {""}
         if len(per) > 1:
-            raise InputError(f"it combines the rows of {' and of '.join(sorted(per))}. Sum over one of them first.")
+            raise RowClash(sorted(per))
         object.__setattr__(self, "reads", frozenset(own).union(*(a.reads for a in self.arguments)))
         object.__setattr__(self, "per", "" if self.op in OVER_ROWS else "".join(per))
         object.__setattr__(self, "depth", 1 + max((a.depth for a in self.arguments), default=0))

@@ -134,12 +134,12 @@ class Grammar:
         if name == "own":
             if self.states or last not in self.attends:
                 raise InputError(f"own takes an input that an op attends to, and {last[:60]!r} is not one.")
-            return self._make("own", name=last)
+            return self._make("own", name=self.values[last].per)
         if name in ELEMENTWISE and not (name in ALONG_AXIS and last in (*self.axes, *self.attends)):
             return self._make(name, *map(self.convert, call.args))
         value = self.convert(call.args[0])
         if last in self.attends and last not in self.axes:
-            if value.per != last:
+            if value.per != self.values[last].per:
                 raise InputError(f"{name} runs over the rows of {last}, so its argument must have a value for each.")
             return self._over_rows(name, value)
         return self._along(name, value, self._axis(name, last))

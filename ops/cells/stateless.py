@@ -11,7 +11,7 @@ from ops.cells import masks
 from ops.cells.compile import CellSpec
 from ops.cells.edges import Pairs
 from ops.cells.emit import BoundRoutine
-from ops.cells.expression import Expression
+from ops.cells.expression import Expression, Mask
 from ops.cells.lowering import Lowering
 from ops.cells.routine import Routine, Write
 from ops.cells.sizes import flat_width
@@ -37,15 +37,18 @@ class OpSpec(NamedTuple):
     one_hot: frozenset[str] = frozenset()  # the inputs that hold a class's number in place of its one-hot vector
     fixed: frozenset[str] = frozenset()  # the vectors that need no gradient
     flagged: frozenset[str] = frozenset()  # the kinds of row of which only some count, as a buffer `real` says
+    draws_noise: bool = False  # `normal` and `uniform` are drawn even in evaluation
 
     def rows_of(self, name: str) -> str:
-        return attended_rows(name) if name in self.spec.cell.attends else OWN
+        cell = self.spec.cell
+        return attended_rows(cell.rows_of[name]) if name in cell.attends else OWN
 
 
 @dataclass(frozen=True)
 class Compiled:
     routine: Routine
-    mask_widths: dict[int, int]
+    masks: list[Mask]  # those that are drawn
+    mask_widths: dict[int, int]  # by place in `masks`
     unfolded: dict[str, int]  # each kind of row that a product's kept axes make, with how many an own row has
 
 
@@ -100,7 +103,7 @@ class _OpLowering(Lowering):
 @functools.cache
 def compile_op(op: OpSpec) -> Compiled:
     spec, cell, terms = op.spec, op.spec.cell, Terms(factors=True)
-    drawn = cell.masks if spec.training else ()
+    drawn = [mask for mask in cell.masks if spec.training or (op.draws_noise and mask.kind != "dropout")]
     lowering = _OpLowering(terms, spec.axes, spec.sizes, cell.inputs, drawn=drawn, training=spec.training, op=op)
     results = spec.lower(lowering, OWN)
     real = {rows: terms.read(Place(Name("real", rows)), Space(rows, ())) for rows in sorted(op.flagged)}
@@ -124,7 +127,7 @@ def compile_op(op: OpSpec) -> Compiled:
     # By the backward pass its rows have left the cache, and fetching a vector costs more than an exponential.
     routine = Stager(terms, saves=False, real=real).build(writes, gradients)
     choose_lanes(routine, spec.sizes)
-    return Compiled(reuse_buffers(routine), lowering.mask_widths, lowering.unfolded)
+    return Compiled(reuse_buffers(routine), drawn, lowering.mask_widths, lowering.unfolded)
 
 
 class OpRun:
@@ -143,7 +146,7 @@ class OpRun:
     def place_on(self, level: LevelBuffers, pixels: int) -> None:
         """Say which level the rows are on, for random numbers and for products that keep axes."""
         for index, width in self.compiled.mask_widths.items():
-            mask = masks.draw(self.plan, level, self.op.spec.cell.masks[index], width, "", pixels)
+            mask = masks.draw(self.plan, level, self.compiled.masks[index], width, "", pixels)
             self.bound.buffers[Name("mask", index)] = mask.data
         self.rows |= {rows: level.pixel_rows(pixels * count) for rows, count in self.compiled.unfolded.items()}
 

@@ -29,6 +29,13 @@ def check_attended(name: str, source: Shape, own: Level, over_batch: bool) -> No
         raise InputError(f"{problem} For the other examples, write attends: {{{name}: batch}}.", "input")
 
 
+def check_same_rows(shapes: Mapping[str, Shape], rows_of: Mapping[str, str]) -> None:
+    for name, first in rows_of.items():
+        if shapes[name].level != shapes[first].level:
+            problem = f"it combines {first} {shapes[first]} and {name} {shapes[name]}, which have different rows."
+            raise InputError(f"{problem} Sum over one of them first.", "input")
+
+
 def attended_by_row(
     sources: Mapping[str, tuple[Array, Shape]], own: Level, layouts: Mapping[str, Layout], row: int
 ) -> dict[Any, Array]:
@@ -58,6 +65,11 @@ def build_pairs(
     if plan.whole.ranks.count > 1:
         x, theirs = _from_all_ranks(plan, x)
     return x, Pairs(plan, own.runs, mine, theirs, own.rows.capacity * theirs.rows.capacity, same_rows=True)
+
+
+def build_whole_batch(plan: NodePlan, x: Value) -> Value:
+    """Return an input that is attended over the batch, and that uses another one's edges."""
+    return _from_all_ranks(plan, x)[0] if plan.whole.ranks.count > 1 else x
 
 
 def _from_all_ranks(plan: NodePlan, x: Value) -> tuple[Value, Runs]:

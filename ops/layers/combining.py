@@ -47,6 +47,17 @@ def _repeat(plan: NodePlan, x: Value, level: LevelBuffers) -> Value:
     return out
 
 
+def build_for_each_pixel(plan: NodePlan, x: Value, level: LevelBuffers, pixels: int) -> Value:
+    """Return a vector repeated for each pixel of its example's image."""
+    out = plan.value(level.pixel_rows(pixels), x.width, x.requires_grad)
+    runs = (np.arange(level.rows.capacity) * pixels, np.full(level.rows.capacity, pixels))
+    plan.call(repeat_rows, level.rows, out.data, x.data, *runs, cost=pixels * x.width)
+    plan.on_backward(
+        out, lambda d: plan.call(add_run_sums, level.rows, plan.gradient_to_add(x), d, *runs, cost=pixels * x.width)
+    )
+    return out
+
+
 def repeat_rows(work: Work, out: Array, x: Array, starts: Array, lengths: Array) -> None:
     """out[rows, width]; x[runs, width]; starts, lengths[runs]."""
     for run in share(work):

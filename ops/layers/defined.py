@@ -106,6 +106,9 @@ class EquationLoss(Equations, Loss):
         if scores.level != target.level and scores.level != target.level.parent:
             hint = " Put a pool before it." if scores.level.parent == target.level else ""
             raise InputError(f"its input {scores} and its target {target} have different rows.{hint}", "target")
+        if any(shape.dims[1:] not in ((), target.dims[1:]) for shape in inputs):
+            problem = f"it reads an image, so its target {target} must have the same height and width."
+            raise InputError(f"{problem} Or put a flatten before it.", "target")
         declared = self.definition().settings.get("predicts")
         if declared == "classes" and target.classes is None:
             raise InputError(f"its target {target} must hold classes. For numbers, use the op mse.", "target")

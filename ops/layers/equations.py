@@ -21,17 +21,24 @@ from ops.cells.printing import printed
 from ops.cells.scalars import first_value, value_at
 from ops.cells.sizes import Axis, Sizes, axis_widths
 from ops.cells.stateless import OWN, OpRun, OpSpec, attended_rows, compile_op
-from ops.layers.attending import attended_by_row, build_pairs, check_attended, onnx_attend
+from ops.layers.attending import (
+    attended_by_row,
+    build_pairs,
+    build_whole_batch,
+    check_attended,
+    check_same_rows,
+    onnx_attend,
+)
 from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option
 from ops.layers.cell_op import declared_parameter
-from ops.layers.combining import build_repeated, common_level, repeated
+from ops.layers.combining import build_for_each_pixel, build_repeated, common_level, repeated
 from ops.onnx.builder import FLOAT, Tensor
 from ops.onnx.equations import OnnxEquations
 from ops.onnx.node import OnnxNode
 from ops.plan.initialisers import Init
 from ops.plan.levels import LevelBuffers
 from ops.plan.node_plan import NodePlan
-from ops.plan.structure import Clock, Level, Shape
+from ops.plan.structure import EXAMPLE, Clock, Level, Shape
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.lanes import Work, share
@@ -140,16 +147,16 @@ class Equations(Op):
             raise InputError(f"equations can read ids of at most {MOST_CLASSES:,} classes.", "input")
         own = _own_inputs(cell, _as_numbers(inputs))
         level = common_level(own)
-        if len({shape.dims[1:] for shape in inputs}) > 1:
-            raise InputError(f"its inputs {', '.join(map(str, inputs))} must have the same size.", "input")
+        image = _image_size(inputs, bool(cell.attends))
         for name, shape in zip(cell.inputs, inputs, strict=True):
             if name in cell.attends:
                 check_attended(name, shape, level, name in definition.batch_inputs)
+        check_same_rows(dict(zip(cell.inputs, inputs, strict=True)), cell.rows_of)
         errors = []
         widths = self._widths(inputs)
         for size, each in self._readings(cell, inputs):
             try:
-                return Binding(self._fitted(each, size, inputs), widths, level, inputs[0].dims[1:])
+                return Binding(self._fitted(each, size, inputs), widths, level, image)
             except InputError as error:
                 errors.append(error)
         raise errors[0]
@@ -163,7 +170,7 @@ class Equations(Op):
                 name: width for name, width in (dict(cell.axes) | dict(self._axes())).items() if isinstance(width, int)
             }
             others = [math.prod(fixed.get(axis, 1) for axis in cell.declared.get(name, ())) for name in widths]
-            sizes = [max(width // max(other, 1), 1) for width, other in zip(sizes, others, strict=True)]
+            sizes = [max(width // max(other, 1), 1) for width, other in zip(sizes, others, strict=True)] + sizes
         numbers = {name: () for name, width in widths.items() if width == 1 and name not in cell.declared}
         for size in dict.fromkeys(sizes):
             yield size, cell
@@ -194,7 +201,7 @@ class Equations(Op):
     # The three forms.
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        """Random numbers are at their means, as in evaluation."""
+        """Random numbers are at their means, as in a prediction."""
         return self._interpreted(inputs, weights, context, None)
 
     def _interpreted(self, inputs: Arrays, weights: Named, context: Context, counted: Array | None) -> Array:
@@ -202,9 +209,7 @@ class Equations(Op):
         binding, one_hot = self.binding(context.shapes), self._one_hot(context.shapes)
         spec, cell, output = binding.spec, binding.spec.cell, binding.spec.outputs[0]
         values = {
-            name: (x[:, None] == np.arange(width)) * 1.0
-            if name in one_hot
-            else x.reshape(len(x), width, *binding.image)
+            name: _as_image((x[:, None] == np.arange(width)) * 1.0 if name in one_hot else x, width, binding.image)
             for name, x, width in zip(cell.inputs, inputs, binding.widths, strict=True)
         }
         names = _own_inputs(cell, cell.inputs)
@@ -245,16 +250,22 @@ class Equations(Op):
         names = _own_inputs(cell, cell.inputs)
         own_plan = replace(plan, shapes=tuple(_own_inputs(cell, _as_numbers(plan.shapes))))
         xs |= zip(names, build_repeated(own_plan, [xs[name] for name in names]), strict=True)
+        for name in names:
+            if binding.image and len(shapes[name].dims) < 2:
+                xs[name] = build_for_each_pixel(plan, xs[name], level, pixels)
         pairs = {}
-        for name in cell.attends:
+        for name, first in cell.rows_of.items():
             source = plan.level(shapes[name].level)
-            xs[name], pairs[name] = build_pairs(plan, level, source, xs[name], name in definition.batch_inputs)
+            if name == first:
+                xs[name], pairs[name] = build_pairs(plan, level, source, xs[name], name in definition.batch_inputs)
+            elif name in definition.batch_inputs:
+                xs[name] = build_whole_batch(plan, xs[name])
 
         fixed = frozenset(name for name in cell.vectors if not plan.trains or weights[name] in plan.fixed)
         trains = plan.trains and any(weight not in plan.fixed for weight in weights.values())
         flags = {}
         if trains and _may_overflow(cell):  # zero times infinity in a row of padding would reach the weights
-            levels = {OWN: level} | {attended_rows(name): plan.level(shapes[name].level) for name in cell.attends}
+            levels = {OWN: level} | {attended_rows(name): plan.level(shapes[name].level) for name in pairs}
             flags = {rows: _build_real_rows(plan, each) for rows, each in levels.items() if each.parent}
         flags |= self._labelled_rows(plan, inputs)
 
@@ -262,7 +273,8 @@ class Equations(Op):
         spec = binding.spec._replace(
             outputs=(*binding.spec.outputs, *others), requires_grad=requires_grad, training=plan.training
         )
-        run = OpRun(plan, OpSpec(spec, self._one_hot(plan.shapes), fixed, frozenset(flags)), list(xs.values()), weights)
+        op_spec = OpSpec(spec, self._one_hot(plan.shapes), fixed, frozenset(flags), plan.draws_noise)
+        run = OpRun(plan, op_spec, list(xs.values()), weights)
         run.place_on(level, pixels)
         for name, each in pairs.items():
             run.attend(name, each)
@@ -283,11 +295,13 @@ class Equations(Op):
         binding, one_hot = self.binding(node.shapes), self._one_hot(node.shapes)
         spec, cell, output = binding.spec, binding.spec.cell, binding.spec.outputs[0]
         values: dict[Any, Tensor] = dict(zip(cell.inputs, inputs, strict=True))
-        for name, width in zip(cell.inputs, binding.widths, strict=True):
+        for name, width, shape in zip(cell.inputs, binding.widths, node.shapes, strict=True):
             if name in one_hot:
                 values[name] = values[name].widened(-1)("Equal", np.arange(width))("Cast", to=FLOAT)
-            elif binding.image:
+            if len(shape.dims) > 1:
                 values[name] = values[name]("Transpose", perm=[0, 2, 3, 1])
+            elif binding.image:
+                values[name] = values[name].widened(1, 2)("Expand", [1, *binding.image, 1])
         names = _own_inputs(cell, cell.inputs)
         own_node = replace(node, shapes=_own_inputs(cell, node.shapes))
         values |= zip(names, own_node.repeated([values[name] for name in names], binding.level), strict=True)
@@ -309,6 +323,21 @@ def _own_inputs(cell: Cell, by_input: Sequence[Any]) -> list[Any]:
 
 def _as_numbers(shapes: Sequence[Shape]) -> list[Shape]:
     return [Shape(shape.level, (shape.classes,)) if shape.classes else shape for shape in shapes]
+
+
+def _image_size(inputs: Sequence[Shape], attends: bool) -> tuple[int, ...]:
+    """Return the height and width of the inputs that are images. An example's vector beside them is repeated."""
+    sizes = {shape.dims[1:] for shape in inputs}
+    may_repeat = not attends and all(shape.level == EXAMPLE for shape in inputs)
+    if len(sizes - {()} if may_repeat else sizes) > 1:
+        raise InputError(f"its inputs {', '.join(map(str, inputs))} must have the same height and width.", "input")
+    return max(sizes)
+
+
+def _as_image(x: Array, width: int, image: tuple[int, ...]) -> Array:
+    """Return `[rows, width, *image]`, with a vector repeated for each pixel."""
+    own = image if x.ndim > 2 else (1,) * len(image)
+    return np.broadcast_to(x.reshape(len(x), width, *own), (len(x), width, *image))
 
 
 def _by_pixel(x: Array) -> Array:

@@ -45,6 +45,7 @@ class Node:
     standalone: bool = False  # it is a loss's prediction
     frozen_weights: tuple[str, ...] = ()  # the parameters that don't train although the others do
     eval_mode: bool = False  # it runs as in evaluation even while the model trains: no noise, and stored statistics
+    draws_noise: bool = False  # its `normal` and `uniform` are drawn even in evaluation, to score a loss
 
     @property
     def parameters(self) -> dict[str, Parameter]:

@@ -33,6 +33,8 @@ NO_WEIGHTS = np.zeros(0, np.float32)
 
 
 class Step:
+    """The buffers and compiled programs that run a network's nodes on one batch."""
+
     def __init__(
         self,
         plan: Plan,
@@ -88,7 +90,15 @@ class Step:
         requires_grad = any(value.requires_grad for value in inputs) or bool(trained_kinds([node]))
         fixed = [weights[name] for name, parameter in node.parameters.items() if not parameter.trainable]
         own = NodePlan(
-            self.plan, node.path, node.input_shapes, node.shape, not node.frozen, requires_grad, node.eval_mode, fixed
+            self.plan,
+            node.path,
+            node.input_shapes,
+            node.shape,
+            trains=not node.frozen,
+            requires_grad=requires_grad,
+            eval_mode=node.eval_mode,
+            fixed=fixed,
+            draws_noise=node.draws_noise,
         )
         if parts and isinstance(node.op, HasOutputs):
             outputs = node.op.build_with(own, inputs, weights, [path.rpartition(".")[2] for path in parts])
@@ -114,9 +124,9 @@ class Step:
         self._spent = False
 
     def train(self, batch: Batch, step: int, scales: Mapping[str, float], update: Update | None = None) -> list[float]:
-        """Both passes and any update, with no Python between. Each loss has its scale as its gradient.
+        """Run the forward pass, the backward pass and any update as one program, and return each loss's sum.
 
-        Gives the losses' sums.
+        `scales` has the gradient that each row of a loss starts from: the loss's weight over its number of rows.
         """
         backward = self.prepare_backward(tuple(scales))
         picking = self._pick(batch)
@@ -159,7 +169,7 @@ class Step:
         return [field.pick(batch.picked[field.name]) for field in self._inputs if field.name in batch.picked]
 
     def _load(self, batch: Batch, step: int) -> bool:
-        """Says whether what was computed from shared rows is still there."""
+        """Copy a batch in. Return whether the values computed from its shared rows can be reused."""
         plan, again = self.plan, bool(self._shared)
         if not self.holds_layouts(batch):
             for level in self._levels:
@@ -254,7 +264,7 @@ def close_loss(
 
 
 def _mask(plan: NodePlan, value: Value, computed: bool) -> None:
-    """The mask, for every op at once: padding is zero in each value and in each gradient."""
+    """Zero the padding rows of a value and of its gradient, so that no op needs a mask."""
     level = plan.level(plan.shape.level)
     if level.parent is None or plan.shape.classes is not None:
         return

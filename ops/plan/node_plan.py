@@ -28,6 +28,7 @@ class NodePlan:
     requires_grad: bool = False  # whether its output needs one
     eval_mode: bool = False  # it runs as in evaluation, even in a training step
     fixed: Collection[Weight] = ()  # those of its weights that don't train although the node does
+    draws_noise: bool = False  # its `normal` and `uniform` are drawn even in evaluation
 
     @property
     def threads(self) -> int:

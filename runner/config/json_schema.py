@@ -25,6 +25,13 @@ FILE = "treadle.schema.json"
 LATER = {"type": "string", "pattern": r"\$|^\?\?\?$"}
 NODE = {"$ref": "#/definitions/node"}
 INTERPOLATES = {"$ref": "#/definitions/interpolates"}
+ONE_NODE = r"^model\.nodes\.[^.]+$"
+DEFINES_OPS = {
+    "anyOf": [
+        {"required": ["model"], "properties": {"model": {"type": "object", "required": ["ops"]}}},
+        {"not": {"propertyNames": {"not": {"pattern": r"^model\.ops(\.|$)"}}}},
+    ]
+}
 _SCALARS: dict[Any, Schema] = {
     bool: {"enum": [True, False, "yes", "no", "on", "off"]},
     int: {"type": "integer"},
@@ -48,7 +55,7 @@ def json_schema(tasks: Tasks) -> Schema:
         if name in GROUPS or _is_section(kind):  # text names one of the group's files
             properties[name] = {"anyOf": [properties[name], {"type": "string", "examples": list(list_configs(name))}]}
     patterns: Schema = {
-        r"^model\.nodes\.[^.]+$": NODE,
+        ONE_NODE: NODE,
         rf"^model\.({'|'.join(MODEL_KEYS)})(\.|$)": {},
         r"^hydra[./]": {},
     }
@@ -70,6 +77,7 @@ def json_schema(tasks: Tasks) -> Schema:
         "if": INTERPOLATES,
         "then": {"propertyNames": {"anyOf": [is_known, is_own]}},
         "else": {"propertyNames": is_known},
+        "allOf": [{"if": DEFINES_OPS, "else": _known_ops_only()}],
         "definitions": {"node": _node(), "interpolates": _interpolates()},
     }
 
@@ -141,8 +149,16 @@ def _node() -> Schema:
         is_op = {"type": "object", "properties": {"op": {"const": name}}, "required": ["op"]}
         cases.append({"if": is_op, "then": {"properties": options, "additionalProperties": False}})
     keys: Schema = {key: {} for key in (*NODE_KEYS, *BLOCK_USE_KEYS, *CUT_KEYS)}
-    keys["op"] = {"anyOf": [{"enum": [*ops, "auto"]}, LATER]}
+    keys["op"] = {"anyOf": [{"enum": [*ops, "auto"]}, {"type": "string"}]}  # the list is for completion
     return {"type": ["object", "null", "string"], "properties": keys, "allOf": cases}
+
+
+def _known_ops_only() -> Schema:
+    """Return the rule for a file that defines no ops of its own, in which any other op's name is a typo."""
+    node = {"properties": {"op": {"anyOf": [{"enum": [*all_ops(), "auto"]}, LATER]}}}
+    nodes = {"additionalProperties": node}
+    model = {"properties": {"nodes": nodes, "blocks": {"additionalProperties": {"properties": {"nodes": nodes}}}}}
+    return {"properties": {"model": model, "model.nodes": nodes}, "patternProperties": {ONE_NODE: node}}
 
 
 def _option(kind: Any, option: dataclasses.Field[Any]) -> Schema:

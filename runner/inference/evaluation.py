@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -130,7 +130,14 @@ class Evaluator:
         self.scorers = {split: [Scorer(self.network, batcher)] for split, batcher in self.batchers.items()}
 
     def _nodes_of(self, graph: Graph) -> list[Node]:
-        return graph.needed_for([*(loss.path for loss in graph.losses), *(head.scores for head in self.heads)])
+        """Return the nodes to run. Noise that only losses read is drawn: at its mean, a denoiser has nothing to do."""
+        scores = [head.scores for head in self.heads]
+        matching = matching_loss(graph)
+        predicting = {node.path for node in graph.needed_for([*scores, *(matching.inputs if matching else ())])}
+        return [
+            node if node.path in predicting or node.eval_mode else replace(node, draws_noise=True)
+            for node in graph.needed_for([*(loss.path for loss in graph.losses), *scores])
+        ]
 
     def score_out_of_fold(self, split: str, folds: Array) -> None:
         """Have each example of a split scored by the member of the ensemble that `folds` names for it."""
@@ -258,7 +265,7 @@ class Evaluator:
             for index, batch in enumerate(scorer.batches(ranks)):
                 if stop:
                     stop.check()
-                found = joined(self._findings(scorer.network, batch, cards), ranks)
+                found = joined(self._findings(scorer.network, batch, index, cards), ranks)
                 if not all(math.isfinite(each.loss[0]) for each in found.values()):
                     return next(scorer.batcher.epoch(0, index))
                 for path, total in (sums or {}).items():
@@ -278,10 +285,12 @@ class Evaluator:
             generator.release()
         return None
 
-    def _findings(self, network: Network, batch: Batch, cards: dict[str, Scorecard]) -> dict[str, BatchOutcome]:
+    def _findings(
+        self, network: Network, batch: Batch, index: int, cards: dict[str, Scorecard]
+    ) -> dict[str, BatchOutcome]:
         if not batch.layouts[EXAMPLE.name].rows:  # a batch may have fewer examples than there are ranks
             return {loss.path: BatchOutcome((0.0, 0.0)) for loss in self.graph.losses}
-        network.forward(batch)
+        network.forward(batch, step=index)  # each batch has its own noise, which is the same in every evaluation
         losses = network.losses()
         found = {loss.path: BatchOutcome(losses[loss.path]) for loss in self.graph.losses}
         for head in self.heads if all(math.isfinite(total) for total, _ in losses.values()) else ():

@@ -7,7 +7,8 @@ from ops.base.errors import InputError
 from ops.cells.cell import Cell
 from ops.network.network import Network
 from ops.network.weights import Weights
-from ops.plan.structure import EXAMPLE, Clock, Layout
+from ops.plan.structure import EXAMPLE, Clock, Layout, Shape
+from tests.ops.cells.test_random_ops import agrees_with_onnx_runtime
 from tests.ops.harness import NODES, WORDS, assert_close, check, graph, ids, random_batch, random_weights, vectors
 
 FIELDS = {
@@ -144,6 +145,61 @@ def test_noise_depends_on_the_seed_and_the_step_and_is_its_mean_in_evaluation():
     assert (drawn("x + normal() + uniform() + training", training=False) == 0.5).all()
     assert np.ptp(drawn("x + normal([])"), axis=1).max() == 0
     assert np.ptp(drawn("x + (1 + sum(x, size)) * normal()"), axis=1).min() > 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["x + sqrt(y) * normal() / 2", "x + y * (2 * uniform() - 1)", "x * exp(y * normal())", "x - y * log(uniform())"],
+)
+def test_each_element_has_its_own_draw_whatever_scales_the_noise(formula, uncompiled):
+    network, batch = network_of("formula", "x one", formula=formula), batch_of()
+    batch.values["x"][...] = batch.values["one"][...] = 1
+    network.forward(batch, training=True)
+    assert len(np.unique(network.value("node"))) == 4 * 6
+    assert network_of("formula", "x one", formula="sum(x, size) + y * normal()").shapes["node"].width == 1
+
+
+@pytest.mark.parametrize("make", [Layout.packed, Layout.padded])
+def test_attended_inputs_that_meet_are_read_side_by_side(make, uncompiled):
+    batch = batch_of(make=make)
+    cox = {
+        "inputs": ["risk", "time", "risks", "times"],
+        "attends": {"risks": "batch", "times": "batch"},
+        "loss": "log(sum(where(own(times), 1, times > time) * exp(mean(risks, size)), times)) - mean(risk, size)",
+    }
+    network = network_of(cox, "x one x one")
+    network.forward(batch)
+    risk, time = batch.values["x"].mean(1), batch.values["one"]
+    assert_close(network.value("node")[:, 0], np.log((time <= time.T) @ np.exp(risk)) - risk)
+    check(list(network.nodes.values()), batch, np.random.default_rng(0))
+
+    options = {"formula": "sum(softmax(sum(x * y, size), y) * z, z)", "attends": ["y", "z"]}
+    nodes = graph(FIELDS, node=("formula", "words words tag", options))
+    check(nodes, batch, np.random.default_rng(0))
+    agrees_with_onnx_runtime(nodes, FIELDS, np.random.default_rng(0))
+    with pytest.raises(InputError, match="combines y .* and z .* different rows"):
+        graph(FIELDS | {"tree": vectors(NODES, 6)}, node=("formula", "x words tree", options))
+
+
+def test_a_vector_beside_an_image_is_repeated_for_each_pixel(uncompiled):
+    fields = FIELDS | {"image": Shape(EXAMPLE, (6, 3, 2))}
+    rng = np.random.default_rng(0)
+    batch = random_batch(fields, rng, [1, 1, 1])
+    nodes = graph(fields, node=("formula", "x image label", {"formula": "x * y + z"}))
+    network = check(nodes, batch, rng)
+    x, image, label = (batch.values[name] for name in ("x", "image", "label"))
+    assert_close(network.value("node"), x[..., None, None] * image + np.eye(6)[label][..., None, None])
+    agrees_with_onnx_runtime(nodes, fields, rng)
+    with pytest.raises(InputError, match="Or put a flatten before it"):
+        graph(fields, node=("focal", "image label", {}))
+
+
+def test_size_is_the_inputs_width_where_its_axes_divide_size(uncompiled):
+    groups = {"axes": {"g": 2, "c": "size // g"}, "inputs": {"x": ["g", "c"]}, "output": "x - mean(x, c)"}
+    network, batch = network_of(groups, "x"), batch_of()
+    network.forward(batch)
+    x = batch.values["x"].reshape(4, 2, 3)
+    assert_close(network.value("node"), (x - x.mean(2, keepdims=True)).reshape(4, 6))
 
 
 def test_a_scheduled_option_follows_the_clock_and_evaluation_keeps_its_last_value(uncompiled):

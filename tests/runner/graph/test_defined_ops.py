@@ -185,3 +185,46 @@ def test_blame_names_the_equation(equation, words, run_cli):
     write("experiments/mine.yaml", f"data: digits\nmodel: {model}")
     outcome = run_cli("+experiment=mine", *QUIET)
     assert outcome.status != 0 and "'mixed'" in outcome.output and words in outcome.output, outcome.output
+
+
+NOISY = """
+data: digits
+trainer: {max_steps: 1}
+optimizer: {name: sgd, lr: 1e-9}
+model:
+  nodes:
+    flat:   {op: flatten, input: pixels}
+    shaken: {op: formula, input: flat, formula: x + normal()}
+    logits: {op: dense, input: shaken, size: label.classes}
+    loss:   {op: cross_entropy, input: logits, target: label}
+    noise:  {op: formula, input: flat, formula: 0 * x + normal()}
+    drawn:  {op: loss, input: noise, formula: "mean(x * x, size)"}
+    steady: {op: loss, input: [flat, shaken], formula: "mean((x - y) ** 2, size)"}
+"""
+
+
+def test_scoring_draws_the_noise_that_no_prediction_depends_on(run_cli):
+    write("experiments/noisy.yaml", NOISY)
+    trained = run_cli("+experiment=noisy", *QUIET)
+    scores = trained.result["metrics"]
+    assert scores["valid/drawn/loss"] == pytest.approx(1, abs=0.05) and scores["valid/steady/loss"] == 0
+    again = run_cli("task=evaluate", f"checkpoint={trained.folder}", *QUIET).result["metrics"]
+    assert again["valid/loss"] == scores["valid/loss"]
+
+
+def test_the_rows_after_a_stride_are_not_predicted_as_the_inputs_rows(run_cli):
+    write("texts.csv", "text,label\n" + "".join(f"a b c d w{row},{'xy'[row % 2]}\n" for row in range(20)))
+    nodes = {
+        "embed": {"op": "embedding", "input": "text", "size": 4},
+        "conv": {"op": "conv1d", "input": "embed", "size": 4, "stride": 2},
+        "pool": {"op": "pool", "input": "conv", "mode": "mean"},
+        "logits": {"op": "dense", "input": "pool", "size": 2},
+        "loss": {"op": "cross_entropy", "input": "logits", "target": "label"},
+    }
+    data = {"train": "texts.csv", "fields": {"text": {"type": "text"}, "label": {"type": "class"}}}
+    write("experiments/strided.yaml", f"data: {data}\nmodel: {{nodes: {nodes}}}")
+    assert run_cli("+experiment=strided", "trainer.max_steps=1", *QUIET).status == 0
+    predict = ["task=predict", "checkpoint=last", "input=texts.csv", "output=out.npy", *QUIET]
+    refused = run_cli(*predict, "node=conv")
+    assert refused.status == 2 and "'conv' comes after a stride" in refused.output
+    assert run_cli(*predict, "node=pool").status == 0 and np.load("out.npy").shape == (20, 4)

@@ -34,6 +34,12 @@ def test_the_project_trains_and_is_never_replaced(run_cli, tmp_path, is_valid):
     assert "my_data" in json.loads((tmp_path / "a.json").read_text())["properties"]["data"]["anyOf"][1]["examples"]
 
 
+def test_the_schema_accepts_a_models_own_ops(is_valid):
+    assert is_valid("model: {ops: {mine: {output: x}}, nodes: {a: {op: mine}}}")
+    assert is_valid("model.ops.mine: {output: x}\nmodel.nodes.a: {op: mine}")
+    assert not is_valid("model: {nodes: {a: {op: mine}}}")
+
+
 def test_the_schema_accepts_every_shipped_experiment(is_valid):
     assert not [path.name for path in (SHIPPED / "experiments").glob("*.yaml") if not is_valid(path.read_text())]
 
