@@ -173,7 +173,8 @@ class Axes:
             own = self._own[expression.arguments[0]] if expression.op in OVER_AXIS else None
             if own is not None and expression.name not in own:
                 message = f"it reduces along [{expression.name}], but that value has the axes {self._shown(own)}."
-                raise AxisClash(message, expression.equation)
+                fix = "Name one of those, or leave the reduction out." if own else "Leave the reduction out."
+                raise AxisClash(f"{message} {fix}", expression.equation)
             if expression.op == "product" and expression.name in self.over:
                 self._check_partial_product(expression)
         for name, state in states.items():

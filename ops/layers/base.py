@@ -98,7 +98,7 @@ class Op:
             OPS.add(name, cls)
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
-        """Return the output's shape."""
+        """Return the output's shape. By default it is that of the first input, which must hold numbers."""
         return numbers(inputs[0])
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:

@@ -1,4 +1,8 @@
-"""The contract that a file in runner/tasks fulfils, with one `TASK = Task(...)`."""
+"""The contract of a task: a file in runner/tasks, named as the task is, with one `TASK = Task(...)`.
+
+The file's docstring is its help: a summary, then a line for each key. `runner.jobs.models` loads a job's checkpoint,
+model and data. `runner/tasks/profile.py` is a task with a model and with options of its own.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,10 +15,10 @@ class NoOptions:
 
 @dataclass(frozen=True)
 class Task:
-    run: Callable[..., None]  # given the job, and a result to fill in; it raises or returns
+    run: Callable[..., None]  # takes the `Job` and a `Result` to fill in, and raises `InputError` for bad input
     # The keys of `Config` that it reads, whole sections or dotted, beside `schema.COMMON`. Typing another is refused.
     reads: tuple[str, ...] = ()
-    # A dataclass of its own top-level keys. The job's are in `config.options`.
+    # A dataclass of its own top-level keys. Their values are in `job.config.options`.
     options: type = NoOptions
 
     @property

@@ -49,8 +49,8 @@ def failing_equation(case: Case, backward: bool) -> str:
                 steep[expression] = None
         else:
             origins[expression] = next((each for each in inherited if each in found), (*inherited, expression)[0])
-            if expression.arguments and not inherited:
-                found[expression] = None
+            if origins[expression].arguments:  # again, if one reader hid it and this one passes it on
+                found[origins[expression]] = None
         return value
 
     try:

@@ -168,6 +168,7 @@ def test_every_task_works_on_a_users_ops(run_cli):
     ("equation", "words"),
     [
         ("log(x - 1)", "equation 'bad', where `log`"),
+        ("(inner > 0) + inner", "equation 'inner', where `sqrt`"),
         ("sqrt(relu(W @ x))", "equation 'bad', where the derivative of `sqrt`"),
     ],
 )
@@ -176,6 +177,7 @@ def test_blame_names_the_equation(equation, words, run_cli):
     model["ops"] = {
         "mine": {"matrices": ["W"], "equations": {"good": "tanh(W @ x)", "bad": equation}, "output": "good + bad"}
     }
+    model["ops"]["mine"]["equations"]["inner"] = "sqrt(x - 1)"
     model["nodes"] = {
         "flat": model["nodes"]["flat"],
         "mixed": {"op": "mine", "input": "flat"},

@@ -49,14 +49,14 @@ def test_the_schema_accepts_every_shipped_experiment(is_valid):
     [
         "trainer: {epcohs: 1}",
         "trainer.epcohs: 1\nseed: ${a}",
-        "trainer.epochs: many",
+        "trainer.max_steps: many",
         "sede: 1",
         "task: trian",
         "optimizer: {name: adma}",
         "data.fields.text.lowr: true",
         "model: {nodes: {a: {op: dense, sise: 3}}}",
         "model.nodes.a: {op: dens}",
-        "model.nodes.a: {op: dropout, rate: high}",
+        "model.nodes.a: {op: dense, bias: high}",
     ],
 )
 def test_the_schema_finds_mistakes(is_valid, text):

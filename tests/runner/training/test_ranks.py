@@ -81,6 +81,8 @@ SLOW = {
         *("+experiment=table", *SGD, "batching.size=79"),
         *between("formula", "hidden", "logits", ",formula:'x + normal() / 9'"),
         "model.nodes.pair={op:contrastive,input:[hidden,extra],scale:2,weight:'min(1, step / 3)'}",
+        "model.nodes.rank={op:loss,input:[extra,hidden,extra],attends:{y:batch,z:batch}}",
+        "model.nodes.rank.formula='mean(mean(tanh(x - z) * y, size))'",
     ],
     "strides": [
         *("+experiment=tags", *SGD, "batching.size=19"),
