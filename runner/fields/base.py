@@ -27,7 +27,8 @@ from runner.formats.table import Column
 FIELD_TYPES: Registry[Field] = Registry()
 Fields = Mapping[str, "Field"]
 # What an option is when nobody has set it, beside null. A stored config of version 0.1 has these for every type.
-_UNSET = {"min_count": 1, "word_dropout": 0, "optional": False}
+_UNSET: dict[str, Any] = {"min_count": 1, "word_dropout": 0, "optional": False}
+_UNSET |= {"prefer": "class"}  # as data=table has it, so that its label can be given any other type
 _POWERS = 10.0 ** np.arange(-38, 46)
 DIGITS = 7  # as float32 has
 
