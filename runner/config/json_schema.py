@@ -23,6 +23,8 @@ Schema = dict[str, Any]
 FILE = "treadle.schema.json"
 # An interpolation, a block's argument, or Hydra's mark for a value that must be given.
 LATER = {"type": "string", "pattern": r"\$|^\?\?\?$"}
+# In place of a number: any text but a single word that is no variable.
+EXPRESSION = {"type": ["string", "number"], "pattern": r"[^A-Za-z]|^(steps?|epoch|progress|examples|auto)$"}
 NODE = {"$ref": "#/definitions/node"}
 INTERPOLATES = {"$ref": "#/definitions/interpolates"}
 ONE_NODE = r"^model\.nodes\.[^.]+$"
@@ -63,7 +65,7 @@ def json_schema(tasks: Tasks) -> Schema:
         if "*" in key:
             patterns[f"^{re.escape(key)}$".replace(r"\*\*", ".+").replace(r"\*", "[^.]+")] = _value(kind)
         else:
-            properties[key] = _value(kind)
+            properties[key] = _setting(kind)
     properties |= {"defaults": {"type": ["array", "string"]}, "hydra": {"type": "object"}, "model.nodes": _nodes()}
     is_known = {"anyOf": [{"enum": sorted(properties)}, *({"pattern": pattern} for pattern in sorted(patterns))]}
     is_own = {"not": {"pattern": rf"^({'|'.join(sorted(kinds))})\."}}
@@ -90,13 +92,21 @@ def _value(kind: Any) -> Schema:
     return {"anyOf": [*map(_member, members(kind)), LATER]}
 
 
+def _setting(kind: Any) -> Schema:
+    """Return the schema of one option. Text after a number, as in `float | str`, is an expression."""
+    kinds = [each for each in members(kind) if each is not type(None)]
+    if kinds not in ([int, str], [float, str]):
+        return _value(kind)
+    return {"anyOf": [*(EXPRESSION if each is str else _member(each) for each in members(kind)), LATER]}
+
+
 def _member(kind: Any) -> Schema:
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is Literal:
         return {"enum": list(arguments)}
     if _is_section(kind):  # nothing is required, since another file may give it
         known = defaults(kind)
-        options = {name: _with_default(_value(each), known.get(name)) for name, each in field_types(kind).items()}
+        options = {name: _with_default(_setting(each), known.get(name)) for name, each in field_types(kind).items()}
         if issubclass(kind, OptimizerConfig):  # its options may stand beside `lr`
             options["name"] = {"anyOf": [{"enum": list(list_configs("optimizer"))}, LATER]}
             named = {"properties": options, "additionalProperties": _value(bool | float)}
@@ -162,7 +172,7 @@ def _known_ops_only() -> Schema:
 
 
 def _option(kind: Any, option: dataclasses.Field[Any]) -> Schema:
-    forms = [*_value(kind)["anyOf"], {"type": "null"}]
+    forms = [*_setting(kind)["anyOf"], {"type": "null"}]
     if int in members(kind):  # a size taken from elsewhere, such as label.classes
         forms.append({"type": "string", "pattern": r"\.[a-z]+$"})
     if option.metadata.get("by_class") or any(map(_is_section, members(kind))) or Cell in members(kind):

@@ -40,6 +40,11 @@ def test_the_schema_accepts_a_models_own_ops(is_valid):
     assert not is_valid("model: {nodes: {a: {op: mine}}}")
 
 
+def test_the_schema_accepts_expressions_and_names_beside_numbers(is_valid):
+    assert is_valid("data: {label: stars}\nmodel.nodes.a: {op: dropout, rate: progress}")
+    assert is_valid("model.nodes.a: {op: recurrence, initial: {h: encoder}}\ntrainer.epochs: 1000 / examples")
+
+
 def test_the_schema_accepts_every_shipped_experiment(is_valid):
     assert not [path.name for path in (SHIPPED / "experiments").glob("*.yaml") if not is_valid(path.read_text())]
 
@@ -50,6 +55,7 @@ def test_the_schema_accepts_every_shipped_experiment(is_valid):
         "trainer: {epcohs: 1}",
         "trainer.epcohs: 1\nseed: ${a}",
         "trainer.max_steps: many",
+        "trainer.epochs: many",
         "sede: 1",
         "task: trian",
         "optimizer: {name: adma}",
@@ -57,6 +63,7 @@ def test_the_schema_accepts_every_shipped_experiment(is_valid):
         "model: {nodes: {a: {op: dense, sise: 3}}}",
         "model.nodes.a: {op: dens}",
         "model.nodes.a: {op: dense, bias: high}",
+        "model.nodes.a: {op: dropout, rate: high}",
     ],
 )
 def test_the_schema_finds_mistakes(is_valid, text):
