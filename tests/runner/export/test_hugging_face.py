@@ -67,7 +67,7 @@ def test_a_number_is_exported_in_the_units_of_its_file(run, tmp_path):
         "model.nodes.logits.size=1",
         "trainer.monitor=loss",
     )
-    scaled = ("model.nodes.loss.op=mse", "data.fields.label.standardize=true")
+    scaled = ("data.fields.label.standardize=true",)
     trained = run("+experiment=finetune_classifier", *FILMS, *BRIEF, *number, *scaled)
     exported(run, trained)
     model, tokenizer = loaded("ForSequenceClassification")
