@@ -34,7 +34,7 @@ def train_all(folder, ranks, commands):
 
 
 if __name__ == "__main__":
-    from runner.base.mpi import MpiRanks, launched_ranks
+    from runner.base.process.mpi import MpiRanks, launched_ranks
     from runner.config.command import open_command
     from runner.jobs.launch import launch
     from runner.tasks import TASKS

@@ -16,7 +16,7 @@ from runner.cli.flags import parse_flags
 from runner.config.command import open_command
 from runner.config.compose import compose
 from runner.config.reference import settings_page
-from runner.data.catalogue import CATALOGUE
+from runner.data.named.catalogue import CATALOGUE
 from runner.tasks import TASKS
 from tests.conftest import ROOT
 

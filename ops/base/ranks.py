@@ -1,4 +1,4 @@
-"""The processes that train one model together. This class is one process alone, and `runner.base.mpi` has many."""
+"""The processes that train one model together. `Ranks` is one alone, and `runner.base.process.mpi` has many."""
 
 import json
 from collections.abc import Mapping, Sequence

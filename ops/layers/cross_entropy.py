@@ -66,8 +66,8 @@ class CrossEntropy(Loss, name="cross_entropy"):
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
         scores, target = inputs
         chosen = target[:, None] == np.arange(scores.shape[1])
-        wanted = chosen * (1 - self.label_smoothing) + (target[:, None] >= 0) * self.label_smoothing / scores.shape[1]
-        losses = -np.where(wanted > 0, wanted * log_softmax(scores), 0.0) * (self.class_weights or 1.0)
+        smoothed = chosen * (1 - self.label_smoothing) + (target[:, None] >= 0) * self.label_smoothing / scores.shape[1]
+        losses = -np.where(smoothed > 0, smoothed * log_softmax(scores), 0.0) * (self.class_weights or 1.0)
         return losses.sum(1, keepdims=True)
 
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
@@ -81,8 +81,8 @@ class CrossEntropy(Loss, name="cross_entropy"):
         class_weights = np.array(self.class_weights or np.ones(x.width), np.float32)
         spread = plan.matrix(1, x.width)
         spread[...] = class_weights * (self.label_smoothing / x.width)
-        wanted = (class_weights * np.float32(1 - self.label_smoothing), spread, float(spread.sum()))
-        saved = (target.data, *wanted, plan.matrix(x.rows.capacity, x.width), plan.matrix(x.rows.capacity, 1))
+        smoothing = (class_weights * np.float32(1 - self.label_smoothing), spread, float(spread.sum()))
+        saved = (target.data, *smoothing, plan.matrix(x.rows.capacity, x.width), plan.matrix(x.rows.capacity, 1))
         plan.call_by_row(cross_entropy, x.rows, out.data, x.data, *saved, cost=100 + x.width)
         plan.on_backward(
             out, lambda d: plan.call_by_row(cross_entropy_backward, x.rows, *plan.gradient_to_put(x), d, *saved)

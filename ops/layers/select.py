@@ -89,10 +89,10 @@ def _source_rows(places: Array, shapes: Sequence[Shape], layouts: Mapping[str, L
         outer = layouts[source_level.parent.name]
         first = outer.starts[owners]
         last = first + outer.lengths[owners]
-    wanted = before[first] + places[real]
-    found = (places[real] >= 0) & (wanted < before[last])
+    selected = before[first] + places[real]
+    found = (places[real] >= 0) & (selected < before[last])
     rows = np.full(len(places), -1)
-    rows[real[found]] = ranges(source.starts, source.lengths)[wanted[found]]
+    rows[real[found]] = ranges(source.starts, source.lengths)[selected[found]]
     return rows
 
 

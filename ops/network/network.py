@@ -18,7 +18,7 @@ from ops.network.carry import Carry, join_streams
 from ops.network.gradient_sum import GradientSum, Traffic
 from ops.network.node import Node
 from ops.network.packing import Packing
-from ops.network.step import Step, Update
+from ops.network.step import CompiledGraph, Update
 from ops.network.weights import Weights
 from ops.plan import transfer
 from ops.plan.compact import is_outdated
@@ -91,8 +91,8 @@ class Network:
             if node.op.carries() == "growing":
                 self._growing.setdefault(node.shape.level.name, []).append(node.path)
         self.gradient_sum = GradientSum(ranks, weights, self.nodes.values()) if ranks.count > 1 else None
-        self._steps: dict[bool, Step] = {}
-        self._last: Step | None = None
+        self._steps: dict[bool, CompiledGraph] = {}
+        self._last: CompiledGraph | None = None
 
     def prepare(self, batch: Batch, training: bool = False) -> None:
         """Plan and allocate for a batch, without running it."""
@@ -242,12 +242,12 @@ class Network:
             raise InputError(f"there is no node or input {path!r}.{suggest(path, self.shapes)}")
         return path
 
-    def _ran(self) -> Step:
+    def _ran(self) -> CompiledGraph:
         if self._last is None:
             raise RuntimeError("run a forward pass first")
         return self._last
 
-    def _begin(self, batch: Batch, training: bool) -> Step:
+    def _begin(self, batch: Batch, training: bool) -> CompiledGraph:
         self._extend(batch)
         current = self._steps.get(training)
         if current is not None and current.plan.compacted and is_outdated(current.plan):
@@ -261,7 +261,7 @@ class Network:
         self._last = None
         return current
 
-    def _step_for(self, batch: Batch, training: bool) -> Step:
+    def _step_for(self, batch: Batch, training: bool) -> CompiledGraph:
         before, carry = dict(self._capacities), self._carry
         if missing := [name for name in self._levels if name not in batch.layouts]:
             raise InputError(f"the batch has no layout for the level {missing[0]!r}.")
@@ -291,7 +291,9 @@ class Network:
             )
             plan.feed.random[0] = self.seed % 2**63
             try:
-                self._steps[training] = Step(plan, self.nodes, self.shapes, self.weights, self._keep, self.gradient_sum)
+                self._steps[training] = CompiledGraph(
+                    plan, self.nodes, self.shapes, self.weights, self._keep, self.gradient_sum
+                )
             except InputError:  # a batch that can't fit must leave neither its size nor stand-ins for buffers
                 self._capacities = before
                 self.set_state(self.state())

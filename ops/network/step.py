@@ -32,7 +32,7 @@ Update = Callable[[Packing, Array], list[Entry]]
 NO_WEIGHTS = np.zeros(0, np.float32)
 
 
-class Step:
+class CompiledGraph:
     """The buffers and compiled programs that run a network's nodes on one batch."""
 
     def __init__(

@@ -115,9 +115,9 @@ class Model(model.Model):
 
     def _signature_names(self, header: list[str]) -> dict[str, str]:
         """For an exported model's script: the signature's name for each column that a header spells another way."""
-        wanted = self._request_columns()
-        absent = {fold(name): name for name in wanted if name not in header}
-        spellings = {fold(name): name for name in reversed(header) if name not in wanted}
+        requested = self._request_columns()
+        absent = {fold(name): name for name in requested if name not in header}
+        spellings = {fold(name): name for name in reversed(header) if name not in requested}
         return {spellings[key]: name for key, name in absent.items() if key in spellings}
 
     def _repr_svg_(self) -> str:

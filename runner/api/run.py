@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.api.model import Model
 from runner.base.paths import shown
-from runner.jobs.curves import Points
+from runner.jobs.reporting.curves import Points
 
 
 @dataclass(frozen=True)

@@ -187,10 +187,10 @@ class Batcher:
 
     def _drop_words(self, batch: Batch, whole: Batch, rng: np.random.Generator) -> None:
         for name in self._dropped:
-            (unknown, chances), ids = self.examples.word_dropout[name], batch.values[name]
+            (unknown, probabilities), ids = self.examples.word_dropout[name], batch.values[name]
             level = self.examples.field_levels[name]
             draws = rng.random(whole.layouts[level].rows)[batch.layouts[level].place]
-            ids[(draws < chances[ids]) & (ids >= 0)] = unknown
+            ids[(draws < probabilities[ids]) & (ids >= 0)] = unknown
 
 
 def _lineage(level: Level | None) -> list[Level]:

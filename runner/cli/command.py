@@ -7,7 +7,7 @@ from pathlib import Path
 from ops.base.errors import InputError
 from ops.base.ranks import ALONE, Ranks
 from runner.base.console import warn
-from runner.base.mpi import MpiRanks, launched_ranks
+from runner.base.process.mpi import MpiRanks, launched_ranks
 from runner.cli.flags import Flags, parse_flags
 from runner.cli.together import run_together
 from runner.config.arguments import Argument

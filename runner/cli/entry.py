@@ -7,9 +7,9 @@ import signal
 import sys
 from pathlib import Path
 
-from runner.base.imports import lasting_imports
-from runner.base.interrupts import handling, interrupt
 from runner.base.paths import SHIPPED
+from runner.base.process.imports import lasting_imports
+from runner.base.process.interrupts import handling, interrupt
 
 
 def main(words: list[str] | None = None) -> int:

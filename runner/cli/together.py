@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 
 from ops.base.errors import InputError
-from runner.base.interrupts import Stopped, handling
-from runner.base.mpi import Dismissed, MpiRanks
+from runner.base.process.interrupts import Stopped, handling
+from runner.base.process.mpi import Dismissed, MpiRanks
 from runner.base.secrets import scrub
 from runner.jobs.errors import FAILURE, describe, is_bug
 

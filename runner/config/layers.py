@@ -21,7 +21,6 @@ CHOSEN_KEYS = {"batching": "batching.strategy", "optimizer": "optimizer.name", "
 SHORTHANDS = {f"data.{long}": f"data.{short}" for short, long in DataConfig.shorthands.items()}
 # Setting a key clears these, which would overrule it from below. Nobody should score on another set's files unawares.
 CLEARS = {"data.train": ["data.valid", "data.test"]} | {long: [short] for long, short in SHORTHANDS.items()}
-CLEARS["data.fields.label.type"] = ["data.fields.label.prefer"]  # which only helps to choose a type
 TYPING_CLEARS = CLEARS | {
     "trainer.epochs": ["trainer.max_steps", "trainer.min_steps"],
     "batching.size": ["batching.tokens", "batching.grows_from"],

@@ -6,8 +6,8 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from ops.plan.compute import PrecisionSetting
-from runner.base.cores import default_threads
 from runner.base.options import defaults, field_types, parse, to_plain
+from runner.base.process.cores import default_threads
 from runner.base.secrets import scrub
 from runner.batching import BatchingConfig
 from runner.config.task import NoOptions, Tasks

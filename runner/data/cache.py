@@ -18,7 +18,7 @@ from pathlib import Path
 from ops.base.atomic import remove_partials, replacing
 from ops.base.errors import InputError, RunError
 from runner.base.console import note
-from runner.base.lock import FOREVER, HeldError, locked
+from runner.base.process.lock import FOREVER, HeldError, locked
 from runner.base.spill import cache_root
 from runner.data.dataset import Dataset
 from runner.data.packing import Packed, unpack

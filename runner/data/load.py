@@ -11,8 +11,8 @@ from runner.base.plugins import plugin_of
 from runner.data.cache import cached
 from runner.data.config import DataConfig
 from runner.data.dataset import Dataset, fingerprint
+from runner.data.named.sources import NamedSet, open_source
 from runner.data.reading import check_patterns, dialect_of, files_of, read_split, read_table
-from runner.data.sources import NamedSet, open_source
 from runner.data.splits import DEFAULT_VALID_FRACTION, cut, holds_out_the_end
 from runner.fields.base import Fields, WholeTable
 from runner.fields.reading import Parsed
@@ -57,11 +57,11 @@ def load(
             return _load_whole_tables(field, config, source, schema, splits, given)
     fractions = _fractions(config, source)
     carved = {"train", *(name for name in fractions if fractions[name]), *(["valid"] if config.folds else [])}
-    wanted = set(SPLITS if splits is None else splits)
-    to_read = ["train"] if schema is None or wanted & carved else []
-    to_read += [split for split in SPLITS[1:] if split in wanted and split not in fractions]
+    requested = set(SPLITS if splits is None else splits)
+    to_read = ["train"] if schema is None or requested & carved else []
+    to_read += [split for split in SPLITS[1:] if split in requested and split not in fractions]
     origins = {split: _origin(split, config, source, given) for split in to_read}
-    request = _Request(config, seed, fractions, "valid" in carved, sorted(wanted), origins)
+    request = _Request(config, seed, fractions, "valid" in carved, sorted(requested), origins)
     paths = [origin for origin, _ in origins.values() if isinstance(origin, Path)]
     if len(paths) < len(origins) or _has_plugins(config, fields, paths, schema):
         return request.load(fields, schema, ready)

@@ -17,11 +17,11 @@ from ops.base.arrays import Array
 from ops.plan.structure import Level
 from runner.base.files import CHUNK
 from runner.data.dataset import Dataset
-from runner.fields.examples import Examples, Spelt
+from runner.fields.examples import Examples, RawTokens
 from runner.fields.schema import Schema
 from runner.fields.values import Values
 
-_CLASSES = {each.__name__: each for each in (Dataset, Examples, Values, Spelt, Level)}
+_CLASSES = {each.__name__: each for each in (Dataset, Examples, Values, RawTokens, Level)}
 _DIGEST_BYTES = 32
 
 

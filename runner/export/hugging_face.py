@@ -17,8 +17,8 @@ from ops.layers.adapters import Adaptable, adapter_names
 from ops.layers.cross_entropy import THRESHOLD
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE
-from runner.data import model_tokenizer
-from runner.data.hub import CONFIG, WEIGHTS
+from runner.data.pretrained import model_tokenizer
+from runner.data.pretrained.hub import CONFIG, WEIGHTS
 from runner.graph.graph import options_of
 from runner.graph.pretrained import sentences
 from runner.graph.pretrained.source import EMBEDDING, LANGUAGE, Source, head_uses, pretrained_uses

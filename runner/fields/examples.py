@@ -14,7 +14,7 @@ from runner.base import spill
 from runner.formats.report import place
 
 
-class Spelt(NamedTuple):
+class RawTokens(NamedTuple):
     """Sequences as their file spells them, whatever the vocabulary lacks."""
 
     entries: list[str]
@@ -54,7 +54,7 @@ class Examples:
     lines: Array | None = None
     has_lines: bool = True  # false where `lines` only numbers the source's examples
     # By field of targets that have their own length: what outputs are compared with.
-    written: dict[str, Spelt] = field(default_factory=dict)
+    written: dict[str, RawTokens] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)  # if `source` is a pattern, those that `lines` count in
     keys: dict[str, Array] = field(default_factory=dict)  # by option of `data`: each example's weight, group or time
 
@@ -142,8 +142,8 @@ def _joined_offsets(parts: Sequence[Array]) -> Array:
     return np.cumsum(np.concatenate([[0], *map(np.diff, parts)]))
 
 
-def _joined_tokens(parts: Sequence[Spelt]) -> Spelt:
+def _joined_tokens(parts: Sequence[RawTokens]) -> RawTokens:
     firsts = np.cumsum([0, *(len(part.entries) for part in parts)])
     ids = np.concatenate([part.ids.astype(np.int64) + first for part, first in zip(parts, firsts, strict=False)])
     entries = [entry for part in parts for entry in part.entries]
-    return Spelt(entries, ids, _joined_offsets([part.offsets for part in parts]))
+    return RawTokens(entries, ids, _joined_offsets([part.offsets for part in parts]))

@@ -179,9 +179,9 @@ def _columns_of(reader: Field, table: Table) -> list[str]:
     if isinstance(reader.column, list) and not reader.many_columns:
         problem = f"a field of type {reader.type} reads one column. Only a pretrained node takes a pair of texts."
         raise InputError(problem, f"data.fields.{reader.name}.column")
-    wanted = reader.reads()
+    requested = reader.reads()
     chosen: list[str] = []
-    for column in wanted:
+    for column in requested:
         found = [match] if (match := table.lookup(column)) is not None else []
         if not found and columns.is_pattern(column) and reader.many_columns:
             # The time is an input too, as calendar features. A group, a series or a weight is not.
@@ -189,7 +189,7 @@ def _columns_of(reader: Field, table: Table) -> list[str]:
             taken = [name for name in named_columns(table.context.fields, table.options) if name not in times]
             taken = [name for name in taken if name not in (reader.columns or ())]
             found = columns.expand(column, table.names, taken + table.options.ignore)
-        if not found and table.predicting and len(wanted) == 1 and reader.name in table.names:
+        if not found and table.predicting and len(requested) == 1 and reader.name in table.names:
             found = [reader.name]
         if not found and column not in reader.optional_columns() and (table.predicting or not reader.optional):
             raise _no_column(column, reader, table)
@@ -213,11 +213,13 @@ def _no_column(column: str, reader: Field, table: Table) -> InputError:
 
 
 def _check_lengths(follower: Field, parsed: Mapping[str, Values], table: Table, skipped: Array | None) -> None:
-    own, wanted = (np.diff(parsed[str(name)].offsets[0]) for name in (follower.name, follower.of))
-    wrong = np.flatnonzero((own != wanted) & (True if skipped is None else ~skipped))
+    own, requested = (np.diff(parsed[str(name)].offsets[0]) for name in (follower.name, follower.of))
+    wrong = np.flatnonzero((own != requested) & (True if skipped is None else ~skipped))
     if len(wrong):
         row = wrong[0]
-        raise table.error(row, f"it has {own[row]} {follower.name} for {wanted[row]} {follower.of}. Give one for each.")
+        raise table.error(
+            row, f"it has {own[row]} {follower.name} for {requested[row]} {follower.of}. Give one for each."
+        )
 
 
 def _key(key: str, names: list[str], table: Table, skipped: Array | None) -> Values:

@@ -187,6 +187,6 @@ def translate(table: Array, ids: Array) -> Array:
     return result
 
 
-def rows_with(ids: Array, wanted: int) -> Array:
-    found = (np.flatnonzero(ids[piece] == wanted) + piece.start for piece in pieces(ids))
+def rows_with(ids: Array, requested: int) -> Array:
+    found = (np.flatnonzero(ids[piece] == requested) + piece.start for piece in pieces(ids))
     return np.concatenate([np.zeros(0, np.int64), *found])

@@ -20,13 +20,13 @@ def is_pattern(name: str) -> bool:
     return name.endswith("*")
 
 
-def find(wanted: str, present: Collection[str]) -> str | None:
-    if wanted in present:
-        return wanted
-    matches = [name for name in present if fold(name) == fold(wanted)]
-    if len({name.strip() for name in matches}) > 1 and wanted not in map(str.strip, matches):
-        raise InputError(f"{wanted!r} could be the column {matches[0]!r} or {matches[1]!r}. Give its exact name.")
-    return next((name for name in matches if name.strip() == wanted), matches[0] if matches else None)
+def find(requested: str, present: Collection[str]) -> str | None:
+    if requested in present:
+        return requested
+    matches = [name for name in present if fold(name) == fold(requested)]
+    if len({name.strip() for name in matches}) > 1 and requested not in map(str.strip, matches):
+        raise InputError(f"{requested!r} could be the column {matches[0]!r} or {matches[1]!r}. Give its exact name.")
+    return next((name for name in matches if name.strip() == requested), matches[0] if matches else None)
 
 
 def given_for(column: str, settings: Mapping[str, str]) -> str | None:

@@ -59,11 +59,11 @@ class Workbook(GridReader, name="xlsx"):
     def _sheet_name(self, book: Any, path: Path) -> str:
         from python_calamine import SheetVisibleEnum
 
-        names, wanted = book.sheet_names, self.config.sheet
-        if wanted is not None:
-            if wanted not in names:
-                raise InputError(f"{path} has no sheet {wanted!r}.{suggest(wanted, names)}", "data.sheet")
-            return wanted
+        names, requested = book.sheet_names, self.config.sheet
+        if requested is not None:
+            if requested not in names:
+                raise InputError(f"{path} has no sheet {requested!r}.{suggest(requested, names)}", "data.sheet")
+            return requested
         shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible] or names
         name = str(max(shown, key=lambda each: self._merit(book, each)) if len(shown) > 1 else shown[0])
         if len(names) > 1:

@@ -64,8 +64,8 @@ def lower_header_rows(header: Sequence[str], below: Rows) -> int:
     return count
 
 
-def column_names(header: Sequence[str], lower: Rows, body: Rows, wanted: Collection[str]) -> dict[int, str]:
-    """Name the columns that are read, by their places. One with no name is read if it has cells, or is `wanted`."""
+def column_names(header: Sequence[str], lower: Rows, body: Rows, requested: Collection[str]) -> dict[int, str]:
+    """Name the columns that are read, by their places. One with no name is read if it has cells, or is `requested`."""
     groups = list(header)
     for at in range(1, len(groups) if lower else 0):
         groups[at] = groups[at] or groups[at - 1]
@@ -79,9 +79,9 @@ def column_names(header: Sequence[str], lower: Rows, body: Rows, wanted: Collect
         filled = [cell for cell in cells if as_text(cell).strip()]
         # To the right of the table, a few cells are more likely the ends of texts that lack their quotes.
         has_cells = 2 * len(filled) > len(cells) if at > last_named else bool(filled)
-        if names[at] or not (has_cells or f"{UNNAMED}{at}" in wanted):
+        if names[at] or not (has_cells or f"{UNNAMED}{at}" in requested):
             continue
-        is_time_index = at == 0 and has_cells and all(map(is_date, filled)) and f"{UNNAMED}0" not in wanted
+        is_time_index = at == 0 and has_cells and all(map(is_date, filled)) and f"{UNNAMED}0" not in requested
         names[at] = index_name(names) if is_time_index else f"{UNNAMED}{at}"
     return {at: name for at, name in enumerate(names) if name}
 

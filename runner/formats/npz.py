@@ -31,9 +31,9 @@ class Npz(Reader, name="npz"):
             try:
                 with zipfile.ZipFile(file) as archive:
                     members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
-                    wanted = set(map(fold, self.columns))
-                    if not any(map(is_pattern, self.columns)) and wanted <= set(map(fold, members)):
-                        members = {name: member for name, member in members.items() if fold(name) in wanted}
+                    requested = set(map(fold, self.columns))
+                    if not any(map(is_pattern, self.columns)) and requested <= set(map(fold, members)):
+                        members = {name: member for name, member in members.items() if fold(name) in requested}
                     packed = sum(member.file_size for member in members.values() if member.compress_type)
                     check_unpacked(path, packed, "Save it with numpy.savez, which doesn't compress.")
                     return {name: _array(archive, member, path) for name, member in members.items()}

@@ -42,11 +42,11 @@ class Parquet(Reader, name="parquet"):
         parquet = ParquetFile(file, pre_buffer=False)
         names = column_names(parquet.schema_arrow)
         self.dialect.columns = list(names.values())
-        wanted = set(map(fold, self.columns))
-        is_enough = wanted and not any(map(is_pattern, self.columns)) and wanted <= set(map(fold, names.values()))
+        requested = set(map(fold, self.columns))
+        is_enough = requested and not any(map(is_pattern, self.columns)) and requested <= set(map(fold, names.values()))
         # An index of times is named to differ from the other columns, so with one they are all read.
-        if is_enough and all(stored == name or fold(name) not in wanted for stored, name in names.items()):
-            names = {stored: name for stored, name in names.items() if fold(name) in wanted}
+        if is_enough and all(stored == name or fold(name) not in requested for stored, name in names.items()):
+            names = {stored: name for stored, name in names.items() if fold(name) in requested}
         limit = max(files.ALWAYS_UNPACKED, files.MAX_RATIO * path.stat().st_size)
         size = 0
         held: list[pa.RecordBatch] = []

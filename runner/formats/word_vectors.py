@@ -24,7 +24,7 @@ _MOST_DOUBTED = 20  # lines
 _LONGEST_WORD = 10_000  # bytes
 
 
-def read_word_vectors(path: Path, wanted: Container[str], size: int) -> dict[str, Array]:
+def read_word_vectors(path: Path, requested: Container[str], size: int) -> dict[str, Array]:
     """Read the vectors of the wanted words. The file is streamed, as it may be gigabytes."""
     with open_binary(path) as file:
         start = file.read(CHUNK)
@@ -32,10 +32,10 @@ def read_word_vectors(path: Path, wanted: Container[str], size: int) -> dict[str
         if start.startswith(_FASTTEXT_MODEL):
             raise InputError(f"{path}: this is a whole fastText model. Use its vectors, the file that ends in .vec.")
         if (header := _BINARY.match(start)) and not _is_text(start, int(header[2])):
-            return _from_binary(file, path, wanted, size)
+            return _from_binary(file, path, requested, size)
         # Whole lines, and whole pairs of bytes for UTF-16.
         sample = start if len(start) < CHUNK or b"\0" in start else start.rpartition(b"\n")[0]
-        return _from_text(io.TextIOWrapper(file, encoding_of(sample) or "utf-8", "replace"), path, wanted, size)  # type: ignore[type-var]
+        return _from_text(io.TextIOWrapper(file, encoding_of(sample) or "utf-8", "replace"), path, requested, size)  # type: ignore[type-var]
 
 
 def _is_text(start: bytes, size: int) -> bool:
@@ -44,12 +44,12 @@ def _is_text(start: bytes, size: int) -> bool:
     return len(cells) > min(size, 2) and all(map(_NUMBERS.fullmatch, cells[1:][-size:]))
 
 
-def _from_text(file: io.TextIOBase, path: Path, wanted: Container[str], size: int) -> dict[str, Array]:
+def _from_text(file: io.TextIOBase, path: Path, requested: Container[str], size: int) -> dict[str, Array]:
     vectors: dict[str, Array] = {}
     checked, doubted = False, []
     for number, line in enumerate(iter(partial(file.readline, CHUNK), ""), 1):
         first, _, rest = line.removeprefix("\ufeff").strip(" \t\n").replace("\t", " ").partition(" ")
-        if not first or (checked and unicodedata.normalize("NFC", first) not in wanted):
+        if not first or (checked and unicodedata.normalize("NFC", first) not in requested):
             continue
         cells = rest.split()
         if not checked and first.isdigit() and len(cells) == 1 and cells[0].isdigit() and (size > 1 or cells == ["1"]):
@@ -71,7 +71,7 @@ def _from_text(file: io.TextIOBase, path: Path, wanted: Container[str], size: in
     return vectors
 
 
-def _from_binary(file: BufferedIOBase, path: Path, wanted: Container[str], size: int) -> dict[str, Array]:
+def _from_binary(file: BufferedIOBase, path: Path, requested: Container[str], size: int) -> dict[str, Array]:
     count, found = map(int, file.readline().split())
     _check_size(found, size, f"{path}:1")
     vectors: dict[str, Array] = {}
@@ -83,7 +83,7 @@ def _from_binary(file: BufferedIOBase, path: Path, wanted: Container[str], size:
         if end < 0 or end + 1 + 4 * size > len(data):
             raise InputError(f"{path}: it ends in vector {number:,} of {count:,}, so it is cut short. Get it again.")
         word = unicodedata.normalize("NFC", data[at:end].lstrip(b"\n").decode("utf-8", "replace"))
-        if word in wanted and word not in vectors:
+        if word in requested and word not in vectors:
             vectors[word] = _vector(np.frombuffer(data, "<f4", size, end + 1), size, f"{path}, vector {number:,}")
         at = end + 1 + 4 * size
     return vectors

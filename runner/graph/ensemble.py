@@ -99,9 +99,9 @@ def ensemble_of(graph: Graph, size: int) -> Graph:
     for node in graph_nodes.values():
         if node.parameters or copied.intersection(node.inputs):
             copied.add(node.path)
-    wanted = [*graph.outputs, *(name for loss in graph.losses for name in loss.inputs)]
-    wanted += [path for path, node in graph_nodes.items() if node.part_of in losses]  # what a loss predicts
-    averaged = [path for path in dict.fromkeys(wanted) if path in copied and path not in losses]
+    requested = [*graph.outputs, *(name for loss in graph.losses for name in loss.inputs)]
+    requested += [path for path, node in graph_nodes.items() if node.part_of in losses]  # what a loss predicts
+    averaged = [path for path in dict.fromkeys(requested) if path in copied and path not in losses]
     # A member has no use for its own loss, unless that holds weights or makes predictions.
     copied -= {path for path, loss in losses.items() if not loss.parameters and not named_outputs(loss.op)}
 

@@ -90,11 +90,11 @@ class Graph:
 
     def needed_for(self, paths: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
         """Return the nodes that must run to compute `paths`, when the values of those in `given` are known."""
-        wanted, known, needed = set(paths), set(given), []
-        for node in reversed(list(self.with_parts(wanted).nodes.values())):
-            if node.path in wanted and node.path not in known:
+        requested, known, needed = set(paths), set(given), []
+        for node in reversed(list(self.with_parts(requested).nodes.values())):
+            if node.path in requested and node.path not in known:
                 needed.append(node)
-                wanted.update([*node.inputs, node.built_with or node.path])
+                requested.update([*node.inputs, node.built_with or node.path])
         return needed[::-1]
 
     def cut(self, start: Sequence[str], end: Sequence[str]) -> "Graph":

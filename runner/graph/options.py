@@ -184,10 +184,10 @@ class OpMaker:
         name, _, attribute = setting.value.rpartition(".")
         name = dataclasses.replace(setting, value=name).outermost().value
         with_ids = {f"{field}.classes": shape.classes for field, shape in self._fields.items() if shape.classes}
-        wanted = f"{name}.{attribute}"
-        if wanted not in with_ids:
-            raise setting.error(f"{wanted!r} is not the size of a field's vocabulary.{suggest(wanted, with_ids)}")
-        return with_ids[wanted]
+        requested = f"{name}.{attribute}"
+        if requested not in with_ids:
+            raise setting.error(f"{requested!r} is not the size of a field's vocabulary.{suggest(requested, with_ids)}")
+        return with_ids[requested]
 
     def _cell(self, setting: Written) -> Cell:
         name = setting.name("cell")

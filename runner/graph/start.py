@@ -76,7 +76,7 @@ def _check_shared_vocabularies(graph: Graph, schema: Schema) -> None:
 
 
 def _load_vectors(node: Node, file: str, schema: Schema, weights: Weights, data_root: Any) -> None:
-    from runner.data.vectors import read_vectors
+    from runner.data.pretrained.vectors import read_vectors
 
     key, vocabulary = f"model.nodes.{node.path}.pretrained", _vocabulary(schema, node.inputs[0])
     if vocabulary is None or "weight" not in node.parameters:

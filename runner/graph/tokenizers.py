@@ -81,7 +81,7 @@ def _of_pretrained(expansion: Expansion, specs: Fields) -> Iterator[Request]:
 
 def tokenizer_of(args: Mapping[str, Any], embeds: bool = False, is_windowed: bool = False) -> Tokenizer:
     """Return a pretrained node's tokenizer. If its model `embeds`, the files of sentence-transformers count too."""
-    from runner.data.model_tokenizer import read_tokenizer
+    from runner.data.pretrained.model_tokenizer import read_tokenizer
 
     source = Source.of(args)
     files = source.files

@@ -15,7 +15,7 @@ from ops.network.weights import Weights
 from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
-from runner.base.interrupts import StopRequest
+from runner.base.process.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
@@ -31,7 +31,7 @@ from runner.inference.metrics.loss import MeanLoss
 from runner.inference.metrics.recall import RECALLS
 from runner.inference.parsing import Parser, parsing_nodes, trees_read
 from runner.inference.retrieval import Retrieval, matching_loss
-from runner.inference.review import Review
+from runner.inference.reviews.review import Review
 from runner.inference.scorecard import Scorecard
 from runner.inference.search.config import SearchConfig
 

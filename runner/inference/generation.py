@@ -17,7 +17,7 @@ from ops.network.weights import Weights
 from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch
 from runner.base.console import warn
-from runner.base.interrupts import StopRequest
+from runner.base.process.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
 from runner.batching.config import LARGEST
 from runner.fields.base import Generated

@@ -13,6 +13,6 @@ def sequence_log_probabilities(scores: Array, batch: Batch, previous: str, level
     """
     layout = batch.layouts[level]
     targets = np.roll(batch.values[previous][layout.real], -1)
-    chances = log_softmax(scores[layout.real])[np.arange(len(targets)), targets]
+    probabilities = log_softmax(scores[layout.real])[np.arange(len(targets)), targets]
     owners = np.arange(len(layout.lengths)).repeat(layout.lengths)
-    return np.bincount(owners, chances, batch.layouts[EXAMPLE.name].rows)
+    return np.bincount(owners, probabilities, batch.layouts[EXAMPLE.name].rows)

@@ -14,7 +14,7 @@ from ops.network.network import Network
 from ops.network.node import Node
 from ops.network.weights import Weights
 from ops.plan.compute import Compute
-from runner.base.interrupts import StopRequest
+from runner.base.process.interrupts import StopRequest
 from runner.batching import Batcher, BatchingConfig
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema

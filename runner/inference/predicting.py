@@ -77,8 +77,8 @@ class Predictor:
                 raise InputError(problem, "node")
         if node and self.shown[node] in graph.fields:
             raise InputError(f"{node!r} is a data field. Name a node.", "node")
-        wanted = [*(head.scores for head in self.heads), *self.shown.values()]
-        self.parser = Parser(graph, weights, schema, batching, search.parses, compute, wanted)
+        requested = [*(head.scores for head in self.heads), *self.shown.values()]
+        self.parser = Parser(graph, weights, schema, batching, search.parses, compute, requested)
         self.heads = _with_trees_once(self.heads, self.parser.levels)
         if not self.heads and not self.shown:
             raise InputError("this model predicts only its parses, so it needs parses=own.", "parses")

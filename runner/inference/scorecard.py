@@ -13,15 +13,15 @@ from runner.fields.base import Generated
 from runner.fields.examples import Examples
 from runner.fields.schema import Schema
 from runner.graph.graph import Graph
-from runner.inference.forecast_review import ForecastReview
 from runner.inference.generation import generating_heads
 from runner.inference.heads import Answers, Head
 from runner.inference.labels import positive_class
 from runner.inference.metrics import METRICS
 from runner.inference.metrics.base import Kind, Metric, Scored, Target
-from runner.inference.output_review import OutputReview
-from runner.inference.review import Review
-from runner.inference.tree_review import Forest, TreeReview
+from runner.inference.reviews.forecast_review import ForecastReview
+from runner.inference.reviews.output_review import OutputReview
+from runner.inference.reviews.review import Review
+from runner.inference.reviews.tree_review import Forest, TreeReview
 
 REVIEWS: dict[str, type[Review]] = {"forecasts": ForecastReview, "trees": TreeReview}
 

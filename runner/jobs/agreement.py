@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ops.base.errors import InputError
 from ops.base.ranks import Ranks
-from runner.base.cores import default_threads
+from runner.base.process.cores import default_threads
 from runner.config.raw import RawConfig, leaves
 from runner.config.schema import Config
 from runner.config.stored import STORED
@@ -55,7 +55,8 @@ def require_same_start(ranks: Ranks, trainer: Trainer) -> None:
         return
     facts: dict[str, Any] = {f"the {split} data": mark for split, mark in trainer.saver.fingerprints.items()}
     facts["word dropout"] = {
-        name: _digest(chances.tobytes()) for name, (_, chances) in trainer.stage.examples.word_dropout.items()
+        name: _digest(probabilities.tobytes())
+        for name, (_, probabilities) in trainer.stage.examples.word_dropout.items()
     }
     facts |= dict(leaves((trainer.model.config or {})["model"], "model"))
     facts["the stages"] = [repr((each.name, each.trainer, each.optimizer, each.schedule)) for each in trainer.stages]

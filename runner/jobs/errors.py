@@ -7,7 +7,7 @@ from ops.base.errors import InputError, RunError
 from runner.base.console import note
 from runner.base.secrets import scrub
 from runner.config.raw import RawConfig
-from runner.jobs.tracked import cause_of
+from runner.jobs.reporting.tracked import cause_of
 
 SUCCESS, FAILURE, BAD_INPUT = 0, 1, 2
 

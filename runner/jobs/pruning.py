@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.jobs.callbacks import trainer_of
+from runner.jobs.reporting.callbacks import trainer_of
 from runner.store import results
 from runner.training.callback import Callback, TrainingRun
 

@@ -2,22 +2,22 @@
 
 from ops.base.errors import RunError
 from runner.base.console import say, warn
-from runner.base.interrupts import Stopped, deferred_signals
+from runner.base.process.interrupts import Stopped, deferred_signals
 from runner.base.yaml_files import to_yaml
 from runner.graph.ensemble import member_graph
 from runner.graph.optimizers import DEFINITION
 from runner.inference.evaluation import Evaluation
 from runner.inference.importance import shuffled_field
 from runner.inference.metrics import metric_named
-from runner.jobs import artifacts, summary
-from runner.jobs.callbacks import ProgressDisplay, RefitLogger, Samples, TrainLogger, Uploads
-from runner.jobs.diagnostics import Diagnostics
-from runner.jobs.display import open_display
-from runner.jobs.importance import Importance
 from runner.jobs.job import Job
 from runner.jobs.pruning import Pruner
+from runner.jobs.reporting import artifacts, summary
+from runner.jobs.reporting.callbacks import ProgressDisplay, RefitLogger, Samples, TrainLogger, Uploads
+from runner.jobs.reporting.diagnostics import Diagnostics
+from runner.jobs.reporting.display import open_display
+from runner.jobs.reporting.importance import Importance
+from runner.jobs.reporting.tracked import log_dataset
 from runner.jobs.stages import DEFINITIONS
-from runner.jobs.tracked import log_dataset
 from runner.jobs.training_setup import Training
 from runner.picture.labels import parameter_count
 from runner.store.folder import RunFolder

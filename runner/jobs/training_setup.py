@@ -6,7 +6,7 @@ from functools import partial
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from runner.base.interrupts import StopRequest, deferred_signals
+from runner.base.process.interrupts import StopRequest, deferred_signals
 from runner.config.schema import Config
 from runner.data.dataset import Dataset
 from runner.data.overlap import check_held_out, with_trained_rows
@@ -114,19 +114,19 @@ def _with_folds(
 ) -> tuple[Dataset, Array | None]:
     """Decide whether each member validates on its own fold, so that none is scored on rows that it has trained on."""
     # An ensemble's outputs can be searched only as a whole, and the user's own folds are held out from all members.
-    wanted = config.trainer.members > 1 and not (config.data.folds or config.trainer.overfit or model.generates)
+    requested = config.trainer.members > 1 and not (config.data.folds or config.trainer.overfit or model.generates)
     if checkpoint and checkpoint.training:
-        wanted = checkpoint.training.progress.get("folds", False)
+        requested = checkpoint.training.progress.get("folds", False)
     elif checkpoint:
         same = {split for split, mark in dataset.fingerprints.items() if checkpoint.fingerprints.get(split) == mark}
         if same & {"train", "valid"}:  # only its own folds are rows that a member hasn't seen
             had_folds = bool(checkpoint.scores) and not checkpoint.config["trainer"]["refit"]
-            wanted = wanted and had_folds and same >= {"train", "valid"} and "valid" in dataset.drawn
-        if checkpoint.scores and "valid" in same and not wanted and not config.trainer.overfit:
+            requested = requested and had_folds and same >= {"train", "valid"} and "valid" in dataset.drawn
+        if checkpoint.scores and "valid" in same and not requested and not config.trainer.overfit:
             or_resume = ", or continue its run with resume=" if "train" in same else ""
             raise InputError(
                 "the checkpoint has trained on its validation rows, so they can't validate a run that starts from it. "
                 f"Give other rows as data.valid=FILE, or set data.valid_fraction=0{or_resume}.",
                 "checkpoint",
             )
-    return (wanted and with_folds(dataset, model, config.trainer.members)) or (dataset, None)
+    return (requested and with_folds(dataset, model, config.trainer.members)) or (dataset, None)

@@ -10,7 +10,7 @@ from typing import TextIO
 from ops.base.atomic import replacing
 from ops.base.errors import InputError, RunError
 from runner.base.console import note
-from runner.base.lock import FOREVER, HeldError, locked
+from runner.base.process.lock import FOREVER, HeldError, locked
 
 CLAIM = ".claim"
 STARTED = ".started"  # a sweep's job is running here; it outlives only a process that died

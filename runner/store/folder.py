@@ -10,8 +10,8 @@ from typing import Any
 from ops.base.atomic import remove_partials, replacing
 from ops.base.errors import InputError, RunError
 from runner.base.console import note
-from runner.base.lock import HeldError, locked
 from runner.base.paths import project
+from runner.base.process.lock import HeldError, locked
 from runner.store.checkpoint import (
     CONTINUED,
     MODEL,

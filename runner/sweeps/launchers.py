@@ -17,8 +17,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from ops.base.errors import InputError
 from runner.base.console import note, say
-from runner.base.cores import usable_cores
-from runner.base.interrupts import handling
+from runner.base.process.cores import usable_cores
+from runner.base.process.interrupts import handling
 from runner.config.hydra_state import hydra_errors, import_from_project
 from runner.jobs.pruning import Cutoffs
 from runner.store import claims

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from runner.base.interrupts import handling
+from runner.base.process.interrupts import handling
 
 POLL_SECONDS = 0.3
 

@@ -16,9 +16,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from ops.base.errors import InputError, RunError
 from runner.base.console import say
-from runner.base.cores import default_threads
-from runner.base.interrupts import handling, interrupt
 from runner.base.paths import within
+from runner.base.process.cores import default_threads
+from runner.base.process.interrupts import handling, interrupt
 from runner.config.compose import compose
 from runner.config.composed import ComposedConfig
 from runner.config.interpolation import escaped

@@ -18,11 +18,11 @@ from runner.data.load import Dataset
 from runner.data.overlap import check_held_out
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
-from runner.jobs.importance import Importance
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, data_for_published, data_to_evaluate, required_model, trained_model
-from runner.jobs.scored import log_scores
-from runner.jobs.summary import print_scores
+from runner.jobs.reporting.importance import Importance
+from runner.jobs.reporting.scored import log_scores
+from runner.jobs.reporting.summary import print_scores
 from runner.store.checkpoint import Checkpoint, read_config
 from runner.store.results import Result
 from runner.training.resuming import warn_of_changed_data

@@ -23,7 +23,7 @@ from runner.export.mlflow_model import REQUEST, SCRIPT, export_model
 from runner.export.onnx_model import export_onnx
 from runner.jobs.job import Job
 from runner.jobs.models import required_checkpoint, required_model, trained_model
-from runner.jobs.tracked import origin_of, tracked
+from runner.jobs.reporting.tracked import origin_of, tracked
 from runner.store.checkpoint import MODEL
 from runner.store.results import Result
 from runner.tracking.journal import training_start

@@ -25,7 +25,7 @@ from runner.isolation.report import COLUMNS, table_rows
 from runner.isolation.writing import write_case
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data, trained_model
-from runner.jobs.tracked import begin, origin_of, tracked
+from runner.jobs.reporting.tracked import begin, origin_of, tracked
 from runner.store.checkpoint import Checkpoint
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker

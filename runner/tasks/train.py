@@ -19,7 +19,7 @@ from runner.config.task import Task
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
-from runner.jobs.tracked import begin, origin_of, tracked
+from runner.jobs.reporting.tracked import begin, origin_of, tracked
 from runner.store.checkpoint import Checkpoint, list_checkpoints, load_checkpoint, read_run
 from runner.store.folder import RunFolder, claim
 from runner.store.last import last_unless_refused
@@ -70,7 +70,7 @@ def _train(
 ) -> None:
     """MLflow hears of the run only when it has been accepted, or when a new one fails."""
     # Imported only now, so that a run killed in its first second can be resumed.
-    from runner.jobs.summary import resume_command
+    from runner.jobs.reporting.summary import resume_command
     from runner.jobs.training import prepare, train
     from runner.jobs.training_setup import set_up
     from runner.training.resuming import warn_of_changed_data

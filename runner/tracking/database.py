@@ -20,7 +20,7 @@ from urllib.parse import unquote, urlsplit
 
 from ops.base.atomic import replacing
 from ops.base.errors import RunError
-from runner.base.lock import locked
+from runner.base.process.lock import locked
 from runner.base.spill import cache_root
 from runner.tracking.config import SQLITE
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from ops.base.errors import RunError
 from runner.base.console import note
-from runner.base.lock import locked
+from runner.base.process.lock import locked
 from runner.base.secrets import without_credentials
 from runner.tracking import database, journal, store, uploads
 from runner.tracking.journal import Event, Receipt, receipt_path

@@ -12,7 +12,7 @@ from typing import Any
 
 from ops.base.atomic import replacing
 from ops.base.errors import InputError
-from runner.base.lock import HeldError, locked
+from runner.base.process.lock import HeldError, locked
 from runner.base.secrets import without_credentials
 
 VERSION = 2  # version 1 has fewer kinds of event, and is read too

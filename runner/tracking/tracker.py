@@ -18,7 +18,7 @@ from typing import Any, Literal
 from ops.base.atomic import replacing
 from ops.base.errors import RunError
 from runner.base.console import note, warn
-from runner.base.lock import HeldError
+from runner.base.process.lock import HeldError
 from runner.base.secrets import scrub, without_credentials
 from runner.tracking import journal, store
 from runner.tracking.config import TrackingConfig

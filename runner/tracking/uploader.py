@@ -22,7 +22,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from runner.base.imports import lasting_imports
+from runner.base.process.imports import lasting_imports
 from runner.tracking import journal, store
 from runner.tracking.database import is_database, sqlite_file
 from runner.tracking.delivery import Delivery

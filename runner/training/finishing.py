@@ -10,7 +10,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from runner.base.console import say
-from runner.base.interrupts import StopRequest
+from runner.base.process.interrupts import StopRequest
 from runner.batching import Batcher
 from runner.data.dataset import Dataset
 from runner.fields.examples import Examples
@@ -38,8 +38,8 @@ class Refit:
     @property
     def splits(self) -> list[str]:
         """The held-out splits that it trains on."""
-        wanted = self.dataset.splits["train"].refits_on
-        return [name for name in wanted if name in self.dataset.splits and name in ("valid", *self.dataset.drawn)]
+        requested = self.dataset.splits["train"].refits_on
+        return [name for name in requested if name in self.dataset.splits and name in ("valid", *self.dataset.drawn)]
 
 
 def finish(trainer: Trainer, evaluator: Evaluator, refit: Refit | None, stop: StopRequest) -> list[Evaluation]:

@@ -18,7 +18,7 @@ from ops.plan.structure import Batch
 from ops.runtime.buffers import return_freed_memory
 from ops.runtime.cache import compile_seconds
 from runner.base.console import say
-from runner.base.interrupts import Stopped, StopRequest
+from runner.base.process.interrupts import Stopped, StopRequest
 from runner.graph.ensemble import average_loss_weights, member_weights, prefixes
 from runner.inference.calibration import Calibrator
 from runner.inference.evaluation import Evaluation, Evaluator, stand_in

@@ -15,7 +15,7 @@ from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.plan.structure import UNSEEN, previous_of
 from runner.fields.base import Field, Fields, Generated, Part, TrainingSplit, fixed, learned
-from runner.fields.examples import Spelt
+from runner.fields.examples import RawTokens
 from runner.fields.table import Table
 from runner.fields.tokenizer import Tokenizer, train_tokenizer
 from runner.fields.tokens import tokenise
@@ -78,7 +78,7 @@ class TargetSequence(Generated, name="sequence"):
         entries = column.entries or []
         ids, offsets = self._ids(column)
         encoded = Values(ids, (offsets,), parts={Previous.part: Values(np.roll(ids, 1), (offsets,))})
-        encoded.extras = {"written": Spelt(entries, column.array, column.offsets[0])}
+        encoded.extras = {"written": RawTokens(entries, column.array, column.offsets[0])}
         if self.min_count == 1 and UNKNOWN not in entries:  # then no target is unknown in training
             unseen = ids == self.vocabulary.unknown
             ids[unseen] = UNSEEN

@@ -89,8 +89,8 @@ class Words(Ids):
             users = [name for name in _sharers(self.name, fields) if name in train.values]
             counts = sum(Values(train.values[name]).counts(len(self.vocabulary)) for name in users)
             odds = self.word_dropout / (1 - self.word_dropout)
-            chances = np.asarray(odds / (odds + counts), np.float32)
-            train.word_dropout |= dict.fromkeys(users, (self.vocabulary.unknown, chances))
+            probabilities = np.asarray(odds / (odds + counts), np.float32)
+            train.word_dropout |= dict.fromkeys(users, (self.vocabulary.unknown, probabilities))
 
     def show(self, column: Values, rows: slice) -> str | None:
         return self.join(column.texts(rows))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ops.base.errors import InputError, suggest
 from runner.base.options import parse
-from runner.data.hub import ModelFiles
+from runner.data.pretrained.hub import ModelFiles
 from runner.fields.adopting import piece_fields, segments_field
 from runner.graph.blocks import Definition, read_definition
 from runner.graph.library import Definitions

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ops.base.errors import InputError
-from runner.data.hub import CONFIG, ModelFiles
+from runner.data.pretrained.hub import CONFIG, ModelFiles
 
 MODULES = "modules.json"
 TEXT_SETTINGS = "sentence_bert_config.json"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ops.base.errors import InputError, suggest
-from runner.data.hub import CONFIG, ModelFiles
+from runner.data.pretrained.hub import CONFIG, ModelFiles
 from runner.graph.graph import BlockUse
 from runner.graph.library import Definitions
 from runner.graph.pretrained.family import Family, TaskHead, read_family

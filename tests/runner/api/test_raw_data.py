@@ -88,7 +88,7 @@ def test_an_interruption_saves_the_run_and_is_raised(monkeypatch):
     frame, overrides = pd.read_csv("table.csv"), {"threads": 1}
     whole = treadle.train("table", overrides, train=frame)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("runner.jobs.display.Display.update", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr("runner.jobs.reporting.display.Display.update", lambda *_: signal.raise_signal(signal.SIGINT))
         treadle.train("table", overrides, train=frame)
     assert treadle.train(overrides=overrides | {"resume": "last"}, train=frame).metrics == whole.metrics
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from runner.base import cores
-from runner.base.cores import default_threads, quotas
+from runner.base.process import cores
+from runner.base.process.cores import default_threads, quotas
 
 
 def test_cpu_quotas_of_a_control_group_and_its_ancestors(tmp_path):

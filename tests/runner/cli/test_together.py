@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from runner.base.mpi import launched_ranks
+from runner.base.process.mpi import launched_ranks
 from runner.store.checkpoint import load_checkpoint
 from tests.conftest import ROOT
 from tests.ranks import RUN, mpiexec, needs_mpi

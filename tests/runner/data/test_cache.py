@@ -168,7 +168,8 @@ def test_what_a_plugin_reads_is_not_cached(tmp_path):
 
 SHARER = """
 import pathlib, sys, time
-from runner.data import cache, load
+from runner.data import cache
+from runner.data import load
 from tests.runner.data.samples import config_of
 cache.SMALLEST, folder, read, locked = 0, pathlib.Path(sys.argv[1]), load.read_split, cache.locked
 def once_all_want_it(*args, **options):

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
-from runner.data.catalogue import CATALOGUE, Published, Remote
 from runner.data.load import load
-from runner.data.vectors import read_vectors
+from runner.data.named.catalogue import CATALOGUE, Published, Remote
+from runner.data.pretrained.vectors import read_vectors
 from runner.fields.schema import Vocabulary
 from tests.runner.data.samples import config_of, decoded, put
 

@@ -5,9 +5,9 @@ import statistics
 import pytest
 
 from ops.base.errors import InputError
-from runner.data import listops
 from runner.data.config import ListOpsConfig
 from runner.data.load import load
+from runner.data.named import listops
 from runner.formats import brackets, trees
 from tests.runner.data.samples import config_of, decoded, load_file
 

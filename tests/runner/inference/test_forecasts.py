@@ -55,7 +55,7 @@ def test_scores_are_in_the_files_units(run, shop):
 def test_known_inputs_and_intervals_reach_the_predictions(run, shop, project, monkeypatch):
     from matplotlib.figure import Figure
 
-    from runner.inference.forecast_review import ForecastReview
+    from runner.inference.reviews.forecast_review import ForecastReview
 
     reviews, begin = [], ForecastReview.__init__
     monkeypatch.setattr(ForecastReview, "__init__", lambda self, *rest: reviews.append(self) or begin(self, *rest))
@@ -154,8 +154,8 @@ def test_intervals_are_calibrated_and_an_export_gives_the_files_units(run, proje
 
 
 def test_the_residuals_are_of_every_step_ahead(loaded_windows):
-    from runner.inference.forecast_review import ForecastReview
     from runner.inference.metrics.base import Scored, Target
+    from runner.inference.reviews.forecast_review import ForecastReview
 
     windows = loaded_windows
     review = ForecastReview(Target("numbers", windows.spec.shapes["future"], windows))

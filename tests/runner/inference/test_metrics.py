@@ -4,7 +4,7 @@ import pytest
 from ops.plan.structure import EXAMPLE, Shape
 from runner.inference.metrics import METRICS, spans
 from runner.inference.metrics.base import Scored, Target
-from runner.inference.review import Review
+from runner.inference.reviews.review import Review
 from runner.inference.scorecard import _Tally
 
 LABELS = ["O", "B-x", "I-x", "B-y", "I-y", "E-x", "S-x"]

@@ -5,7 +5,7 @@ import pytest
 
 from ops.layers.base import log_softmax
 from ops.network.network import Network
-from ops.network.step import Step
+from ops.network.step import CompiledGraph
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
 from runner.graph.build import build_graph
 from runner.inference.search.beam import Beam, best_outputs
@@ -115,7 +115,7 @@ def test_the_greedy_pass_only_spares_work_or_finds_better(tiny):
 
 
 def test_a_source_is_encoded_and_projected_once(monkeypatch):
-    tiny, passes, forward = Tiny("transformer"), [], Step.forward
+    tiny, passes, forward = Tiny("transformer"), [], CompiledGraph.forward
     tiny.best(SOURCES, beam=3, n_best=3)  # the buffers grow to their size
 
     def spy(self, batch, step):
@@ -125,7 +125,7 @@ def test_a_source_is_encoded_and_projected_once(monkeypatch):
             self.values["encoder"].data[...] = np.nan  # any later use of it would spoil the scores
 
     expected = tiny.best(SOURCES, beam=3, n_best=3)
-    monkeypatch.setattr(Step, "forward", spy)
+    monkeypatch.setattr(CompiledGraph, "forward", spy)
     assert tiny.best(SOURCES, beam=3, n_best=3) == expected
     assert passes.count("encoder") == 1 < passes.count("step")
 

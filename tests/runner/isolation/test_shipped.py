@@ -2,7 +2,7 @@
 
 import pytest
 
-from ops.network.step import Step
+from ops.network.step import CompiledGraph
 from runner.base.paths import SHIPPED
 from runner.base.plugins import plugin_of
 from runner.base.yaml_files import load_yaml
@@ -48,8 +48,10 @@ def test_every_node_of_an_experiment_passes(name, run_cli, request):
 def test_one_node_of_a_trained_model_runs_no_other_kernels(run_cli, data_root, monkeypatch):
     assert run_cli("+experiment=slots_atis", f"data_root={data_root}", "trainer.max_steps=5", *QUIET).status == 0
     # Kernels run only from a plan, and a node's kernels enter one only through this method.
-    planned, build = set(), Step._build
-    monkeypatch.setattr(Step, "_build", lambda step, node, *rest: planned.add(node.path) or build(step, node, *rest))
+    planned, build = set(), CompiledGraph._build
+    monkeypatch.setattr(
+        CompiledGraph, "_build", lambda step, node, *rest: planned.add(node.path) or build(step, node, *rest)
+    )
     for inputs in ("generated", "captured"):
         outcome = run_cli("task=isolate", "checkpoint=last", "node=norm", f"isolate.inputs={inputs}", *QUIET)
         assert (outcome.status, outcome.result["metrics"]["isolate/nodes"]) == (0, 1), outcome.output

@@ -26,7 +26,7 @@ class Twins(Ranks):
     ],
 )
 def test_ranks_divide_the_cores_unless_the_user_chose(monkeypatch, threads, origin, slurm, expected):
-    monkeypatch.setattr("runner.base.cores.usable_cores", lambda: 6)
+    monkeypatch.setattr("runner.base.process.cores.usable_cores", lambda: 6)
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
     if slurm:
         monkeypatch.setenv("SLURM_CPUS_PER_TASK", "6")

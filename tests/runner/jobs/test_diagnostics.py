@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from runner.jobs.diagnostics import Diagnostics, _output_health
+from runner.jobs.reporting.diagnostics import Diagnostics, _output_health
 from runner.store.checkpoint import load_checkpoint
 
 EXPERIMENT = """\

@@ -7,7 +7,7 @@ import yaml
 import treadle
 from ops.network.network import Network
 from ops.plan.structure import Batch, Layout
-from runner.jobs.attention_maps import attention_figures
+from runner.jobs.reporting.attention_maps import attention_figures
 from runner.tracking.figures import figure_svg
 
 TINY = [

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from runner.base.cores import default_threads
+from runner.base.process.cores import default_threads
 from runner.store.checkpoint import load_checkpoint, read_config
 from runner.tracking import dashboard, store
 from tests.tiny import TINY, files_holding, job_results, write_tiny

@@ -9,7 +9,13 @@ import numpy as np
 import pytest
 
 from ops.base.errors import InputError
-from runner.inference.figures import draw_confusion, draw_precision_recall, draw_residuals, draw_roc, short_labels
+from runner.inference.reviews.figures import (
+    draw_confusion,
+    draw_precision_recall,
+    draw_residuals,
+    draw_roc,
+    short_labels,
+)
 from runner.tracking import journal
 from runner.tracking.config import TrackingConfig
 from runner.tracking.figures import figure_svg

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.jobs.callbacks import TrainLogger
+from runner.jobs.reporting.callbacks import TrainLogger
 from runner.tracking import description
 from runner.tracking.description import run_name
 from runner.tracking.tracker import Tracker

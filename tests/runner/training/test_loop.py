@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 from ops.base.errors import RunError
 from ops.runtime.pool import pool_of
-from runner.jobs.callbacks import TrainLogger
+from runner.jobs.reporting.callbacks import TrainLogger
 from runner.store.checkpoint import MODEL, load_checkpoint
 
 
@@ -153,7 +153,7 @@ def test_the_commands_that_a_run_suggests_work(run):
 def test_a_terminal_gets_a_bar(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setattr("runner.jobs.display._on_terminal", lambda: True)
+    monkeypatch.setattr("runner.jobs.reporting.display._on_terminal", lambda: True)
     output = run("+experiment=table", "trainer.epochs=1").output
     assert "━" in output and "items/s" in output and "left" in output
 

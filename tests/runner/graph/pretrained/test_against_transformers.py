@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.pretrained import vectors
 from ops.base.errors import InputError
-from runner.data.hub import ModelFiles
+from runner.data.pretrained.hub import ModelFiles
 from runner.graph.library import Definitions
 from runner.graph.pretrained.family import read_family
 from tests.runner.graph.pretrained import tiny_models as tiny

@@ -8,8 +8,8 @@ import pytest
 
 import treadle
 from ops.base.errors import InputError
-from runner.data.hub import ModelFiles
-from runner.data.model_tokenizer import read_tokenizer
+from runner.data.pretrained.hub import ModelFiles
+from runner.data.pretrained.model_tokenizer import read_tokenizer
 from runner.fields.chat_template import ChatTemplate
 from tests.runner.graph.pretrained import tiny_models as tiny
 

@@ -11,9 +11,9 @@ from ops.base.errors import InputError
 from ops.runtime import buffers
 from runner.base.options import parse
 from runner.data.config import DataConfig
-from runner.data.hub import ModelFiles
 from runner.data.load import load
-from runner.data.model_tokenizer import read_tokenizer
+from runner.data.pretrained.hub import ModelFiles
+from runner.data.pretrained.model_tokenizer import read_tokenizer
 from runner.fields import tokenizer
 from runner.fields.types.words import Text
 from runner.isolation import capture

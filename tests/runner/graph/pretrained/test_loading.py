@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from ops.base.errors import InputError
 from runner.base.paths import SHIPPED
-from runner.data import hub
+from runner.data.pretrained import hub
 from tests.runner.graph.pretrained.tiny_models import WIDTH, bert_arrays, opened, write_bert
 
 QUERY = "encoder.layer.1.attention.self.query.weight"

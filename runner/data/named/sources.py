@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from ops.base.errors import InputError, suggest
-from runner.data import listops
-from runner.data.catalogue import CATALOGUE
 from runner.data.config import DataConfig, ListOpsConfig
-from runner.data.download import SetFiles
+from runner.data.named import listops
+from runner.data.named.catalogue import CATALOGUE
+from runner.data.named.download import SetFiles
 from runner.formats.base import Content
 from runner.formats.plain import text_rows
 

@@ -14,7 +14,7 @@ from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tok
 from tokenizers import Tokenizer as Pipeline
 
 from ops.base.errors import InputError
-from runner.data.hub import CONFIG, ModelFiles
+from runner.data.pretrained.hub import CONFIG, ModelFiles
 from runner.fields.tokenizer import Tokenizer
 
 OPTIONS = "tokenizer_config.json"

@@ -8,10 +8,10 @@ from runner.base.paths import shown
 from runner.data.load import Dataset
 from runner.inference.evaluation import Evaluation
 from runner.inference.model import Model
-from runner.jobs import artifacts
-from runner.jobs.importance import Importance
 from runner.jobs.job import Job
-from runner.jobs.tracked import begin, log_dataset, origin_of, tracked
+from runner.jobs.reporting import artifacts
+from runner.jobs.reporting.importance import Importance
+from runner.jobs.reporting.tracked import begin, log_dataset, origin_of, tracked
 from runner.store.checkpoint import Checkpoint
 from runner.store.results import Result
 from runner.tracking.links import MONITOR_TAG, best_key, monitor_tag

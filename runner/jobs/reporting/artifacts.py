@@ -10,10 +10,10 @@ from runner.base.console import warn
 from runner.base.secrets import scrub
 from runner.data.load import Dataset
 from runner.inference.evaluation import Evaluation
-from runner.inference.figures import draw_confusion
 from runner.inference.model import Model
-from runner.inference.review import Review
-from runner.jobs.attention_maps import attention_figures
+from runner.inference.reviews.figures import draw_confusion
+from runner.inference.reviews.review import Review
+from runner.jobs.reporting.attention_maps import attention_figures
 from runner.picture.health import NodeHealth
 from runner.store.checkpoint import MODEL, SAVES
 from runner.store.folder import RunFolder

@@ -5,7 +5,7 @@ from typing import Any
 from ops.plan.structure import EXAMPLE
 from runner.inference.metrics.base import Scored, Target
 from runner.inference.metrics.sequences import edit_distance
-from runner.inference.review import Review
+from runner.inference.reviews.review import Review
 
 
 class OutputReview(Review):

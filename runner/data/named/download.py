@@ -12,7 +12,7 @@ import platformdirs
 from ops.base.errors import InputError
 from runner.base.console import note
 from runner.base.files import MAX_UNPACKED, check_unpacked, read_chunks
-from runner.data.catalogue import Published, Remote
+from runner.data.named.catalogue import Published, Remote
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more
 _STEP = 20 << 20  # bytes between reports of progress

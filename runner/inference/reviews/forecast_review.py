@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.fields.series.windows import SeriesWindows
-from runner.inference import figures
 from runner.inference.metrics.base import Scored, Target
-from runner.inference.review import Review
+from runner.inference.reviews import figures
+from runner.inference.reviews.review import Review
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from runner.data.download import cache_folder
+from runner.data.named.download import cache_folder
 from runner.fields.vocabulary import Vocabulary
 from runner.formats.word_vectors import read_word_vectors
 

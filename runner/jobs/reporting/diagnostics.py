@@ -19,8 +19,8 @@ from runner.fields.examples import Examples
 from runner.graph.graph import Graph
 from runner.inference.constant import is_no_better
 from runner.inference.heads import Head
-from runner.jobs import artifacts
-from runner.jobs.callbacks import trainer_of
+from runner.jobs.reporting import artifacts
+from runner.jobs.reporting.callbacks import trainer_of
 from runner.picture.health import FEWEST_ROWS, LARGE_UPDATE, STRAINED, NodeHealth, write_health
 from runner.tracking.tracker import Tracker
 from runner.training.callback import Callback, TrainingRun

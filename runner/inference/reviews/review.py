@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ops.base.arrays import Array
-from runner.inference import figures
 from runner.inference.metrics.base import Scored, Target
 from runner.inference.metrics.ranking import is_ranked, one_against_rest
+from runner.inference.reviews import figures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

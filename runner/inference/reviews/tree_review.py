@@ -11,7 +11,7 @@ import numpy as np
 from ops.base.arrays import Array
 from runner.formats.trees import children_of, spans
 from runner.inference.metrics.base import Target
-from runner.inference.review import Review, WordsOf
+from runner.inference.reviews.review import Review, WordsOf
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,0 +1,1 @@
+"""What is kept of a split's predictions for people to look at, and its plots."""
