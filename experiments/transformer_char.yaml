@@ -1,12 +1,15 @@
-# A small GPT on any text, with nanoGPT's recipe for a CPU.
+# A small GPT on any text.
 model: char_transformer
+model.nodes.stack.rotary: true
+model.nodes.stack.expand: 2
 data: pydoc
 batching: {strategy: windows, size: 12, steps: 64}
 optimizer:
   name: adamw
-  lr: 1e-3
+  lr: 4e-3
   beta2: 0.99
   weight_decay: 0.1
   groups: [{match: "*norm", weight_decay: 0}]
-schedule: {name: cosine, warmup: 100, floor: 0.1}
-trainer: {max_steps: 2000, validate_every: 500, clip_norm: 1}
+schedule: {name: linear, warmup: 60}
+trainer: {max_steps: 1700, validate_every: 500, clip_norm: 1}
+precision: auto

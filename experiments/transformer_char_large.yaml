@@ -7,5 +7,5 @@ model:
     norm: {op: rms_norm}
 batching: {size: 16, steps: 128}
 optimizer: {lr: 3e-3}
-schedule: {warmup: 100, floor: 0.02}
+schedule: {name: cosine, warmup: 100, floor: 0.02}
 trainer: {max_steps: 4800, validate_every: 1200}

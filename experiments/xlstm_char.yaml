@@ -8,7 +8,8 @@ model:
     logits: {op: dense, input: norm, size: next_char.classes}
     loss:   {op: cross_entropy, input: logits, target: next_char}
 data: pydoc
-batching: {strategy: stateful, size: 32, steps: 64}
-optimizer: {name: adamw, lr: 7e-3, weight_decay: 0.1}
-schedule: {name: cosine, warmup: 50}
-trainer: {epochs: 4, clip_norm: 1}
+batching: {strategy: stateful, size: 32, steps: 32}
+optimizer: {name: adamw, lr: 1e-2, beta2: 0.99, weight_decay: 0.1}
+schedule: {name: linear, warmup: 50}
+trainer: {epochs: 3, clip_norm: 1}
+precision: auto

@@ -175,7 +175,7 @@ def test_own_groups_and_experiments_need_no_primary_config(run_cli, tmp_path):
         assert yaml.safe_load(run_cli(*words, "--cfg").output)["trainer"]["epochs"] == 1
     write(tmp_path / "conf/config.yaml", "seed: 5")
     config = yaml.safe_load(run_cli("+experiment=lstm_char", "optimizer=sgd", "--cfg").output)
-    assert (config["seed"], config["schedule"]["name"], config["optimizer"]["name"]) == (5, "cosine", "sgd")
+    assert (config["seed"], config["schedule"]["name"], config["optimizer"]["name"]) == (5, "linear", "sgd")
 
 
 def test_the_flags_that_show_a_config(run, shown, monkeypatch):

@@ -12,7 +12,7 @@ from tests.runner.training.test_callbacks import PLUGIN
 pytestmark = needs_mpi
 # Adam would blow up the rounding in a gradient that should be zero, such as that of a bias before a batch norm.
 SGD = ["optimizer=sgd", "optimizer.lr=0.1", "optimizer.momentum=0.5"]
-COMMON = ["threads=1", "tracking.enabled=false"]
+COMMON = ["threads=1", "precision=float32", "tracking.enabled=false"]
 SLOPES = """
 import numpy as np
 import treadle
