@@ -79,7 +79,8 @@ class Axes:
     def contraction(self, product: Expression, sizes: Sizes) -> tuple[str, list[int]]:
         """Describe a product that keeps some axes: its subscripts for `einsum`, and the shape to give its matrix."""
         letters = dict(zip(self.order, string.ascii_lowercase, strict=False))
-        over, made = self.of_operand(product.name), self.of_name(product.name)
+        over = self.of_operand(product.name)
+        made = self.of_name(product.name)
         operand = "".join(
             letters[axis].upper() if axis in over else letters[axis] for axis in self.of_result(product.arguments[0])
         )
@@ -100,7 +101,8 @@ class Axes:
 
     def _infer(self) -> None:
         for expression in self._expressions:
-            op, name = expression.op, expression.name
+            op = expression.op
+            name = expression.name
             found = [axes for argument in expression.arguments if (axes := self._own[argument]) is not None]
             own = frozenset().union(*found) if found else None
             if op in ("input", "attended", "vector"):
@@ -142,7 +144,8 @@ class Axes:
         noisy = _made_from_noise(self._expressions)
         uses: dict[tuple[str, object], dict[Names, str]] = {}
         for expression in reversed(self._expressions):
-            op, own = expression.op, self._own[expression]
+            op = expression.op
+            own = self._own[expression]
             passed = meets[expression] if own is None else {own: expression.equation}
             if own == frozenset() and expression in noisy:  # in x + scale * normal(), each element gets a draw
                 passed = meets[expression]
@@ -178,7 +181,8 @@ class Axes:
             if expression.op == "product" and expression.name in self.over:
                 self._check_partial_product(expression)
         for name, state in states.items():
-            declared, own = self._declared.get(name, ONLY_SIZE), self._own[state] or frozenset()
+            declared = self._declared.get(name, ONLY_SIZE)
+            own = self._own[state] or frozenset()
             if extra := self._sorted(own - declared):
                 raise AxisClash(
                     f"it has the axes {self._shown(own)}, but the state {name!r} has {self._shown(declared)}. "

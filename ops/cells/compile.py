@@ -113,7 +113,8 @@ class Stepwise:
 @functools.cache
 def parameter_names(cell: Cell, sizes: Sizes, kinds: tuple[Kind, ...]) -> tuple[str, ...]:
     """Return the parameters that remain once absent inputs and children are dropped, whatever the outputs."""
-    spec, terms = CellSpec(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs)), Terms()
+    spec = CellSpec(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs))
+    terms = Terms()
     lowerings = [Lowering(terms, spec.axes, sizes, cell.inputs, kind, cell.masks, training=None) for kind in kinds]
     names = {term.detail for term in _compile(spec, terms, lowerings).reached if term.op in ("product", "vector")}
     return tuple(name for name in (*cell.matrices, *cell.vectors) if name in names)

@@ -19,8 +19,11 @@ from ops.cells.expression import parse_syntax
 from ops.cells.grammar import names_in
 from ops.cells.scalars import CLOCK, first_value
 
-TARGET, BATCH = "target", "batch"
-OUTPUT, LOSS, PREDICTION = "output", "loss", "prediction"
+TARGET = "target"
+BATCH = "batch"
+OUTPUT = "output"
+LOSS = "loss"
+PREDICTION = "prediction"
 LOSS_KEYS = (LOSS, PREDICTION, "predicts", "target_range")
 KEYS = (*SHARED_KEYS, "doc", "options", "folds", *LOSS_KEYS)
 PREDICTS = ("numbers", "classes", "flags")
@@ -85,7 +88,8 @@ class OpDefinition:
         """Return the op for more than two inputs, which combines the result so far with each next input."""
         first, second = self.cell.inputs
         names = [f"x{number}" for number in range(1, count + 1)]
-        equations, so_far = {}, names[0]
+        equations = {}
+        so_far = names[0]
         for number, name in enumerate(names[1:], 1):
             tree = parse_syntax(self.cell.equations[self.cell.output])
             for node in ast.walk(tree):
@@ -102,7 +106,8 @@ class OpDefinition:
         if PREDICTION not in self.settings:
             return None
         cell = self.cell
-        needed, pending = set(), [PREDICTION]
+        needed = set()
+        pending = [PREDICTION]
         while pending:
             name = pending.pop()
             if name not in needed and name in cell.equations:
@@ -163,7 +168,8 @@ def _equations(title: str, raw: Mapping[str, Any]) -> tuple[dict[str, Any], tupl
     """Return all the equations, with the results' own among them, and the names of those results."""
     if not isinstance(raw.get("equations", {}), Mapping):
         raise InputError(f"{title} needs its equations as NAME: EXPRESSION.", "equations")
-    equations, results = dict(raw.get("equations", {})), []
+    equations = dict(raw.get("equations", {}))
+    results = []
     for key in (key for key in (OUTPUT, LOSS, PREDICTION) if key in raw):
         text = str(raw[key])
         if text == key or (key == OUTPUT and text in equations):
@@ -226,7 +232,8 @@ def _options(title: str, raw: Any) -> dict[str, Option]:
 
 
 def _check(definition: OpDefinition) -> None:
-    cell, settings = definition.cell, definition.settings
+    cell = definition.cell
+    settings = definition.settings
     if definition.folds and (
         len(cell.inputs) != 2 or len(cell.equations) != 1 or cell.weights or cell.attends or definition.is_loss
     ):

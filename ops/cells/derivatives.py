@@ -101,7 +101,8 @@ def _parts(terms: Terms, term: Term, gradient: Term) -> Sequence[Term | None]:
 
 def _to_the_maxima(terms: Terms, maximum: Term, gradient: Term) -> Term:
     """Ties share the gradient equally, as in PyTorch's `amax`."""
-    values, total = maximum.arguments[0], MAXIMA[maximum.op]
+    values = maximum.arguments[0]
+    total = MAXIMA[maximum.op]
     hits = terms.apply("equal", values, terms.across(OPPOSITES[total], maximum, values.space))
     each = terms.apply("divide", gradient, terms.apply("max", terms.across(total, hits, maximum.space), 1))
     return terms.apply("multiply", hits, terms.across(OPPOSITES[total], each, values.space))

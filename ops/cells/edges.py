@@ -18,7 +18,8 @@ def pairs_of(level: Level, source: Level) -> str:
 
 def link_attended(schedule: Schedule, rows: str, source: LevelBuffers) -> Array:
     """Fills the schedule's edges of this kind, and gives each edge's row in `source`."""
-    edges, level = schedule.edges[rows], schedule.level
+    edges = schedule.edges[rows]
+    level = schedule.level
     source_row = schedule.plan.integers(edges.rows.capacity)
     results = (edges.first, edges.parent, source_row, edges.rows.span, edges.steps)
     runs = (level.runs.span, level.starts, level.lengths, source.starts, source.lengths)

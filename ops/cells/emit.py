@@ -101,7 +101,10 @@ class BoundRoutine:
         merges: bool = False,  # neighbouring loops on one kind of row become one kernel
     ) -> None:
         self._merges = merges
-        self.plan, self.routine, self.weights, self.rows = plan, routine, weights, rows
+        self.plan = plan
+        self.routine = routine
+        self.weights = weights
+        self.rows = rows
         self.spans = spans or {name: each.span for name, each in rows.items()}
         self.buffers = {Name("vector", name): weight.data for name, weight in weights.items()}
         self.indexes: dict[str, dict[str, Array]] = defaultdict(dict)  # as in `slots`, for the link `slot`
@@ -177,7 +180,8 @@ class BoundRoutine:
                 [(self.rows[rows], self.weights[name], self.view(x), self.view(d)) for name, rows, x, d in matrices],
             )
         for vector in self.routine.vectors:
-            name, weight = Name("sums", vector), self.weights[vector]
+            name = Name("sums", vector)
+            weight = self.weights[vector]
             if name not in self.routine.transposed:
                 self.plan.collect(weight, self.buffers[name])
             else:
@@ -210,7 +214,8 @@ class BoundRoutine:
         return self.call(source, self.spans[rows], source.cycles, **widths, **self.indexes[rows], **scratch)
 
     def _without_matrices(self, stage: Barrier) -> Call:
-        rows, edges = self.spans[stage.space.rows], self.indexes[stage.operand.rows]
+        rows = self.spans[stage.space.rows]
+        edges = self.indexes[stage.operand.rows]
         arrays = [self.view(place) for place in (stage.out, *stage.reads)]
         if stage.op in ROW_KERNELS:
             return make_call(ROW_KERNELS[stage.op], rows, *arrays)
@@ -234,7 +239,8 @@ class BoundRoutine:
         if not stage.matrices:
             return self._without_matrices(stage)
         rows = self.spans[stage.space.rows]
-        backward, count = stage.op == "back_product", len(stage.matrices)
+        backward = stage.op == "back_product"
+        count = len(stage.matrices)
         own = self.routine.buffers.get(stage.out.buffer)
         return products.product(
             self.plan,

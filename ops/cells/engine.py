@@ -33,12 +33,15 @@ class LayerDirection:
 
     def with_real_padding(self, hoisted: Hoisted) -> "LayerDirection":
         """Return a copy whose padding repeats a real row, since a zero gradient times log(0) would be NaN."""
-        origins, inputs = real_rows(self.plan, self.input_levels[hoisted.inputs[0]]), enumerate(self.inputs)
+        origins = real_rows(self.plan, self.input_levels[hoisted.inputs[0]])
+        inputs = enumerate(self.inputs)
         return replace(self, inputs=[_gathered(self.plan, x, origins) if n in hoisted.inputs else x for n, x in inputs])
 
     def unpadded(self, index: int) -> tuple[Value, Array] | None:
         """An input's real rows alone, and the place of each row among them, if its batches are padded."""
-        plan, x, level = self.plan, self.inputs[index], self.input_levels[index]
+        plan = self.plan
+        x = self.inputs[index]
+        level = self.input_levels[index]
         if not plan.whole.padded or level.level.parent != EXAMPLE:
             return None
         real = plan.value(Rows(x.rows.capacity), x.width, x.requires_grad)
@@ -58,8 +61,12 @@ class CellRun:
     def __init__(
         self, job: LayerDirection, hoisted: Sequence[Hoisted], mask_widths: Mapping[int, int], finals: int
     ) -> None:
-        self.job, self.plan, self.level, self.finals = job, job.plan, job.level, finals
-        plan, spec = job.plan, job.spec
+        self.job = job
+        self.plan = job.plan
+        self.level = job.level
+        self.finals = finals
+        plan = job.plan
+        spec = job.spec
         self.outputs = [plan.value(job.level.rows, spec.output_width(name)) for name in spec.outputs]
         self.slots = self.new_slots()
         self.after_backward: Callable[[Mapping[str, Array]], None] = lambda d_slots: None
@@ -75,7 +82,8 @@ class CellRun:
             plan.on_backward(out, partial(self._backward_once, index))
 
     def new_slots(self) -> dict[str, Array]:
-        spec, rows = self.job.spec, self.finals + self.level.runs.capacity
+        spec = self.job.spec
+        rows = self.finals + self.level.runs.capacity
         return {state: self.plan.matrix(rows, spec.space("node", state).width) for state in spec.cell.carried}
 
     def backward(self, gradients: dict[Name, Array], d_slots: Mapping[str, Array]) -> None:
@@ -95,7 +103,8 @@ class CellRun:
     def _backward_once(self, index: int, gradient: Array) -> None:
         if any(out.gradient is not None for out in self.outputs[index + 1 :]):  # that one's rule has done it
             return
-        plan, d_slots = self.plan, self.new_slots()
+        plan = self.plan
+        d_slots = self.new_slots()
         gradients = {
             Name("output", n).d: plan.matrix(out.rows.capacity, out.width) if out.gradient is None else out.gradient
             for n, out in enumerate(self.outputs)

@@ -58,7 +58,8 @@ def kept_by(spec: CellSpec) -> tuple[str, ...]:
 def _lowered(
     spec: CellSpec, terms: Terms, absent: frozenset[str], training: bool | None
 ) -> tuple[dict[str, Term], Lowering]:
-    [kind], cell = spec.kinds, spec.cell
+    [kind] = spec.kinds
+    cell = spec.cell
     lowering = Lowering(
         terms, spec.axes, spec.sizes, cell.inputs, kind, () if training is False else cell.masks, absent, training
     )
@@ -109,7 +110,9 @@ class GatheredRun:
         tables: Mapping[Name, Value],
         title: str,  # sets its masks apart from those of the node's other cells
     ) -> None:
-        self.plan, self._reads, self._tables = plan, compiled.reads, tables
+        self.plan = plan
+        self._reads = compiled.reads
+        self._tables = tables
         self._sources = {name: sources[name] for name in compiled.reads}
         self._bound = bound = BoundRoutine(plan, compiled.routine, weights, positions.rows, positions.spans)
         bound.indexes.update(positions.indexes)
@@ -127,7 +130,8 @@ class GatheredRun:
         return [*calls, *self._bound.forward()]
 
     def backward(self) -> list[Call]:
-        bound, parts = self._bound, [part for part in self._parts() if part[-1].table.requires_grad]
+        bound = self._bound
+        parts = [part for part in self._parts() if part[-1].table.requires_grad]
         bound.buffers |= {name.d: self.plan.gradient_to_add(table) for name, table in self._tables.items()}
         for name in dict.fromkeys(name for name, *_ in parts):
             bound.allocate(name.d, [self._reads[name]])

@@ -39,7 +39,10 @@ class Interpreter:
         self, results: Sequence[Result], axes: Axes, sizes: Sizes, weights: Mapping[str, Array], training: bool = False
     ) -> None:
         self.training = training
-        self.results, self.axes, self.sizes, self.weights = results, axes, sizes, weights
+        self.results = results
+        self.axes = axes
+        self.sizes = sizes
+        self.weights = weights
         self.order = list(walk([expression for expression, _ in results]))
         self._dimension = {axis.name: index for index, axis in enumerate(sizes, 1)}
         self._zero = np.zeros([1] * (len(sizes) + 1))
@@ -62,7 +65,9 @@ class Interpreter:
         return [self._flat(values[expression], axes) for expression, axes in self.results]
 
     def _value(self, expression: Expression, arguments: list[Array], given: Mapping[Any, Array]) -> Array:
-        op, name, shape = expression.op, expression.name, self._shapes[expression]
+        op = expression.op
+        name = expression.name
+        shape = self._shapes[expression]
         if op == "index":
             return np.arange(float(self.sizes.width([name]))).reshape(shape)
         if op in ("training", "option"):

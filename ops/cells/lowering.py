@@ -51,7 +51,9 @@ class Lowering:
         return self._done[expression, space]
 
     def _lower(self, expression: Expression, space: Space) -> Term:
-        terms, op, name = self.terms, expression.op, expression.name
+        terms = self.terms
+        op = expression.op
+        name = expression.name
         if (number := self._constant(expression)) is not None:
             return terms.number(number, space)
         if (moved := self._from_other_rows(expression, space)) is not None:
@@ -84,7 +86,8 @@ class Lowering:
 
     def _from_other_rows(self, expression: Expression, space: Space) -> Term | None:
         """Return the term for a value that is computed on another kind of row than it is needed on, or else None."""
-        terms, reads = self.terms, expression.reads
+        terms = self.terms
+        reads = expression.reads
         if space.rows not in ("input", "node") and not expression.per and reads:
             return terms.across("spread", self._in(expression, space._replace(rows="node")), space)
         on_input = reads == {"attended"} or (self.kind.has_input and "input" in reads and reads <= self.hoistable)
@@ -109,7 +112,8 @@ class Lowering:
         return self.sizes.width([expression.name]) if op == "width" else None
 
     def _normalised(self, value: Term) -> Term:
-        terms, space = self.terms, value.space
+        terms = self.terms
+        space = value.space
 
         def mean(term: Term) -> Term:
             return terms.apply("multiply", terms.across("reduce", term, space._replace(axes=())), 1 / space.width)

@@ -51,7 +51,8 @@ class Loops:
         indexes = {}
         with ExitStack() as loops:
             for axis in axes:
-                extent, step = self.layouts.extents[axis], vectors * LANES if axis == lane else 1
+                extent = self.layouts.extents[axis]
+                step = vectors * LANES if axis == lane else 1
                 indexes[axis] = self.out.fresh("i") if extent > step else "0"
                 if extent > step:
                     header = f"for {indexes[axis]} in range(0, {extent}, {step}):"
@@ -78,12 +79,18 @@ class Loops:
 
 class _Nest:
     def __init__(self, loops: Loops, stage: Fused, locate: Locate, adds: Callable[[Place], str]) -> None:
-        self.loops, self.out, self.stage, self.locate, self.adds = loops, loops.out, stage, locate, adds
-        self.extents, self.lane = loops.layouts.extents, loops.layouts.lane(stage.space.axes)
+        self.loops = loops
+        self.out = loops.out
+        self.stage = stage
+        self.locate = locate
+        self.adds = adds
+        self.extents = loops.layouts.extents
+        self.lane = loops.layouts.lane(stage.space.axes)
         others = sorted(
             (axis.name for axis in stage.space.axes if axis.name != self.lane), key=self.extents.__getitem__
         )
-        self.outer, self.inner = others[:-1], others[-1:]
+        self.outer = others[:-1]
+        self.inner = others[-1:]
         self.width = self.extents[self.lane] if self.lane else 1
         self.terms = ancestry([write.term for write in stage.writes], stage.loads)
         self.sources = {term: self._source(place) for term in self.terms if (place := place_of(term, stage.loads))}
@@ -95,7 +102,8 @@ class _Nest:
         self.names: dict[Term, list[str]] = {}  # one for each vector of a block
 
     def write(self) -> None:
-        loops, lanes = self.loops, [self.lane] if self.lane else []
+        loops = self.loops
+        lanes = [self.lane] if self.lane else []
         places = {write: self.locate(write.place, self._axes(write.place)) for write in self.stage.writes}
         targets = {write: self._by_vectors(write.place, access) for write, access in places.items()}
         reductions = [write for write in self.stage.writes if write.mode in REDUCERS]
@@ -159,10 +167,12 @@ class _Nest:
 
     def _compute(self, terms: Sequence[Term], indexes: Mapping[str, str]) -> None:
         for term in terms:
-            apart, names = self.lane in self.varies[term] and self.width > 1, []
+            apart = self.lane in self.varies[term] and self.width > 1
+            names = []
             for n, at in enumerate(self._block(indexes)[: None if apart else 1]):
                 if source := self.sources.get(term):
-                    code, cycles = f"load({source.at(at)})" if apart else f"splat(element({source.at(at)}))", 1
+                    code = f"load({source.at(at)})" if apart else f"splat(element({source.at(at)}))"
+                    cycles = 1
                 else:
                     code, cycles = computed(term, [self.names[argument][n] for argument in term.arguments])
                 names.append(self.out.fresh("t"))
@@ -198,7 +208,8 @@ class _Nest:
     def _reduce(
         self, write: Write, values: Sequence[str], target: Access, partials: Access | None, indexes: Mapping[str, str]
     ) -> None:
-        reducer, block = REDUCERS[write.mode], self._block(indexes)
+        reducer = REDUCERS[write.mode]
+        block = self._block(indexes)
         if self.lane not in target.strides:
             parts = [self._masked(value, at, reducer.identity) for value, at in zip(values, block, strict=True)]
             while len(parts) > 1:
@@ -222,7 +233,8 @@ class _Nest:
                 self.out.line(f"set_element({target.at(indexes)}, {number})", ACROSS_LANES)
 
     def _export(self, write: Write, staged: Access, target: Access) -> None:
-        width, adds = flat_width(self._axes(write.place)), self._adds(write)
+        width = flat_width(self._axes(write.place))
+        adds = self._adds(write)
         if width % LANES and self.loops.layouts.sliced is None and adds != "True":
             with self.out.under(f"if not {adds}:"):  # the spare lanes must be zero
                 self.out.line(f"store({target.matrix}, {target.row}, {width // LANES * LANES}, splat(0.0))")

@@ -28,7 +28,11 @@ class Partition:
     def __init__(
         self, terms: Terms, spec: CellSpec, results: Mapping[str, Term], lane: str, sliced: str | None
     ) -> None:
-        self.terms, self.spec, self.results, self.lane, self.sliced = terms, spec, results, lane, sliced
+        self.terms = terms
+        self.spec = spec
+        self.results = results
+        self.lane = lane
+        self.sliced = sliced
         self._looped: set[Term] = set()  # depends on the state
         self._varying: set[Term] = set()  # not a plain function of vectors
         self._inside: set[Term] = set()  # looped, and one slice is enough to compute it
@@ -55,7 +59,8 @@ class Partition:
         )
 
     def parts(self) -> Parts:
-        terms, spec = self.terms, self.spec
+        terms = self.terms
+        spec = self.spec
         in_step = [(self.results[name], Name("slots", name)) for name in spec.cell.carried]
         late: list[tuple[Term, Name]] = []
         for index, name in enumerate(spec.outputs):

@@ -68,7 +68,8 @@ def compile_scan(spec: CellSpec) -> Scan | None:
     terms = Terms()
     lowering = spec.lowering(terms, Kind())
     lowering.split_norms = True
-    results, axes = spec.lower(lowering, "input"), max(states.values(), key=lambda space: space.width).axes
+    results = spec.lower(lowering, "input")
+    axes = max(states.values(), key=lambda space: space.width).axes
     scans = []
     for sliced in (*axes, None):
         for lane in axes:
@@ -81,11 +82,14 @@ def compile_scan(spec: CellSpec) -> Scan | None:
 def _scan(
     spec: CellSpec, parts: Parts, states: dict[str, Space], lane: Axis, sliced: Axis | None, mask_widths: dict[int, int]
 ) -> Scan:
-    piece, extents, slices = None, dict(spec.sizes), 1
+    piece = None
+    extents = dict(spec.sizes)
+    slices = 1
     if sliced:
         floats = sum(space.width for space in states.values())
         piece = Axis(sliced.name, _slice_width(sliced.width, floats // sliced.width, LANES if sliced == lane else 1))
-        extents[piece.name], slices = piece.width, sliced.width // piece.width
+        extents[piece.name] = piece.width
+        slices = sliced.width // piece.width
     priority = sorted(extents, key=lambda name: (name == lane.name, extents[name]))[::-1]
     layouts = Layouts(priority, extents, piece.name if piece else None)
     forward, backward = (ScanWriter(parts, states, layouts, slices) for _ in range(2))

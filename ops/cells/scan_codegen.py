@@ -34,8 +34,11 @@ class ScanWriter:
     """Writes one of the two kernels."""
 
     def __init__(self, parts: Parts, states: dict[str, Space], layouts: Layouts, slices: int) -> None:
-        self.parts, self.states, self.slices = parts, states, slices
-        self.out, self.layouts = KernelWriter(), replace(layouts, used={})
+        self.parts = parts
+        self.states = states
+        self.slices = slices
+        self.out = KernelWriter()
+        self.layouts = replace(layouts, used={})
         self.loops = Loops(self.out, self.layouts)
         history = self.out.argument("history")
         self._state = {name: self.layouts.allocate(history, "now", space.axes) for name, space in states.items()}
@@ -46,7 +49,8 @@ class ScanWriter:
         self._step_cycles = 0
 
     def forward(self) -> ScanKernel:
-        out, step = self.out, self.parts.step
+        out = self.out
+        step = self.parts.step
         results = {write.place.buffer for stage in _fused(step.forward) for write in stage.writes} - set(step.buffers)
         with self._each_slice():
             out.line("now, later = top, top + 1")
@@ -62,7 +66,9 @@ class ScanWriter:
         return self._finish("scan_forward")
 
     def backward(self) -> ScanKernel:
-        out, step, fixed = self.out, self.parts.step, self.parts.fixed
+        out = self.out
+        step = self.parts.step
+        fixed = self.parts.fixed
         written = {write.place.buffer for stage in _fused(step.forward) for write in stage.writes}
         self._remembered = (
             {place.buffer for stage in step.backward for place in stage.reads} & written & set(step.buffers)
@@ -93,7 +99,8 @@ class ScanWriter:
 
     @contextmanager
     def _each_slice(self) -> Iterator[None]:
-        out, sliced = self.out, self.layouts.sliced
+        out = self.out
+        sliced = self.layouts.sliced
         starts, lengths, way, chunk, shares = map(out.argument, ("starts", "lengths", "way", "chunk", "shares"))
         out.line(f"top = work.slot * ({chunk} + {SPARE_ROWS})")
         with out.under("for item in share(work):"):
@@ -112,7 +119,8 @@ class ScanWriter:
             self.out.line(line.format(kept=kept, history="history, now, column"))
 
     def _step(self, stages: Sequence[Stage], step: str, ahead: int) -> None:
-        out, cycles = self.out, self.out.cycles
+        out = self.out
+        cycles = self.out.cycles
         out.line(f"row = first_row + way * ({step})")
         self._rows_used = {}
         self._stages(self.parts.step, stages)
@@ -128,7 +136,8 @@ class ScanWriter:
             self.loops.stage(stage, lambda place, axes: self._locate(routine, place, axes), lambda place: "True")
 
     def _locate(self, routine: Routine, place: Place, axes: Sequence[Axis]) -> Access:
-        name, role = place.buffer, place.buffer.role
+        name = place.buffer
+        role = place.buffer.role
         if role in ("prev", "slots"):
             return self._state[str(name.key)].on_row("d_" * name.gradient + ("now" if role == "prev" else "later"))
         if role in ("own", "fixed"):
@@ -160,7 +169,8 @@ def _fused(stages: Sequence[Stage]) -> list[Fused]:
 
 def _only_for(results: set[Name], stages: Sequence[Stage]) -> list[Fused]:
     """Return the stages without the writes that these results don't need."""
-    needed, kept = set(results), []
+    needed = set(results)
+    kept = []
     for stage in reversed(_fused(stages)):
         if writes := [write for write in stage.writes if write.place.buffer in needed]:
             terms = ancestry([write.term for write in writes], stage.loads)

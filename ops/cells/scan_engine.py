@@ -20,9 +20,13 @@ class ScanRun(CellRun):
 
     def __init__(self, job: LayerDirection, scan: Scan, reverse: bool) -> None:
         job = job.with_real_padding(scan.hoisted) if scan.parts.singular else job
-        plan, level, runs = job.plan, job.level, job.level.runs.capacity
+        plan = job.plan
+        level = job.level
+        runs = job.level.runs.capacity
         super().__init__(job, [scan.hoisted], scan.mask_widths, finals=runs)
-        self._scan, self.first, self._items = scan, plan.integers(runs), span()
+        self._scan = scan
+        self.first = plan.integers(runs)
+        self._items = span()
         # With few runs, threads also share the slices of each.
         even = runs % plan.threads == 0 or runs >= BALANCED * plan.threads
         self._shares = 1 if even else min(scan.slices, plan.threads)
@@ -44,7 +48,8 @@ class ScanRun(CellRun):
         }
 
     def add_loop(self) -> None:
-        plan, level = self.plan, self.level
+        plan = self.plan
+        level = self.level
         self._loop.buffers |= self.shared | {Name("slots", state): slots for state, slots in self.slots.items()}
         self._add_kernel(self._scan.forward)
         if self._scan.parts.scanned:
@@ -55,7 +60,9 @@ class ScanRun(CellRun):
         self._after.add_by_row(self._after.forward())
 
     def backward(self, gradients: dict[Name, Array], d_slots: Mapping[str, Array]) -> None:
-        plan, scan, rows = self.plan, self._scan, self.level.rows
+        plan = self.plan
+        scan = self._scan
+        rows = self.level.rows
         scanned = {name.d: plan.matrix(rows.capacity, space.width) for name, space in scan.parts.scanned.items()}
         self._after.buffers |= gradients | scanned
         self._after.adds = dict.fromkeys(gradients, True) | dict.fromkeys(scanned, False)
@@ -75,7 +82,8 @@ class ScanRun(CellRun):
             plan.call(add_shares, rows, gradients[name], shares)
 
     def _add_kernel(self, kernel: ScanKernel) -> None:
-        plan, rows = self.plan, {"scratch": 1, "history": self._scan.chunk + SPARE_ROWS}
+        plan = self.plan
+        rows = {"scratch": 1, "history": self._scan.chunk + SPARE_ROWS}
         own = {name: plan.matrix(plan.threads * rows[name], floats) for name, floats in kernel.floats.items()}
         steps = self.level.rows.capacity // self.level.runs.capacity
         plan.add(

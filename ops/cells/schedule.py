@@ -25,7 +25,8 @@ class Schedule:
     """The order in which rows are computed. Kernels fill it for each batch. `edges` has each kind's capacity."""
 
     def __init__(self, plan: NodePlan, level: LevelBuffers, edges: Mapping[str, int]) -> None:
-        self.plan, self.level = plan, level
+        self.plan = plan
+        self.level = level
         capacity = level.rows.capacity
         self.nodes = Rows(capacity)
         self.step_of_row, self.position = plan.integers(2, capacity)  # by row; a negative step leaves the row out
@@ -35,11 +36,13 @@ class Schedule:
             rows: Edges(Rows(most), plan.integers(most), plan.integers(capacity + 1), self.steps[:, 2 * n : 2 * n + 2])
             for n, (rows, most) in enumerate(edges.items(), 1)
         }
-        self.bounds, self.groups = plan.integers(plan.threads + 1), span()
+        self.bounds = plan.integers(plan.threads + 1)
+        self.groups = span()
 
     def arrange(self, least_rows: int) -> None:
         """Add the call that fills it. Below `least_rows` a thread in a mean step, threads share each call instead."""
-        level, work = self.level, (self.plan.integers(self.level.runs.capacity), self.plan.integers(self.plan.threads))
+        level = self.level
+        work = (self.plan.integers(self.level.runs.capacity), self.plan.integers(self.plan.threads))
         tables = (self.row, self.position, self.steps, self.bounds, self.groups, self.nodes.span)
         arguments = (level.starts, level.lengths, self.step_of_row, least_rows, *work, *tables)
         self.plan.call(arrange, self.every_batch, level.runs.span, *arguments, cost=0)

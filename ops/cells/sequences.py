@@ -28,7 +28,9 @@ def compile_sequence(spec: CellSpec) -> Scan | Stepwise:
 
 
 def run_along(job: LayerDirection, reverse: bool, initial: Mapping[str, Initial]) -> list[Value]:
-    plan, level, compiled = job.plan, job.level, compile_sequence(job.spec)
+    plan = job.plan
+    level = job.level
+    compiled = compile_sequence(job.spec)
     if isinstance(compiled, Scan):
         scan = ScanRun(job, compiled, reverse)
         ends = _Ends(job, scan, scan.first, initial)
@@ -36,10 +38,12 @@ def run_along(job: LayerDirection, reverse: bool, initial: Mapping[str, Initial]
         return ends.finish(scan)
     sources = {name: job.input_levels[each.inputs[0]].level for name, each in compiled.attended.items()}
     edges = {edge_rows(name): plan.whole.capacities[pairs_of(level.level, source)] for name, source in sources.items()}
-    schedule, runs = Schedule(plan, level, edges), (level.starts, level.lengths)
+    schedule = Schedule(plan, level, edges)
+    runs = (level.starts, level.lengths)
     plan.call(number_steps, level.runs, schedule.step_of_row, *runs, reverse, cost=0)
     schedule.arrange(least_rows(job, compiled))
-    run, first = StepRun(job, compiled), plan.integers(level.runs.capacity)
+    run = StepRun(job, compiled)
+    first = plan.integers(level.runs.capacity)
     plan.call(link_sequences, level.runs, schedule.slot, schedule.position, first, run.finals, *runs, reverse, cost=0)
     ends = _Ends(job, run, first, initial)
     run.add_loop(schedule, schedule.row)
@@ -50,8 +54,13 @@ class _Ends:
     """`first` has the row of the run's slots in which each sequence starts, or -1 if it is empty."""
 
     def __init__(self, job: LayerDirection, run: CellRun, first: Array, initial: Mapping[str, Initial]) -> None:
-        self.plan, self.level, self.first, self.initial = job.plan, job.level, first, initial
-        plan, level, streams = job.plan, job.level, job.plan.whole.streams
+        self.plan = job.plan
+        self.level = job.level
+        self.first = first
+        self.initial = initial
+        plan = job.plan
+        level = job.level
+        streams = job.plan.whole.streams
         # With the dot, no other node can have this name.
         name = f"{plan.path}.{job.suffix}" if job.suffix else plan.path
         carried = plan.whole.carried.setdefault(name, Carried(plan.integers(streams)))

@@ -28,7 +28,9 @@ class KernelWriter:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._arguments: dict[KernelArgument, str] = {}
-        self._depth, self._trips, self._made = 1, 1, 0
+        self._depth = 1
+        self._trips = 1
+        self._made = 0
         self.cycles = 0
 
     def line(self, text: str, cycles: int = 0) -> None:

@@ -29,16 +29,19 @@ class Stacks:
     """A position of the schedule is a transition. Each step also has a range of reduces, and one of their children."""
 
     def __init__(self, plan: NodePlan, level: LevelBuffers, words: LevelBuffers, least_rows: int) -> None:
-        capacity, runs = level.rows.capacity, (level.starts, level.lengths)
+        capacity = level.rows.capacity
+        runs = (level.starts, level.lengths)
         self.schedule = schedule = Schedule(plan, level, {"reduce": capacity, CHILD: capacity})
-        self._reduces, self._children = schedule.edges["reduce"], schedule.edges[CHILD]
+        self._reduces = schedule.edges["reduce"]
+        self._children = schedule.edges[CHILD]
         self._cursors = plan.integers(level.runs.capacity, CURSOR_WORDS)
         self._arity, self._queue, self._stack, self._run_at, self._step_at = plan.integers(5, capacity)
         # Rows, or -1. By transition: what the tracker reads. By reduce: its children, and the tracker's row.
         self.buffer, self.top, self.second, self.previous = plan.integers(4, capacity)
         self.left, self.right, self.tracked, self._made = plan.integers(4, capacity)
         self.child = plan.integers(capacity)  # by child
-        self._leaves, (self._leaf, self.word) = Rows(words.rows.capacity), plan.integers(2, words.rows.capacity)
+        self._leaves = Rows(words.rows.capacity)
+        self._leaf, self.word = plan.integers(2, words.rows.capacity)
 
         trees = (level.runs.span, *runs, level.parents, words.starts, *plan.integers(2, capacity))
         results = (schedule.step_of_row, self._arity, self._queue, self._cursors, self._leaf, self.word)
@@ -59,7 +62,8 @@ class Stacks:
 
     @property
     def reduces(self) -> Sites:
-        reduces, children = self._reduces, self._children
+        reduces = self._reduces
+        children = self._children
         indexes = {"node": {"rows": self._made}, CHILD: {"parents": children.parent, "firsts": children.first}}
         rows = {"node": reduces.rows, CHILD: children.rows}
         return Sites(rows, {"node": reduces.steps, CHILD: children.steps}, indexes)

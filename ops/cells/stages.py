@@ -15,7 +15,9 @@ class Stager:
 
     def __init__(self, terms: Terms, saves: bool = True, real: Mapping[str, Term] | None = None) -> None:
         self._real = real or {}  # as `differentiate` takes it
-        self.terms, self.routine, self._saves = terms, Routine(), saves
+        self.terms = terms
+        self.routine = Routine()
+        self._saves = saves
         self._homes = self.routine.homes
         self._ready: dict[Term, int] = {}  # the stage after which a term can be read from its home
         self._copies: dict[Term, Place] = {}  # plain, for terms whose home is not
@@ -32,7 +34,8 @@ class Stager:
 
         `kept` terms need a home but have no set place; each comes with the place of its gradient.
         """
-        routine, terms = self.routine, self.terms
+        routine = self.routine
+        terms = self.terms
         places = [*((write.term, write.place.d) for write in outputs), *kept]
         seeds = [(term, terms.read(place, term.space)) for term, place in places]
         forward = ancestry(term for term, _ in seeds)
@@ -88,7 +91,8 @@ class Stager:
             latest = max((self._stage[argument] for argument in term.arguments), default=0)
             self._stage[term] = latest + term.is_barrier
             if term.op == "read":
-                self._homes[term], self._ready[term] = term.detail, -1
+                self._homes[term] = term.detail
+                self._ready[term] = -1
         # A value that is widened is read from where it is written anyway, and not from a copy.
         widened = {term.arguments[0] for term in terms if term.op == "widen"}
         for write in [write for write in writes if write.term in widened and not write.term.is_barrier]:
@@ -101,7 +105,8 @@ class Stager:
             self._write(write)
 
     def _add_barrier(self, term: Term, terms: Sequence[Term], writes: list[Write]) -> None:
-        first, self._ready[term] = term.arguments[0], -1
+        first = term.arguments[0]
+        self._ready[term] = -1
         if term.op in MAXIMA and term.detail != SHIFT:
             # Whatever is compared with a maximum must have the very same bits, so it isn't computed again.
             self._plain(first.arguments[0] if first.op == "negate" else first)
@@ -119,12 +124,15 @@ class Stager:
 
     def _add_call(self, term: Term, terms: Sequence[Term], writes: list[Write]) -> None:
         """Add a barrier that has a kernel of its own."""
-        results, matrices, out = [term], (), None
+        results = [term]
+        matrices = ()
+        out = None
         if term.op == "product":
             results = [other for other in terms if other.op == "product" and other.arguments == term.arguments]
             matrices = tuple(result.detail for result in results)
         if term.op == "back_product":
-            matrices, operands = term.detail, [self._side_by_side(term.arguments)]
+            matrices = term.detail
+            operands = [self._side_by_side(term.arguments)]
             # Written straight to where it is wanted, if nothing else reads it.
             if term in self._final and (direct := next((write for write in writes if write.term is term), None)):
                 writes.remove(direct)
@@ -133,7 +141,8 @@ class Stager:
             operands = [self._plain(argument) for argument in term.arguments]
         out = out or self._new_buffer(results)
         for index, result in enumerate(results):
-            self._homes[result], self._ready[result] = out._replace(part=index), -1
+            self._homes[result] = out._replace(part=index)
+            self._ready[result] = -1
         barrier = Barrier(term.op, term.space, out, operands, term.arguments[0].space, matrices)
         self._barriers.append((self._stage[term], barrier))
 
@@ -147,7 +156,8 @@ class Stager:
         if write.mode != "set":
             return
         if write.term not in self._homes:
-            self._homes[write.term], self._ready[write.term] = write.place, self._stage[write.term]
+            self._homes[write.term] = write.place
+            self._ready[write.term] = self._stage[write.term]
         if write.place.link is None:
             self._copies.setdefault(write.term, write.place)
 
@@ -193,5 +203,6 @@ class Stager:
             needed = ancestry([write.term for write in writes], known)
             loads = {term: self._homes[term] for term in needed if term in known}
             stages.append((stage, 1, Fused(space, writes, loads)))
-        self._writes, self._barriers = [], []
+        self._writes = []
+        self._barriers = []
         return [stage for _, _, stage in sorted(stages, key=lambda stage: stage[:2])]

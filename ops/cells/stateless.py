@@ -68,7 +68,9 @@ class _OpLowering(Lowering):
         return None
 
     def _lower(self, expression: Expression, space: Space) -> Term:
-        terms, op, name = self.terms, expression.op, expression.name
+        terms = self.terms
+        op = expression.op
+        name = expression.name
         if (moved := self._from_other_rows(expression, space)) is not None:
             return moved
         if op in ("input", "attended") and name in self.op.one_hot:
@@ -85,7 +87,8 @@ class _OpLowering(Lowering):
 
     def _partial_product(self, product: Expression, space: Space) -> Term:
         """Give each place along the kept axes a row, so that one ordinary multiply serves them all."""
-        terms, name = self.terms, product.name
+        terms = self.terms
+        name = product.name
         operand = self.lower(product.arguments[0], space.rows, self.axes.of_result(product.arguments[0]))
         over = self.sizes.pick(self.axes.of_operand(name))
         kept = [axis for axis in operand.space.axes if axis not in over]
@@ -102,7 +105,9 @@ class _OpLowering(Lowering):
 
 @functools.cache
 def compile_op(op: OpSpec) -> Compiled:
-    spec, cell, terms = op.spec, op.spec.cell, Terms(factors=True)
+    spec = op.spec
+    cell = op.spec.cell
+    terms = Terms(factors=True)
     drawn = [mask for mask in cell.masks if spec.training or (op.draws_noise and mask.kind != "dropout")]
     lowering = _OpLowering(terms, spec.axes, spec.sizes, cell.inputs, drawn=drawn, training=spec.training, op=op)
     results = spec.lower(lowering, OWN)
@@ -160,7 +165,9 @@ class OpRun:
 
     def add(self) -> list[Value]:
         """Add the forward calls, register the backward ones, and return the outputs."""
-        plan, bound, spec = self.plan, self.bound, self.op.spec
+        plan = self.plan
+        bound = self.bound
+        spec = self.op.spec
         bound.spans = {name: rows.span for name, rows in self.rows.items()}
         outputs = [plan.value(self.rows[OWN], spec.output_width(name)) for name in spec.outputs]
         bound.buffers |= {Name("output", index): out.data for index, out in enumerate(outputs)}

@@ -39,7 +39,9 @@ class StepRun(CellRun):
     """A cell that runs step by step. Before the row `finals`, `slots` has a part for each of its links."""
 
     def __init__(self, job: LayerDirection, compiled: Stepwise) -> None:
-        hoisted, self._index, self._compiled = [compiled.hoisted, *compiled.attended.values()], None, compiled
+        hoisted = [compiled.hoisted, *compiled.attended.values()]
+        self._index = None
+        self._compiled = compiled
         for each in hoisted:
             job = job.with_real_padding(each) if each.singular else job
         # Straight after an embedding, the hoisted work is done once for each distinct id. Else, padding is left out.
@@ -54,7 +56,8 @@ class StepRun(CellRun):
         """Run the next kind of node. `input_rows` has the input's row for each position, if that kind reads it."""
         rows = {"node": schedule.nodes} | {name: edges.rows for name, edges in schedule.edges.items()}
         spans = {"node": schedule.steps[:, :2]} | {name: edges.steps for name, edges in schedule.edges.items()}
-        routine, sources = self._compiled.kinds[len(self._loops)], input_rows
+        routine = self._compiled.kinds[len(self._loops)]
+        sources = input_rows
         if self._index is not None and routine.shared_gradients:
             sources = self.plan.integers(schedule.nodes.capacity)
             self.plan.call(row_kernels.look_up, schedule.nodes, sources, self._index, input_rows)
@@ -79,14 +82,16 @@ class StepRun(CellRun):
             jobs: list[list[Call]] = []
             for name, gradient in bound.routine.shared_gradients.items():
                 reader, index = readers[name]
-                rows, targets = bound.rows[reader], self.job.inputs[index].rows
+                rows = bound.rows[reader]
+                targets = self.job.inputs[index].rows
                 arguments = (gradients[name.d], bound.view(gradient), bound.indexes[reader]["sources"], targets.span)
                 call = make_call(scatter_add_apart, rows.span, *arguments)
                 jobs.append(self.plan.split_reduction(call, targets.capacity, rows.capacity, beside=len(jobs)))
             self.plan.add_side_by_side(jobs)
 
     def _linked(self, slots: Mapping[str, Array], gradient: bool) -> dict[Name, Array]:
-        capacity, named = self.level.rows.capacity, {}
+        capacity = self.level.rows.capacity
+        named = {}
         for state, matrix in slots.items():
             named[Name("slots", state, gradient)] = matrix
             for index, link in enumerate(self.job.spec.cell.links):

@@ -30,7 +30,8 @@ def _find_scratch(routine: Routine) -> None:
 def _reuse_saved(routine: Routine) -> None:
     """Keep a saved value where a gradient will be written after its last use."""
     last_read = {place.plain: index for index, stage in enumerate(routine.backward) for place in stage.reads}
-    waiting, homes = list(routine.saved), routine.homes
+    waiting = list(routine.saved)
+    homes = routine.homes
     for index, stage in enumerate(routine.backward):
         for write in stage.writes if isinstance(stage, Fused) else []:
             fits = [term for term in waiting if term.space == stage.space and last_read.get(homes[term], 0) <= index]

@@ -179,7 +179,8 @@ class Terms:
 
 def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
     """Return the roots and all that they need, in order, not looking behind terms that are `known`."""
-    seen, pending = set(), list(roots)
+    seen = set()
+    pending = list(roots)
     while pending:
         if (term := pending.pop()) not in seen:
             seen.add(term)

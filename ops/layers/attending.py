@@ -74,7 +74,8 @@ def build_whole_batch(plan: NodePlan, x: Value) -> Value:
 
 def _from_all_ranks(plan: NodePlan, x: Value) -> tuple[Value, Runs]:
     """Return `x` with the rows of every rank. Each rank then gets the sum of all ranks' gradients for its own rows."""
-    ranks, feed = plan.whole.ranks, plan.whole.feed
+    ranks = plan.whole.ranks
+    feed = plan.whole.feed
     rows = Rows(plan.whole.capacities[WHOLE_BATCH])
     whole = Value(rows, x.width, x.requires_grad, plan.matrix(rows.capacity, x.width))
     runs = Runs(rows, plan.integers(1), plan.integers(1), plan.integers(1))

@@ -93,7 +93,9 @@ class Attention(Adaptable, name="attention"):
         return ("queries", "source") if count > 1 else ()
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
-        x, source, size = vectors(inputs[0]), sequences(inputs[-1]), self._size(inputs)
+        x = vectors(inputs[0])
+        source = sequences(inputs[-1])
+        size = self._size(inputs)
         if source.level.parent not in (x.level, x.level.parent):
             fix = "Give it two sequences of one example, or pool the deeper one first."
             raise InputError(f"the rows of {x} and of its source {source} are unrelated. {fix}", "input")
@@ -130,7 +132,8 @@ class Attention(Adaptable, name="attention"):
         for rows, source in _pairs(context):
             q, k = self._project("q", inputs[0][rows], weights), self._project("k", inputs[-1][source], weights)
             scores = q @ k.transpose(0, 2, 1) * self._scale(q.shape[2])
-            ahead, reach = np.arange(k.shape[1]) - np.arange(q.shape[1])[:, None], self._reach()
+            ahead = np.arange(k.shape[1]) - np.arange(q.shape[1])[:, None]
+            reach = self._reach()
             scores[:, (ahead < -reach[0]) | (ahead > reach[1])] = -np.inf
             maps.append(np.exp(log_softmax(scores)) if scores.size else scores)
         return maps
@@ -156,8 +159,11 @@ class Attention(Adaptable, name="attention"):
         return self.build_linear(plan, mixed, weights, "W_o", "b_o")
 
     def _build_tiles(self, plan: NodePlan, q: Value, k: Value, v: Value, history: History) -> Value:
-        own, source, width = plan.level(plan.shape.level), history.level, self._head_size(plan.shapes)
-        runs, one_query = plan.integers(kernels.NUMBER + 1, source.runs.capacity), own is source.parent
+        own = plan.level(plan.shape.level)
+        source = history.level
+        width = self._head_size(plan.shapes)
+        runs = plan.integers(kernels.NUMBER + 1, source.runs.capacity)
+        one_query = own is source.parent
         places = (own.starts, own.lengths, source.starts, source.lengths, source.carry_in, history.seen)
         plan.call(kernels.describe_runs, source.runs, runs, *places, source.first_run, one_query, cost=0)
         ring_k, ring_v = (history.of("keys", k), history.of("values", v)) if self.causal else (k.data, v.data)
@@ -174,7 +180,8 @@ class Attention(Adaptable, name="attention"):
             *scratch,
             attention_words(plan, max(kernels.KEYS, kernels.QUERIES, padded(width))),
         )
-        out, log_sums = plan.value(q.rows, q.width), plan.matrix(q.rows.capacity, self.heads)
+        out = plan.value(q.rows, q.width)
+        log_sums = plan.matrix(q.rows.capacity, self.heads)
         cost = 4 * q.width * min(k.rows.capacity // source.runs.capacity + 1, kernels.KEYS) // LANES
         operands = (q.data, k.data, v.data, ring_k, ring_v)
         plan.call(kernels.attend, q.rows, out.data, log_sums, *operands, *shared, cost=cost)
@@ -224,7 +231,8 @@ class Attention(Adaptable, name="attention"):
 
     def _project(self, name: str, x: Array, weights: Named) -> Array:
         """[heads, rows, features], with shared heads repeated."""
-        weight, width = self.merged(weights, f"W_{name}"), len(weights["W_q"]) // self.heads
+        weight = self.merged(weights, f"W_{name}")
+        width = len(weights["W_q"]) // self.heads
         heads = (
             (x @ weight.T + weights.get(f"b_{name}", 0.0))
             .reshape(len(x), len(weight) // width, width)

@@ -60,14 +60,19 @@ class BatchNorm(Op, name="batch_norm"):
         }
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        x, mean, variance = np.moveaxis(inputs[0], 1, -1), weights["running_mean"], weights["running_var"]
+        x = np.moveaxis(inputs[0], 1, -1)
+        mean = weights["running_mean"]
+        variance = weights["running_var"]
         if context.training:
             real = x[context.layout.real].reshape(-1, x.shape[-1])
             mean, variance = real.mean(0), real.var(0)
         return np.moveaxis((x - mean) / np.sqrt(variance + self.eps) * weights["weight"] + weights["bias"], -1, 1)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, out, gain, bias = inputs[0], plan.output(), weights["weight"], weights["bias"]
+        x = inputs[0]
+        out = plan.output()
+        gain = weights["weight"]
+        bias = weights["bias"]
         level = plan.level(plan.shapes[0].level)
         padding, divisor = level.padding_span, plan.integers(1)  # the real rows of the whole batch
         moments = plan.matrix(2, x.width)  # the mean, and the inverse of the deviation
@@ -115,12 +120,15 @@ class _WholeBatch:
         with np.errstate(all="ignore"):
             if own := self._own_rows():
                 mean, spread = moments.astype(np.float64)
-                sums[0], sums[1], sums[2] = own, own * mean, spread + own * mean**2
+                sums[0] = own
+                sums[1] = own * mean
+                sums[2] = spread + own * mean**2
             self.plan.whole.ranks.add_up(sums)
             self.divisor[0] = count = int(sums[0, 0])
             mean = sums[1] / max(count, 1)
             spread = np.maximum(sums[2] - count * mean**2, 0)
-            moments[0], moments[1] = mean, (spread / max(count, 1) + eps) ** -0.5
+            moments[0] = mean
+            moments[1] = (spread / max(count, 1) + eps) ** -0.5
             for running, new in ((running_mean, mean), (running_var, spread / (count - 1))) if count > 1 else ():
                 running += np.where(spread < INFINITY, (new - running) * momentum, 0)
 

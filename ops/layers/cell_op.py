@@ -21,7 +21,8 @@ from ops.plan.weights import Weight
 
 def declared_parameter(spec: CellSpec, name: str, fan_in: int | None = None) -> Parameter:
     """Return a matrix or a vector of some equations. By default a matrix starts uniform within `fan_in ** -0.5`."""
-    cell, declared = spec.cell, spec.cell.weights[name]
+    cell = spec.cell
+    declared = spec.cell.weights[name]
     shape: tuple[int, ...] = (spec.sizes.width(spec.axes.of_name(name)),)
     if name in cell.matrices:
         shape += (spec.sizes.width(spec.axes.of_operand(name)),)
@@ -82,7 +83,8 @@ class CellOp(Op):
 
     def spec(self, widths: Sequence[int], kinds: tuple[Kind, ...], outputs: tuple[str, ...]) -> CellSpec:
         """Return the cell as it is compiled for inputs of these widths, which must suit its equations."""
-        cell, axes = self.cell, self.cell.inferred(outputs)
+        cell = self.cell
+        axes = self.cell.inferred(outputs)
         named = axis_widths(
             self.size, list((dict(cell.axes) | (self.axes or {})).items()), dict(zip(cell.inputs, widths, strict=True))
         )

@@ -86,7 +86,9 @@ class Conv1d(Affine, name="conv1d"):
         return self.finish(products, weights)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, level, own = inputs[0], plan.level(plan.shapes[0].level), plan.level(plan.shape.level)
+        x = inputs[0]
+        level = plan.level(plan.shapes[0].level)
+        own = plan.level(plan.shape.level)
         origins = plan.integers(own.rows.capacity, self.kernel)
         plan.call(find_windows, own.rows, origins, *self._geometry(plan), cost=self.kernel)
         runs = (level.starts, level.lengths, self.dilation)
@@ -117,7 +119,8 @@ class Conv1d(Affine, name="conv1d"):
         return readers, self.stride // common, self.dilation // common
 
     def _build_patches(self, plan: NodePlan, x: Value, origins: Array) -> Value:
-        patches, cost = empty_patches(plan, x, plan.rows(plan.shape), self.kernel), patch_cost(x, self.kernel)
+        patches = empty_patches(plan, x, plan.rows(plan.shape), self.kernel)
+        cost = patch_cost(x, self.kernel)
         plan.call(gather_patches, patches.rows, patches.data, x.data, origins, 1, 0, cost=cost)
 
         def backward(d_patches: Array) -> None:
@@ -130,7 +133,9 @@ class Conv1d(Affine, name="conv1d"):
     def _build_depthwise(
         self, plan: NodePlan, x: Value, ring: Array, origins: Array, weights: Mapping[str, Weight]
     ) -> Value:
-        out, weight, cost = plan.output(), weights["weight"], self.kernel * x.width // 2
+        out = plan.output()
+        weight = weights["weight"]
+        cost = self.kernel * x.width // 2
         bias = weights["bias"].data if self.bias else plan.matrix(1, x.width)
         plan.call(weigh_taps, out.rows, out.data, x.data, ring, origins, weight.data, bias, cost=cost)
 
@@ -139,7 +144,8 @@ class Conv1d(Affine, name="conv1d"):
                 known = (d_out, weight.data, *self._build_readers(plan, x))
                 plan.call(weigh_taps_backward, x.rows, *plan.gradient_to_put(x), *known, cost=cost)
             if plan.trains:
-                sums, bias_sums = plan.thread_sums(weight), plan.matrix(plan.threads, x.width)
+                sums = plan.thread_sums(weight)
+                bias_sums = plan.matrix(plan.threads, x.width)
                 plan.call(sum_tap_gradients, out.rows, sums, bias_sums, d_out, x.data, ring, origins, cost=cost)
                 plan.collect(weight, sums)
                 if self.bias:
@@ -149,7 +155,8 @@ class Conv1d(Affine, name="conv1d"):
         return out
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        rows, width = node.rows(), node.shapes[0].width
+        rows = node.rows()
+        width = node.shapes[0].width
         x = (
             node.after_earlier("rows", inputs[0], width, self.reach_back)
             if self.carries() == "fixed"
@@ -163,10 +170,8 @@ class Conv1d(Affine, name="conv1d"):
             )
         firsts = rows.places * self.stride + (x.length(-2) - inputs[0].length(-2))
         x = x("Pad", [self.reach_back, self.reach - self.reach_back], 0.0, [-2])
-        windows, weight = (
-            x("Gather", firsts.widened(-1) + np.arange(self.kernel) * self.dilation, axis=-2),
-            weights["weight"],
-        )
+        windows = x("Gather", firsts.widened(-1) + np.arange(self.kernel) * self.dilation, axis=-2)
+        weight = weights["weight"]
         if self.depthwise:
             products = (windows * weight[:, 0].T)("ReduceSum", [-2], keepdims=0)
         else:

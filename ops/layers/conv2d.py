@@ -48,9 +48,12 @@ class Conv2d(Affine, name="conv2d"):
         return self.finish(np.tensordot(windows, weights["weight"], ((1, 4, 5), (1, 2, 3))), weights)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, shape, out = inputs[0], plan.shapes[0], self.infer(plan.shapes)
+        x = inputs[0]
+        shape = plan.shapes[0]
+        out = self.infer(plan.shapes)
         origins = window_origins(plan, shape, self.kernel, self.stride, self.padding)
-        patches, cost = empty_patches(plan, x, plan.rows(out), self.kernel**2), patch_cost(x, self.kernel**2)
+        patches = empty_patches(plan, x, plan.rows(out), self.kernel**2)
+        cost = patch_cost(x, self.kernel**2)
         windows = (origins, out.pixels, shape.pixels)
         if 2 * shape.width <= LANES:
             add_gathering(plan, x.data, shape, self.kernel, self.stride, self.padding, patches.data)

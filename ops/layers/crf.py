@@ -63,11 +63,14 @@ class Crf(Loss, name="crf"):
         return labels, marginals
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        (x, target), out, level = inputs, plan.output(), plan.level(plan.shapes[0].level)
+        x, target = inputs
+        out = plan.output()
+        level = plan.level(plan.shapes[0].level)
         transitions, start, end = (weights[name] for name in ("transitions", "start", "end"))
         moves = plan.matrix(x.width, x.width)
         plan.call(exponentiate_transitions, span(1), moves, transitions.data, cost=0)
-        runs, cost = (level.starts, level.lengths), 4 * x.width**2
+        runs = (level.starts, level.lengths)
+        cost = 4 * x.width**2
         # The prefixes over all paths, then over those that agree with the labels.
         emissions, *passes = (plan.matrix(x.rows.capacity, x.width) for _ in range(3))
         totals = np.zeros(level.runs.capacity, np.float64)
@@ -77,7 +80,8 @@ class Crf(Loss, name="crf"):
 
         def backward(d_out: Array) -> None:
             sums = [plan.thread_sums(weight) for weight in (transitions, start, end)]
-            d_x, suffix = plan.gradient_to_add(x), plan.matrix(2 * plan.threads, x.width)
+            d_x = plan.gradient_to_add(x)
+            suffix = plan.matrix(2 * plan.threads, x.width)
             for sign, prefixes in zip((1.0, -1.0), passes, strict=True):
                 plan.call(add_marginals, level.runs, d_x, *sums, d_out, sign, prefixes, suffix, moves, *runs, cost=cost)
             for weight, each in zip((transitions, start, end), sums, strict=True):
@@ -87,13 +91,15 @@ class Crf(Loss, name="crf"):
         return out
 
     def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
-        rows, transitions = node.rows(), weights["transitions"]
+        rows = node.rows()
+        transitions = weights["transitions"]
 
         def paths(reduce: str, moves: Array, start: Array, reverse: bool) -> Tensor:
             """At each row and label, the paths that lead there, without that row's own score."""
 
             def step(states: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
-                (before,), (real, own) = states, slices
+                (before,) = states
+                real, own = slices
                 after = ((before + own).widened(-2) + moves)(reduce, [-1], keepdims=0)
                 return [real("Where", after - after("ReduceMax", [-1]), before), before]
 
@@ -101,7 +107,8 @@ class Crf(Loss, name="crf"):
             return node.builder.scan(step, [rows.for_each_run(start)], sequences, rows.axis, reverse)[1]
 
         def follow(states: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
-            (later,), (real, best) = states, slices
+            (later,) = states
+            real, best = slices
             label = (best + later)("ArgMax", axis=-1, keepdims=0)
             onward = node.builder.apply("Gather", transitions, label)
             return [real("Where", onward, later), label("Cast", to=FLOAT).widened(-1)]
@@ -115,8 +122,10 @@ class Crf(Loss, name="crf"):
 
 def _prefixes(scores: Array, transitions: Array, start: Array) -> Array:
     """Return the log of the summed weight of all paths up to each row and label."""
-    prefixes, peaks = np.empty(scores.shape), transitions.max(1)
-    moves, prefixes[0] = np.exp(transitions - peaks[:, None]), start + scores[0]
+    prefixes = np.empty(scores.shape)
+    peaks = transitions.max(1)
+    moves = np.exp(transitions - peaks[:, None])
+    prefixes[0] = start + scores[0]
     with np.errstate(divide="ignore"):
         for row in range(1, len(scores)):
             peak = prefixes[row - 1].max()

@@ -77,7 +77,8 @@ class CrossEntropy(Loss, name="cross_entropy"):
         return scores.argmax(1), probabilities
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        (x, target), out = inputs, plan.output()
+        x, target = inputs
+        out = plan.output()
         class_weights = np.array(self.class_weights or np.ones(x.width), np.float32)
         spread = plan.matrix(1, x.width)
         spread[...] = class_weights * (self.label_smoothing / x.width)

@@ -54,7 +54,8 @@ class Ctc(Loss, name="ctc"):
         return np.bincount(np.concatenate([owners, owners[1:][doubled]]), minlength=len(offsets) - 1)
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        (scores, target), out = inputs, np.zeros((len(context.layout.lengths), 1))
+        scores, target = inputs
+        out = np.zeros((len(context.layout.lengths), 1))
         pairs = zip(context.layout.runs(), context.layouts[context.shapes[1].level.name].runs(), strict=True)
         for index, (rows, own) in enumerate(pairs):
             labels = [label for label in target[own].tolist() if 0 <= label < scores.shape[1] - 1]
@@ -63,7 +64,8 @@ class Ctc(Loss, name="ctc"):
         return out
 
     def transcribe(self, scores: Array, beam: int) -> list[tuple[list[int], float]]:
-        chances, blank = log_softmax(scores.astype(np.float64)), scores.shape[1] - 1
+        chances = log_softmax(scores.astype(np.float64))
+        blank = scores.shape[1] - 1
         if beam > 1:
             return _prefix_beam(chances, beam)
         path = chances.argmax(1)
@@ -71,7 +73,8 @@ class Ctc(Loss, name="ctc"):
         return [(labels, _log_probability(chances, labels))]
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        (x, target), out = inputs, plan.output()
+        x, target = inputs
+        out = plan.output()
         frames, labels = (plan.level(shape.level) for shape in plan.shapes)
         powers, sums = plan.matrix(x.rows.capacity, x.width), plan.matrix(x.rows.capacity, 1)
         log_sums = np.zeros(x.rows.capacity)
@@ -79,7 +82,8 @@ class Ctc(Loss, name="ctc"):
         # One sequence's table at a time, for each thread. Only the part that a sequence needs is ever touched.
         states = 2 * labels.rows.capacity + 1
         cells = (x.rows.capacity + 2) * states if plan.training else 2 * states
-        table, path = _lazy_table(plan.threads, cells), plan.integers(plan.threads, states)
+        table = _lazy_table(plan.threads, cells)
+        path = plan.integers(plan.threads, states)
         runs = (frames.starts, frames.lengths, labels.starts, labels.lengths)
         known = (table, path, x.data, log_sums, target.data, *runs)
         plan.call(sum_alignments, frames.runs, out.data, *known, cost=5000)
@@ -120,7 +124,8 @@ def _prefix_beam(chances: Array, width: int) -> list[tuple[list[int], float]]:
         # No other label can make a new prefix that is kept. Those that lead to a kept one add to its sum.
         labels = {*likeliest, *(prefix[-1] for prefix in prefixes if prefix)}
         for prefix, (closed, unclosed) in prefixes.items():
-            either, own = log_add(closed, unclosed), grown[prefix]
+            either = log_add(closed, unclosed)
+            own = grown[prefix]
             own[0] = either + row[blank]
             if prefix:
                 own[1] = log_add(own[1], unclosed + row[prefix[-1]])

@@ -32,7 +32,8 @@ NODE_KEYS = ("op", "input", "inputs", "target", "share", "source", "frozen", "in
 class EquationLayer(Equations):
     def __post_init__(self) -> None:
         super().__post_init__()
-        cell, output = self.definition().cell, getattr(self, "output", None)
+        cell = self.definition().cell
+        output = getattr(self, "output", None)
         if output is not None and output not in cell.outputs:
             problem = "has no equation" if output not in cell.equations else "keeps no one value at each row for"
             raise InputError(f"{cell.title} {problem} {output!r}.{suggest(output, cell.outputs)}", "output")
@@ -174,7 +175,8 @@ class EquationLoss(Equations, Loss):
         return "classes" if inputs[-1].classes else "flags" if is_flags else "numbers"
 
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
-        kind, values = self.predicts(context.shapes), scores
+        kind = self.predicts(context.shapes)
+        values = scores
         if kind == "classes" and self.independent_classes:
             values = np.exp(log_softmax(scores))
         elif self._predictor and not self.predicts_apart:
@@ -188,7 +190,8 @@ class EquationLoss(Equations, Loss):
         return values.argmax(1), values
 
     def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
-        kind, values = self.predicts(node.shapes), scores
+        kind = self.predicts(node.shapes)
+        values = scores
         if kind == "classes" and self.independent_classes:
             values = scores("Softmax")
         elif self._predictor and not self.predicts_apart:

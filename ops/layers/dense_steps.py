@@ -41,7 +41,8 @@ class DenseSteps(Op, name="dense_steps"):
         return inputs[1]
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        outputs, width = self.steps * inputs[1].width, inputs[0].width
+        outputs = self.steps * inputs[1].width
+        width = inputs[0].width
         return {"weight": Parameter((outputs, width), by_fan_in(width)), "bias": Parameter((outputs,), ZERO)}
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
@@ -51,8 +52,11 @@ class DenseSteps(Op, name="dense_steps"):
         return out
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        (x, base), out, level = inputs, plan.output(), plan.level(plan.shape.level)
-        wide, runs = linear(plan, x, weights["weight"], weights["bias"]), (level.starts, level.lengths)
+        x, base = inputs
+        out = plan.output()
+        level = plan.level(plan.shape.level)
+        wide = linear(plan, x, weights["weight"], weights["bias"])
+        runs = (level.starts, level.lengths)
         plan.call(add_steps, level.runs, out.data, base.data, wide.data, *runs, cost=2 * wide.width)
 
         def backward(d_out: Array) -> None:

@@ -52,7 +52,8 @@ class Embedding(Op, name="embedding"):
         return {} if self.one_hot else {"weight": Parameter(shape, Init("normal"), "table")}
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        ids, classes = inputs[0], context.shapes[0].classes or 0
+        ids = inputs[0]
+        classes = context.shapes[0].classes or 0
         known = (ids >= 0) & (ids < classes)
         if self.one_hot:
             return (ids[:, None] == np.arange(classes)).astype(np.float64)
@@ -72,11 +73,9 @@ def build_lookup(plan: NodePlan, ids: Value, classes: int, width: int, table: We
     """Add the lookup of each id's vector in a table. With no table, the vectors are one-hot."""
     requires_grad = table is not None and plan.trains
     distinct = plan.value(Rows(min(ids.rows.capacity, classes + 1)), width, requires_grad)
-    index, found, seen = (
-        plan.integers(ids.rows.capacity),
-        plan.integers(distinct.rows.capacity),
-        plan.integers(classes + 1),
-    )
+    index = plan.integers(ids.rows.capacity)
+    found = plan.integers(distinct.rows.capacity)
+    seen = plan.integers(classes + 1)
     plan.call(find_distinct, span(1), ids.rows.span, ids.data, index, found, distinct.rows.span, seen, cost=0)
     if table is None:
         plan.call(one_hot, distinct.rows, distinct.data, found)

@@ -95,7 +95,8 @@ class Equations(Op):
         return self.definition(count).cell.inputs if count > 1 and not self.definition().folds else ()
 
     def attended(self, inputs: Sequence[Shape]) -> list[Level]:
-        own, cell = self.binding(inputs).level, self.definition(len(inputs)).cell
+        own = self.binding(inputs).level
+        cell = self.definition(len(inputs)).cell
         levels = [shape.level for name, shape in zip(cell.inputs, inputs, strict=True) if name in cell.attends]
         return [level for level in levels if level.parent == own.parent and own.parent]
 
@@ -206,8 +207,11 @@ class Equations(Op):
 
     def _interpreted(self, inputs: Arrays, weights: Named, context: Context, counted: Array | None) -> Array:
         """Compute the rows that are real and, where `counted` is given, true in it. The others are zero."""
-        binding, one_hot = self.binding(context.shapes), self._one_hot(context.shapes)
-        spec, cell, output = binding.spec, binding.spec.cell, binding.spec.outputs[0]
+        binding = self.binding(context.shapes)
+        one_hot = self._one_hot(context.shapes)
+        spec = binding.spec
+        cell = binding.spec.cell
+        output = binding.spec.outputs[0]
         values = {
             name: _as_image((x[:, None] == np.arange(width)) * 1.0 if name in one_hot else x, width, binding.image)
             for name, x, width in zip(cell.inputs, inputs, binding.widths, strict=True)
@@ -240,8 +244,11 @@ class Equations(Op):
     def build_with(
         self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
     ) -> list[Value]:
-        binding, definition = self.binding(plan.shapes), self.definition(len(inputs))
-        cell, level, pixels = binding.spec.cell, plan.level(binding.level), math.prod(binding.image)
+        binding = self.binding(plan.shapes)
+        definition = self.definition(len(inputs))
+        cell = binding.spec.cell
+        level = plan.level(binding.level)
+        pixels = math.prod(binding.image)
         shapes = dict(zip(cell.inputs, plan.shapes, strict=True))
         xs = {
             name: _build_numbers(plan, x) if shapes[name].classes else x
@@ -292,8 +299,11 @@ class Equations(Op):
         stored.data[...] = self.definition().options[name].check(name, value_at(text, clock))
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        binding, one_hot = self.binding(node.shapes), self._one_hot(node.shapes)
-        spec, cell, output = binding.spec, binding.spec.cell, binding.spec.outputs[0]
+        binding = self.binding(node.shapes)
+        one_hot = self._one_hot(node.shapes)
+        spec = binding.spec
+        cell = binding.spec.cell
+        output = binding.spec.outputs[0]
         values: dict[Any, Tensor] = dict(zip(cell.inputs, inputs, strict=True))
         for name, width, shape in zip(cell.inputs, binding.widths, node.shapes, strict=True):
             if name in one_hot:

@@ -41,7 +41,9 @@ class LayerNorm(Op, name="layer_norm"):
         return np.moveaxis(x * weights["weight"] + weights["bias"], -1, 1)
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, out, gain = inputs[0], plan.output(), weights["weight"]
+        x = inputs[0]
+        out = plan.output()
+        gain = weights["weight"]
         bias = weights["bias"].data
         known = (x.data, plan.matrix(x.rows.capacity, 2), gain.data)
         plan.call_by_row(norm, x.rows, out.data, *known, bias, float(self.eps))

@@ -42,7 +42,9 @@ class InNumpy(Op):
         return values
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        feed, out, stored = plan.whole.feed, plan.output(), [x.data for x in inputs]
+        feed = plan.whole.feed
+        out = plan.output()
+        stored = [x.data for x in inputs]
 
         def view(array: Array, shape: Shape) -> Array:
             return shown(array, shape, feed.layouts[shape.level.name].rows)
@@ -69,7 +71,8 @@ class InNumpy(Op):
 
             def run_backward() -> None:
                 arrays, values, context = arguments()
-                grad, output = view(d_out, plan.shape).copy(), view(out.data, plan.shape).copy()
+                grad = view(d_out, plan.shape).copy()
+                output = view(out.data, plan.shape).copy()
                 d_inputs, d_weights = self.backward(self._counted(grad, arrays), arrays, output, values, context)
                 if len(d_inputs) != len(inputs) or not set(d_weights) <= set(weights):
                     raise RunError(f"node {plan.path!r} must give a gradient for each input, and only for its weights.")

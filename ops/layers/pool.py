@@ -69,7 +69,8 @@ class Pool(Op, name="pool"):
         return {"query": Parameter(inputs[0].dims, ZERO)} if self.mode == "attention" else {}
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        out, parents = np.zeros((len(context.layout.lengths), inputs[0].shape[1])), context.layout.parents
+        out = np.zeros((len(context.layout.lengths), inputs[0].shape[1]))
+        parents = context.layout.parents
         for index, run in enumerate(context.layout.runs()):
             if not len(x := inputs[0][run]):
                 continue
@@ -86,8 +87,11 @@ class Pool(Op, name="pool"):
         return out
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, out, level = inputs[0], plan.output(), plan.level(plan.shapes[0].level)
-        runs, cost = (level.starts, level.lengths), 4 * x.width
+        x = inputs[0]
+        out = plan.output()
+        level = plan.level(plan.shapes[0].level)
+        runs = (level.starts, level.lengths)
+        cost = 4 * x.width
         if self.mode == "root":
             level.read_tree()
         if self.mode in PICKS:
@@ -107,7 +111,8 @@ class Pool(Op, name="pool"):
 
             plan.on_backward(out, to_table)
             return out
-        shares, query = plan.matrix(x.rows.capacity, 1), weights.get("query")
+        shares = plan.matrix(x.rows.capacity, 1)
+        query = weights.get("query")
         known = (x.data, shares, query.data if query else x.data, *runs, BLENDS[self.mode])
         plan.call(blend, level.runs, out.data, *known, cost=cost)
 
@@ -121,8 +126,10 @@ class Pool(Op, name="pool"):
         return out
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        rows, width = node.rows(), node.shape.width
-        x, lengths = rows.masked(inputs[0]), rows.lengths.widened(-1)
+        rows = node.rows()
+        width = node.shape.width
+        x = rows.masked(inputs[0])
+        lengths = rows.lengths.widened(-1)
         if self.mode == "max":
             return (lengths > 0)("Where", rows.masked(x, -math.inf)("ReduceMax", [-2], keepdims=0), 0.0)
         if self.mode in PICKS:

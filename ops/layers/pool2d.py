@@ -39,10 +39,13 @@ class Pool2d(Op, name="pool2d"):
         return getattr(windows[:, :, ::stride, ::stride], self.mode)((4, 5))
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, out, shape = inputs[0], plan.output(), plan.shapes[0]
+        x = inputs[0]
+        out = plan.output()
+        shape = plan.shapes[0]
         origins = window_origins(plan, shape, self.kernel, self.stride or self.kernel, 0)
         known = (out.data, x.data, origins, shape.pixels, self.mode == "max")
-        examples, cost = plan.level(shape.level).rows, origins.size * x.width // 4
+        examples = plan.level(shape.level).rows
+        cost = origins.size * x.width // 4
         plan.call(pool_windows, examples, *known, cost=cost)
         plan.on_backward(
             out, lambda d: plan.call(unpool_windows, examples, *plan.gradient_to_put(x), d, *known, cost=cost)

@@ -59,7 +59,8 @@ class Positions(Op, name="positions"):
         return table | ({"bias": Parameter((width,), ZERO)} if self.bias else {})
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        out, width = inputs[0] + weights.get("bias", 0.0), inputs[0].shape[1]
+        out = inputs[0] + weights.get("bias", 0.0)
+        width = inputs[0].shape[1]
         for run in context.layout.runs():
             places = np.arange(run.stop - run.start)
             angles = places[:, None] * frequencies(width, width, BASE)[np.arange(width) // 2]
@@ -71,7 +72,8 @@ class Positions(Op, name="positions"):
         return out
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, length = inputs[0], self.length
+        x = inputs[0]
+        length = self.length
         places = History(plan, plan.level(plan.shape.level), 0).places()
         text, vectors = ("x + y + bias", {"bias": weights["bias"]}) if self.bias else ("x + y", {})
         if length is None:
@@ -91,7 +93,8 @@ class Positions(Op, name="positions"):
         return build_formula(plan, text, [x, added], vectors)
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        x, width = inputs[0] + weights.get("bias", 0.0), node.shape.width
+        x = inputs[0] + weights.get("bias", 0.0)
+        width = node.shape.width
         if self.length:
             return x + node.builder.apply("Gather", weights["weight"], node.places())
         angles = node.angles(frequencies(width, width, BASE)[np.arange(width) // 2])

@@ -33,7 +33,8 @@ class Quantile(Loss, name="quantile"):
         return self.quantiles
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
-        scores, count = aligned_scores(inputs), len(self.quantiles)
+        scores = aligned_scores(inputs)
+        count = len(self.quantiles)
         if inputs[1].dims != (1,):
             raise InputError(f"its target {inputs[1]} must be one number for each row.", "target")
         if scores.width != count:
@@ -42,14 +43,16 @@ class Quantile(Loss, name="quantile"):
         return Shape(scores.level, (1,))
 
     def reference(self, inputs: Arrays, weights: Named, context: Context) -> Array:
-        under, levels = inputs[1] - inputs[0], np.array(self.quantiles)
+        under = inputs[1] - inputs[0]
+        levels = np.array(self.quantiles)
         return np.where(labelled(inputs[1]), np.maximum(levels * under, (levels - 1) * under).mean(1), 0.0)[:, None]
 
     def predict(self, scores: Array, weights: Named, context: Context) -> tuple[Array, Array | None]:
         return np.sort(scores)[:, [self.quantiles.index(0.5)]], None  # sorted, as quantiles may cross
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        (x, target), out = inputs, plan.output()
+        x, target = inputs
+        out = plan.output()
         slopes, target_slopes = (plan.matrix(x.rows.capacity, value.width) for value in inputs)
         plan.call(pinball, x.rows, out.data, slopes, target_slopes, x.data, target.data, np.array(self.quantiles))
 

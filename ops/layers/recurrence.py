@@ -100,7 +100,8 @@ class Recurrence(CellOp, name="recurrence"):
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         self.check_count(len(inputs), [len(self._given())])
-        count, own = len(self.cell.inputs), self._stepped(inputs)
+        count = len(self.cell.inputs)
+        own = self._stepped(inputs)
         level = sequences(Shape(common_level(own), own[0].dims)).level
         for name, shape in zip(self.cell.inputs, map(vectors, inputs), strict=False):
             if name in self.cell.attends and (shape.level == level or shape.level.parent != level.parent):
@@ -118,7 +119,8 @@ class Recurrence(CellOp, name="recurrence"):
         return Shape(level, (top.output_width(top.outputs[0]) * len(self._passes(0)),))
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        parameters, learned = [], [state for state, start in self._starts().items() if start == LEARNED]
+        parameters = []
+        learned = [state for state, start in self._starts().items() if start == LEARNED]
         for layer, spec in enumerate(self._specs(inputs)):
             own = list(self.cell_parameters(spec).items())
             own += [(f"initial_{state}", Parameter((spec.space("node", state).width,), ZERO)) for state in learned]
@@ -139,8 +141,11 @@ class Recurrence(CellOp, name="recurrence"):
         return self._interpreted(inputs, weights, context)[1] if self.cell.attention else []
 
     def _interpreted(self, inputs: Arrays, weights: Named, context: Context) -> tuple[Array, list[Array]]:
-        count, cell, stepped = len(self.cell.inputs), self.cell, replace(context, shapes=self._stepped(context.shapes))
-        level, given = common_level(stepped.shapes), {}
+        count = len(self.cell.inputs)
+        cell = self.cell
+        stepped = replace(context, shapes=self._stepped(context.shapes))
+        level = common_level(stepped.shapes)
+        given = {}
         xs = dict(zip(self._stepped(cell.inputs), repeated(self._stepped(inputs), stepped), strict=True))
         sources = {
             name: [x[run] for run in context.layouts[shape.level.name].runs()]
@@ -155,11 +160,11 @@ class Recurrence(CellOp, name="recurrence"):
         for layer, spec in enumerate(self._specs(context.shapes)):
             outputs = []
             for suffix, reverse in self._passes(layer):
-                own, maps, way = self._own(weights, suffix), [], -1 if reverse else 1
-                step, out = (
-                    self.interpreter(spec._replace(training=context.training), own),
-                    np.zeros((layout.rows, spec.output_width(spec.outputs[0]))),
-                )
+                own = self._own(weights, suffix)
+                maps = []
+                way = -1 if reverse else 1
+                step = self.interpreter(spec._replace(training=context.training), own)
+                out = np.zeros((layout.rows, spec.output_width(spec.outputs[0])))
                 for index, run in enumerate(layout.runs()):
                     starts = self._initial(own, {state: values[index] for state, values in given.items()})
                     known: dict[Any, Array] = {name: each[index] for name, each in sources.items()}
@@ -178,7 +183,9 @@ class Recurrence(CellOp, name="recurrence"):
     def build_with(
         self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight], others: Sequence[str]
     ) -> list[Value]:
-        count, level, given = len(self.cell.inputs), plan.level(plan.shape.level), {}
+        count = len(self.cell.inputs)
+        level = plan.level(plan.shape.level)
+        given = {}
         stepped = iter(build_repeated(replace(plan, shapes=tuple(self._stepped(plan.shapes))), self._stepped(inputs)))
         attended = [name in self.cell.attends for name in self.cell.inputs]
         xs = [inputs[n] if whole else next(stepped) for n, whole in enumerate(attended)]
@@ -212,7 +219,8 @@ class Recurrence(CellOp, name="recurrence"):
 
     def _specs(self, inputs: Sequence[Shape], others: Sequence[str] = ()) -> list[CellSpec]:
         """Return the compiled form of the cell for each layer."""
-        specs, widths = [], [shape.width for shape in inputs[: len(self.cell.inputs)]]
+        specs = []
+        widths = [shape.width for shape in inputs[: len(self.cell.inputs)]]
         for layer in range(self.layers):
             outputs = self.outputs(others) if layer + 1 == self.layers else (self.cell.output,)
             specs.append(self.spec(widths, (Kind(),), outputs))
@@ -254,19 +262,24 @@ class Recurrence(CellOp, name="recurrence"):
         return {name: weights[name + suffix] for name in names if name + suffix in weights}
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        count, level, given = len(self.cell.inputs), node.shape.level, {}
+        count = len(self.cell.inputs)
+        level = node.shape.level
+        given = {}
         stepped = replace(node, shapes=self._stepped(node.shapes)).repeated(self._stepped(inputs), level)
-        xs, rows = dict(zip(self._stepped(self.cell.inputs), stepped, strict=True)), node.levels[level.name]
+        xs = dict(zip(self._stepped(self.cell.inputs), stepped, strict=True))
+        rows = node.levels[level.name]
         sources = {name: (inputs[at], node.rows(at)) for at, name in enumerate(self.cell.inputs) if name not in xs}
         for (state, pool), x, shape in zip(self._given().items(), inputs[count:], node.shapes[count:], strict=True):
             if shape.level != level.parent:
                 x = pool.onnx(replace(node, shapes=[shape], shape=pool.infer([shape])), [x], {})
             given[state] = x
         for layer, spec in enumerate(self._specs(node.shapes)):
-            names, outputs = (*self.cell.carried, *spec.outputs), []
+            names = (*self.cell.carried, *spec.outputs)
+            outputs = []
             results = [(self.cell.expressions[name], spec.output_axes(name)) for name in names]
             for suffix, reverse in self._passes(layer):
-                own, starts = self._own(weights, suffix), {}
+                own = self._own(weights, suffix)
+                starts = {}
                 for state, start in self._initial(own, given).items():
                     width = spec.space("node", state).width
                     starts[state] = node.carried(state + suffix, rows.for_each_run(start + np.zeros(width)), [width])

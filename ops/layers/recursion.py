@@ -98,7 +98,8 @@ class Recursion(CellOp, name="recursion"):
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
         self.check_count(len(inputs), [0, 1], ", and then perhaps the tree")
-        level, tree = self._input_level([vectors(shape) for shape in inputs[: len(self.cell.inputs)]]), inputs[-1].level
+        level = self._input_level([vectors(shape) for shape in inputs[: len(self.cell.inputs)]])
+        tree = inputs[-1].level
         if not tree.tree:
             hint = "For an input at the leaves, name the tree too, as in input: [embed, tree]."
             raise InputError(f"it needs trees, and the rows of {inputs[-1]} are not a tree's nodes. {hint}", "input")
@@ -125,12 +126,12 @@ class Recursion(CellOp, name="recursion"):
         """Compute the output with each random mask at its mean, as in evaluation."""
         if self.tracking:
             return self.tracking.reference(inputs, weights, context, self.outputs()[0])
-        tree, level, spec = context.shapes[-1].level, self._input_level(context.shapes), self._spec(context.shapes)
+        tree = context.shapes[-1].level
+        level = self._input_level(context.shapes)
+        spec = self._spec(context.shapes)
         count = len(self.cell.inputs)
-        layout, xs = (
-            context.layouts[tree.name],
-            repeated(inputs[:count], replace(context, shapes=context.shapes[:count])),
-        )
+        layout = context.layouts[tree.name]
+        xs = repeated(inputs[:count], replace(context, shapes=context.shapes[:count]))
         assert layout.parents is not None
         children: dict[int, list[int]] = {row: [] for row in [-1, *layout.real.tolist()]}
         for row in layout.real.tolist():
@@ -161,7 +162,8 @@ class Recursion(CellOp, name="recursion"):
     ) -> list[Value]:
         if self.tracking:
             return self.tracking.build(plan, inputs, weights, self.outputs(others))
-        count, level = len(self.cell.inputs), plan.level(plan.shape.level)
+        count = len(self.cell.inputs)
+        level = plan.level(plan.shape.level)
         xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
         level.read_tree(2 if self.children() else None)
         if at_leaves := (input_level := plan.level(self._input_level(plan.shapes))) is not level:
@@ -169,14 +171,13 @@ class Recursion(CellOp, name="recursion"):
         spec = self._spec(plan.shapes, others)._replace(
             requires_grad=tuple(x.requires_grad for x in xs), training=plan.training
         )
-        job, compiled, capacity = (
-            LayerDirection(plan, spec, xs, weights, level, [input_level] * len(xs)),
-            compile_stepwise(spec),
-            level.rows.capacity,
-        )
+        job = LayerDirection(plan, spec, xs, weights, level, [input_level] * len(xs))
+        compiled = compile_stepwise(spec)
+        capacity = level.rows.capacity
         leaves, branches = (Schedule(plan, level, {edge_rows("child"): capacity}) for _ in range(2))
         children, rank, leaf_row, leaf_inputs = plan.integers(4, capacity)
-        runs, steps = (level.starts, level.lengths), (level.steps, leaves.step_of_row, branches.step_of_row)
+        runs = (level.starts, level.lengths)
+        steps = (level.steps, leaves.step_of_row, branches.step_of_row)
         leaf_starts = (level.leaves or level).starts
         plan.call(
             count_children, level.runs, children, rank, leaf_row, *steps, level.parents, *runs, leaf_starts, cost=0

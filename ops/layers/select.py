@@ -31,7 +31,8 @@ class Select(Op, name="select"):
         return True
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
-        x, places = sequences(inputs[0]), inputs[1]
+        x = sequences(inputs[0])
+        places = inputs[1]
         if places.classes is None:
             raise InputError(f"its second input must hold places as ids, and {places} holds numbers.", "input")
         if _common_level(x.level, places.level) is None:
@@ -43,8 +44,11 @@ class Select(Op, name="select"):
         return np.vstack([inputs[0], np.zeros(inputs[0].shape[1])])[index]
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        (x, places), out = inputs, plan.output()
-        index, ids, feed = plan.integers(places.rows.capacity), places.data, plan.whole.feed
+        x, places = inputs
+        out = plan.output()
+        index = plan.integers(places.rows.capacity)
+        ids = places.data
+        feed = plan.whole.feed
 
         def find_rows() -> None:
             count = places.rows.span[1]
@@ -56,7 +60,8 @@ class Select(Op, name="select"):
         return out
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        rows, places = node.rows(), inputs[1]
+        rows = node.rows()
+        places = inputs[1]
         if _common_level(node.shapes[0].level, node.shape.level) != node.shapes[0].level.parent:
             return _onnx_of_nested(node, inputs[0], places)
         lengths = rows.lengths.widened(*range(rows.axis, depth(node.shape.level) + 1))
@@ -74,7 +79,8 @@ def _common_level(source: Level, places: Level) -> Level | None:
 
 def _source_rows(places: Array, shapes: Sequence[Shape], layouts: Mapping[str, Layout]) -> Array:
     """Return the row of the source for each place, or -1 where there is none."""
-    source_level, level = shapes[0].level, shapes[1].level
+    source_level = shapes[0].level
+    level = shapes[1].level
     common = _common_level(source_level, level)
     owners = real = layouts[level.name].real
     while level != common and level.parent is not None:

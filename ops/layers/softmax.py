@@ -28,7 +28,8 @@ class Softmax(Op, name="softmax"):
         return np.exp(log_softmax(inputs[0]))
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
-        x, out = inputs[0], plan.output()
+        x = inputs[0]
+        out = plan.output()
         plan.call(softmax, x.rows, out.data, x.data)
         plan.on_backward(
             out, lambda d_out: plan.call(softmax_backward, x.rows, *plan.gradient_to_put(x), d_out, out.data)

@@ -101,7 +101,8 @@ class Tracking:
         return {part.title: part.compiled.routine for part in self._parts(inputs, training=True)}
 
     def reference(self, inputs: Arrays, weights: Named, context: Context, output: str) -> Array:
-        cell, count = self.composition.cell, len(self.composition.cell.inputs)
+        cell = self.composition.cell
+        count = len(self.composition.cell.inputs)
         leaf, branch, track = (part.interpreted(weights) for part in self._parts(context.shapes, [output]))
         xs = repeated(inputs[:count], replace(context, shapes=context.shapes[:count]))
         words = iter(context.layouts[common_level(context.shapes[:count]).name].real)
@@ -114,7 +115,8 @@ class Tracking:
                 row: leaf({name: x[word] for name, x in zip(cell.inputs, xs, strict=True)})
                 for row, word in zip([row for row in sorted(order) if not children[row]], words, strict=False)
             }
-            buffer, stack = [nothing, *(nodes[row] for row in reversed(order) if row in nodes)], [nothing, nothing]
+            buffer = [nothing, *(nodes[row] for row in reversed(order) if row in nodes)]
+            stack = [nothing, nothing]
             state: dict[str, Array] = {}
             for row in order:
                 seen = [each[cell.output] for each in (buffer[-1], stack[-1], stack[-2])]
@@ -142,7 +144,9 @@ class Tracking:
         choices: Value | None = None,
     ) -> list[Value]:
         """Add the loop's calls. With `choices` it takes its own transitions, and writes them there."""
-        cell, count, level = self.composition.cell, len(self.composition.cell.inputs), plan.level(plan.shape.level)
+        cell = self.composition.cell
+        count = len(self.composition.cell.inputs)
+        level = plan.level(plan.shape.level)
         xs = build_repeated(replace(plan, shapes=plan.shapes[:count]), inputs[:count])
         level.read_tree(2)
         level.leaves = plan.level(common_level(plan.shapes[:count]))
@@ -150,7 +154,8 @@ class Tracking:
         floats = sum(multiplied(part.compiled.routine, part.own(weights)) for part in (branches, tracker))
         stacks = Stacks(plan, level, level.leaves, rows_to_pay_for(floats))
         nodes, tracks = new_tables(plan, level, leaves.spec), new_tables(plan, level, tracker.spec)
-        seen, tracked = nodes[Name("slots", cell.output)], tracks[Name("slots", self.tracker.cell.output)]
+        seen = nodes[Name("slots", cell.output)]
+        tracked = tracks[Name("slots", self.tracker.cell.output)]
 
         def bind(part: Part, at: Sites, given: Sequence[Sequence[Source]], **links: Array) -> GatheredRun:
             tables = tracks if part is tracker else nodes
@@ -205,7 +210,9 @@ class Tracking:
         requires_grad: Sequence[bool] = (),
     ) -> tuple[Part, Part, Part]:
         """Return the leaves, the branches and the tracker."""
-        op, cell, follower = self.composition, self.composition.cell, self.tracker.cell
+        op = self.composition
+        cell = self.composition.cell
+        follower = self.tracker.cell
         widths = [shape.width for shape in inputs[: len(cell.inputs)]]
         equations = tuple(dict.fromkeys(name for name in outputs if name not in (TRACKER, TRANSITIONS)))
         leaf = op.spec(widths, (Kind(has_links=False),), equations)
@@ -224,7 +231,8 @@ class Tracking:
         )
 
         at_leaf, at_branch = surviving(leaf, frozenset()), surviving(branch, frozenset(cell.inputs[1:]))
-        apart, every = _on_inputs(leaf), (*cell.matrices, *cell.vectors)
+        apart = _on_inputs(leaf)
+        every = (*cell.matrices, *cell.vectors)
         shared = (at_leaf | at_branch) - apart
         leaf_names = {name: name for name in every if name in shared or name in at_leaf}
         branch_names = {
@@ -275,7 +283,9 @@ def _as_tracker() -> Iterator[None]:
 
 def _on_inputs(spec: CellSpec) -> set[str]:
     """Return the parameters that belong to the inputs. Words and the tracker's output each need their own."""
-    cell, axes, own = spec.cell, spec.axes, set(map(input_axis, spec.cell.inputs))
+    cell = spec.cell
+    axes = spec.axes
+    own = set(map(input_axis, spec.cell.inputs))
     products = [each for each in cell.live if each.op == "product"]
     names = {each.name for each in products if "input" in each.reads}
     names -= {each.name for each in products if each.reads - {"input", "mask"}}
@@ -289,7 +299,8 @@ def _transitions(run: slice, parents: Array | None) -> tuple[list[int], dict[int
     children: dict[int, list[int]] = {row: [] for row in (-1, *range(run.start, run.stop))}
     for row in range(run.start, run.stop):
         children[int(parents[row])].append(row)
-    order, pending = [], list(children[-1])
+    order = []
+    pending = list(children[-1])
     while pending:
         order.append(pending.pop())
         pending += children[order[-1]]

@@ -36,7 +36,8 @@ class GradientSum:
     """
 
     def __init__(self, ranks: Ranks, weights: Weights, nodes: Iterable[Node]) -> None:
-        self.ranks, self.traffic = ranks, Traffic()
+        self.ranks = ranks
+        self.traffic = Traffic()
         kinds = trained_kinds(nodes)
         self._tables = [weights[name] for name in kinds if weights[name].table]
         dense = [weights[name] for name in reversed(kinds) if not (weights[name].table and kinds[name] == {"table"})]
@@ -89,12 +90,14 @@ class GradientSum:
 
 def _list_rows(table: Weight, entries: Array) -> Array:
     """Gives the table a row of gradient for each of these sorted entries, which include its own. Returns the rows."""
-    count, stride = table.touched_span[1], row_stride(table.data.shape[1])
+    count = table.touched_span[1]
+    stride = row_stride(table.data.shape[1])
     rows = block(table.row_grads, 0, len(entries), 0, stride)
     own = rows[:count].copy()
     rows[:count] = 0
     rows[np.searchsorted(entries, table.touched[:count])] = own
-    table.touched[: len(entries)], table.touched_span[1] = entries, len(entries)
+    table.touched[: len(entries)] = entries
+    table.touched_span[1] = len(entries)
     table.place[entries] = np.arange(len(entries)) + 1
     return rows
 
@@ -113,7 +116,8 @@ def _groups(weights: Sequence[Weight]) -> Iterator[list[Weight]]:
 
 
 def _share_buffer(weights: Sequence[Weight]) -> Array:
-    bucket, at = aligned(sum(map(_floats, weights))), 0
+    bucket = aligned(sum(map(_floats, weights)))
+    at = 0
     for weight in weights:
         rows, width = weight.grad.shape
         weight.grad = bucket[at : at + rows * row_stride(width)].reshape(rows, -1)[:, :width]

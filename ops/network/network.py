@@ -232,7 +232,8 @@ class Network:
         return [*plan.packing[path], *plan.forward[path], *plan.backward[path]]
 
     def _read(self, path: str, gradient: bool) -> Array:
-        step, shape = self._ran(), self.shapes[self._known(path)]
+        step = self._ran()
+        shape = self.shapes[self._known(path)]
         assert self._keep is None or path in self._keep or path not in self.nodes, f"{path} was not kept"
         assert self.input_gradients or not gradient, "gradients share buffers unless the network has input_gradients"
         return transfer.read(step.values[path], shape, step.batch.layouts[shape.level.name].rows, gradient)
@@ -262,7 +263,8 @@ class Network:
         return current
 
     def _step_for(self, batch: Batch, training: bool) -> CompiledGraph:
-        before, carry = dict(self._capacities), self._carry
+        before = dict(self._capacities)
+        carry = self._carry
         if missing := [name for name in self._levels if name not in batch.layouts]:
             raise InputError(f"the batch has no layout for the level {missing[0]!r}.")
         needed = {name: batch.layouts[name].rows for name in self._levels}

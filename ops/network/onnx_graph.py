@@ -39,7 +39,8 @@ class OnnxGraph:
         `scaling` names an input that has a factor, a shift and a floor for each example's predicted sequence.
         `names` are for the outputs that don't go by their paths.
         """
-        self.builder, self._weights = Builder(), weights
+        self.builder = Builder()
+        self._weights = weights
         self.inputs: dict[str, Port] = {}
         self.outputs: dict[str, Port] = {}
         self.fields: dict[str, Shape] = {}
@@ -86,7 +87,8 @@ class OnnxGraph:
             raise InputError("it runs on trees.")
         if absent := [name for name in node.inputs[:1] if name not in self._values and not isinstance(node.op, Loss)]:
             raise InputError(f"it reads the loss {absent[0]!r}.")
-        self.builder.scope, states = node.path, self.states if streams else None
+        self.builder.scope = node.path
+        states = self.states if streams else None
         own = OnnxNode(self.builder, node.part_of or node.path, node.input_shapes, node.shape, self._levels, states)
         weights = {name: self._weights[node.weight_name(name)] for name in node.parameters}
         if not isinstance(node.op, Loss):

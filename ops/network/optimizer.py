@@ -104,10 +104,14 @@ class Optimizer:
         touched = weight.touched_span
         listing = (weight.place, weight.touched, touched, self._factors)
         if variant.by_rows:
-            rows, gradient, entries = touched, weight.row_grads, weight.touched
+            rows = touched
+            gradient = weight.row_grads
+            entries = weight.touched
             self._forgetting.append(make_call(updates.forget_touched, touched, *listing, False, cost=0))
         else:
-            rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
+            rows = span(len(weight.data))
+            gradient = weight.grad
+            entries = np.arange(len(weight.data))
         if weight.table and not variant.by_rows:
             self._merging.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
             self._merging.append(make_call(fill_zero, touched, weight.row_grads))

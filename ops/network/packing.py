@@ -10,7 +10,8 @@ from ops.runtime.program import Call, Program
 
 class Packing:
     def __init__(self, plan: Plan) -> None:
-        self._calls, self._threads = list(chain.from_iterable(plan.packing.values())), plan.threads
+        self._calls = list(chain.from_iterable(plan.packing.values()))
+        self._threads = plan.threads
         self._sources = {call: plan.copied[call] for call in self._calls if call in plan.copied}
         # Calls that copy no weight read the other copies, so they go last.
         self._whole = self._rest = self._program(self._sources)

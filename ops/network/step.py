@@ -45,7 +45,9 @@ class CompiledGraph:
         gradient_sum: GradientSum | None = None,
     ) -> None:
         """`shapes` are those of the nodes and of the fields that they read. `keep` is as in `Network`."""
-        self.plan, self._shapes, self.batch = plan, shapes, Batch({}, {})
+        self.plan = plan
+        self._shapes = shapes
+        self.batch = Batch({}, {})
         self._gradient_sum = gradient_sum
         self._inputs: list[transfer.FieldInput] = []
         self.values: dict[str, Value] = {}
@@ -170,7 +172,8 @@ class CompiledGraph:
 
     def _load(self, batch: Batch, step: int) -> bool:
         """Copy a batch in. Return whether the values computed from its shared rows can be reused."""
-        plan, again = self.plan, bool(self._shared)
+        plan = self.plan
+        again = bool(self._shared)
         if not self.holds_layouts(batch):
             for level in self._levels:
                 level.layout = None
@@ -185,7 +188,9 @@ class CompiledGraph:
                 raise InputError(f"the model reads {field.name!r}, which the input lacks.")
             if not (again and field.shape.level.name in self._shared):
                 field.load(batch.values[field.name], batch.layouts[field.shape.level.name].rows)
-        self.batch, plan.feed.layouts, plan.feed.random[1] = batch, batch.layouts, step
+        self.batch = batch
+        plan.feed.layouts = batch.layouts
+        plan.feed.random[1] = step
         self.packing.refresh()
         return again
 
@@ -206,7 +211,9 @@ class CompiledGraph:
             plan.packing.update({path: list(entries) for path, entries in self._forward_packing.items()})
             plan.build_backward([self.values[path] for path in seeded])
             self._require_memory()
-            self._backward, self._seeded, self._whole = self._program(plan.backward), seeded, {}
+            self._backward = self._program(plan.backward)
+            self._seeded = seeded
+            self._whole = {}
             if self._gradient_sum:
                 self._backward = Program(self._gradient_sum.woven_into(self._backward.entries), plan.threads)
             self.packing = Packing(plan)
@@ -218,7 +225,8 @@ class CompiledGraph:
         program = self.prepare_backward(tuple(gradients))
         written: list[Value] = []
         for path, gradient in gradients.items():
-            value, shape = self.values[path], self._shapes[path]
+            value = self.values[path]
+            shape = self._shapes[path]
             assert value.gradient is not None
             view = transfer.shown(value.gradient, shape, self.batch.layouts[shape.level.name].rows)
             view[...] = view + gradient if value in written else gradient

@@ -15,7 +15,8 @@ from ops.cells.expression import Expression, parse_syntax, walk
 from ops.cells.functions import FUNCTIONS
 from ops.cells.grammar import Grammar, names_in
 
-WEIGHT, GRADIENT = "w", "g"
+WEIGHT = "w"
+GRADIENT = "g"
 PER_STEP = ("lr", "step")
 PER_WEIGHT = ("weight_decay", "is_matrix", "inputs", "outputs")
 WHOLE_WEIGHT = ("orthogonalize", "norm")  # the functions that are not element-wise

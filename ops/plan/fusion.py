@@ -12,7 +12,8 @@ from ops.kernels.matmul import ROW_BLOCK
 from ops.runtime.program import Call, Chain, Entry
 
 ROWS_PER_WIDTH = 4  # with fewer rows than a quarter of a width, threads do better to split the weights than the rows
-SMALL_FLOPS, FEW_ROWS = 32_768, 16
+SMALL_FLOPS = 32_768
+FEW_ROWS = 16
 
 
 def fuse(entries: Sequence[Entry]) -> list[Entry]:
@@ -23,7 +24,8 @@ def fuse(entries: Sequence[Entry]) -> list[Entry]:
     for entry in entries:
         if not isinstance(entry, Call) or entry.order == "strict":
             fused += [*_close(chain), *late, entry]
-            chain, late = [], []
+            chain = []
+            late = []
             joining = fused  # type: ignore[assignment]
             continue
         if entry.order == "by_row" and chain and entry.span is not chain[0].span:

@@ -14,7 +14,8 @@ class History:
     """
 
     def __init__(self, plan: NodePlan, level: LevelBuffers, depth: int | None) -> None:
-        self.plan, self.level = plan, level
+        self.plan = plan
+        self.level = level
         self.depth = plan.whole.history if depth is None else depth
         self.carried = plan.whole.carried.setdefault(plan.path, Carried(plan.integers(plan.whole.streams)))
         self.carried.grows = depth is None
@@ -33,13 +34,15 @@ class History:
 
     def places(self) -> Array:
         """Return each row's place in its whole sequence, or -1 for padding."""
-        level, places = self.level, self.plan.integers(self.level.rows.capacity)
+        level = self.level
+        places = self.plan.integers(self.level.rows.capacity)
         self.plan.call(number_rows, level.rows, places, self.seen, level.runs.span, level.starts, level.lengths, cost=0)
         return places
 
     def of(self, name: str, x: Value) -> Array:
         """Return the ring of a value's earlier rows, which the backward pass may read too."""
-        plan, rows = self.plan, self.plan.whole.streams * self.depth
+        plan = self.plan
+        rows = self.plan.whole.streams * self.depth
         ring = self.carried.ring(name, plan.matrix(rows, x.width), self.depth)
         self._kept.append((ring, x))
         if not plan.whole.training:

@@ -37,7 +37,8 @@ class Rows:
 
 class LevelBuffers:
     def __init__(self, level: Level, capacity: int, parent: LevelBuffers | None, integers: Callable[..., Array]):
-        self.level, self.parent = level, parent
+        self.level = level
+        self.parent = parent
         self.rows = Rows(capacity)
         self.runs = parent.rows if parent else Rows(1, span(1))
         self.starts, self.lengths, self.carry_in, self.carry_out = integers(4, self.runs.capacity)
@@ -60,7 +61,9 @@ class LevelBuffers:
 
     def load(self, layout: Layout) -> None:
         """Check a layout and copy it in. The levels above, and that of a tree's leaves, must be loaded first."""
-        self.layout, runs, rows = None, self.runs.span.item(1), layout.rows
+        self.layout = None
+        runs = self.runs.span.item(1)
+        rows = layout.rows
         by_run = (layout.starts, layout.lengths, layout.carry_in, layout.carry_out)
         for buffer, values in zip((self.starts, self.lengths, self.carry_in, self.carry_out), by_run, strict=True):
             if values is not None and values.shape != (runs,):
@@ -72,7 +75,8 @@ class LevelBuffers:
         if self.most_children is not None:
             self._load_tree(layout)
         if layout.shares is not None:  # they are the runs of a layout that has passed
-            self.layout, self.padding_span[1] = layout, 0
+            self.layout = layout
+            self.padding_span[1] = 0
             return
         self._checks.run()
         if problem := self._problem.item():
@@ -84,7 +88,9 @@ class LevelBuffers:
         return self.padding[: self.padding_span[1]]
 
     def _load_tree(self, layout: Layout) -> None:
-        parents, steps, rows = layout.parents, layout.steps, layout.rows
+        parents = layout.parents
+        steps = layout.steps
+        rows = layout.rows
         if parents is None or parents.shape != (rows,) or (steps is not None and steps.shape != (rows,)):
             self._refuse("needs each row's parent, and its step if any has one")
         self.parents[:rows] = parents
@@ -92,7 +98,8 @@ class LevelBuffers:
 
     def plan_checks(self) -> None:
         """Compile the checks, which run for every batch. Call it once the ops have said what they need."""
-        runs, above = (self.runs.span, self.starts, self.lengths, self._problem), self.parent or self
+        runs = (self.runs.span, self.starts, self.lengths, self._problem)
+        above = self.parent or self
         padding = (self.padding, self.padding_span, above.padding, above.padding_span, self.parent is None)
         calls = [Call(check_runs, span(1), (*runs, self.rows.span, *padding), 0)]
         if self.most_children is not None:

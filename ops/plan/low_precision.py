@@ -53,7 +53,8 @@ def bfloat16_weight_gradient(
         x_words, d_words = (_words(plan, side, GRADIENT_BLOCK, width) for side, width in widths.items())
         return bfloat16.weight_gradient_paired, (gradient, left, right, x_words, x_words.T, d_words)
     panels = [_words(plan, side, amx.panels(width) * amx.PANEL_ROWS, AMX_SIDE) for side, width in widths.items()]
-    transposed, sums = _words(plan, "transposed", AMX_SIDE, GRADIENT_BLOCK), _scratch(plan, "sums", AMX_SIDE, AMX_SIDE)
+    transposed = _words(plan, "transposed", AMX_SIDE, GRADIENT_BLOCK)
+    sums = _scratch(plan, "sums", AMX_SIDE, AMX_SIDE)
     return amx.weight_gradient_amx, (gradient, left, right, *panels, transposed, sums)
 
 

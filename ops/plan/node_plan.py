@@ -85,7 +85,8 @@ class NodePlan:
 
         See `ops.kernels.partials`. Calls that run side by side differ in `beside`.
         """
-        out, pending = call.arguments[0], self.integers(3)
+        out = call.arguments[0]
+        pending = self.integers(3)
         rows = min((self.threads - 1) * most_rows, most_terms // 2)
         partials = self.whole.memory.scratch(self.path, f"partials {beside}", rows, out.shape[1])
         join = replace(make_call(add_partials, pending[:2], out, partials, pending), order="joins")

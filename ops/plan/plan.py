@@ -46,7 +46,9 @@ class Plan:
     trained: Collection[Weight] = ()  # those that get gradients
 
     def __post_init__(self) -> None:
-        self.memory, self.tape, self.feed = Memory(), Tape(), Feed()
+        self.memory = Memory()
+        self.tape = Tape()
+        self.feed = Feed()
         self.levels: dict[str, LevelBuffers] = {}
         # By node: calls for when the weights have changed, for the forward pass, and for the backward pass.
         self.packing: dict[str, list[Call]] = defaultdict(list)

@@ -39,7 +39,8 @@ def product(
 
     With `backward`, it sums the blocks of `x` times the weights' transposes instead.
     """
-    depth, vectors = x.shape[1], padded(out.shape[1]) // LANES
+    depth = x.shape[1]
+    vectors = padded(out.shape[1]) // LANES
     in_bfloat16 = plan.whole.compute.precision == "bfloat16"
     compact = compact_copy(plan, weights, backward)
     if compact:
@@ -53,7 +54,8 @@ def product(
     mode = matmul.BIAS if bias is not None else matmul.ADD if add else matmul.OVERWRITE
     arguments = (out, x, panels, out if bias is None else bias, mode, scratch)
     # A few rows cost more than their multiplies, as the panels must be read; a row is priced between the two.
-    cost, flops = depth * vectors, 2 * sum(weight.data.size for weight in weights)
+    cost = depth * vectors
+    flops = 2 * sum(weight.data.size for weight in weights)
     if not plan.training and plan.whole.weight_floats > ONE_CACHE:
         cost *= CYCLES_TO_FETCH  # so that even one row is shared out, and each core keeps a part of the weights
     if compact and compact.scales is not None:
@@ -69,7 +71,8 @@ def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int,
     width = matmul.panel_vectors(vectors)
     panels = plan.matrix(-(-vectors // width) * depth, width * LANES)
     for index, weight in enumerate(weights):
-        first, (rows, columns) = sum(padded(each.shape[0]) for each in weights[:index]), weight.data.shape
+        first = sum(padded(each.shape[0]) for each in weights[:index])
+        rows, columns = weight.data.shape
         if backward == weight.table:
             copy = Call(matmul.pack, span(rows), (panels, depth, weight.data, first), columns)
         else:
@@ -94,7 +97,8 @@ def add_weight_gradients(plan: NodePlan, products: Sequence[tuple[Rows, Weight, 
 
 
 def _weight_gradient(plan: NodePlan, rows: Rows, weight: Weight, x: Array, d_out: Array) -> Call:
-    (left, right), size = (d_out, x) if weight.table else (x, d_out), weight.data.size
+    left, right = (d_out, x) if weight.table else (x, d_out)
+    size = weight.data.size
     call = Call(matmul.weight_gradient, rows.span, (weight.grad, left.T, right), size // LANES, 2 * size)
     if plan.whole.compute.precision == "bfloat16":
         kernel, arguments = low_precision.bfloat16_weight_gradient(plan, weight.grad, left, right)

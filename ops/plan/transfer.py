@@ -20,13 +20,16 @@ class FieldInput:
     """A field's buffer. Whatever the padding holds stops here."""
 
     def __init__(self, plan: NodePlan, name: str) -> None:
-        self.name, self.shape, self.level = name, (shape := plan.shape), plan.level(plan.shape.level)
+        self.name = name
+        self.shape = (shape := plan.shape)
+        self.level = plan.level(plan.shape.level)
         rows = self.level.rows
         if shape.classes is not None:
             self.value = Value(rows, 1, False, plan.integers(rows.capacity))
         else:
             self.value = plan.value(rows, math.prod(shape.dims))
-        self._buffer, self._range = self.value.data, np.zeros(2, np.int64)
+        self._buffer = self.value.data
+        self._range = np.zeros(2, np.int64)
         ids = [Call(find_range, rows.span, (self._range, self._buffer), 0)] if shape.classes is not None else []
         self._find_range = Program(ids, threads=1)
         self._threads = plan.threads
@@ -36,7 +39,9 @@ class FieldInput:
 
     def pick(self, picked: Picked) -> Program:
         """Return the program that copies the picked rows, on a level with no padding."""
-        source, rows, buffer = picked.source, self.level.rows, self._buffer
+        source = picked.source
+        rows = self.level.rows
+        buffer = self._buffer
         if self._picking is None or self._picking[0].source is not source or self._picking[0].scale != picked.scale:
             assert source.shape[1:] == self.shape.dims and source.flags.c_contiguous
             own = picked._replace(rows=np.zeros(rows.capacity, np.int64))
@@ -47,7 +52,8 @@ class FieldInput:
         return program
 
     def load(self, values: Array, rows: int) -> None:
-        classes, buffer = self.shape.classes, self._buffer[:rows]
+        classes = self.shape.classes
+        buffer = self._buffer[:rows]
         ids = classes is not None
         if values.shape != (rows, *self.shape.dims) or values.dtype.kind not in ("iu" if ids else "fiub"):
             expected = f"{'whole numbers' if ids else 'numbers'} of shape {[rows, *self.shape.dims]}"

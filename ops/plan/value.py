@@ -46,7 +46,8 @@ class Carried:
 
     def ring(self, name: str, room: Array, depth: int) -> Array:
         """Return the state of this name, moved into `room` if that gives each stream more rows."""
-        old, streams = self.states.setdefault(name, room), len(self.known)
+        old = self.states.setdefault(name, room)
+        streams = len(self.known)
         if old.shape[1] != room.shape[1] or (len(old) != len(room) and not self.grows):
             raise InputError("the carried state is for a node of another size.")
         if len(old) != len(room):

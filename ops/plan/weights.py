@@ -29,10 +29,12 @@ class Weight:
     """A table is stored as [entries, size], a vector as one row, and anything else as [inputs, outputs]."""
 
     def __init__(self, shape: tuple[int, ...], table: bool = False) -> None:
-        self.shape, self.table = shape, table and len(shape) == 2
+        self.shape = shape
+        self.table = table and len(shape) == 2
         rows, width = stored_shape(shape, self.table)
         self.whole = matrix(padded(rows), width)  # with zero rows, so that it can be transposed in square blocks
-        self.data, self.grad = self.whole[:rows], matrix(rows, width)
+        self.data = self.whole[:rows]
+        self.grad = matrix(rows, width)
         # Lookups add to `row_grads`, where row `i` is for the entry `touched[i]`, so that a step reaches little
         # memory. `place` is `i + 1` for each entry that has such a row. The whole gradient is that plus `grad`.
         self.row_grads = matrix(rows if self.table else 1, width)
@@ -63,7 +65,8 @@ class Weight:
 
     def gradient(self) -> Array:
         self.wait()
-        gradient, count = self.shown(self.grad).copy(), self.touched_span[1]
+        gradient = self.shown(self.grad).copy()
+        count = self.touched_span[1]
         if count:
             gradient[self.touched[:count]] += self.row_grads[:count]
         return gradient
@@ -83,7 +86,8 @@ class Weight:
             self.shown(self.grad)[...] += values
             return
         self.touched[self.touched_span[1] :] = np.flatnonzero(self.place == 0)
-        self.place[self.touched], self.touched_span[1] = np.arange(len(values)) + 1, len(values)
+        self.place[self.touched] = np.arange(len(values)) + 1
+        self.touched_span[1] = len(values)
         self.row_grads += values[self.touched]
 
     def zero_gradient(self) -> None:

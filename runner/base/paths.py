@@ -37,7 +37,8 @@ def within(chosen: Project) -> Iterator[None]:
 
 def group_folders(group: str) -> list[Path]:
     """Return the folders that may hold a group's files, by priority. The group "" holds the primary configs."""
-    own, (head, _, rest) = project(), group.partition("/")
+    own = project()
+    head, _, rest = group.partition("/")
     folders = [own.config_dir / group] if own.config_dir else []
     for root in (own.folder, SHIPPED):
         folders += [root / "experiments" / rest] if head == "experiment" else []

@@ -82,7 +82,8 @@ def encoding_of(data: bytes, code_page: str | None = None) -> str | None:
 
 def _decoded(path: Path, encoding: str | None, notes: list[str], code_page: str | None) -> Iterator[str]:
     """Yield the text in pieces. The first chunk that isn't plain ASCII shows the encoding."""
-    decoder, tidy = None, _LineEnds(path, notes)
+    decoder = None
+    tidy = _LineEnds(path, notes)
     for index, chunk in enumerate(chain(read_chunks(path), [b""])):
         if index == 0:
             _check_is_text(path, chunk)

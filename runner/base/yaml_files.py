@@ -123,7 +123,9 @@ def _check_limits(text: str) -> None:
     anchors: dict[Any, tuple[int, int]] = {}  # for each anchor, its count of values and its height
     opened: list[list[Any]] = []  # for each list or mapping: its anchor, the count before it, and its height so far
     for event in yaml.parse(text, _Loader):
-        anchor, before, height = getattr(event, "anchor", None), count, 0
+        anchor = getattr(event, "anchor", None)
+        before = count
+        height = 0
         if isinstance(event, yaml.AliasEvent):
             if anchor not in anchors:
                 raise _Refusal(event, f"*{anchor} needs a complete &{anchor} before it.")

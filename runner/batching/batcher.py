@@ -21,7 +21,8 @@ from runner.batching.table import table
 from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
-BURST_BATCHES, BURST_BYTES = 16, 150_000
+BURST_BATCHES = 16
+BURST_BYTES = 150_000
 LEAST_PICKED = 64  # numbers in a row
 LONGEST_EVALUATED = 64  # with no gradient to pass back, a longer stateful window gives the same scores for more memory
 
@@ -42,7 +43,10 @@ class Batcher:
         nodes = list(nodes)
         if training or subset is not None:  # a fold is scored after each epoch, so its batches keep up
             config = config.grown_for(examples.count)
-        self.config, self.examples, self.seed, self.training = config, examples, seed % 2**64, training
+        self.config = config
+        self.examples = examples
+        self.seed = seed % 2**64
+        self.training = training
         read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
         self.fields = [name for name in examples.values if name in read]
         losses = [node for node in nodes if isinstance(node.op, Loss)]
@@ -96,7 +100,8 @@ class Batcher:
             size += sum(values.nbytes for values in (*batch.values.values(), *batch.origins.values()))
             if len(ready) == BURST_BATCHES or size > BURST_BYTES:
                 yield from ready
-                ready, size = [], 0
+                ready = []
+                size = 0
         yield from ready
 
     def largest(self, ranks: Ranks = ALONE) -> Batch:
@@ -132,7 +137,8 @@ class Batcher:
                 layout, origins = self._lay_out(
                     level, batch.layouts[level.parent.name], batch.origins[level.parent.name]
                 )
-            batch.layouts[level.name], batch.origins[level.name] = layout, origins
+            batch.layouts[level.name] = layout
+            batch.origins[level.name] = origins
         if self.levels:
             layouts = [batch.layouts[level.name] for level in self.levels]
             batch.padding = 1 - sum(each.count for each in layouts) / max(sum(each.rows for each in layouts), 1)
@@ -187,7 +193,8 @@ class Batcher:
 
     def _drop_words(self, batch: Batch, whole: Batch, rng: np.random.Generator) -> None:
         for name in self._dropped:
-            (unknown, probabilities), ids = self.examples.word_dropout[name], batch.values[name]
+            unknown, probabilities = self.examples.word_dropout[name]
+            ids = batch.values[name]
             level = self.examples.field_levels[name]
             draws = rng.random(whole.layouts[level].rows)[batch.layouts[level].place]
             ids[(draws < probabilities[ids]) & (ids >= 0)] = unknown

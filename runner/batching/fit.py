@@ -66,7 +66,8 @@ def check_lengths(strategy: Strategy, examples: Examples, nodes: Sequence[Node])
         limit = node.op.longest() if isinstance(node.op, LimitsLength) else None
         if limit is None or level.name not in examples.offsets:
             continue
-        lengths, top = np.diff(examples.offsets[level.name]), level.parent == EXAMPLE
+        lengths = np.diff(examples.offsets[level.name])
+        top = level.parent == EXAMPLE
         most, option = limit
         longest = min(lengths.max(initial=0), strategy.context if strategy.context and top else np.inf)
         if longest > most:
@@ -82,7 +83,8 @@ def forest_of(examples: Examples, node: Node, level: Level) -> Array:
     """Return each tree node's parent among all the level's rows, or refuse trees that `node` can't read."""
     if level.name not in examples.parents:
         raise InputError(f"node {node.path!r} needs trees, and {examples.source or 'the input'} has none (no heads).")
-    offsets, local = examples.offsets[level.name], examples.parents[level.name]
+    offsets = examples.offsets[level.name]
+    local = examples.parents[level.name]
     parents = np.where(local >= 0, local + np.repeat(offsets[:-1], np.diff(offsets)), -1)
     if limits := child_limits(node.op):
         fewest, most = limits

@@ -46,7 +46,8 @@ class Groups(Sequence[Array]):
     """Each batch's examples, as slices of one order."""
 
     def __init__(self, order: Array, bounds: Array, rng: np.random.Generator | None = None) -> None:
-        self._order, self._slices = order, np.column_stack([bounds[:-1], bounds[1:]])
+        self._order = order
+        self._slices = np.column_stack([bounds[:-1], bounds[1:]])
         if rng is not None:
             self._slices = self._slices[rng.permutation(len(self._slices))]
 
@@ -87,7 +88,8 @@ def bucketed(
     if tokens is None:
         return Groups(pool.numbered(order), _even_bounds(len(order), size), rng)
     # An example that is empty, or of fixed size, counts as one token.
-    before, bounds = np.concatenate([[0], np.cumsum(np.maximum(lengths[order], 1))]), [0]
+    before = np.concatenate([[0], np.cumsum(np.maximum(lengths[order], 1))])
+    bounds = [0]
     while bounds[-1] < len(order):  # an example over the budget gets a batch of its own
         fitting = int(np.searchsorted(before, before[bounds[-1]] + tokens, "right")) - 1
         bounds.append(max(fitting, bounds[-1] + 1))

@@ -28,9 +28,11 @@ def cut(batch: Batch, levels: Sequence[Level], examples: range) -> Batch:
     origins = {EXAMPLE.name: batch.origins[EXAMPLE.name][examples.start : examples.stop]}
     for level in levels:
         assert level.parent is not None
-        whole, runs = batch.layouts[level.name], own[level.parent.name].place
+        whole = batch.layouts[level.name]
+        runs = own[level.parent.name].place
         first, stop = np.append(whole.starts, whole.rows)[[runs.start, runs.stop]].tolist()
-        rows, before = slice(first, stop), int(whole.lengths[: runs.start].sum())
+        rows = slice(first, stop)
+        before = int(whole.lengths[: runs.start].sum())
         parents = _part(whole.parents, rows)
         own[level.name] = layout = replace(
             whole,

@@ -33,7 +33,8 @@ class Streams(Sequence[Pieces]):
         if rng is not None:  # with too few sequences to fill the streams, long ones are cut
             pieces = np.minimum(lengths * size // max(lengths.sum(), 1), lengths // steps)
             pieces = np.maximum(pieces if len(examples) < size else 0 * pieces, 1)
-        owner, place = np.repeat(np.arange(len(examples)), pieces), ranges(0 * pieces, pieces)
+        owner = np.repeat(np.arange(len(examples)), pieces)
+        place = ranges(0 * pieces, pieces)
         first, last = (lengths[owner] * (place + end) // pieces[owner] for end in (0, 1))
         streams, begins = _fill_streams(last - first, size)
         order = np.lexsort((begins, streams))
@@ -61,7 +62,9 @@ class Streams(Sequence[Pieces]):
         opens = self._stream_origins + index * self._steps
         first = self._ends.searchsorted(opens, "right")
         pieces = ranges(first, self._begins.searchsorted(opens + self._steps) - first)
-        streams, begins, ends = self._streams[pieces], self._begins[pieces], self._ends[pieces]
+        streams = self._streams[pieces]
+        begins = self._begins[pieces]
+        ends = self._ends[pieces]
         low, high = np.maximum(begins, opens[streams]), np.minimum(ends, opens[streams] + self._steps)
         carries = np.where(low > begins, streams, -1), np.where(high < ends, streams, -1)
         return Pieces(self._examples[pieces], self._starts[pieces] + low - begins, high - low, *carries, streams)

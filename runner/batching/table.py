@@ -20,24 +20,22 @@ def table(strategy: Strategy, batch: Batch, tops: Sequence[Level], examples: Exa
     for level in trees or tops:
         layout = batch.layouts[level.name]
         if strategy.follows_transitions:
-            title, cells = (
-                "transitions; SHIFT n pushes the n-th leaf, and each column's reduces are one call",
-                _transitions(layout),
-            )
+            title = "transitions; SHIFT n pushes the n-th leaf, and each column's reduces are one call"
+            cells = _transitions(layout)
         elif trees:
-            title, cells = "nodes of each height; each column is one call", _heights(layout)
+            title = "nodes of each height; each column is one call"
+            cells = _heights(layout)
         else:
-            title, cells = "rows", [[str(length)] for length in layout.lengths]
+            title = "rows"
+            cells = [[str(length)] for length in layout.lengths]
         parts += [f"{level.name}: {title}", _aligned([[place, *row] for place, row in zip(places, cells, strict=True)])]
     return "\n".join(parts or places)
 
 
 def _transitions(layout: Layout) -> list[list[str]]:
     assert layout.parents is not None
-    children, places = (
-        np.bincount(layout.parents[layout.parents >= 0], minlength=layout.rows),
-        post_order(layout.parents),
-    )
+    children = np.bincount(layout.parents[layout.parents >= 0], minlength=layout.rows)
+    places = post_order(layout.parents)
     rows = []
     for run in layout.runs():
         counts = children[run]

@@ -65,7 +65,8 @@ def _dispatch(words: list[str], ranks: Ranks) -> int:
 def _show(flags: Flags) -> int:
     from runner.cli import show
 
-    given, is_completion = flags.given, "--shell-completion" in flags.given
+    given = flags.given
+    is_completion = "--shell-completion" in flags.given
     with open_command([word for word in flags.words if not is_completion or word[0] == "-"], TASKS) as command:
         command = command.without_axes() if "--multirun" in given else command
         if is_completion:

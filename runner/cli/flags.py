@@ -27,7 +27,8 @@ class Flags:
 
 
 def parse_flags(words: list[str]) -> Flags:
-    flags, rest = Flags(), list(words)
+    flags = Flags()
+    rest = list(words)
     while rest:
         if not (word := rest.pop(0)).startswith("-"):
             if "=" not in word and (word in TASKS or word in list_configs("experiment")):

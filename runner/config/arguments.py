@@ -137,7 +137,8 @@ def _quote_items(text: str) -> str:
     """Quotes the items of lists and mappings that would lose their spelling, such as 1.10, +1 and NULL."""
 
     def quoted(match: re.Match[str]) -> str:
-        word, value = match[1], scalar(match[1] or "")
+        word = match[1]
+        value = scalar(match[1] or "")
         is_kept = isinstance(value, str) or (type(value) is int and str(value) == word)
         return match[0] if not word or (is_kept and word.lower().lstrip("+-") not in ("nan", "inf")) else f"'{word}'"
 

@@ -17,7 +17,8 @@ from runner.config.library import PRIMARY, Library, Selection
 from runner.config.schema import GROUPS, SHARED, Config
 from runner.config.task import Tasks
 
-CONFIG_DIR, CONFIG_NAME = "--config-dir=", "--config-name="
+CONFIG_DIR = "--config-dir="
+CONFIG_NAME = "--config-name="
 
 
 @dataclass(frozen=True)

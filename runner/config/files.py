@@ -157,6 +157,7 @@ def _choose(file: ConfigFile, keywords: list[str], group: str, name: Any, origin
     file.defaults = [entry for entry in file.defaults if not (isinstance(entry, dict) and key in entry)]
     file.defaults.append({key: name})
     group = posixpath.join(file.group, group).lstrip("/")
-    file.choices[group], folder = name, group.partition("@")[0]
+    file.choices[group] = name
+    folder = group.partition("@")[0]
     named = [f"{folder}/{item}" for item in (name if isinstance(name, list) else [name])]
     file.mentions |= dict.fromkeys([group, *named], origin)

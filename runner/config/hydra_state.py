@@ -26,8 +26,10 @@ _RESOLVERS_OF: dict[Path, dict[str, Any]] = {}  # by the path of the plug-in tha
 def borrowing_hydra() -> Iterator[None]:
     """Restore Hydra, the resolvers, logging and the import path afterwards, for a program that has its own."""
     singletons = {kind: Singleton._instances.pop(kind, None) for kind in (VersionBase, JobRuntime, HydraConfig)}
-    root, path = logging.getLogger(), list(sys.path)
-    handlers, level = list(root.handlers), root.level
+    root = logging.getLogger()
+    path = list(sys.path)
+    handlers = list(root.handlers)
+    level = root.level
     if (project().folder / "hydra_plugins").is_dir():
         import_from_project()
     try:
@@ -39,7 +41,8 @@ def borrowing_hydra() -> Iterator[None]:
             Singleton._instances.update({kind: instance} if instance else {})
         for handler in set(root.handlers) - set(handlers):
             handler.close()
-        root.handlers, root.level = handlers, level
+        root.handlers = handlers
+        root.level = level
         if (own := str(project().folder)) in sys.path and own not in path:
             sys.path.remove(own)
 
@@ -56,7 +59,8 @@ def plugged_in(plugins: Iterable[str]) -> Iterator[None]:
     before = dict(BaseContainer._resolvers)
     try:
         for plugin in plugins:
-            path, known = project().folder / Path(plugin).expanduser(), dict(BaseContainer._resolvers)
+            path = project().folder / Path(plugin).expanduser()
+            known = dict(BaseContainer._resolvers)
             load_plugins([plugin if Path.cwd() == project().folder else path])  # which runs a file only once
             if new := {name: call for name, call in BaseContainer._resolvers.items() if known.get(name) is not call}:
                 _RESOLVERS_OF[path] = new

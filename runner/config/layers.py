@@ -50,7 +50,8 @@ def add_layers(raw: RawConfig, layers: list[Layer], selection: Selection) -> Non
             restart = dict.fromkeys(inline, number) | restart
     is_named = any("name" in layer.file.values for layer in layers if not layer.package)
     for number, layer in enumerate(layers):
-        file, values = layer.file, layer.job_values
+        file = layer.file
+        values = layer.job_values
         if file.group in inline and layer.package == file.group:
             continue
         if file.is_short or (file.is_experiment and not is_named):
@@ -73,11 +74,13 @@ def add_layer(raw: RawConfig, layer: Layer, values: dict[str, Any]) -> None:
 
 
 def replace_group(raw: RawConfig, group: str, layers: list[Layer]) -> None:
-    old, origins = _mapping(raw.get(group)), raw.origins
+    old = _mapping(raw.get(group))
+    origins = raw.origins
     raw.remove(group)
     for layer in layers:
         add_layer(raw, layer, layer.job_values)
-    new, kept = _mapping(raw.get(group)), {}
+    new = _mapping(raw.get(group))
+    kept = {}
     if group == "batching":
         names = old if old.get("strategy") == new.get("strategy") else ["size"]
         kept = {f"batching.{name}": old[name] for name in names if old.get(name) is not None}

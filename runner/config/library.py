@@ -122,7 +122,8 @@ class Library:
 
     def _select(self, choices: list[Argument]) -> Selection:
         """Hydra only lets a group be chosen if the defaults list has it. Here it is added, so `+` is never needed."""
-        primary, typed = self.file(self.primary), [choice.key for choice in choices]
+        primary = self.file(self.primary)
+        typed = [choice.key for choice in choices]
         listed = {*GROUPS, *(primary.choices if primary else ())}
         appended = [c.key for c in choices if c.word.startswith("+") and c.key not in listed and not c.is_hydra]
         added: dict[str, str | None] = {}

@@ -8,7 +8,8 @@ from pathlib import Path
 from runner.base.paths import SHIPPED
 
 ROOT = Path(__file__).parents[2]
-PUBLIC, PRIVATE = "treadle", ("ops", "runner")
+PUBLIC = "treadle"
+PRIVATE = ("ops", "runner")
 
 
 def bundle(parent: Path) -> Path:

@@ -13,7 +13,8 @@ from ops.plan.structure import Batch, Layout, Level, Shape
 from runner.inference.padded import padded, padded_inputs
 
 TOLERANCE = 1e-4  # of an output's largest value, or of 1 if that is more
-EXAMPLES, LONGEST = 3, 7
+EXAMPLES = 3
+LONGEST = 7
 
 
 def open_session(content: bytes) -> Any:
@@ -33,7 +34,8 @@ def check_export(
     scaling: str | None = None,
 ) -> float:
     """Return the largest difference. `outputs` has the name in the file of each node to compare."""
-    batch, worst = _made_up(fields, list(network.nodes.values())), 0.0
+    batch = _made_up(fields, list(network.nodes.values()))
+    worst = 0.0
     network.forward(batch)
     inputs = padded_inputs(batch, fields) | ({scaling: np.ones((EXAMPLES, 3))} if scaling else {})
     try:
@@ -52,7 +54,8 @@ def check_export(
 
 
 def _made_up(fields: Mapping[str, Shape], nodes: Sequence[Node]) -> Batch:
-    rng, batch = np.random.default_rng(0), Batch({}, {})
+    rng = np.random.default_rng(0)
+    batch = Batch({}, {})
     longest = min([LONGEST, *length_limits(node.op for node in nodes)])
 
     def rows(level: Level) -> int:

@@ -40,7 +40,8 @@ class TreadleModel(PythonModel):
         self.refusal = treadle.InputError
         plugins = [context.artifacts[name] for name in sorted(context.artifacts) if name != "checkpoint"]
         # The export's copy of Treadle has a name of its own, and the plug-ins must register with that copy.
-        installed, sys.modules["treadle"] = sys.modules.get("treadle"), treadle
+        installed = sys.modules.get("treadle")
+        sys.modules["treadle"] = treadle
         try:
             self.model = treadle.load(context.artifacts["checkpoint"], plugins, **(context.model_config or {}))
         finally:

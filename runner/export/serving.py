@@ -26,7 +26,8 @@ class RequestColumn(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def request_columns(predictor: Predictor) -> dict[str, RequestColumn]:
     """Return none for a model of running text, sentences or trees, whose files have no header."""
-    data, dialect = predictor.data, predictor.schema.dialect
+    data = predictor.data
+    dialect = predictor.schema.dialect
     if predictor.whole_table:
         return {}
     tree_levels = {node.input_shapes[-1].level.name for node in predictor.nodes if node.op.reads_tree()}
@@ -66,7 +67,8 @@ def answer(predictor: Predictor, frame: Any) -> list[Record]:
     whole = next((name for name in (TEXT, UNNAMED) if name in frame), None) if takes_text else None
     source = None
     if any(name in frame and frame[name].notna().any() for name in _alternative_columns(predictor)):
-        missing, whole = [], None
+        missing = []
+        whole = None
     if whole is not None and (missing or names == [TEXT]):
         # From Python, MLflow turns {"text": [a, b]} into one row that holds the list.
         source = frame[whole].explode().fillna("").astype(str).tolist()

@@ -32,7 +32,8 @@ def assemble(
     # A stored model holds its own ops, so no file in the working directory may replace one.
     library = Definitions(shipped_ops="language" in model)
     with library.citing():
-        expansion, parts = expand(model, open_cut, library), _parts(model)
+        expansion = expand(model, open_cut, library)
+        parts = _parts(model)
         requires = {op: plugin.name("a plug-in") for op, plugin in _section(parts, "requires").items()}
         paths = [*expansion.nodes, *expansion.blocks]
         maker = OpMaker(
@@ -71,8 +72,11 @@ def _stored_block(block: Written) -> BlockUse:
 
 class _Builder:
     def __init__(self, expansion: Expansion, maker: OpMaker, fields: Mapping[str, Shape]) -> None:
-        self.expansion, self.entries, self.fields = expansion, expansion.nodes, fields
-        self.maker, self.kinds = maker, {path: maker.kind(entry) for path, entry in self.entries.items()}
+        self.expansion = expansion
+        self.entries = expansion.nodes
+        self.fields = fields
+        self.maker = maker
+        self.kinds = {path: maker.kind(entry) for path, entry in self.entries.items()}
         self.nodes: dict[str, Node] = {}
         self._named: dict[str, tuple[Written, str]] = {}  # where each path was first written, and by what
 
@@ -140,18 +144,21 @@ class _Builder:
         return self.nodes[path].shape
 
     def _inputs(self, entry: Entry) -> tuple[str, ...]:
-        op, subject = self.kinds[entry.path], f"node {entry.path!r}"
+        op = self.kinds[entry.path]
+        subject = f"node {entry.path!r}"
         names = [self._resolve(name, f"{subject} reads") for name in self.maker.inputs(entry, op)]
         names = [previous_of(name) if previous_of(name) in self.fields else name for name in names]
         for name in names:
             if name in self.kinds and issubclass(self.kinds[name], Loss):
                 message = f"{subject} reads the loss {name!r}. Losses are summed by their `weight`; no node reads one."
                 raise InputError(message, entry.key_of("input"))
-        is_loss, target = issubclass(op, Loss), given(entry.settings, "target")
+        is_loss = issubclass(op, Loss)
+        target = given(entry.settings, "target")
         by_equations = issubclass(op, Equations)  # then its equations say whether it has a target
         if is_loss and not target and not by_equations:
             raise InputError(f"{subject} needs a `target`, the field to predict.{suggest('', self.fields)}", entry.key)
-        fewest, most = op.arity[0] - is_loss, None if op.arity[1] is None else op.arity[1] - is_loss
+        fewest = op.arity[0] - is_loss
+        most = None if op.arity[1] is None else op.arity[1] - is_loss
         if not names or (not (is_loss and by_equations) and not fewest <= len(names) <= (most or len(names))):
             fewest = max(fewest, 1)
             count = fewest if fewest == most else f"{fewest} or more" if most is None else f"{fewest} to {most}"
@@ -213,7 +220,8 @@ class _Builder:
         return Node(entry.path, op, inputs, shapes, shape)
 
     def _check_target(self, entry: Entry, loss: Equations, count: int) -> None:
-        definition, target = loss.definition(), given(entry.settings, "target")
+        definition = loss.definition()
+        target = given(entry.settings, "target")
         if target and not definition.has_target:
             raise target.error(f"node {entry.path!r} has a target, but its equations have no input named `target`.")
         if definition.has_target and not target and count < len(definition.cell.inputs):

@@ -23,7 +23,8 @@ def read_definition(name: str, block: Written) -> Definition:
     parts = block.entries(f"block {name!r}")
     check_keys(parts, ("inputs", "input", "args", "nodes", "output"), f"block {name!r}")
     with about(f"block {name!r}"):
-        specs, declared = given(parts, "nodes"), given(parts, "inputs") or given(parts, "input")
+        specs = given(parts, "nodes")
+        declared = given(parts, "inputs") or given(parts, "input")
         nodes = {key: spec for key, spec in specs.entries("nodes").items() if spec.value is not None} if specs else {}
         if not nodes:
             raise block.error("it has no nodes.")

@@ -52,7 +52,8 @@ def _depths(
     if len(stacks) != 1:
         key = by.key.rpartition(".")[2]
         raise by.error(f"{key}: {by.value} counts the layers of one `repeat`, and {path!r} has {len(stacks)} of those.")
-    stack, layers = stacks[0], blocks[stacks[0]].args["repeat"]
+    stack = stacks[0]
+    layers = blocks[stacks[0]].args["repeat"]
 
     def depth(name: str) -> int:
         if name.startswith(f"{stack}."):

@@ -48,7 +48,8 @@ class Expansion:
         self.uses: dict[str, Entry] = {}
         self.blocks = dict(stored)
         self._definitions = {name: read_definition(name, block) for name, block in blocks.items()}
-        self._open_cut, self._library = open_cut, library
+        self._open_cut = open_cut
+        self._library = library
         self._pending: deque[Entry] = deque()
         self._seen: dict[str, int] = {}
 
@@ -121,7 +122,8 @@ class Expansion:
             known = ["input", "share", "frozen", *RATE_KEYS, *DEPTH_KEYS, *definition.args]
         else:
             definition = self._open_cut(use.path, use.key, use.settings, use.owner is None)
-            subject, known = f"the cut {use.path!r}", [*CUT_KEYS, "adapter"]
+            subject = f"the cut {use.path!r}"
+            known = [*CUT_KEYS, "adapter"]
         spread = [key for key in (*WEIGHT_KEYS, *DEPTH_KEYS) if key not in (*definition.args, *definition.nodes)]
         use.spread = {key: setting for key in spread if (setting := given(use.settings, key))}
         use.handed_down = use.handed_down | {key: use.spread[key] for key in WEIGHT_KEYS if key in use.spread}

@@ -90,7 +90,9 @@ class Graph:
 
     def needed_for(self, paths: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
         """Return the nodes that must run to compute `paths`, when the values of those in `given` are known."""
-        requested, known, needed = set(paths), set(given), []
+        requested = set(paths)
+        known = set(given)
+        needed = []
         for node in reversed(list(self.with_parts(requested).nodes.values())):
             if node.path in requested and node.path not in known:
                 needed.append(node)
@@ -185,7 +187,8 @@ def describe(node: Node, cells: dict[str, Any], ops: dict[str, Any]) -> dict[str
 
 def _add_definition(definition: Cell | OpDefinition, known: dict[str, Any]) -> str:
     # A part cut from a checkpoint may bring an older one of the same name.
-    name, mapping = definition.name, definition.to_mapping()
+    name = definition.name
+    mapping = definition.to_mapping()
     while known.setdefault(name, mapping) != mapping:
         name += "_"
     return name

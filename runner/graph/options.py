@@ -35,8 +35,12 @@ class OpMaker:
         paths: list[str],
         library: Definitions,
     ) -> None:
-        self._fields, self._labels, self._requires, self._paths = fields, labels, requires, paths
-        self._counts, self._library = counts, library
+        self._fields = fields
+        self._labels = labels
+        self._requires = requires
+        self._paths = paths
+        self._counts = counts
+        self._library = library
         self._cells = {name: _read_cell(name, cell) for name, cell in cells.items() if cell.value is not None}
         self._ops = {name: read_op(name, op) for name, op in ops.items()}
 
@@ -54,7 +58,8 @@ class OpMaker:
         """Return the node's op. The functions give a named value's width, and which of its rows is final."""
         cls = self._class(entry)
         with about(f"node {entry.path!r}"):
-            options, hints = {}, field_types(cast(Any, cls))
+            options = {}
+            hints = field_types(cast(Any, cls))
             for option in dataclasses.fields(cls):
                 if option.init and option.name in entry.settings:
                     setting = entry.settings[option.name]
@@ -80,7 +85,8 @@ class OpMaker:
 
     def inputs(self, entry: Entry, cls: type[Op]) -> list[Written]:
         """Return what a node reads, but for its `target`, in the order that its op takes."""
-        setting, definition = given(entry.settings, "input"), definition_of(cls)
+        setting = given(entry.settings, "input")
+        definition = definition_of(cls)
         inputs = entry.inputs()
         declared: Sequence[str] | None = definition.cell.inputs if definition and not definition.folds else None
         if setting and isinstance(setting.value, dict):
@@ -141,7 +147,8 @@ class OpMaker:
         raise setting.error(f"node {entry.path!r} has the op {name!r}, which doesn't exist.{hint}")
 
     def _value(self, hint: Any, setting: Written, size_of: Callable[[Written], int]) -> Any:
-        value, kinds = setting.value, (hint, *typing.get_args(hint))
+        value = setting.value
+        kinds = (hint, *typing.get_args(hint))
         if Cell in kinds and not (value is None and type(None) in kinds):
             return value if isinstance(value, Cell) else self._cell(setting)
         if int in kinds and isinstance(value, str) and (match := SIZE_OF.fullmatch(value)):

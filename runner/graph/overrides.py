@@ -23,7 +23,8 @@ def apply(model: dict[str, Any], dotted_rest: str, value: Any) -> None:
     if isinstance(expanded, dict):
         # A checkpoint's nodes are flat, keyed by their whole paths.
         while len(parts) > 1 and parts[0] in expanded:
-            block, path = parts[0], f"{parts[0]}.{parts[1]}"
+            block = parts[0]
+            path = f"{parts[0]}.{parts[1]}"
             if path not in nodes and path not in expanded:
                 try:
                     for rest in _spread(block, parts[1:], value, model, key):
@@ -70,7 +71,9 @@ def _set(spec: dict[str, Any], name: str, value: Any) -> None:
 
 def _spread(block: str, parts: list[str], value: Any, model: dict[str, Any], key: str) -> list[str]:
     """Return the overrides of a checkpoint's nodes that stand for one override of a whole block or repeat."""
-    nodes, expanded, name = model["nodes"], model["expanded"], parts[0]
+    nodes = model["nodes"]
+    expanded = model["expanded"]
+    name = parts[0]
     inner = [path for path in map(str, nodes) if path.startswith(block + ".")]
     args = expanded[block].get("args") if isinstance(expanded[block], dict) else None
     if isinstance(args, dict) and name in args and args[name] == value and (args[name] is True) == (value is True):

@@ -25,14 +25,17 @@ class Reuse:
 
     def definition(self, path: str, key: str, settings: Mapping[str, Written], owns: bool) -> Definition:
         with about(f"the cut {path!r}"):
-            checkpoint, start, end = settings["checkpoint"], given(settings, "start"), given(settings, "end")
+            checkpoint = settings["checkpoint"]
+            start = given(settings, "start")
+            end = given(settings, "end")
             weights = given(settings, "weights")
             mode = parse(WeightsMode, weights.value, weights.key) if weights else "clone"
             if end is None:
                 raise InputError("it needs `end`, the last node to take.", key)
             folder = Path(checkpoint.name("checkpoint")).expanduser().absolute()
             trained = self._graph(folder, checkpoint.key)
-            starts, last = [item.value for item in start.names("start")] if start else [], end.name("end")
+            starts = [item.value for item in start.names("start")] if start else []
+            last = end.name("end")
             try:
                 cut = trained.cut(starts, [last])
             except InputError as error:

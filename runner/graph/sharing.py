@@ -19,7 +19,8 @@ def with_weights(node: Node, entry: Entry, nodes: Mapping[str, Node], expansion:
     frozen, frozen_weights = _frozen(node, frozen_by, is_own=frozen_by is given(entry.settings, "frozen"))
     if (mode := given(entry.settings, "eval_mode")) and "eval_mode" not in option_names(node.op):
         node = dataclasses.replace(node, eval_mode=parse(bool, mode.value, mode.key))
-    own_init, blocks_init = given(entry.settings, "init"), entry.handed_down.get("init")
+    own_init = given(entry.settings, "init")
+    blocks_init = entry.handed_down.get("init")
     rates_by = _rate_settings(node, entry)
     if entry.owner is None or (entry.twin and not node.parameters):
         init = read_init(blocks_init, node.parameters, for_block=True) if blocks_init else {}

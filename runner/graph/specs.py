@@ -116,7 +116,8 @@ def brief(value: Any) -> str:
 
 def check_size(value: Any, limit: int, key: str) -> None:
     """Refuse a value that is too large or too deep, so that code which recurses over it is safe."""
-    pending, size = [(value, 0)], 0
+    pending = [(value, 0)]
+    size = 0
     while pending:
         item, depth = pending.pop()
         size += 1 + (len(item) if isinstance(item, str) else 0)

@@ -66,7 +66,8 @@ def _entries(schema: Schema, name: str) -> list[str] | None:
 def _check_shared_vocabularies(graph: Graph, schema: Schema) -> None:
     for node in graph.nodes.values():
         if node.share:
-            own, owners = node.inputs[0], graph.nodes[node.share].inputs[0]
+            own = node.inputs[0]
+            owners = graph.nodes[node.share].inputs[0]
             if (a := _entries(schema, own)) and (b := _entries(schema, owners)) and a != b:
                 raise InputError(
                     f"node {node.path!r} shares the weights of {node.share!r}, but the fields {own!r} and {owners!r} "
@@ -78,7 +79,8 @@ def _check_shared_vocabularies(graph: Graph, schema: Schema) -> None:
 def _load_vectors(node: Node, file: str, schema: Schema, weights: Weights, data_root: Any) -> None:
     from runner.data.pretrained.vectors import read_vectors
 
-    key, vocabulary = f"model.nodes.{node.path}.pretrained", _vocabulary(schema, node.inputs[0])
+    key = f"model.nodes.{node.path}.pretrained"
+    vocabulary = _vocabulary(schema, node.inputs[0])
     if vocabulary is None or "weight" not in node.parameters:
         raise InputError(f"node {node.path!r} has no table of words for pretrained vectors to fill.", key)
     weight = weights[node.weight_name("weight")]
@@ -96,7 +98,8 @@ def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Opened,
     checkpoint, old_graph = trained
     if path not in old_graph.nodes:
         raise InputError(f"that checkpoint has no node {path!r}.")
-    original, old_schema = old_graph.nodes[path], checkpoint.schema
+    original = old_graph.nodes[path]
+    old_schema = checkpoint.schema
     for name, parameter in node.parameters.items():
         if node.share and name not in node.own:
             continue
@@ -104,7 +107,8 @@ def _reuse(node: Node, path: str, graph: Graph, schema: Schema, trained: Opened,
             if name in adapter_names(node.op, node.parameters):
                 continue
             raise InputError(f"the trained node has no weight {name!r}.")
-        array, weight = checkpoint.weights[original.weight_name(name)], weights[node.weight_name(name)]
+        array = checkpoint.weights[original.weight_name(name)]
+        weight = weights[node.weight_name(name)]
         old, new = _vocabulary(old_schema, original.inputs[0]), _vocabulary(schema, node.inputs[0])
         if parameter.kind == "table" and old and new and array.shape[1:] == parameter.shape[1:]:
             array = _rows_by_entry(node.path, array, old, new, weight.get())

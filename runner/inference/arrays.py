@@ -49,10 +49,12 @@ def _even(runs: int, length: int) -> Layout:
 
 def _ready_batch(values: Mapping[str, Any], shapes: Mapping[str, Shape]) -> Batch | None:
     """A short way for arrays that are just as the model wants them: one example, or sequences of one length."""
-    rows, layouts = {}, dict[str, Layout]()
+    rows = {}
+    layouts = dict[str, Layout]()
     for name, value in values.items():
         shape = shapes[name]
-        level, is_array = shape.level, type(value) is np.ndarray and value.ndim > 0
+        level = shape.level
+        is_array = type(value) is np.ndarray and value.ndim > 0
         examples = _even(1, len(value) if is_array else 1)
         if layouts.setdefault(EXAMPLE.name, examples) is not examples:
             return None

@@ -99,7 +99,9 @@ class Evaluator:
         compute: Compute,
         search: SearchConfig,
     ) -> None:
-        self.graph, self.schema, self.splits = graph, schema, splits
+        self.graph = graph
+        self.schema = schema
+        self.splits = splits
         self.batching = batching
         self.heads = heads_of(graph)
         nodes = self._nodes_of(graph)
@@ -304,7 +306,8 @@ class Evaluator:
     def _reported(self, cards: dict[str, Scorecard]) -> Iterator[tuple[str, str, str, bool]]:
         """Each score's name, its loss node and metric, and whether it is on own parses. The first of a name counts."""
         for head in self.heads:
-            path, parsed = head.node.path, head.level in self._parser.levels
+            path = head.node.path
+            parsed = head.level in self._parser.levels
             alike = sum(other.predicts_trees == head.predicts_trees for other in self.heads)
             for metric in cards[path].names:
                 is_loss = metric_named(metric) is MeanLoss  # which is the objective, so it is on gold trees

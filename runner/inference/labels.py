@@ -28,7 +28,8 @@ def positive_class(field: Field) -> int:
 def require_known_labels(heads: Sequence[Head], schema: Schema, examples: Examples, split: str) -> None:
     """Refuse a split whose labels are all new to the model, since it can neither train it nor score it."""
     for name in (head.target for head in heads):
-        unseen, vocabulary = examples.unseen.get(name), schema.fields[name].vocabulary
+        unseen = examples.unseen.get(name)
+        vocabulary = schema.fields[name].vocabulary
         if unseen and vocabulary and not (examples.values[name] >= 0).any():
             advice = (
                 "Train a new model, or cut this one and add an output."

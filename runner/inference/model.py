@@ -48,7 +48,11 @@ class Model:
         self, graph: Graph, weights: Weights, schema: Schema, path: str = "", config: dict[str, Any] | None = None
     ) -> None:
         """`path` is where a part came from. Only a whole model has a `config`: that of the run that made it."""
-        self.graph, self.parameters, self.schema, self._path, self.config = graph, weights, schema, path, config
+        self.graph = graph
+        self.parameters = weights
+        self.schema = schema
+        self._path = path
+        self.config = config
         self.compute = Compute()  # for evaluating and predicting
         self.training_precision: Precision = "float32"
         self.fingerprints: dict[str, str] = {}  # of the splits that it was trained and validated on

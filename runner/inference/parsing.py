@@ -101,7 +101,8 @@ class Parser:
 
 def _refuse_gold_inputs(graph: Graph, schema: Schema, parser: Node, unparsed: list[str]) -> None:
     """What would carry a gold tree into an own parse, or into the scores on one."""
-    level, advice = parser.shape.level.name, "Change its input, or set parses=gold."
+    level = parser.shape.level.name
+    advice = "Change its input, or set parses=gold."
     for name in parser.inputs[:-1]:
         if early := trees_read(graph, name).intersection(unparsed):
             problem = f"node {parser.part_of or parser.path!r} can't parse: its input {name!r} needs {min(early)!r}"
@@ -115,7 +116,8 @@ def _refuse_gold_inputs(graph: Graph, schema: Schema, parser: Node, unparsed: li
 
 def _parents(reduces: Array, offsets: Array) -> Array:
     """Each transition makes one node. Its parent is counted from the start of its tree."""
-    parents, stack = [-1] * len(reduces), list[int]()
+    parents = [-1] * len(reduces)
+    stack = list[int]()
     starts = np.repeat(offsets[:-1], np.diff(offsets)).tolist()
     for row, joins in enumerate(reduces.tolist()):
         if joins:

@@ -19,24 +19,29 @@ from runner.graph.library import all_ops
 from runner.inference.arrays import bind_inputs
 
 # No node or field can have these names, which start with a dot.
-LOSS, TARGET = ".loss", ".target"
+LOSS = ".loss"
+TARGET = ".target"
 
 
 class Tuning:
     def __init__(self, graph: Graph, weights: Weights, loss: str | None, config: OptimizerConfig) -> None:
         """`loss` compares the graph's output with a target. Without it, the graph's own losses apply."""
         nodes = _own_objective(graph) if loss is None else _with_loss(graph, loss)
-        self.recipe, self.weights, self.steps = (loss, config.name), weights, 0
+        self.recipe = (loss, config.name)
+        self.weights = weights
+        self.steps = 0
         self.shares = {node.path: node.op.reported_weight for node in nodes if isinstance(node.op, Loss)}
         paths = {node.path for node in nodes}
         read = (pair for node in nodes for pair in zip(node.inputs, node.input_shapes))
         self.fields = {name: shape for name, shape in read if name not in paths}
-        self.network, self.optimizer = Network(nodes, weights), Optimizer(config, weights, nodes)
+        self.network = Network(nodes, weights)
+        self.optimizer = Optimizer(config, weights, nodes)
 
     def run(self, inputs: Mapping[str, Any], target: Any, lr: float, steps: int) -> list[float]:
         """The loss before each step."""
         named = inputs if target is None else {**inputs, TARGET: target}
-        batch, history = bind_inputs((), named, self.fields, self.network.nodes.values()), []
+        batch = bind_inputs((), named, self.fields, self.network.nodes.values())
+        history = []
         for _ in range(steps):
             losses = self.network.accumulate([batch], self.steps)
             self.steps += 1
@@ -61,7 +66,8 @@ def _with_loss(graph: Graph, name: str) -> list[Node]:
     path, *others = graph.outputs
     if others or isinstance(graph.nodes[path].op, Loss):
         raise InputError("a target needs a single output that is not a loss. Cut the model to that node.")
-    op, shape = losses[name](), graph.shape(path)
+    op = losses[name]()
+    shape = graph.shape(path)
     shapes = (shape, Shape(shape.level, classes=shape.width) if op.independent_classes else shape)
     if op.arity != Loss.arity or not op.has_target:
         raise InputError(

@@ -134,7 +134,8 @@ class Kernels:
     """A network of this one node."""
 
     def __init__(self, case: Case, threads: int = 1) -> None:
-        self.case, self.node = case, case.node
+        self.case = case
+        self.node = case.node
         self.weights = Weights.create([self.node], 0)
         self.network = Network([self.node], self.weights, threads, input_gradients=True)
 

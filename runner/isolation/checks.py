@@ -64,7 +64,9 @@ def _worst(findings: Callable[[], Iterator[Finding]]) -> Finding | None:
 
 class _Checker:
     def __init__(self, case: Case, threads: int, seed: int) -> None:
-        self.case, self.kernels, self.rng = case, Kernels(case, threads), np.random.default_rng([seed, 1])
+        self.case = case
+        self.kernels = Kernels(case, threads)
+        self.rng = np.random.default_rng([seed, 1])
         self.output_level = case.node.shape.level.name
         random = self.rng.standard_normal(case.output_size).astype(np.float32)
         self.output_gradient = random if case.output_gradient is None else case.output_gradient
@@ -85,7 +87,8 @@ class _Checker:
 
     def _modes(self) -> list[bool]:
         """Training mode too, unless it draws random numbers, which no reference or other batch could match."""
-        batch, run = self.case.batch, self.kernels.forward
+        batch = self.case.batch
+        run = self.kernels.forward
         if self.case.node.op.mixes_examples:
             first = run(batch, True, 0)
             if not all(np.array_equal(first, run(batch, True, step), equal_nan=True) for step in range(1, 5)):
@@ -108,7 +111,8 @@ class _Checker:
             yield self._same_value(outputs.value, requested, "its float64 reference")
 
     def gradient(self) -> Iterator[Finding]:
-        case, tolerance = self.case, self.case.tolerance.gradient
+        case = self.case
+        tolerance = self.case.tolerance.gradient
         inputs, weights = case.float64()
         for training, outputs in self.outputs.items():
             if not (gradients := label_gradients(outputs.input_gradients, outputs.weight_gradients)):
@@ -153,7 +157,8 @@ class _Checker:
             yield self._same_value(self.outputs[False].value, self.case.expected, "the expected values")
 
     def _same_in_another_batch(self, examples: list[int], padded: bool, training: bool, how: str) -> Iterator[Finding]:
-        case, before = self.case, self.outputs[training]
+        case = self.case
+        before = self.outputs[training]
         batch, origins = rows.select(case.batch, case.shapes, examples, padded, output=case.node.shape)
         kept = origins[self.output_level]
         if any(len(level) == 0 for level in origins.values()):

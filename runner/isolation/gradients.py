@@ -29,10 +29,12 @@ def compare_gradients(
     rng: np.random.Generator,
 ) -> Comparison:
     """`function` reads the float64 `arrays`, which are nudged in place and restored."""
-    comparison, centre = Comparison(), function()
+    comparison = Comparison()
+    centre = function()
     floor = gradient_floor(gradients)
     for name, gradient in gradients.items():
-        array, original = arrays[name], arrays[name].copy()
+        array = arrays[name]
+        original = arrays[name].copy()
         for direction, size in _probes(gradient.astype(np.float64), rng):
             slopes = []
             for step in (STEP, -STEP):
@@ -44,7 +46,8 @@ def compare_gradients(
             if not abs(slopes[0] - slopes[1]) <= min(tolerance, 1e-3) * scale + 1e-5 * scale:
                 comparison.kinks += 1  # as with relu at zero, no derivative exists here
             elif (error := abs(float(np.sum(gradient * direction)) - measured) / scale) > comparison.error:
-                comparison.error, comparison.worst = error, name
+                comparison.error = error
+                comparison.worst = name
         array[...] = original
     return comparison
 

@@ -47,7 +47,9 @@ def select(
     for name, level in levels.items():
         if level.parent is None:
             continue
-        source, owners, above = batch.layouts[name], origins[level.parent.name], layouts[level.parent.name]
+        source = batch.layouts[name]
+        owners = origins[level.parent.name]
+        above = layouts[level.parent.name]
         kept = source.lengths[owners]
         if longest and not level.tree and name not in leaves:
             kept = np.minimum(kept, longest)

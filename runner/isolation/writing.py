@@ -31,7 +31,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def write_case(case: Case, folder: Path, comment: str = "") -> Path:
-    node, stem = case.node, _file_stem(case.node.path)
+    node = case.node
+    stem = _file_stem(case.node.path)
     arrays: dict[str, Array] = {}
 
     def stored(name: str, array: Array | None) -> str | None:

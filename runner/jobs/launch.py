@@ -94,7 +94,8 @@ def execute(job: Job, composed: ComposedConfig, raw: RawConfig, section: DictCon
     An error is recorded and raised. An interruption is only recorded.
     """
     subfolder = composed.hydra.output_subdir(composed.raw)
-    earlier, result = results.read_result(job.folder), Result()
+    earlier = results.read_result(job.folder)
+    result = Result()
     backup = Backup(results.record_paths(job.folder, subfolder)) if results.holds_work(job.folder) else None
     try:
         if earlier:  # were this run killed, the old file would claim that it finished
@@ -136,7 +137,8 @@ def _run(
 
 
 def _run_in_hydra(composed: ComposedConfig, folder: Path, parts: dict[str, Any]) -> tuple[Job, Result]:
-    command, ended = composed.hydra.command, []
+    command = composed.hydra.command
+    ended = []
 
     def task_function(_: DictConfig) -> float | None:
         ended.append(_run(composed, folder, HydraConfig.get(), parts))  # type: ignore[arg-type]
@@ -146,7 +148,8 @@ def _run_in_hydra(composed: ComposedConfig, folder: Path, parts: dict[str, Any])
 
     hydra_utils.setup_globals()
     whole = job_config(composed, folder)
-    whole.hydra.mode, whole.hydra.run.dir = RunMode.RUN, escaped(str(folder))
+    whole.hydra.mode = RunMode.RUN
+    whole.hydra.run.dir = escaped(str(folder))
     callbacks = composed.hydra.callbacks(composed.raw, whole.hydra)
     callbacks.on_run_start(config=whole, config_name=command.library.primary)
     with hydra_errors("hydra"):

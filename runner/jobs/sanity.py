@@ -43,7 +43,8 @@ def check_training(model: Model, dataset: Dataset, config: Config, ranks: int = 
 def _has_targets(head: Head, examples: Examples) -> bool:
     if head.node.target not in examples.values:  # it is a node, or the loss needs none
         return True
-    values, piece = examples.values[head.target], 1 << 16
+    values = examples.values[head.target]
+    piece = 1 << 16
     starts = range(0, len(values), piece)
     return any(head.op.count(values.take(np.arange(at, min(at + piece, len(values))), axis=0)) for at in starts)
 
@@ -67,7 +68,8 @@ def _check_range(head: Head, model: Model, examples: Examples, split: str) -> No
 
 
 def _check_alignments(head: Head, examples: Examples, split: str) -> None:
-    loss, shapes = head.op, head.node.input_shapes
+    loss = head.op
+    shapes = head.node.input_shapes
     if not isinstance(loss, Transcribes):
         return
     needed = loss.rows_needed(examples.values[head.target], examples.offsets[head.level], shapes[0].width)
@@ -128,7 +130,8 @@ def _reads_text(node: Node, level: Level, graph: Graph) -> bool:
 
 
 def _check_batch_statistics(node: Node, config: Config, train: Examples) -> None:
-    shape, batching = node.input_shapes[0], config.batching
+    shape = node.input_shapes[0]
+    batching = config.batching
     examples = min(batching.tokens or batching.size, train.count)
     if shape.level == EXAMPLE and shape.pixels == 1 and examples == 1:
         raise InputError(

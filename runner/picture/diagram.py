@@ -193,7 +193,8 @@ class _Drawing:
         lines = [f"block {block.name}, {len(nodes)} nodes", self._shapes(inputs, block.output)]
         lines += [weights_text(nodes, self.twins.get(path)), self._also(path)]
         box = self._box(self._coloured("block", nodes), path, lines, self._frame_around(path))
-        self.entries[path], self.exits[path] = [box.id], box.id
+        self.entries[path] = [box.id]
+        self.exits[path] = box.id
 
     def _draw_node(self, node: Node) -> None:
         kind: Kind = "shared" if node.share else "weights" if node.parameters else "op"
@@ -208,7 +209,8 @@ class _Drawing:
         if isinstance(node.op, Loss) and not self.health:  # its pink would pass for a stuck node's red
             kind = "loss"
         box = self._box(self._coloured(kind, [node]), node.path, lines, frame)
-        self.entries[node.path], self.exits[node.path] = [box.id], box.id
+        self.entries[node.path] = [box.id]
+        self.exits[node.path] = box.id
         if cell:
             if self.config.cells and cell.to_mapping() not in self.opened_cells:
                 self.opened_cells.append(cell.to_mapping())

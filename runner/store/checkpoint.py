@@ -165,7 +165,8 @@ def read_config(folder: Path | str) -> dict[str, Any]:
         _find_data(config.get("data", {}), Path(run["directory"]))
         return config
     checkpoint = load_checkpoint(folder, quiet=True)
-    data, parent = checkpoint.config.get("data", {}), checkpoint.path.parent
+    data = checkpoint.config.get("data", {})
+    parent = checkpoint.path.parent
     home = parent.parent if parent.name == SAVES else parent
     with suppress(InputError):
         if read_run(home):  # one file of a run's folder finds its data where the folder does
@@ -199,7 +200,8 @@ def _read(path: Path) -> Checkpoint:
         return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
     try:
-        weights, state = arrays, None
+        weights = arrays
+        state = None
         if "training" in record:
             weights = part("weights/") | _frozen_weights(path, record.get("frozen", {}))
             state = TrainingState(

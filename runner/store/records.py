@@ -49,12 +49,15 @@ def write_arrays(path: Path, arrays: Mapping[str, Array], record: Mapping[str, A
     The library wants every array dense at once, which for a large model's optimiser state is twice the model again. So
     each array is made dense, hashed and written in turn.
     """
-    text, version = json.dumps(record), FORMAT
+    text = json.dumps(record)
+    version = FORMAT
     if len(text) > LARGEST_IN_HEADER:
         arrays = {**arrays, RECORD_ARRAY: np.frombuffer(text.encode(), np.uint8)}
-        text, version = "{}", RECORD_IN_ARRAY
+        text = "{}"
+        version = RECORD_IN_ARRAY
     plain = json.loads(text)
-    table, end = {}, 0
+    table = {}
+    end = 0
     for name, array in sorted(arrays.items()):
         kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
         table[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}

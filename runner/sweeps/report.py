@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_COLOURED, MOST_CURVES, MOST_PLOTTED = 10, 100, 30
+MOST_COLOURED = 10
+MOST_CURVES = 100
+MOST_PLOTTED = 30
 MOST_TICKS = 8  # a key with more values, all numbers, gets a scale
 LONGEST_LABEL = 70
 HELD_OUT = ("valid", "test")

@@ -35,7 +35,8 @@ from runner.sweeps.axes import label, swept
 from runner.sweeps.inputs import input_digests, record_inputs
 from runner.sweeps.plan import SweepJob
 
-NUMBER, SUBDIR = "hydra.job.num=", "hydra.sweep.subdir="
+NUMBER = "hydra.job.num="
+SUBDIR = "hydra.sweep.subdir="
 
 
 def _this_process() -> tuple[str, int]:

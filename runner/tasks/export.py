@@ -85,7 +85,8 @@ def _write_onnx(job: Job, target: Path) -> None:
 
 
 def _write_for_mlflow(job: Job, result: Result) -> None:
-    config, checkpoint = job.config, required_checkpoint(job)
+    config = job.config
+    checkpoint = required_checkpoint(job)
     target = Path(config.output).expanduser().resolve() if config.output else job.folder / "model"
     replaceable = target.is_dir() and ((target / SCRIPT).is_file() or not any(target.iterdir()))
     if (target.exists() and not replaceable) or Path.cwd().is_relative_to(target):

@@ -35,7 +35,8 @@ class Options:
 
 
 def run(job: Job, result: Result) -> None:
-    config, drawing = job.config, job.config.options.graph
+    config = job.config
+    drawing = job.config.options.graph
     path, format = _destination(config.output, drawing.format, job.folder)
     # No weights are made, so a model too large for this machine can still be drawn.
     source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config)

@@ -57,7 +57,8 @@ def run(job: Job, result: Result) -> None:
 
 
 def _cases(job: Job, checkpoint: Checkpoint | None) -> Iterator[Case]:
-    config, options = job.config, job.config.options
+    config = job.config
+    options = job.config.options
     if sum(map(bool, (options.isolation, options.isolation_file, config.node))) > 1:
         raise InputError("+isolation=, isolation_file= and node= each choose what to check. Give only one.")
     if options.isolation_file:

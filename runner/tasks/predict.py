@@ -23,7 +23,8 @@ from runner.store.results import Result
 
 
 def run(job: Job, result: Result) -> None:
-    config, model = job.config, required_model(job)
+    config = job.config
+    model = required_model(job)
     if bool(config.input) == bool(config.prompt):
         raise InputError("task=predict needs either input=FILE or prompt=TEXT.")
     source, output = (Path(name).expanduser() if name else None for name in (config.input, config.output))

@@ -102,7 +102,8 @@ def _whole_steps(config: Config, model: Model, dataset: Dataset) -> ThreadUse:
 
 def _figures(profiles: Sequence[NodeProfile], whole: Sequence[NodeProfile]) -> list[str]:
     forward, backward = sum(p.forward_s for p in profiles), sum(p.backward_s for p in profiles)
-    flops, seconds = sum(p.flops for p in profiles), forward + backward
+    flops = sum(p.flops for p in profiles)
+    seconds = forward + backward
     return [
         f"{forward * 1e3:.3f}",
         f"{backward * 1e3:.3f}",

@@ -18,12 +18,15 @@ from runner.tracking.journal import find_runs
 
 
 def run(job: Job, result: Result) -> None:
-    address, named = job.config.tracking.address, job.config.input
+    address = job.config.tracking.address
+    named = job.config.input
     public = without_credentials(address)
     runs = find_runs(Path(named or "."))
     if named and not runs:
         raise InputError(f"there is no tracked run in {named}. Give a run's folder, or one that holds runs.", "input")
-    sent, failures, elsewhere = 0, [], set()
+    sent = 0
+    failures = []
+    elsewhere = set()
     for folder, uri in runs:
         # A journal never chooses the server: it may be someone else's, and the credentials are the user's.
         if not named and uri.rstrip("/") != public.rstrip("/"):

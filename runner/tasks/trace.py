@@ -23,7 +23,8 @@ from runner.store.results import Result
 from runner.tracking.figures import figure_png, figure_svg
 
 FORMATS = {".svg": figure_svg, ".png": figure_png}
-MOST_TOKENS, MOST_UNITS = 1000, 64
+MOST_TOKENS = 1000
+MOST_UNITS = 64
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,19 @@ class Options:
 
 
 def run(job: Job, result: Result) -> None:
-    config, model, units = job.config, required_model(job), job.config.options.trace.units
+    config = job.config
+    model = required_model(job)
+    units = job.config.options.trace.units
     if not config.node or not config.prompt:
         raise InputError("task=trace needs node=PATH, such as node=rnn.f, and prompt=TEXT.")
     output = Path(config.output).expanduser().absolute() if config.output else job.folder / "trace.svg"
     if output.suffix.lower() not in FORMATS:
         raise InputError(f"end {config.output} with {' or '.join(FORMATS)}.", "output")
     show_compiling()
-    predictor, fields = model.predictor(config.node), model.schema.fields
-    shape, text = model.graph.shape(predictor.shown[config.node]), predictor.read([config.prompt])
+    predictor = model.predictor(config.node)
+    fields = model.schema.fields
+    shape = model.graph.shape(predictor.shown[config.node])
+    text = predictor.read([config.prompt])
     read = [name for node in predictor.nodes for name in node.inputs if name in fields]
     words = [
         (name, each) for name in read if (each := fields[name].vocabulary) and fields[name].shape.level == shape.level

@@ -28,7 +28,8 @@ from runner.tracking.tracker import Tracker
 
 
 def run(job: Job, result: Result) -> None:
-    config, source = job.config, job.checkpoint_folder
+    config = job.config
+    source = job.checkpoint_folder
     resumed = source if config.resume else None
     if not job.ranks.leads:
         return _follow(job)

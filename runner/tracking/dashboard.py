@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 HOST = "127.0.0.1"
 USUAL_PORTS = range(5000, 5100)
 START_SECONDS = 180
-MOST_JOBS, RECENT_RUNS, MOST_COLUMNS = 200, 20, 3
+MOST_JOBS = 200
+RECENT_RUNS = 20
+MOST_COLUMNS = 3
 
 
 def view_to_show(address: str, experiment: str | None, sweep: str | None) -> RunsView:

@@ -143,7 +143,9 @@ class Delivery:
         database.keep_artifacts_local(self.address, run.info.artifact_uri)
         receipt = self.receipt
         if receipt.run_id != run.info.run_id:
-            receipt.files, receipt.withheld, receipt.models = {}, {}, []
+            receipt.files = {}
+            receipt.withheld = {}
+            receipt.models = []
         receipt.run_id = run.info.run_id
         receipt.experiment_id = run.info.experiment_id
         receipt.model_id = None

@@ -60,7 +60,8 @@ class RunsView:
             query["viewStateShareKey"] = self.saved()[0].removeprefix(VIEW_TAG)
         page = f"experiments/{self.experiment_ids[0]}/runs"
         if len(self.experiment_ids) > 1:
-            page, query["experiments"] = "compare-experiments/s", json.dumps(list(self.experiment_ids))
+            page = "compare-experiments/s"
+            query["experiments"] = json.dumps(list(self.experiment_ids))
         return f"{server.rstrip('/')}/#/{page}?{urlencode(query, quote_via=quote)}"
 
     @property

@@ -31,7 +31,8 @@ def _installation() -> dict[str, str | None]:
 
 def source_fingerprint() -> str:
     """Hash Treadle's source. That tells edited copies apart, which the version number doesn't."""
-    root, digest = Path(__file__).parents[2], hashlib.sha256()
+    root = Path(__file__).parents[2]
+    digest = hashlib.sha256()
     for package in ("ops", "runner"):
         for file in sorted((root / package).rglob("*.py")):
             digest.update(file.read_bytes())

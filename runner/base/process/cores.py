@@ -30,7 +30,8 @@ def quotas(root: Path, memberships: str) -> list[int]:
     for line in memberships.splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers:
-            mount, names = root, ["cpu.max"]
+            mount = root
+            names = ["cpu.max"]
         elif "cpu" in controllers.split(","):  # version 1
             mount = root / controllers if (root / controllers).exists() else root / "cpu"
             names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]

@@ -41,7 +41,8 @@ class MpiRanks(Ranks):
         try:
             import mpi4py
 
-            mpi4py.rc.finalize, mpi4py.rc.thread_level = False, "funneled"
+            mpi4py.rc.finalize = False
+            mpi4py.rc.thread_level = "funneled"
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise InputError(
@@ -103,7 +104,8 @@ class MpiRanks(Ranks):
         return request
 
     def _wait(self, requests: list[Any]) -> None:
-        began, heard = time.perf_counter(), math.inf
+        began = time.perf_counter()
+        heard = math.inf
         try:
             while not self._mpi.Request.Testall(requests):
                 now = time.perf_counter()

@@ -13,7 +13,8 @@ class MacroF1(Metric, name="macro_f1"):
 
     def measure(self, batch: Scored) -> Sequence[Any]:
         if self.target.kind == "flags":
-            said, true = batch.predicted >= 0.5, batch.target >= 0.5
+            said = batch.predicted >= 0.5
+            true = batch.target >= 0.5
             return batch.total(said & true), batch.total(said) + batch.total(true)
         weights = np.ones(len(batch.target)) if batch.weights is None else batch.weights
         classes = len(self.target.labels)

@@ -62,9 +62,11 @@ class ForecastReview(Review):
     def _draw_window(self, axes: Axes, at: int) -> None:
         from matplotlib.dates import ConciseDateFormatter
 
-        windows, panel = self.windows, self.windows.panel
+        windows = self.windows
+        panel = self.windows.panel
         window = self.shown[at : at + 1]
-        channel, origin = windows.channels[window[0]], windows.origins[window[0]]
+        channel = windows.channels[window[0]]
+        origin = windows.origins[window[0]]
         first = max(panel.first[channel], origin - max(HORIZONS_BEFORE * self.horizon, 2 * windows.spec.season))
         rows = np.arange(first, origin + self.horizon)
         times = panel.times_at(np.full(len(rows), panel.series[channel]), rows).values
@@ -72,7 +74,8 @@ class ForecastReview(Review):
         truth = panel.values[panel.column[channel], first : min(origin + self.horizon, windows.ends[channel])]
         places = window * self.horizon + np.arange(self.horizon)
         seasonal = windows.restore(places, windows.naive_forecasts(window)["seasonal_naive"])
-        ahead, curves = times[origin - first :], self._curves[at]
+        ahead = times[origin - first :]
+        curves = self._curves[at]
         axes.plot(times[: len(truth)], truth, color="black", linewidth=1, label="truth")
         axes.plot(ahead, seasonal, ":", color="grey", label="seasonal naive")
         axes.plot(ahead, curves[:, 0], ".-" if self.horizon < 30 else "-", color="C0", label="forecast")

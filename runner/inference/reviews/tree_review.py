@@ -37,12 +37,14 @@ class TreeReview(Review):
         self._names: Sequence[str] = ()
 
     def compare(self, own: Forest, gold: Forest, names: Sequence[str]) -> None:
-        self._forests, self._names = (own, gold), names
+        self._forests = (own, gold)
+        self._names = names
 
     def pictures(self, words_of: WordsOf) -> Iterator[tuple[str, Callable[[Figure], None]]]:
         if self._forests is None or (leaves := self.target.shape.level.leaves) is None:
             return
-        offsets, lengths = self.target.examples.offsets[self.level], np.diff(self.target.examples.offsets[leaves.name])
+        offsets = self.target.examples.offsets[self.level]
+        lengths = np.diff(self.target.examples.offsets[leaves.name])
         order = np.argsort(np.abs(lengths - lengths.clip(LEGIBLE[0], LEGIBLE[-1])), kind="stable")
         for example in order[lengths[order] <= MOST_WORDS][:PICTURES].tolist():
             trees = [self._tree(forest, slice(*offsets[example : example + 2])) for forest in self._forests]
@@ -71,7 +73,8 @@ def _draw_pair(words: list[str], own: _Tree, gold: _Tree, figure: Figure) -> Non
 def _draw_tree(axes: Axes, words: list[str], tree: _Tree, agreed: set[tuple[int, int]]) -> None:
     places: list[tuple[float, float]] = []
     for below, span, label in zip(children_of(tree.parents), spans(tree.parents), tree.labels, strict=True):
-        ends, colour = [places[child] for child in below], "black" if span in agreed else "tab:red"
+        ends = [places[child] for child in below]
+        colour = "black" if span in agreed else "tab:red"
         x, y = (sum(x for x, _ in ends) / len(ends), 1 + max(y for _, y in ends)) if ends else (span[0], 0.0)
         places.append((x, y))
         for end_x, end_y in ends:

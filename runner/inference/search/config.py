@@ -6,7 +6,8 @@ from typing import Literal
 
 from ops.base.errors import InputError
 
-WIDEST, LONGEST = 10_000, 1_000_000
+WIDEST = 10_000
+LONGEST = 1_000_000
 SEARCH_KEYS = ("beam", "length_penalty", "n_best", "max_length", "parses")
 Parses = Literal["auto", "own", "gold"]
 

@@ -88,7 +88,8 @@ def _log_worst(tracker: Tracker, name: str, review: Review, dataset: Dataset, sp
     if (worst := review.worst(WORST)) is None:
         return
     columns = ["input", "target", "predicted", review.measure, "from"]
-    table, shown = [], []
+    table = []
+    shown = []
     for row, *outcome in worst:
         text, place = scrub([dataset.describe(split, level, row), dataset.place(split, level, row)])
         image = dataset.image(split, level, row)

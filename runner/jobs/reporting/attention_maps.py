@@ -21,7 +21,11 @@ from runner.tracking.figures import Draw
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-EXAMPLES, LONGEST, MOST_NODES, MOST_HEADS, LONGEST_TOKEN = 3, 24, 4, 4, 14
+EXAMPLES = 3
+LONGEST = 24
+MOST_NODES = 4
+MOST_HEADS = 4
+LONGEST_TOKEN = 14
 
 
 class Map(NamedTuple):
@@ -50,7 +54,8 @@ def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
         maps = []
         for node in nodes:
             assert isinstance(node.op, MapsAttention)
-            inputs, context = list(map(network.value, node.inputs)), Context(node.input_shapes, one.layouts)
+            inputs = list(map(network.value, node.inputs))
+            context = Context(node.input_shapes, one.layouts)
             for shares in node.op.attention_maps(inputs, weights_of(node, model.parameters), context)[:1]:
                 tokens = (_tokens(model, one, node.input_shapes[end].level) for end in (0, -1))
                 maps += [Map(node.path, shares[:MOST_HEADS], *tokens)] if shares.size else []
