@@ -22,10 +22,10 @@ from runner.export.serving import answer, request_columns
 from runner.formats.columns import fold
 from runner.formats.layout import Record, flatten, to_records
 from runner.inference import model
-from runner.inference.padded import padded_inputs
+from runner.inference.arrays import padded_inputs
+from runner.inference.locking import in_turn
 from runner.inference.predicting import Predictor
 from runner.inference.search.config import SearchConfig
-from runner.inference.turns import in_turn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -121,8 +121,7 @@ class Model(model.Model):
         return {spellings[key]: name for key, name in absent.items() if key in spellings}
 
     def _repr_svg_(self) -> str:
-        from runner.picture.config import DrawConfig
-        from runner.picture.diagram import make_diagram
+        from runner.picture.diagram import DrawConfig, make_diagram
         from runner.picture.render import render
 
         return render(make_diagram(self.graph, DrawConfig()), "svg").decode()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.api.model import Model
 from runner.base.paths import shown
-from runner.jobs.reporting.curves import Points
+from runner.store.results import Points
 
 
 @dataclass(frozen=True)

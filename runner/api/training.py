@@ -13,7 +13,7 @@ from runner.api.run import Run
 from runner.api.sources import Data, table_of
 from runner.config.arguments import Argument
 from runner.jobs.launch import run_job
-from runner.jobs.reporting.curves import read_curves
+from runner.store.results import read_curves
 from runner.tasks import TASKS
 
 Overrides = Mapping[str, Any] | Iterable[str]

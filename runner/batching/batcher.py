@@ -13,11 +13,11 @@ from ops.base.ranks import ALONE, Ranks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, Picked, ranges
-from runner.batching import fit, groups, shares
+from runner.batching import fit, groups, shards
 from runner.batching.config import BatchingConfig
 from runner.batching.strategies import Epoch
-from runner.batching.streams import Pieces
 from runner.batching.table import table
+from runner.batching.windows import Pieces
 from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
@@ -87,13 +87,13 @@ class Batcher:
         return self.strategy.count(self._pool) or len(self._plan(epoch))
 
     def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE, picking: bool = False) -> Iterator[Batch]:
-        """Yield this rank's share of each batch. With `picking`, wide fields are left for the network to copy."""
+        """Yield this rank's shard of each batch. With `picking`, wide fields are left for the network to copy."""
         plan = self._plan(epoch)
         ready: list[Batch] = []
         size = 0
         for index in range(skip, len(plan)):
             whole = self._outline(plan[index])
-            ready.append(batch := self._fill(self._share(whole, plan, index, ranks), picking))
+            ready.append(batch := self._fill(self._shard(whole, plan, index, ranks), picking))
             if self._dropped:
                 self._drop_words(batch, whole, np.random.default_rng([self.seed, epoch, index]))
             batch.counts = {node.path: node.count_targets(batch) for node in self._counted}
@@ -108,7 +108,7 @@ class Batcher:
         """Return a batch about as large as any, to size the buffers by."""
         plan = self._plan(0)
         whole = self._outline(self.strategy.largest(self._pool, plan) if len(plan) else np.arange(0))
-        return self._fill(self._share(whole, plan, 0, ranks))
+        return self._fill(self._shard(whole, plan, 0, ranks))
 
     def stream_owners(self, epoch: int, ranks: Ranks) -> Array:
         """Return the rank that carries each stream's state."""
@@ -148,15 +148,15 @@ class Batcher:
             )
         return batch
 
-    def _share(self, whole: Batch, plan: Epoch, index: int, ranks: Ranks) -> Batch:
+    def _shard(self, whole: Batch, plan: Epoch, index: int, ranks: Ranks) -> Batch:
         if ranks.count == 1:
             return whole
         owners = self.strategy.stream_owners(plan, ranks.count) if len(plan) else None
         if owners is not None:
             pieces = plan[index]
             assert isinstance(pieces, Pieces)
-            return shares.cut(whole, self.levels, shares.of_owners(owners[pieces.streams], ranks))
-        return shares.cut(whole, self.levels, shares.balanced(whole, self._tops, ranks))
+            return shards.cut(whole, self.levels, shards.of_owners(owners[pieces.streams], ranks))
+        return shards.cut(whole, self.levels, shards.balanced(whole, self._tops, ranks))
 
     def _fill(self, batch: Batch, picking: bool = False) -> Batch:
         if "weight" in self.examples.keys:

@@ -17,8 +17,7 @@ from ops.plan import trees
 from ops.plan.structure import Level
 from runner.batching import groups
 from runner.batching.groups import Pool
-from runner.batching.streams import Pieces, Streams
-from runner.batching.windows import Windows
+from runner.batching.windows import Pieces, Streams, Windows
 
 STRATEGIES: Registry[Strategy] = Registry()
 Random = np.random.Generator | None  # None in evaluation, where nothing is shuffled

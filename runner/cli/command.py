@@ -1,19 +1,27 @@
-"""Decides what a command line asks for: one job, a sweep, or a look at the config."""
+"""Decides what a command line asks for: one job, a sweep, or a look at the config.
 
+If `mpiexec` or `srun` started the command on several processes, rank 0 prints for them all.
+"""
+
+import os
+import signal
+import traceback
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
 
 from ops.base.errors import InputError
 from ops.base.ranks import ALONE, Ranks
 from runner.base.console import warn
-from runner.base.process.mpi import MpiRanks, launched_ranks
+from runner.base.process.interrupts import Stopped, handling
+from runner.base.process.mpi import Dismissed, MpiRanks, launched_ranks
+from runner.base.secrets import scrub
 from runner.cli.flags import Flags, parse_flags
-from runner.cli.together import run_together
 from runner.config.arguments import Argument
 from runner.config.command import CommandLine, open_command
 from runner.config.hydra_settings import HydraSettings
-from runner.jobs.errors import FAILURE, SUCCESS, describe, report
+from runner.jobs.errors import FAILURE, SUCCESS, describe, is_bug, report
 from runner.jobs.launch import launch, record_refusal
 from runner.sweeps.plan import find_sweep, words_to_resume
 from runner.tasks import TASKS
@@ -82,3 +90,33 @@ def _warn_of(command: CommandLine, starts: tuple[str, ...], problem: str) -> Non
     """Hydra accepts these in either mode, and scripts count on that."""
     if idle := [argument.key for argument in command.arguments if argument.key.startswith(starts)]:
         warn(f"{idle[0]} {problem}")
+
+
+def run_together(ranks: MpiRanks, run: Callable[[], int], reporting: Callable[[Callable[[], int]], int]) -> int:
+    """Run a command on every rank, and return one exit status for all.
+
+    `reporting` turns the errors of `run` into a message and an exit status.
+    """
+    status = FAILURE
+    try:
+        status = reporting(run) if ranks.leads else _silently(ranks, run)
+    finally:
+        with handling(lambda *_: None, signal.SIGINT, signal.SIGTERM):
+            status = ranks.end(status)
+    return status
+
+
+def _silently(ranks: MpiRanks, run: Callable[[], int]) -> int:
+    try:
+        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+            return run()
+    except (Stopped, Dismissed):  # rank 0 knows
+        pass
+    except KeyboardInterrupt:
+        ranks.tell_failure("it was interrupted.", bad_input=False)
+    except SystemExit:
+        ranks.tell_failure("a plug-in made it exit.", bad_input=False)
+    except Exception as error:
+        trace = f"\n{scrub(traceback.format_exc()).rstrip()}" if is_bug(error) else ""
+        ranks.tell_failure(describe(error) + trace, isinstance(error, InputError))
+    return FAILURE

@@ -10,7 +10,7 @@ from ops.layers.abilities import length_limits
 from ops.network.network import Network
 from ops.network.node import Node
 from ops.plan.structure import Batch, Layout, Level, Shape
-from runner.inference.padded import padded, padded_inputs
+from runner.inference.arrays import padded, padded_inputs
 
 TOLERANCE = 1e-4  # of an output's largest value, or of 1 if that is more
 EXAMPLES = 3

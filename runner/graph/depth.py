@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from ops.layers import OPS
 from runner.base.options import parse
-from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
 from runner.graph.library import option_names
-from runner.graph.specs import DEPTH_KEYS, Written, given, is_count
+from runner.graph.specs import DEPTH_KEYS, Entry, Written, given, is_count
 
 Position = Callable[[str], list[int]]
 

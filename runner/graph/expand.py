@@ -12,7 +12,6 @@ from ops.base.errors import InputError, suggest
 from runner.base.options import parse
 from runner.graph.blocks import Definition, read_definition
 from runner.graph.depth import spread_by_depth
-from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
 from runner.graph.library import Definitions, stale_options
 from runner.graph.specs import (
@@ -23,6 +22,7 @@ from runner.graph.specs import (
     MAX_NODES,
     RATE_KEYS,
     WEIGHT_KEYS,
+    Entry,
     Scope,
     Written,
     check_keys,

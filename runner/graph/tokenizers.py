@@ -11,11 +11,10 @@ from runner.fields.adopting import adopt, is_continued, keeps_words, published_t
 from runner.fields.base import Field, Fields
 from runner.fields.tokenizer import Tokenizer
 from runner.graph.build import expand_model
-from runner.graph.entry import Entry
 from runner.graph.expand import Expansion
 from runner.graph.pretrained.sentences import MODULES, prompt_text, read_sentence_head, text_settings
 from runner.graph.pretrained.source import EMBEDDING, Source, head_uses, pretrained_uses
-from runner.graph.specs import about, given
+from runner.graph.specs import Entry, about, given
 from runner.graph.trained import open_trained
 
 Request = tuple[Entry, str, Tokenizer]  # a node wants a field to be cut by a tokenizer

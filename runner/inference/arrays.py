@@ -1,4 +1,7 @@
-"""Between the Python API's values (an array, or a list with an array for each example) and a batch of rows."""
+"""Converts between a batch of packed rows and the arrays that users see.
+
+The Python API has an array, or a list with an array for each example. An ONNX export has padded arrays.
+"""
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +13,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError, suggest
 from ops.network.node import Node
+from ops.network.onnx_graph import LENGTHS, fields_with_lengths
 from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
 from ops.plan.transfer import FEW
 from runner.formats.trees import is_tree
@@ -203,3 +207,27 @@ def bind_inputs(
         if shapes[name].classes is not None and name not in targets and rows.min() < 0:
             raise InputError(f"input {name!r} holds the id {rows.min()}, and ids start at 0.")
     return batch
+
+
+def padded_inputs(batch: Batch, fields: Mapping[str, Shape]) -> dict[str, Array]:
+    arrays = {}
+    for name, shape in fields.items():
+        level = shape.level
+        rows = batch.values[name].astype(np.float32 if shape.classes is None else np.int64)
+        arrays[name] = padded(rows, level, batch.layouts)
+        while level.parent is not None:
+            lengths = padded(batch.layouts[level.name].lengths, level.parent, batch.layouts)
+            arrays |= {each + LENGTHS: lengths for each in fields_with_lengths(fields, level)}
+            level = level.parent
+    return arrays
+
+
+def padded(rows: Array, level: Level, layouts: Mapping[str, Layout]) -> Array:
+    """With an axis of at least one step for each level below the example, and zeros after each sequence."""
+    while level.parent is not None:
+        layout = layouts[level.name]
+        real = np.arange(layout.lengths.max(initial=1)) < layout.lengths[:, None]
+        spread = np.zeros((*real.shape, *rows.shape[1:]), rows.dtype)
+        spread[real] = rows[layout.real]
+        rows, level = spread, level.parent
+    return rows

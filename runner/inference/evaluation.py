@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,22 +23,59 @@ from runner.fields.schema import Schema
 from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
-from runner.inference.findings import BatchOutcome, concatenated, joined
 from runner.inference.generation import SequenceGenerator, generating_heads
-from runner.inference.heads import Head, heads_of, mean_losses
-from runner.inference.labels import require_known_labels
+from runner.inference.heads import Answers, Head, heads_of, mean_losses
 from runner.inference.metrics import metric_named
 from runner.inference.metrics.loss import MeanLoss
-from runner.inference.metrics.recall import RECALLS
+from runner.inference.metrics.ranking import RECALLS
 from runner.inference.parsing import Parser, parsing_nodes, trees_read
 from runner.inference.retrieval import Retrieval, matching_loss
 from runner.inference.reviews.review import Review
-from runner.inference.scorecard import Scorecard
+from runner.inference.scorecard import Scorecard, require_known_labels
 from runner.inference.search.config import SearchConfig
 
 GOLD = "gold_parses/"  # starts the name of a score on gold trees, where the model could have used its own
 SMALL = 1 << 20  # numbers in a model's weights, and in a split, up to which plans and batches are kept for next time
 TALLIED_AT_ONCE = 1 << 15  # numbers
+
+
+class BatchOutcome(NamedTuple):
+    loss: tuple[float, float]  # its sum, and what that is divided by
+    answers: Answers | None = None
+    target: Array | None = None  # a row for each answer
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        if self.answers is None:
+            return 1
+        return int((self.answers.values if self.answers.probabilities is None else self.answers.probabilities).size)
+
+
+def concatenated(outcomes: list[BatchOutcome]) -> BatchOutcome:
+    """Return the outcome that one batch holding them all would have."""
+    return outcomes[0] if len(outcomes) == 1 else _join([_arrays(each) for each in outcomes])
+
+
+def joined(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
+    """Gather every rank's outcomes into those of the whole batch, so that no metric needs to know about ranks."""
+    if ranks.count == 1:
+        return own
+    return {path: _join(ranks.gather_arrays(_arrays(finding))) for path, finding in own.items()}
+
+
+def _arrays(finding: BatchOutcome) -> dict[str, Array]:
+    parts = {"loss": np.array([finding.loss]), "target": finding.target}
+    parts |= vars(finding.answers) if finding.answers else {}
+    return {name: values for name, values in parts.items() if values is not None}
+
+
+def _join(shares: list[dict[str, Array]]) -> BatchOutcome:
+    names = {name for share in shares for name in share}
+    whole = {name: np.concatenate([share[name] for share in shares if name in share]) for name in names}
+    total, count = whole.pop("loss").sum(0).tolist()
+    target = whole.pop("target", None)
+    return BatchOutcome((total, count), Answers(**whole) if whole else None, target)
 
 
 @dataclass

@@ -27,9 +27,8 @@ from runner.graph.graph import Graph
 from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import LONGEST, SearchConfig
-from runner.inference.search.decoder import Decoder
+from runner.inference.search.decoder import Decoder, Hypothesis, SpecialTokens, search
 from runner.inference.search.draws import Draws, SamplingConfig
-from runner.inference.search.loop import Hypothesis, SpecialTokens, search
 
 BATCHES_AT_ONCE = 4  # a step has one row for each example, and keeps nothing for a gradient
 CHATS_AT_ONCE = 16

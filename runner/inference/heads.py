@@ -7,10 +7,10 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.layers.base import Context, Loss
+from ops.layers.base import Context, Loss, log_softmax
 from ops.network.network import Network
 from ops.network.node import Node
-from ops.plan.structure import Batch
+from ops.plan.structure import EXAMPLE, Batch
 from runner.graph.graph import Graph
 
 
@@ -93,3 +93,14 @@ def heads_of(graph: Graph) -> list[Head]:
             "model.nodes",
         )
     return [Head(node) for node in graph.heads]
+
+
+def sequence_log_probabilities(scores: Array, batch: Batch, previous: str, level: str) -> Array:
+    """For each example, of its tokens and its end. A row's target is the next row's token, or after the last row, the
+    boundary that the next sequence starts with.
+    """
+    layout = batch.layouts[level]
+    targets = np.roll(batch.values[previous][layout.real], -1)
+    probabilities = log_softmax(scores[layout.real])[np.arange(len(targets)), targets]
+    owners = np.arange(len(layout.lengths)).repeat(layout.lengths)
+    return np.bincount(owners, probabilities, batch.layouts[EXAMPLE.name].rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,6 +16,7 @@ from ops.network.network import Network
 from ops.network.weights import Weights
 from ops.plan.compute import Compute, Precision
 from ops.plan.structure import Shape
+from ops.plan.weights import Weight
 from runner.base.options import parse
 from runner.batching import BatchingConfig
 from runner.data.config import DataConfig
@@ -30,15 +31,45 @@ from runner.inference.arrays import bind_inputs, by_example
 from runner.inference.evaluation import Evaluator
 from runner.inference.generation import generating_heads
 from runner.inference.heads import Head, heads_of
+from runner.inference.locking import in_turn
 from runner.inference.predicting import Predictor
 from runner.inference.sampling import Sampler, language_head
 from runner.inference.search.config import SEARCH_KEYS, SearchConfig
 from runner.inference.tuning import Tuning
-from runner.inference.turns import in_turn
-from runner.inference.weight_arrays import WeightArrays
 from runner.store.checkpoint import Checkpoint, is_run, save_model
 
 T = TypeVar("T")
+
+
+class WeightArrays(Mapping[str, Array]):
+    """Reading gives a read-only copy, so that a change in place is an error rather than lost. Assign to change."""
+
+    def __init__(self, weights: Mapping[str, Weight]) -> None:
+        self._weights = weights
+
+    @in_turn
+    def __getitem__(self, name: str) -> Array:
+        array = self._find(name).get()
+        array.flags.writeable = False
+        return array
+
+    @in_turn
+    def __setitem__(self, name: str, array: Any) -> None:
+        Weights({name: self._find(name)}).assign({name: np.asarray(array, np.float32)})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._weights)
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def __repr__(self) -> str:
+        return repr({name: weight.shape for name, weight in self._weights.items()})
+
+    def _find(self, name: str) -> Weight:
+        if name not in self._weights:
+            raise KeyError(f"there is no weight {name!r}.{suggest(name, self._weights)}")
+        return self._weights[name]
 
 
 class Model:

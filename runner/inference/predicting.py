@@ -39,11 +39,10 @@ from runner.inference.generation import (
     generating_heads,
     has_own_length,
 )
-from runner.inference.heads import Answers, Head
-from runner.inference.likelihood import sequence_log_probabilities
+from runner.inference.heads import Answers, Head, sequence_log_probabilities
+from runner.inference.locking import in_turn
 from runner.inference.parsing import Parser
 from runner.inference.search.config import SearchConfig
-from runner.inference.turns import in_turn
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 NUMBERS_AT_ONCE = 4_000_000  # that the outputs of one block of rows may hold

@@ -8,7 +8,7 @@ from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, Batch
 from runner.fields.examples import Examples
 from runner.graph.graph import Graph
-from runner.inference.metrics.recall import RECALLS, partner_ranks
+from runner.inference.metrics.ranking import RECALLS, partner_ranks
 
 
 def matching_loss(graph: Graph) -> Node | None:

@@ -19,9 +19,8 @@ from runner.graph.pretrained.source import pretrained_uses, published_length
 from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import SearchConfig
-from runner.inference.search.decoder import Decoder
+from runner.inference.search.decoder import Decoder, SpecialTokens, search
 from runner.inference.search.draws import Draws, SamplingConfig
-from runner.inference.search.loop import SpecialTokens, search
 
 PROMPTS_AT_ONCE = 32
 

@@ -1,4 +1,4 @@
-"""One head's metrics on one split, added up a batch at a time."""
+"""One head's metrics on one split, added up a batch at a time, and what they need to know of its target's labels."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -8,22 +8,26 @@ from typing import Any
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.base.errors import InputError
 from ops.plan.structure import UNLABELLED, UNSEEN
 from runner.fields.base import Generated
 from runner.fields.examples import Examples
-from runner.fields.schema import Schema
+from runner.fields.schema import Field, Schema
+from runner.formats.columns import listing
 from runner.graph.graph import Graph
 from runner.inference.generation import generating_heads
 from runner.inference.heads import Answers, Head
-from runner.inference.labels import positive_class
 from runner.inference.metrics import METRICS
 from runner.inference.metrics.base import Kind, Metric, Scored, Target
 from runner.inference.reviews.forecast_review import ForecastReview
-from runner.inference.reviews.output_review import OutputReview
-from runner.inference.reviews.review import Review
+from runner.inference.reviews.review import OutputReview, Review
 from runner.inference.reviews.tree_review import Forest, TreeReview
 
 REVIEWS: dict[str, type[Review]] = {"forecasts": ForecastReview, "trees": TreeReview}
+AFFIRMATIVE = {"yes", "true", "positive"}
+# These mean yes only beside one that means no: `1` may stand beside `2`, and `y` beside `x`.
+AFFIRMATIVE_IN_A_PAIR = {"1", "1.0", "+1", "+", "y", "t", "pos", "on", "ja", "oui", "si", "sí", "sim", "wahr", "vrai"}
+NEGATIVE = {"0", "0.0", "-1", "-1.0", "-", "n", "f", "neg", "off", "nein", "nee", "non", "no", "não", "falsch", "faux"}
 
 
 class Scorecard:
@@ -179,3 +183,31 @@ def _number_unseen(ids: Array, known: list[str], unseen: list[str] | None) -> tu
     ids = ids.astype(np.int32)
     ids[rows] = len(known) + numbers
     return ids, [*known, *names.tolist()]
+
+
+def positive_class(field: Field) -> int:
+    """Return the id of the positive one of two classes: the one that means yes, or else the rarer in training."""
+    if field.vocabulary is None or len(field.vocabulary) != 2:
+        return 1
+    labels = [label.casefold() for label in field.vocabulary.entries]
+    for index in (1, 0):
+        if labels[index] in AFFIRMATIVE or (labels[index] in AFFIRMATIVE_IN_A_PAIR and labels[1 - index] in NEGATIVE):
+            return index
+    return 0 if field.counts and field.counts[0] < field.counts[1] else 1
+
+
+def require_known_labels(heads: Sequence[Head], schema: Schema, examples: Examples, split: str) -> None:
+    """Refuse a split whose labels are all new to the model, since it can neither train it nor score it."""
+    for name in (head.target for head in heads):
+        unseen = examples.unseen.get(name)
+        vocabulary = schema.fields[name].vocabulary
+        if unseen and vocabulary and not (examples.values[name] >= 0).any():
+            advice = (
+                "Train a new model, or cut this one and add an output."
+                if split == "train"
+                else (f"Spell them as in training, or list those that mean no label in data.fields.{name}.missing.")
+            )
+            raise InputError(
+                f"{examples.source or 'the data'}: no {name!r} of the {split} split is one that the model knows. "
+                f"The split has {listing(dict.fromkeys(unseen))}; the model has {listing(vocabulary.entries)}. {advice}"
+            )

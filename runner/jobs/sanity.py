@@ -13,8 +13,8 @@ from runner.fields.examples import Examples
 from runner.fields.schema import Field
 from runner.graph.graph import Graph
 from runner.inference.heads import Head
-from runner.inference.labels import require_known_labels
 from runner.inference.model import Model
+from runner.inference.scorecard import require_known_labels
 from runner.inference.search.decoder import sees_later_rows
 
 

@@ -1,17 +1,20 @@
-"""What a picture shows: boxes, arrows and frames, in no particular format."""
+"""What a picture shows: its options, and its boxes, arrows and frames, in no particular format."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ops.base.errors import InputError
 from ops.layers.abilities import NamesInputs, RunsCell, Stacks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from runner.graph.graph import Graph, definition_of
-from runner.picture.config import DrawConfig
 from runner.picture.health import NodeHealth
 from runner.picture.labels import one_line, op_text, parameter_count, shape_text, weights_text
 
+MAX_UNROLL = 8
 UNROLLED_LAYERS = 4
 Direction = Literal["forward", "backward", "both"]
 STATE_FROM = {"forward": "step before", "backward": "step after", "both": "step before or after"}
@@ -38,6 +41,23 @@ MEANINGS: dict[Kind, str] = {
     "strained": "worth a look",
     "stuck": "dead, or no gradient",
 }
+
+
+@dataclass(frozen=True)
+class DrawConfig:
+    format: Literal["svg", "png", "dot", "mermaid"] | None = None  # by default from the suffix of `output`, else svg
+    depth: int | None = None  # how many levels of blocks to open; all by default
+    cells: bool = False  # show each cell's equations
+    unroll: int = 0  # draw up to 8 steps of each recurrence, for its first 4 layers
+    # `mark` draws a node that shares weights with a dashed edge, and `once` draws only their owner
+    shared: Literal["mark", "once"] = "mark"
+    tensors: bool = False  # a box for every value between nodes, not only for inputs and outputs
+
+    def __post_init__(self) -> None:
+        if self.depth is not None and self.depth < 0:
+            raise InputError(f"depth must be 0 or more, not {self.depth}.", "depth")
+        if not 0 <= self.unroll <= MAX_UNROLL:
+            raise InputError(f"unroll must be from 0 to {MAX_UNROLL} steps, not {self.unroll}.", "unroll")
 
 
 @dataclass

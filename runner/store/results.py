@@ -1,4 +1,4 @@
-"""Output folders, and the result that every task leaves in one."""
+"""Output folders, the result that every task leaves in one, and the curves that reports read without MLflow."""
 
 import itertools
 import json
@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ops.base.atomic import replacing
 from ops.base.errors import InputError
 from runner.base.yaml_files import load_yaml, to_yaml
+from runner.store import results
 from runner.store.checkpoint import is_run
 
 RESULT = "result.json"
@@ -18,6 +19,8 @@ CONFIG_FOLDER = ".hydra"
 CONFIG_FILES = ("config.yaml", "overrides.yaml", "hydra.yaml")
 FORMAT = 1
 Status = Literal["finished", "failed", "interrupted", "pruned"]
+CURVES = "curves.json"
+Points = dict[str, list[list[float]]]  # by metric: pairs of step and value
 
 
 @dataclass
@@ -115,3 +118,11 @@ def _strict(value: Any) -> Any:
         return [_strict(item) for item in value]
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def read_curves(folder: Path) -> Points:
+    return (results.read_json(folder / CURVES) or {}).get("curves", {})
+
+
+def write_curves(folder: Path, points: Points) -> None:
+    results.write_json(folder / CURVES, {"curves": points})

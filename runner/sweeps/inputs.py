@@ -10,9 +10,9 @@ from typing import Any
 from runner.base.paths import SHIPPED, find_config, project, shown
 from runner.base.yaml_files import load_yaml
 from runner.config.arguments import Argument
-from runner.config.definitions import named_definitions
 from runner.config.raw import RawConfig, leaves
 from runner.config.schema import Config
+from runner.config.stored import named_definitions
 from runner.jobs.outputs import data_files
 from runner.jobs.stages import SECTIONS
 from runner.store import results

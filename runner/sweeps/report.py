@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runner.jobs.reporting.curves import Points, read_curves
+from runner.store.results import Points, read_curves
 from runner.sweeps.ranking import Outcome, Ranking, mean_and_deviation
 from runner.tracking.description import short_key
 from runner.tracking.figures import figure_svg

@@ -6,25 +6,32 @@ input=FILE          a labelled file, in place of a split
 parses=gold         for a model that parses: score it on the gold trees alone
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from ops.base.errors import InputError
 from runner.base.console import note, show_compiling
 from runner.base.options import parse
+from runner.base.paths import shown
 from runner.config.task import Task
 from runner.data.config import DataConfig
 from runner.data.load import Dataset
 from runner.data.overlap import check_held_out
+from runner.inference.evaluation import Evaluation
 from runner.inference.metrics import metric_named
+from runner.inference.model import Model
 from runner.inference.search.config import SEARCH_KEYS
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, data_for_published, data_to_evaluate, required_model, trained_model
+from runner.jobs.reporting import artifacts
 from runner.jobs.reporting.importance import Importance
-from runner.jobs.reporting.scored import log_scores
 from runner.jobs.reporting.summary import print_scores
+from runner.jobs.reporting.tracked import begin, log_dataset, origin_of, tracked
 from runner.store.checkpoint import Checkpoint, read_config
 from runner.store.results import Result
+from runner.tracking.links import MONITOR_TAG, best_key, monitor_tag
 from runner.training.resuming import warn_of_changed_data
 
 
@@ -110,3 +117,30 @@ TASK = Task(
     ),
     options=Options,
 )
+
+
+def log_scores(
+    job: Job,
+    result: Result,
+    checkpoint: Checkpoint | None,
+    model: Model,
+    dataset: Dataset,
+    evaluations: Sequence[Evaluation],
+    importance: Importance,
+) -> None:
+    """Log a run of its own, linked to the one that trained the model. A published model has no checkpoint."""
+    data = replace(job.config.data, test=job.config.input or job.config.data.test)
+    with tracked(job, result) as tracker:
+        begin(job, tracker, f"evaluate {Path(job.config.input).name if job.config.input else job.config.name}")
+        tracker.params({"checkpoint": shown(checkpoint.path)} if checkpoint else {}, typed=job.swept)
+        tracker.provenance(job.command, dataset.fingerprint)
+        log_dataset(tracker, data, dataset.fingerprint, "eval")
+        if checkpoint:
+            tracker.source(*origin_of(job, checkpoint), checkpoint.step)
+        tracker.metrics(result.metrics, result.steps)
+        if job.sweep and result.objective is not None and (name := result.objective_name or "").startswith("valid/"):
+            tracker.metrics({best_key(name): result.objective}, result.steps)
+            tracker.tags({MONITOR_TAG: monitor_tag(name, result.maximise)})
+        importance.log(tracker)
+        for evaluation in evaluations:
+            artifacts.log_review(tracker, model, dataset, evaluation, brief=bool(job.sweep))

@@ -17,8 +17,7 @@ from runner.config.task import Task
 from runner.graph.build import build_graph
 from runner.jobs.job import Job
 from runner.jobs.models import load_data
-from runner.picture.config import DrawConfig
-from runner.picture.diagram import make_diagram
+from runner.picture.diagram import DrawConfig, make_diagram
 from runner.picture.health import read_health
 from runner.picture.render import render
 from runner.picture.summary import summary_table, totals

@@ -6,10 +6,10 @@ isolate.inputs=     captured takes them from the first batch
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ops.base.errors import InputError, RunError
 from runner.base.console import print_table, say, show_compiling
@@ -18,10 +18,8 @@ from runner.base.paths import group_folders
 from runner.config.task import Task
 from runner.isolation.capture import capture
 from runner.isolation.case import Case, generate, weights_of
-from runner.isolation.checks import Report, check
-from runner.isolation.config import IsolateConfig
+from runner.isolation.checks import CHECKS, Finding, Report, check
 from runner.isolation.reading import load_case, read_case
-from runner.isolation.report import COLUMNS, table_rows
 from runner.isolation.writing import write_case
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data, trained_model
@@ -29,6 +27,13 @@ from runner.jobs.reporting.tracked import begin, origin_of, tracked
 from runner.store.checkpoint import Checkpoint
 from runner.store.results import Result
 from runner.tracking.tracker import Tracker
+
+COLUMNS = ("node", "op", *CHECKS)
+
+
+@dataclass(frozen=True)
+class IsolateConfig:
+    inputs: Literal["generated", "captured"] = "generated"  # random, or what the node reads in a real batch
 
 
 @dataclass(frozen=True)
@@ -115,3 +120,15 @@ def _save_configs(job: Job, cases: list[Case], reports: list[Report], tracker: T
 
 
 TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "node"), options=Options)
+
+
+def table_rows(reports: Sequence[Report]) -> list[list[str]]:
+    return [[report.path, report.op, *(_cell(report.findings.get(name)) for name in CHECKS)] for report in reports]
+
+
+def _cell(finding: Finding | None) -> str:
+    if finding is None:
+        return "-"
+    if finding.error is None:
+        return "ok" if finding.passed else "FAIL"
+    return ("" if finding.passed else "FAIL ") + (f"{finding.error:.0e}" if finding.error else "0")

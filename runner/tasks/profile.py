@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ops.base.errors import InputError
 from ops.layers.abilities import IsCompiled
 from ops.network.network import Network, NodeProfile
 from ops.network.node import Node
@@ -20,7 +21,6 @@ from runner.config.schema import Config
 from runner.config.task import Task
 from runner.data.load import Dataset
 from runner.inference.model import Model
-from runner.isolation.config import ProfileConfig
 from runner.jobs.job import Job
 from runner.jobs.models import chosen_checkpoint, first_batch, model_and_data
 from runner.store.results import Result
@@ -28,6 +28,16 @@ from runner.tracking.tracker import Tracker
 
 COLUMNS = ("node", "op", "forward ms", "backward ms", "share", "GFLOP/s", "memory MB")
 STEPS_PER_REPEAT = 5
+
+
+@dataclass(frozen=True)
+class ProfileConfig:
+    repeats: int = 10  # how many times to time each node
+    source: bool = False  # also print the generated kernels
+
+    def __post_init__(self) -> None:
+        if self.repeats < 1:
+            raise InputError(f"repeats must be at least 1, not {self.repeats}.", "repeats")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any
 
 from ops.base.errors import InputError
 from runner.base.console import say, show_compiling
-from runner.config.definitions import WRITTEN_MODEL, write_model
+from runner.config.stored import WRITTEN_MODEL, write_model
 from runner.config.task import Task
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS

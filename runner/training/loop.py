@@ -24,8 +24,7 @@ from runner.inference.calibration import Calibrator
 from runner.inference.evaluation import Evaluation, Evaluator, stand_in
 from runner.inference.heads import Head, mean_losses
 from runner.inference.metrics import metric_named
-from runner.inference.model import Model
-from runner.inference.weight_arrays import WeightArrays
+from runner.inference.model import Model, WeightArrays
 from runner.store.checkpoint import Checkpoint, TrainingState
 from runner.training.callback import Callback, EarlyStopping, overrides, plain_metrics
 from runner.training.divergence import REMEDIES, describe_growth, find_cause

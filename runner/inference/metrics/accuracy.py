@@ -1,8 +1,9 @@
-"""The share of predictions that are right."""
+"""The fraction of predicted labels, or of a parse's brackets, that are right."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from runner.formats.trees import spans
 from runner.inference.metrics.base import Metric, Scored
 
 
@@ -26,3 +27,16 @@ class RootAccuracy(Metric, name="root_accuracy"):
     def measure(self, batch: Scored) -> Sequence[Any]:
         roots = self.target.examples.parents[self.target.shape.level.name][batch.places] < 0
         return batch.total((batch.predicted == batch.target) & roots), batch.total(roots)
+
+
+class BracketF1(Metric, name="bracket_f1"):
+    """Unlabelled, over all the brackets of a split. As in evalb, a whole sentence is a bracket and a word is not."""
+
+    kinds = ("trees",)
+
+    def measure(self, batch: Scored) -> Sequence[Any]:
+        right = either = 0
+        for trees in zip(batch.target, batch.predicted, strict=True):
+            gold, own = ({(first, stop) for first, stop in spans(tree.tolist()) if stop - first > 1} for tree in trees)
+            right, either = right + 2 * len(gold & own), either + len(gold) + len(own)
+        return right, either

@@ -1,7 +1,7 @@
-"""How well probabilities put the rows of a class before the others."""
+"""Ranking metrics: areas under the curves of class probabilities, and the recall of a retrieval by vectors."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from ops.base.arrays import Array
 from runner.inference.metrics.base import Metric, Scored, Target
 
 MOST_CLASSES = 100  # every row's probability of each is kept
+POOL = 10_000  # a larger split is ranked in parts of at most this many pairs, as the work is quadratic
+QUERIES_AT_ONCE = 256
 
 
 def is_ranked(target: Target) -> bool:
@@ -70,3 +72,37 @@ class AveragePrecision(RankMetric, name="average_precision"):
 
     def area(self, true: Array, false: Array) -> float:
         return float(np.sum(np.diff(true) * true[1:] / (true + false)[1:]) / true[-1])
+
+
+class Recall(Metric, name="recall"):
+    """The share of pairs whose partner is among the `top` nearest by cosine. It is for a contrastive loss."""
+
+    top: ClassVar[int] = 1
+
+
+class RecallAtTen(Recall, name="recall_at_10"):
+    top = 10
+
+
+RECALLS = (Recall, RecallAtTen)
+
+
+def partner_ranks(queries: Array, partners: Array, query_ids: Array, partner_ids: Array) -> Array:
+    """Return, for each query, how many wrong partners are at least as near as its nearest right one.
+
+    Equal inputs have equal ids. They count once, and the partner of any copy of a query is right for it.
+    """
+    ranks = np.zeros(len(queries), np.int64)
+    for pool in np.array_split(np.arange(len(queries)), -(-len(queries) // POOL)):
+        _, distinct, columns = np.unique(partner_ids[pool], return_index=True, return_inverse=True)
+        candidates = partners[pool[distinct]]
+        candidates = candidates / np.maximum(np.linalg.norm(candidates, axis=1, keepdims=True), 1e-12)
+        for start in range(0, len(pool), QUERIES_AT_ONCE):
+            rows = pool[start : start + QUERIES_AT_ONCE]
+            scores = queries[rows] @ candidates.T
+            is_right = np.zeros(scores.shape, bool)
+            own, copies = np.nonzero(query_ids[rows, None] == query_ids[pool])
+            is_right[own, columns[copies]] = True
+            best = np.where(is_right, scores, -np.inf).max(1, keepdims=True)
+            ranks[rows] = ((scores >= best) & ~is_right).sum(1)
+    return ranks

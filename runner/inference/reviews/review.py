@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.plan.structure import EXAMPLE
 from runner.inference.metrics.base import Scored, Target
 from runner.inference.metrics.ranking import is_ranked, one_against_rest
+from runner.inference.metrics.sequences import edit_distance
 from runner.inference.reviews import figures
 
 if TYPE_CHECKING:
@@ -97,3 +99,25 @@ class Review:
 
     def _columns(self, *names: str) -> list[Array]:
         return [np.concatenate(self._kept[name]) for name in names] if self._kept.keys() >= set(names) else []
+
+
+class OutputReview(Review):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.level = EXAMPLE.name
+        self._wrong: list[tuple[int, str, str]] = []
+
+    @property
+    def measure(self) -> str:
+        return "edit_rate"
+
+    def add(self, batch: Scored) -> None:
+        self._wrong += (row for row in zip(batch.places.tolist(), batch.target, batch.predicted) if row[1] != row[2])
+
+    def worst(self, count: int) -> list[tuple[int, Any, Any, float]]:
+        rated = [(*row, self._rate(*row[1:])) for row in self._wrong]
+        return sorted(rated, key=lambda row: -row[3])[:count]
+
+    def _rate(self, target: str, output: str) -> float:
+        units = self.target.units(target)
+        return edit_distance(units, self.target.units(output)) / max(len(units), 1)

@@ -7,8 +7,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.layers.base import log_softmax
 from runner.inference.search.config import SearchConfig
-from runner.inference.search.decoder import Decoder
-from runner.inference.search.loop import Hypothesis, SpecialTokens, broken_scores, search
+from runner.inference.search.decoder import Decoder, Hypothesis, SpecialTokens, broken_scores, search
 
 
 def best_outputs(

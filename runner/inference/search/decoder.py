@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.base.errors import RunError
 from ops.layers.abilities import length_limits
 from ops.network.network import Network
 from ops.network.node import Node
@@ -169,3 +171,37 @@ def sees_later_rows(node: Node, level: Level) -> bool:
     """
     crosses = node.op.carries() == "nothing" and node.input_shapes[-1].level != level == node.shape.level
     return node.op.looks_ahead() and not crosses
+
+
+class SpecialTokens(NamedTuple):
+    """What a search must know of a vocabulary."""
+
+    end: int | None  # every output closes with it, also at its limit
+    unknown: int | None  # it is never written
+    stops: Sequence[int] = ()  # a pretrained model's end tokens. An output that reaches its limit is just cut
+
+    @property
+    def ends(self) -> list[int]:
+        return [*self.stops] if self.end is None else [self.end, *self.stops]
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without the end
+    score: float
+
+
+class Chooser(Protocol):
+    width: int  # the most hypotheses for each example
+
+    def choose(self, scores: Array) -> tuple[Array | None, Array]:
+        """Return the arguments of `Decoder.advance`. With no tokens, the search is over."""
+
+
+def search(decoder: Decoder, examples: Array, prompts: Sequence[Sequence[int]], chooser: Chooser) -> None:
+    parents, tokens = chooser.choose(decoder.start(examples, prompts, chooser.width))
+    while len(tokens):
+        parents, tokens = chooser.choose(decoder.advance(parents, tokens))
+
+
+def broken_scores() -> RunError:
+    return RunError("the model's scores are not numbers. Find the cause with task=isolate.")

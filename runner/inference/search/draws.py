@@ -7,7 +7,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.layers.base import log_softmax
-from runner.inference.search.loop import SpecialTokens, broken_scores
+from runner.inference.search.decoder import SpecialTokens, broken_scores
 
 NOISE_BLOCK = 1 << 14  # random numbers drawn at once
 

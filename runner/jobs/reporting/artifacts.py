@@ -33,8 +33,7 @@ def optional(what: str) -> Iterator[None]:
 
 def graph_picture(model: Model, health: Mapping[str, NodeHealth] | None = None) -> bytes | None:
     with optional("the graph's picture"):
-        from runner.picture.config import DrawConfig
-        from runner.picture.diagram import make_diagram
+        from runner.picture.diagram import DrawConfig, make_diagram
         from runner.picture.render import render
 
         return render(make_diagram(model.graph, DrawConfig(cells=True), health), "svg")

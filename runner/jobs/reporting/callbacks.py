@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from runner.base.console import say
 from runner.inference.model import Model
 from runner.jobs.reporting import artifacts
-from runner.jobs.reporting.curves import read_curves, write_curves
 from runner.jobs.reporting.display import Display
 from runner.store.folder import RunFolder
+from runner.store.results import read_curves, write_curves
 from runner.tracking.links import best_key
 from runner.tracking.pages import number_text
 from runner.tracking.tracker import Tracker

@@ -17,7 +17,7 @@ from ops.plan.weights import Weight
 from runner.base.console import warn
 from runner.fields.examples import Examples
 from runner.graph.graph import Graph
-from runner.inference.constant import is_no_better
+from runner.inference.baselines import is_no_better
 from runner.inference.heads import Head
 from runner.jobs.reporting import artifacts
 from runner.jobs.reporting.callbacks import trainer_of

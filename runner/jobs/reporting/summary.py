@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from ops.layers.cross_entropy import THRESHOLD
 from runner.base.console import say, warn
 from runner.base.paths import command_line, shown
-from runner.inference.constant import is_no_better
+from runner.inference.baselines import is_no_better
 from runner.inference.heads import Head
-from runner.inference.labels import positive_class
 from runner.inference.model import Model
+from runner.inference.scorecard import positive_class
 from runner.jobs.job import Job
 from runner.tracking.pages import number_text
 

@@ -155,7 +155,7 @@ def agrees_with_onnx_runtime(nodes, fields, rng):
     pytest.importorskip("onnxruntime")
     from runner.export.onnx_check import open_session
     from runner.export.onnx_file import serialise
-    from runner.inference.padded import padded, padded_inputs
+    from runner.inference.arrays import padded, padded_inputs
 
     weights = random_weights(nodes, rng).arrays()
     built = OnnxGraph(nodes, weights, ["node"])

@@ -10,7 +10,7 @@ from ops.layers.base import Context, Loss
 from ops.network.onnx_graph import OnnxGraph
 from ops.plan.structure import EXAMPLE, Layout
 from runner.export.onnx_check import open_session
-from runner.inference.padded import padded, padded_inputs
+from runner.inference.arrays import padded, padded_inputs
 from tests.ops.cells.test_random_cells import random_cell
 from tests.ops.harness import CELLS, WORDS, assert_close, cell, graph, random_batch, random_weights, reference, vectors
 from tests.ops.layers.test_references import CASES, FIELDS

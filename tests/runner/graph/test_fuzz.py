@@ -12,8 +12,7 @@ from runner.graph.assemble import MODEL_KEYS
 from runner.graph.library import all_ops, option_names
 from runner.graph.overrides import apply
 from runner.graph.specs import BLOCK_USE_KEYS, CUT_KEYS, NODE_KEYS
-from runner.picture.config import DrawConfig
-from runner.picture.diagram import make_diagram
+from runner.picture.diagram import DrawConfig, make_diagram
 from runner.picture.render import render
 from runner.picture.summary import summary_table
 from tests.runner.graph.models import CLASSIFIER, FIELDS, PAIR, build, read

@@ -1,6 +1,6 @@
 import numpy as np
 
-from runner.inference.metrics.recall import partner_ranks
+from runner.inference.metrics.ranking import partner_ranks
 
 OWN = np.arange(3)
 

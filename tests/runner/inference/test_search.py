@@ -10,9 +10,8 @@ from ops.plan.structure import EXAMPLE, Batch, Layout, Level, Shape
 from runner.graph.build import build_graph
 from runner.inference.search.beam import Beam, best_outputs
 from runner.inference.search.config import SearchConfig
-from runner.inference.search.decoder import Decoder
+from runner.inference.search.decoder import Decoder, SpecialTokens, search
 from runner.inference.search.draws import Draws, SamplingConfig
-from runner.inference.search.loop import SpecialTokens, search
 from tests.ops.harness import random_weights
 
 END, LIMIT, PREVIOUS = 3, 3, "target.previous"

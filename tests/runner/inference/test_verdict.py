@@ -9,7 +9,7 @@ from sklearn import metrics as peer
 
 from runner.fields.types.labels import Class
 from runner.fields.vocabulary import Vocabulary
-from runner.inference.labels import positive_class
+from runner.inference.scorecard import positive_class
 
 EXPERIMENT = """
 model:

@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 from rich.console import Console
 
-from runner.picture.config import DrawConfig
-from runner.picture.diagram import make_diagram
+from runner.picture.diagram import DrawConfig, make_diagram
 from runner.picture.render import render
 from runner.picture.summary import summary_table, totals
 from tests.runner.graph.models import PAIR, build
