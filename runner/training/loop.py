@@ -7,11 +7,11 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any, NoReturn
 
 from ops.base.arrays import Array
-from ops.base.errors import InputError, RunError
+from ops.base.errors import RunError
 from ops.base.ranks import ALONE, Ranks
 from ops.plan.compute import Compute
 from ops.plan.structure import Batch
@@ -21,33 +21,20 @@ from runner.base.console import say
 from runner.base.process.interrupts import Stopped, StopRequest
 from runner.graph.ensemble import average_loss_weights, member_weights, prefixes
 from runner.inference.calibration import Calibrator
-from runner.inference.evaluation import Evaluation, Evaluator, stand_in
+from runner.inference.evaluation import Evaluation, Evaluator
 from runner.inference.heads import Head, mean_losses
-from runner.inference.metrics import metric_named
 from runner.inference.model import Model, WeightArrays
 from runner.store.checkpoint import Checkpoint, TrainingState
 from runner.training.callback import Callback, EarlyStopping, overrides, plain_metrics
 from runner.training.divergence import REMEDIES, describe_growth, find_cause
 from runner.training.members import Member, Stage, StepResult, StepSettings, Workers, in_stage
+from runner.training.monitoring import Monitors, RecentSteps, add_losses
 from runner.training.pacing import Pacing
 from runner.training.progress import Progress
 from runner.training.saving import Saver, Snapshot, prefixed, under
 
 BURST_SECONDS = 0.1  # of steps in a row, with no look at signals or the clock
 SAVE_SPACING = 30  # times the length of a save, between those that are not due at a set step
-
-
-@dataclass
-class _Recent:
-    """Sums over the steps since the curves' last point."""
-
-    items: int  # the run's counters at that point
-    seconds: float
-    steps: int = 0
-    norm: float = 0.0
-    padding: float = 0.0
-    rate: float = 0.0
-    losses: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Trainer:
@@ -90,10 +77,7 @@ class Trainer:
         changing = set().union(*(stage.changing_weights() for stage in stages))
         self.changing = [prefix + name for prefix in self._prefixes for name in sorted(changing)]
         self.changing += average_loss_weights(model.graph, model.parameters)
-        self._monitors: list[str] = []
-        for stage in stages:
-            with in_stage(stage.name):
-                self._monitors.append(self._choose_monitor(stage))
+        self._monitors = Monitors(stages, evaluator)
         for stage in stages[1:]:
             self._make_member(stage, 0)
         self.members: list[Member] = []
@@ -163,7 +147,7 @@ class Trainer:
 
     @property
     def monitor(self) -> str:
-        return self._monitors[self.progress.stage]
+        return self._monitors.names[self.progress.stage]
 
     @property
     def adjusts_weights(self) -> bool:
@@ -297,12 +281,12 @@ class Trainer:
 
     def _train_stage(self, stop: StopRequest) -> None:
         progress = self.progress
-        self._recent = _Recent(progress.items, progress.seconds)
+        self._recent = RecentSteps(progress.items, progress.seconds)
         self.emit("on_stage")
         if progress.validation_due:
             self._validate(stop)
         opened = None
-        while self._goes_on(stop):
+        while self._should_continue(stop):
             if opened != progress.epoch:
                 opened = progress.epoch
                 self._open_epoch()
@@ -313,7 +297,7 @@ class Trainer:
         if progress.validated_step != progress.step:
             self._validate(stop, closing=True)
 
-    def _goes_on(self, stop: StopRequest) -> bool:
+    def _should_continue(self, stop: StopRequest) -> bool:
         """Settle among the ranks whether there is another step, and save if it is time to."""
         progress = self.progress
         options = self.stage.trainer
@@ -400,21 +384,14 @@ class Trainer:
     def _count_step(self, results: Mapping[int, StepResult], rate: float) -> None:
         """Add up one step's results, by member."""
         progress = self.progress
-        recent = self._recent
-        for index, (losses, norm, items, padding) in results.items():
+        for index, (losses, norm, items, _) in results.items():
             if not math.isfinite(norm):
                 self._step_diverged(self.members[index], losses)
             if progress.first_loss is None:
                 progress.first_loss = mean_losses(self._heads, losses, "train").get("train/loss")
-            for path, (total, count) in losses.items():
-                for sums in (progress.losses[path], recent.losses.setdefault(path, [0.0, 0.0])):
-                    sums[0] += float(total)
-                    sums[1] += float(count)
+            add_losses(progress.losses, losses)
             progress.items += items
-            recent.norm += norm / len(results)
-            recent.padding += padding / len(results)
-        recent.steps += 1
-        recent.rate = rate
+        self._recent.add(list(results.values()), rate)
         progress.step += 1
         progress.batch = min(progress.batch + self.stage.trainer.accumulate, self.pacing.batches)
         self._unsaved = True
@@ -428,20 +405,10 @@ class Trainer:
             self.scores = {}
 
     def _log_recent(self) -> None:
-        progress = self.progress
         recent = self._recent
-        if not recent.steps:
-            return
-        self._recent = _Recent(progress.items, progress.seconds)
-        losses = mean_losses(self._heads, recent.losses, "train")
-        metrics = self.train_losses() | {
-            **{name.removesuffix("loss") + "recent_loss": value for name, value in losses.items()},
-            "train/lr": recent.rate,
-            "train/gradient_norm": recent.norm / recent.steps,
-            "train/padding": recent.padding / recent.steps,
-            "train/items_per_s": (progress.items - recent.items) / max(progress.seconds - recent.seconds, 1e-9),
-        }
-        self.emit("on_log", metrics)
+        if recent.steps:
+            self._recent = RecentSteps(self.progress.items, self.progress.seconds)
+            self.emit("on_log", self.train_losses() | recent.metrics(self._heads, self.progress))
 
     def _count_time(self, training: bool = True) -> float:
         """Add the time since the last call to the counters, and return it."""
@@ -468,7 +435,7 @@ class Trainer:
         if self.evaluator:
             self.evaluation = self._evaluate(self.evaluator, stop)
             metrics |= self.evaluation.metrics
-            score = self._score(self.evaluation)
+            score = self._monitors.score(progress.stage, self.evaluation)
             if not closing:
                 progress.count_validation(score, self.monitor, self.stage.schedule)
             if progress.keep_if_best(score, self.monitor):
@@ -497,29 +464,6 @@ class Trainer:
         if evaluation.broken:
             self._diverged("validation loss", [evaluation.broken], None)
         return evaluation
-
-    def _score(self, evaluation: Evaluation) -> float:
-        if f"valid/{self.monitor}" not in evaluation.metrics and evaluation.metrics:
-            names = [name.removeprefix("valid/") for name in evaluation.metrics]
-            absent = self.monitor
-            other = stand_in(absent, names)
-            self._monitors = [other if monitor == absent else monitor for monitor in self._monitors]
-        if (name := f"valid/{self.monitor}") not in evaluation.metrics:
-            raise InputError(
-                f"there is no {name}, since no validation row has a label that training has. "
-                "Give more data or another data.valid, or train without validation: data.valid_fraction=0."
-            )
-        return evaluation.metrics[name]
-
-    def _choose_monitor(self, stage: Stage) -> str:
-        monitor = stage.trainer.monitor
-        metric_named(monitor)
-        if self.evaluator:
-            return self.evaluator.monitorable(monitor, "valid")
-        if stage.schedule.name == "plateau" and not (stage.replay or stage.trainer.overfit):
-            advice = "Give data.valid, or set schedule=cosine."
-            raise InputError(f"schedule=plateau needs a validation split. {advice}", "schedule.name")
-        return monitor
 
     # Numbers that are not finite.
 
