@@ -36,12 +36,12 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
     if config.tokens is not None:  # no other strategy takes a budget
         return config.configure(Bucketed)
     candidates = map(config.configure, (Levels, ShiftReduce, Rows, Bucketed))  # the fastest first
-    best = next(each for each in candidates if not each.objection(nodes, tops))
+    best = next(each for each in candidates if not each.incompatibility(nodes, tops))
     growing = growing_node(nodes, tops)
     if config.strategy == AUTO:
         mean = examples.offsets[tops[0].name][-1] / max(examples.count, 1) if len(tops) == 1 else 0
         stateful = config.configure(Stateful)
-        if mean > LONG_SEQUENCE and not stateful.objection(nodes, tops):
+        if mean > LONG_SEQUENCE and not stateful.incompatibility(nodes, tops):
             return stateful
         if mean > ENDLESS_SEQUENCE and growing:
             raise InputError(
@@ -51,11 +51,11 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
             )
         return best
     strategy = config.chosen
-    if objection := strategy.objection(nodes, tops):
+    if incompatibility := strategy.incompatibility(nodes, tops):
         windows = config.configure(IndependentWindows)
-        if strategy.cuts_sequences and growing and not windows.objection(nodes, tops):
+        if strategy.cuts_sequences and growing and not windows.incompatibility(nodes, tops):
             best = windows
-        raise InputError(f"batching={strategy.name} {objection}. Use batching={best.name}.", KEY)
+        raise InputError(f"batching={strategy.name} {incompatibility}. Use batching={best.name}.", KEY)
     return strategy
 
 

@@ -1,4 +1,4 @@
-"""One rank's share of a batch: some of its examples, which lie side by side on every level."""
+"""One rank's shard of a batch: some of its examples, which lie side by side on every level."""
 
 from collections.abc import Sequence
 from dataclasses import replace

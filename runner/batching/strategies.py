@@ -60,7 +60,7 @@ class Strategy:
         """The most rows of a sequence that a model sees at once, if there is a limit."""
         return self.steps if self.cuts_sequences and not self.carries_state else None
 
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         """Say why it doesn't suit a model, in words that follow its name. `tops` are the levels under the example."""
         if self.needs_trees and not any(node.op.reads_tree() for node in nodes):
             return "is for trees, and no node reads one"
@@ -88,7 +88,7 @@ class Strategy:
 
 
 class Rows(Strategy, name="rows"):
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         return f"is for examples of fixed size, but {tops[0].name!r} varies" if tops else None
 
 
@@ -111,19 +111,19 @@ class ShiftReduce(Strategy, name="shift_reduce"):
 class Levels(Strategy, name="levels"):
     needs_trees = True
 
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         for node in nodes:
             if follows_transitions(node.op):
                 tracker = f"the tracker of node {node.path!r}"
                 return f"takes all nodes of one height at once, but {tracker} needs one transition at a time"
-        return super().objection(nodes, tops)
+        return super().incompatibility(nodes, tops)
 
 
 class _Cutting(Strategy):
     reads = ("steps",)
     cuts_sequences = True
 
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         reason = self._against_cutting(nodes, tops)
         return reason and f"cuts sequences into windows, but {reason}"
 

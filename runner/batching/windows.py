@@ -27,6 +27,8 @@ class Pieces(NamedTuple):
 
 
 class Streams(Sequence[Pieces]):
+    """An epoch of stateful batching: sequences laid end to end in streams, and cut across into windows."""
+
     def __init__(self, pool: Pool, size: int, steps: int, rng: np.random.Generator | None) -> None:
         examples = np.flatnonzero(pool.lengths)
         examples = examples if rng is None else rng.permutation(examples)
@@ -88,7 +90,7 @@ class Windows(Sequence[Pieces]):
         lengths = pool.lengths
         early = 0 * lengths if rng is None else rng.integers(0, steps, len(lengths)) * (lengths > steps)
         counts = -(-(lengths + early) // steps)
-        # Windows are numbered through all the sequences, and worked out when wanted: a long text has many millions.
+        # Windows are numbered through all the sequences, and worked out on demand: a long text has many millions.
         self._firsts = to_offsets(counts)
         self._pool = pool
         self._starts = pool.starts

@@ -15,7 +15,7 @@ from ops.base.errors import InputError
 from ops.base.ranks import ALONE, Ranks
 from runner.base.console import warn
 from runner.base.process.interrupts import Stopped, handling
-from runner.base.process.mpi import Dismissed, MpiRanks, launched_ranks
+from runner.base.process.mpi import EndedByRankZero, MpiRanks, launched_ranks
 from runner.base.secrets import scrub
 from runner.cli.flags import Flags, parse_flags
 from runner.config.arguments import Argument
@@ -38,7 +38,7 @@ def run_command(words: list[str]) -> int:
         ranks = MpiRanks(count)
     except InputError as error:
         return report(error)
-    return run_together(ranks, lambda: _dispatch(words, ranks), partial(_reporting, words))
+    return run_on_all_ranks(ranks, lambda: _dispatch(words, ranks), partial(_reporting, words))
 
 
 def _reporting(words: list[str], run: Callable[[], int]) -> int:
@@ -92,7 +92,7 @@ def _warn_of(command: CommandLine, starts: tuple[str, ...], problem: str) -> Non
         warn(f"{idle[0]} {problem}")
 
 
-def run_together(ranks: MpiRanks, run: Callable[[], int], reporting: Callable[[Callable[[], int]], int]) -> int:
+def run_on_all_ranks(ranks: MpiRanks, run: Callable[[], int], reporting: Callable[[Callable[[], int]], int]) -> int:
     """Run a command on every rank, and return one exit status for all.
 
     `reporting` turns the errors of `run` into a message and an exit status.
@@ -110,7 +110,7 @@ def _silently(ranks: MpiRanks, run: Callable[[], int]) -> int:
     try:
         with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
             return run()
-    except (Stopped, Dismissed):  # rank 0 knows
+    except (Stopped, EndedByRankZero):  # rank 0 knows
         pass
     except KeyboardInterrupt:
         ranks.tell_failure("it was interrupted.", bad_input=False)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from runner.base.paths import SHIPPED
-from runner.base.process.imports import lasting_imports
+from runner.base.process.imports import paused_gc
 from runner.base.process.interrupts import handling, interrupt
 
 
@@ -37,7 +37,7 @@ def main(words: list[str] | None = None) -> int:
         os.environ.setdefault(name, "1")
     try:
         with handling(interrupt, signal.SIGTERM):
-            with lasting_imports() if owns_process else contextlib.nullcontext():
+            with paused_gc() if owns_process else contextlib.nullcontext():
                 from runner.cli.command import run_command
 
             return run_command(words)

@@ -145,13 +145,13 @@ def _quote_items(text: str) -> str:
     return _QUOTED_OR_ITEM.sub(quoted, text)
 
 
-def _names_from(value: Any, spelt: Any, kind: Any) -> Any:
-    """`value`, with the items of its twin `spelt` wherever `kind` declares text."""
-    if isinstance(value, dict) and isinstance(spelt, dict):
+def _names_from(value: Any, as_typed: Any, kind: Any) -> Any:
+    """`value`, with the items of its twin `as_typed` wherever `kind` declares text."""
+    if isinstance(value, dict) and isinstance(as_typed, dict):
         return {
-            name: item if item is None else _names_from(item, spelt.get(name, item), type_at(kind, name))
+            name: item if item is None else _names_from(item, as_typed.get(name, item), type_at(kind, name))
             for name, item in value.items()
         }
-    if isinstance(value, list) and isinstance(spelt, list):
-        return [_names_from(item, twin, type_at(kind, "0")) for item, twin in zip(value, spelt)]
-    return spelt if takes_text(kind) else value
+    if isinstance(value, list) and isinstance(as_typed, list):
+        return [_names_from(item, twin, type_at(kind, "0")) for item, twin in zip(value, as_typed)]
+    return as_typed if takes_text(kind) else value

@@ -52,7 +52,7 @@ def export_model(
         for number, plugin in enumerate(plugins):  # numbered, as two may have one name
             artifacts[f"plugin{number:03}"] = str(shutil.copyfile(plugin, scratch / f"{number}_{plugin.name}"))
         package = bundle(scratch)
-        (scratch / SCRIPT).write_text(calling(package, Path(__file__).with_name(SCRIPT)), encoding="utf-8")
+        (scratch / SCRIPT).write_text(script_for_bundle(package, Path(__file__).with_name(SCRIPT)), encoding="utf-8")
         save_model(
             str(partial),
             python_model=str(scratch / SCRIPT),
@@ -87,7 +87,10 @@ def _requirements() -> list[str]:
 
 
 def bundle(parent: Path) -> Path:
-    """The private packages go inside the public one, and every mention of a module of theirs follows."""
+    """Copy Treadle's code into `parent` as one package, under a name that no application and no other version has.
+
+    The private packages go inside the public one, and every mention of their modules is rewritten to match.
+    """
     files = sorted(path for top in (PUBLIC, *PRIVATE) for path in (ROOT / top).rglob("*.py"))
     sources = {path.relative_to(ROOT): path.read_text(encoding="utf-8") for path in files}
     name = f"{PUBLIC}_{hashlib.sha256(repr(sources).encode()).hexdigest()[:12]}"
@@ -105,6 +108,6 @@ def bundle(parent: Path) -> Path:
     return parent / name
 
 
-def calling(package: Path, script: Path) -> str:
-    """The script's text, importing the copy."""
+def script_for_bundle(package: Path, script: Path) -> str:
+    """Return the text of a script, changed to import the bundled package in place of Treadle."""
     return script.read_text(encoding="utf-8").replace(f" import {PUBLIC} ", f" import {package.name} as {PUBLIC} ")

@@ -163,6 +163,8 @@ def about(subject: str) -> Iterator[None]:
 
 @dataclass
 class Entry:
+    """A node or a use of a block, while the model is expanded."""
+
     path: str
     key: str
     # The spec as written, then each change that an enclosing use of a block makes to it.

@@ -223,7 +223,7 @@ def padded_inputs(batch: Batch, fields: Mapping[str, Shape]) -> dict[str, Array]
 
 
 def padded(rows: Array, level: Level, layouts: Mapping[str, Layout]) -> Array:
-    """With an axis of at least one step for each level below the example, and zeros after each sequence."""
+    """Return packed rows as a zero-padded array, with an axis of at least one step for each level below the example."""
     while level.parent is not None:
         layout = layouts[level.name]
         real = np.arange(layout.lengths.max(initial=1)) < layout.lengths[:, None]

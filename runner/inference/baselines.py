@@ -14,8 +14,8 @@ from runner.fields.values import pieces
 from runner.inference.heads import Answers, Head
 from runner.inference.scorecard import Scorecard
 
-NAME = "baseline"
-# The metrics that it is given, each with the share of its error that a model must remove to count as better.
+CONSTANT_BASELINE = "baseline"
+# The metrics that it is given, each with the fraction of its error that a model must remove to count as better.
 # The coarser the metric, the more of that chance alone removes.
 LEAST_GAINS = {"loss": 0.01, "rmse": 0.01, "mae": 0.05, "perplexity": 0.01, "accuracy": 0.15}
 LEAST_AUC = 0.6
@@ -42,37 +42,39 @@ def constant_scores(head: Head, card: Scorecard) -> dict[str, float]:
     examples = card.target.examples
     shift, scale = examples.scaling.get(head.target, (0.0, 1.0))
     targets = examples.values[head.target]
-    usual = _usual(card, targets, shift, scale)
+    constant = _constant_prediction(card, targets, shift, scale)
     card.keep_only(LEAST_GAINS.keys() - {"loss"})
     loss = [0.0, 0.0]
     for rows in pieces(targets):
-        target = targets[rows] if targets.ndim == 1 else _as_seen(targets[rows], shift, scale)
+        target = targets[rows] if targets.ndim == 1 else _in_model_units(targets[rows], shift, scale)
         known = np.flatnonzero(target != UNLABELLED if target.ndim == 1 else ~np.isnan(target).any(1))
         target = target[known]
         places = known + rows.start
-        repeated = np.broadcast_to(usual, (len(known), len(usual)))
+        repeated = np.broadcast_to(constant, (len(known), len(constant)))
         if kind == "numbers":
             card.add(Answers(places, repeated), target)
         elif kind == "flags":
             card.add(Answers(places, (repeated >= 0.5).astype(np.float32), repeated), target)
         else:
-            card.add(Answers(places, np.full(len(known), usual.argmax()), repeated), target)
+            card.add(Answers(places, np.full(len(known), constant.argmax()), repeated), target)
             weights = card.weights_of(places)
             weights = (target >= 0) * (1.0 if weights is None else weights)
-            loss[0] -= np.log(usual.take(target, mode="clip").clip(TINY)) @ weights
+            loss[0] -= np.log(constant.take(target, mode="clip").clip(TINY)) @ weights
             loss[1] += weights.sum()
     scores = card.scores()
     if loss[1] and kind == "classes" and head.op.is_likelihood():
         scores = {"loss": float(head.op.reported_weight * loss[0] / loss[1])} | scores
-    return {f"{NAME}/{metric}": score for metric, score in scores.items()}
+    return {f"{CONSTANT_BASELINE}/{metric}": score for metric, score in scores.items()}
 
 
 def is_no_better(metrics: Mapping[str, float], split: str) -> bool:
     """Return whether a split has a baseline, and the model clearly beats it by no metric."""
-    compared = [name for name in LEAST_GAINS if {f"{split}/{name}", f"{split}/{NAME}/{name}"} <= metrics.keys()]
+    compared = [
+        name for name in LEAST_GAINS if {f"{split}/{name}", f"{split}/{CONSTANT_BASELINE}/{name}"} <= metrics.keys()
+    ]
     for name in compared:
         own = metrics[f"{split}/{name}"]
-        trivial = metrics[f"{split}/{NAME}/{name}"]
+        trivial = metrics[f"{split}/{CONSTANT_BASELINE}/{name}"]
         if name == "accuracy":
             own, trivial = 1 - own, 1 - trivial
         if own < trivial * (1 - LEAST_GAINS[name]):
@@ -81,8 +83,8 @@ def is_no_better(metrics: Mapping[str, float], split: str) -> bool:
     return bool(compared) and ("loss" in compared or metrics.get(f"{split}/auc", 0.0) < LEAST_AUC)
 
 
-def _usual(card: Scorecard, targets: Array, shift: float, scale: float) -> Array:
-    """Return each class's share or each column's mean: in training if the field has kept that, or else in the split."""
+def _constant_prediction(card: Scorecard, targets: Array, shift: float, scale: float) -> Array:
+    """Return each class's frequency or each column's mean: from training if the field kept it, or else the split."""
     field = card.field
     if targets.ndim == 1:
         counts = np.zeros(card.target.shape.classes or 0) + (field.counts or 0)
@@ -94,11 +96,11 @@ def _usual(card: Scorecard, targets: Array, shift: float, scale: float) -> Array
     sums = np.zeros(targets[0].size)
     counts = np.zeros(len(sums))
     for rows in pieces(targets):
-        values = _as_seen(targets[rows], shift, scale)
+        values = _in_model_units(targets[rows], shift, scale)
         sums += np.nansum(values, 0, np.float64)
         counts += (~np.isnan(values)).sum(0)
     return sums / counts.clip(1)
 
 
-def _as_seen(values: Array, shift: float, scale: float) -> Array:
+def _in_model_units(values: Array, shift: float, scale: float) -> Array:
     return (values.reshape(len(values), -1).astype(np.float32) - shift) * scale

@@ -104,8 +104,8 @@ def _midpoints(probabilities: Array) -> list[float]:
     """Return thresholds between neighbouring rows, closer together at the ends, where a rare class lies."""
     distinct = np.unique(probabilities).astype(np.float64)
     between = (distinct[1:] + distinct[:-1]) / 2
-    shares = (1 - np.cos(np.linspace(0, np.pi, THRESHOLDS_TRIED))) / 2
-    return np.unique(np.quantile(between, shares, method="nearest")).tolist() if len(between) else []
+    quantiles = (1 - np.cos(np.linspace(0, np.pi, THRESHOLDS_TRIED))) / 2
+    return np.unique(np.quantile(between, quantiles, method="nearest")).tolist() if len(between) else []
 
 
 def _best_scales(head: Head, node: Node, scorers: list[Scorer]) -> Array:

@@ -40,6 +40,8 @@ TALLIED_AT_ONCE = 1 << 15  # numbers
 
 
 class BatchOutcome(NamedTuple):
+    """A head's loss and predictions on one batch."""
+
     loss: tuple[float, float]  # its sum, and what that is divided by
     answers: Answers | None = None
     target: Array | None = None  # a row for each answer
@@ -52,27 +54,27 @@ class BatchOutcome(NamedTuple):
         return int((self.answers.values if self.answers.probabilities is None else self.answers.probabilities).size)
 
 
-def concatenated(outcomes: list[BatchOutcome]) -> BatchOutcome:
+def concatenate_outcomes(outcomes: list[BatchOutcome]) -> BatchOutcome:
     """Return the outcome that one batch holding them all would have."""
     return outcomes[0] if len(outcomes) == 1 else _join([_arrays(each) for each in outcomes])
 
 
-def joined(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
+def gather_outcomes(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
     """Gather every rank's outcomes into those of the whole batch, so that no metric needs to know about ranks."""
     if ranks.count == 1:
         return own
-    return {path: _join(ranks.gather_arrays(_arrays(finding))) for path, finding in own.items()}
+    return {path: _join(ranks.gather_arrays(_arrays(outcome))) for path, outcome in own.items()}
 
 
-def _arrays(finding: BatchOutcome) -> dict[str, Array]:
-    parts = {"loss": np.array([finding.loss]), "target": finding.target}
-    parts |= vars(finding.answers) if finding.answers else {}
+def _arrays(outcome: BatchOutcome) -> dict[str, Array]:
+    parts = {"loss": np.array([outcome.loss]), "target": outcome.target}
+    parts |= vars(outcome.answers) if outcome.answers else {}
     return {name: values for name, values in parts.items() if values is not None}
 
 
-def _join(shares: list[dict[str, Array]]) -> BatchOutcome:
-    names = {name for share in shares for name in share}
-    whole = {name: np.concatenate([share[name] for share in shares if name in share]) for name in names}
+def _join(shards: list[dict[str, Array]]) -> BatchOutcome:
+    names = {name for shard in shards for name in shard}
+    whole = {name: np.concatenate([shard[name] for shard in shards if name in shard]) for name in names}
     total, count = whole.pop("loss").sum(0).tolist()
     target = whole.pop("target", None)
     return BatchOutcome((total, count), Answers(**whole) if whole else None, target)
@@ -104,7 +106,7 @@ class Scorer:
         self._ranks = ALONE
 
     def batches(self, ranks: Ranks = ALONE) -> Iterator[Batch]:
-        """Yield this rank's share of each batch, with the network ready for it."""
+        """Yield this rank's shard of each batch, with the network ready for it."""
         self.network.reset_state()
         if self._batches is not None and ranks is self._ranks:
             yield from self._batches
@@ -241,7 +243,7 @@ class Evaluator:
         return monitor
 
     def evaluate(self, split: str, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Evaluation:
-        """Each rank runs its share of each batch, and all get the same scores."""
+        """Each rank runs its shard of each batch, and all get the same scores."""
         cards = own = self._scorecards(self.splits[split])
         sums = {loss.path: [0.0, 0.0] for loss in self.graph.losses if loss.path not in cards}
         retrieval = Retrieval(self.graph, self._matching, self.splits[split]) if self._matching else None
@@ -305,7 +307,7 @@ class Evaluator:
             for index, batch in enumerate(scorer.batches(ranks)):
                 if stop:
                     stop.check()
-                found = joined(self._findings(scorer.network, batch, index, cards), ranks)
+                found = gather_outcomes(self._findings(scorer.network, batch, index, cards), ranks)
                 if not all(math.isfinite(each.loss[0]) for each in found.values()):
                     return next(scorer.batcher.epoch(0, index))
                 for path, total in (sums or {}).items():
@@ -365,7 +367,7 @@ class Evaluator:
 
 def _tally(batches: list[dict[str, BatchOutcome]], cards: dict[str, Scorecard]) -> None:
     for path, card in cards.items() if batches else ():
-        loss, answers, target = concatenated([found[path] for found in batches])
+        loss, answers, target = concatenate_outcomes([found[path] for found in batches])
         if answers is None or target is None:
             card.add_loss(loss)
         else:

@@ -100,8 +100,8 @@ class SequenceGenerator:
                     Output(self._text(ids), float(score), bool(len(ids) >= limit)) for ids, score in found
                 ]
         if ranks.count > 1:
-            shares = ranks.gather([list(map(astuple, own)) for own in outputs])
-            return [[Output(*each) for own in example for each in own] for example in zip(*shares, strict=True)]
+            shards = ranks.gather([list(map(astuple, own)) for own in outputs])
+            return [[Output(*each) for own in example for each in own] for example in zip(*shards, strict=True)]
         return outputs
 
     def columns(self, examples: Examples) -> dict[str, list[Any]]:

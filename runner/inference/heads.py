@@ -96,8 +96,9 @@ def heads_of(graph: Graph) -> list[Head]:
 
 
 def sequence_log_probabilities(scores: Array, batch: Batch, previous: str, level: str) -> Array:
-    """For each example, of its tokens and its end. A row's target is the next row's token, or after the last row, the
-    boundary that the next sequence starts with.
+    """Return the log-probability that a language model gives each example's tokens and its end.
+
+    A row's target is the next row's token, or after the last row, the boundary that the next sequence starts with.
     """
     layout = batch.layouts[level]
     targets = np.roll(batch.values[previous][layout.real], -1)

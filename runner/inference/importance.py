@@ -47,7 +47,7 @@ def _codes_of(features: Field, schema: Schema) -> list[str]:
 
 
 def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]:
-    """Return each column's rise in the loss, as a share of the loss, with the largest first."""
+    """Return each column's rise in the loss, as a fraction of the loss, with the largest first."""
     field = shuffled_field(evaluator.graph, evaluator.schema)
     if field is None:
         return {}

@@ -42,7 +42,10 @@ T = TypeVar("T")
 
 
 class WeightArrays(Mapping[str, Array]):
-    """Reading gives a read-only copy, so that a change in place is an error rather than lost. Assign to change."""
+    """A model's weights as NumPy arrays, by name. Assign to an entry to change its weight.
+
+    Reading gives a read-only copy, so that a change in place is an error rather than lost.
+    """
 
     def __init__(self, weights: Mapping[str, Weight]) -> None:
         self._weights = weights

@@ -81,7 +81,7 @@ class Parser:
     def parse(self, examples: Examples, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Examples:
         """The examples need binary trees, of any shape. Values on their nodes stay in their rows, the root's last."""
         for level, (path, network) in self._networks.items() if examples.count else ():
-            reduces = np.zeros(examples.offsets[level][-1], np.int8)  # each rank marks those of its share
+            reduces = np.zeros(examples.offsets[level][-1], np.int8)  # each rank marks those of its shard
             for batch in Batcher(self._batching, examples, network.nodes.values(), training=False).epoch(
                 0, ranks=ranks
             ):

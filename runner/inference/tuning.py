@@ -30,7 +30,7 @@ class Tuning:
         self.recipe = (loss, config.name)
         self.weights = weights
         self.steps = 0
-        self.shares = {node.path: node.op.reported_weight for node in nodes if isinstance(node.op, Loss)}
+        self.loss_weights = {node.path: node.op.reported_weight for node in nodes if isinstance(node.op, Loss)}
         paths = {node.path for node in nodes}
         read = (pair for node in nodes for pair in zip(node.inputs, node.input_shapes))
         self.fields = {name: shape for name, shape in read if name not in paths}
@@ -49,7 +49,9 @@ class Tuning:
                 self.weights.zero_gradients()
                 advice = "Check the inputs, or lower lr."
                 raise RunError(f"a gradient is not finite, so this step changed no weight. {advice}")
-            history.append(sum(self.shares[path] * total / count for path, (total, count) in losses.items() if count))
+            history.append(
+                sum(self.loss_weights[path] * total / count for path, (total, count) in losses.items() if count)
+            )
         return history
 
 

@@ -94,8 +94,8 @@ def _backward(graph: Graph, weights: Weights, real: Batch, carried: dict[str, Ar
     gradients: dict[str, Array] = {}
     for node in reversed(list(graph.nodes.values())):
         if isinstance(node.op, Loss):
-            share = node.op.reported_weight / (node.count_targets(real) or 1)
-            gradients[node.path] = np.full_like(real.values[node.path], share)
+            seed = node.op.reported_weight / (node.count_targets(real) or 1)
+            gradients[node.path] = np.full_like(real.values[node.path], seed)
         if node.path not in gradients or not _needs_gradient(graph, node.path):
             continue
         case = dataclasses.replace(_case(node, weights, real), output_gradient=gradients[node.path])

@@ -19,7 +19,7 @@ from runner.isolation import rows
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The largest errors that pass, as shares of the largest value."""
+    """The largest errors that pass, as fractions of the largest value."""
 
     value: float = 1e-4
     gradient: float = 1e-3

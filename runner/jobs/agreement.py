@@ -26,7 +26,7 @@ SETTINGS = ("seed", "threads", "precision", "batching", "optimizer", "schedule",
 PACKAGES = ("numpy", "numba", "llvmlite")
 
 
-def share_cores(raw: RawConfig, ranks: Ranks) -> None:
+def divide_cores(raw: RawConfig, ranks: Ranks) -> None:
     """Unless the user chose `threads`, ranks on the same cores divide them, and all take the least that any has."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     sharing = ranks.gather(place := [platform.node(), cores]).count(place)

@@ -24,7 +24,7 @@ from runner.config.interpolation import escaped
 from runner.config.loader import Loader, job_config
 from runner.config.raw import RawConfig, leaves
 from runner.config.task import Tasks
-from runner.jobs.agreement import require_same_program, share_cores
+from runner.jobs.agreement import divide_cores, require_same_program
 from runner.jobs.errors import describe
 from runner.jobs.job import Given, Job
 from runner.jobs.outputs import check_output
@@ -50,7 +50,7 @@ def launch(command: CommandLine, given: Given | None = None, ranks: Ranks = ALON
     """Run the one job that a command line describes. `given` has rows that take the place of data files."""
     composed = compose(command)
     if ranks.count > 1:
-        share_cores(composed.raw, ranks)
+        divide_cores(composed.raw, ranks)
     chosen = composed.hydra.folder("run.dir", composed.raw) or _resumed_folder(composed)
     config = composed.config(composed.resolved(chosen or Path(OUTPUTS)))  # bad config leaves no empty folder behind
     composed.refuse_unread(config)

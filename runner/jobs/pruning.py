@@ -1,9 +1,9 @@
 """Stops poor trials early, by successive halving (Li et al. 2020, "A System for Massively Parallel Hyperparameter
 Tuning").
 
-A rung is a share of a stage's length. A job is scored at each, and stops unless it is among the best of those that were
-scored there before it. The search works out the scores to beat before it launches a job, so jobs need no shared store,
-and the outcome doesn't depend on timing.
+A rung is a fraction of a stage's length. A job is scored at each, and stops unless it is among the best of those that
+were scored there before it. The search works out the scores to beat before it launches a job, so jobs need no shared
+store, and the outcome doesn't depend on timing.
 """
 
 import math
@@ -18,13 +18,13 @@ from runner.store import results
 from runner.training.callback import Callback, TrainingRun
 
 RUNGS = "rungs.json"
-SHARES = (1 / 8, 1 / 4, 1 / 2)
+RUNG_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
 # Under trainer.patience a run may end long before its eighth, so it has earlier rungs, once it has a score to show.
-EARLY_SHARES = (1 / 128, 1 / 64, 1 / 32, 1 / 16)
+EARLY_RUNG_FRACTIONS = (1 / 128, 1 / 64, 1 / 32, 1 / 16)
 FEWEST_VALIDATIONS = 2
-KEPT_SHARE = 1 / 3
+KEPT_FRACTION = 1 / 3
 FEWEST_RIVALS = 2
-RungScores = dict[float, float]  # by the share of the run that was done
+RungScores = dict[float, float]  # by the fraction of the run that was done
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Cutoffs:
         for rung in {rung for rival in rivals for rung in rival}:
             scores = sorted((rival[rung] for rival in rivals if rung in rival), reverse=maximise)
             if len(scores) >= FEWEST_RIVALS:
-                cutoffs[rung] = scores[math.ceil(KEPT_SHARE * len(scores)) - 1]
+                cutoffs[rung] = scores[math.ceil(KEPT_FRACTION * len(scores)) - 1]
         return cls(maximise, cutoffs)
 
     def stops(self, rung: float, score: float) -> bool:
@@ -85,14 +85,18 @@ class Pruner(Callback):
         if "train/lr" not in metrics or run.share_done >= 1:
             return
 
-        def of_run(share: float) -> float:
-            return (trainer.progress.stage + share) / len(trainer.stages)
+        def of_run(fraction: float) -> float:
+            return (trainer.progress.stage + fraction) / len(trainer.stages)
 
         has_early_rungs = run.patience_left is not None and self._validations >= FEWEST_VALIDATIONS
         done = of_run(run.share_done)
-        passed = [share for share in (*EARLY_SHARES, *SHARES) if self._reached < of_run(share) <= done]
+        passed = [
+            fraction
+            for fraction in (*EARLY_RUNG_FRACTIONS, *RUNG_FRACTIONS)
+            if self._reached < of_run(fraction) <= done
+        ]
         self._reached = done
-        if not passed or (passed[-1] in EARLY_SHARES and not has_early_rungs):
+        if not passed or (passed[-1] in EARLY_RUNG_FRACTIONS and not has_early_rungs):
             return
         rung = of_run(passed[-1])
         name = f"valid/{trainer.monitor}"

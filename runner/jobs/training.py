@@ -85,7 +85,7 @@ def train(job: Job, result: Result, training: Training, folder: RunFolder, track
         shown = next(held_out.epoch(0), batch) if held_out else batch
         trainer.members.clear()  # and their memory
         if not job.sweep:
-            artifacts.log_insides(tracker, model.first_member(), shown)
+            artifacts.log_attention_maps(tracker, model.first_member(), shown)
         artifacts.log_isolation_configs(tracker, model.first_member(), batch, folder.path)
 
 

@@ -19,7 +19,7 @@ from runner.jobs.sanity import check_training
 from runner.jobs.stages import make_stages
 from runner.store.checkpoint import Checkpoint, load_checkpoint
 from runner.store.folder import RunFolder
-from runner.training.finishing import SELECTION_SHARE, Refit, finish
+from runner.training.finishing import SELECTION_FRACTION, Refit, finish
 from runner.training.folds import with_folds
 from runner.training.loop import Trainer
 from runner.training.members import Stage, in_stage
@@ -66,7 +66,7 @@ def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: 
     seconds = options.max_seconds
     if options.refit and validates:
         refit = Refit(dataset, partial(first_weights, config, model, start), seconds)
-        seconds = seconds and seconds * SELECTION_SHARE
+        seconds = seconds and seconds * SELECTION_FRACTION
     saver = Saver(folder, model, dataset.fingerprints)
     trainer = Trainer(model, stages, evaluator if validates else None, saver, config.seed, seconds, job.ranks)
     trainer.progress.folds = folds is not None
@@ -78,7 +78,7 @@ def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: 
 
 
 def follow(job: Job, saved: Checkpoint | None, start: str | None) -> None:
-    """Be a rank other than 0, which takes a share of each batch and writes nothing."""
+    """Be a rank other than 0, which takes a shard of each batch and writes nothing."""
     training = set_up(job, None, saved, start)
     training.trainer.prepare()
     with deferred_signals(job.ranks.any) as stop:

@@ -45,6 +45,8 @@ MEANINGS: dict[Kind, str] = {
 
 @dataclass(frozen=True)
 class DrawConfig:
+    """The options of `task=graph`."""
+
     format: Literal["svg", "png", "dot", "mermaid"] | None = None  # by default from the suffix of `output`, else svg
     depth: int | None = None  # how many levels of blocks to open; all by default
     cells: bool = False  # show each cell's equations

@@ -8,7 +8,7 @@ from typing import Literal
 from runner.store import results
 
 DIAGNOSTICS = "diagnostics.json"
-STUCK = 0.95  # the share of dead units from which a node counts as dead
+STUCK = 0.95  # the fraction of dead units from which a node counts as dead
 STRAINED = 0.7  # and of dead or saturated ones from which it is worth a look
 FEWEST_ROWS = 8  # in fewer, many units are idle by chance
 VANISHED = 1e-5  # times the largest node's gradient
@@ -23,7 +23,7 @@ class NodeHealth:
     gradient_norm: float | None = None  # of its own weights, before clipping
     update_ratio: float | None = None  # the norm of the step's change to them, over their own
     output_std: float | None = None
-    dead: float | None = None  # the share of units that are zero on every row
+    dead: float | None = None  # the fraction of units that are zero on every row
     saturated: float | None = None  # and of those that are at an end of (-1, 1) or (0, 1) on nine rows in ten
     rows: int = 0
 

@@ -17,7 +17,7 @@ LONGEST_TOKEN = 16
 INCHES = 0.125  # for a character, and for a unit
 
 
-def liveliest(values: Array, count: int) -> list[int]:
+def most_variable_units(values: Array, count: int) -> list[int]:
     """Choose the units that vary most over the text, in their own order."""
     return sorted(np.argsort(-np.nan_to_num(values.std(0)), kind="stable")[:count].tolist())
 

@@ -26,7 +26,7 @@ from runner.store.checkpoint import (
 )
 from runner.store.records import write_record
 
-LEAST_FROZEN = 0.1  # below this share of the weights, a save stays whole, and so can replace a damaged model
+LEAST_FROZEN = 0.1  # below this fraction of the weights, a save stays whole, and so can replace a damaged model
 
 
 class RunFolder:

@@ -27,7 +27,7 @@ class Outcome:
     folder: Path
     result: Result
     swept: dict[str, str] = field(default_factory=dict)
-    rungs: dict[float, float] = field(default_factory=dict)  # under pruning: its score by the share of the run done
+    rungs: dict[float, float] = field(default_factory=dict)  # under pruning: its score by the fraction of the run done
 
 
 @dataclass
@@ -101,8 +101,8 @@ class Ranking:
         # Shallow trees, as deep ones end by crediting noise to whichever key has the most values.
         leaves = max(4, round(math.sqrt(2 * len(ranks))))
         forest = ExtraTreesRegressor(64, max_leaf_nodes=leaves, random_state=0).fit(np.column_stack(columns), ranks)
-        shares = sorted(zip(keys, forest.feature_importances_.tolist()), key=lambda pair: -pair[1])
-        return dict(shares) if ranks.any() else {}
+        importances = sorted(zip(keys, forest.feature_importances_.tolist()), key=lambda pair: -pair[1])
+        return dict(importances) if ranks.any() else {}
 
     def _standings(self) -> dict[str, tuple[float, float]]:
         """Return a sort key for each group: those that finished, the pruned by how far they came, the rest."""

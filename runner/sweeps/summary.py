@@ -84,8 +84,8 @@ def _print(ranking: Ranking) -> None:
     if not ranking.chooses:
         say("These are not validation scores, so they choose no winner.")
     if ranking.importances:
-        shares = ", ".join(f"{short_key(key)} {share:.0%}" for key, share in ranking.importances.items())
-        say(f"\nWhat mattered: {shares}")
+        importances = ", ".join(f"{short_key(key)} {value:.0%}" for key, value in ranking.importances.items())
+        say(f"\nWhat mattered: {importances}")
 
 
 def _table(ranking: Ranking, failures: list[Outcome]) -> tuple[list[str], list[list[object]]]:

@@ -85,7 +85,7 @@ def run(job: Job, result: Result) -> None:
     if evaluations:
         importance.measure(evaluations[-1].split)
     importance.print()
-    log_scores(job, result, checkpoint, model, dataset, evaluations, importance)
+    _log_scores(job, result, checkpoint, model, dataset, evaluations, importance)
 
 
 def _stored_scores(checkpoint: Checkpoint, dataset: Dataset, splits: list[str], is_new_file: bool) -> dict[str, float]:
@@ -119,7 +119,7 @@ TASK = Task(
 )
 
 
-def log_scores(
+def _log_scores(
     job: Job,
     result: Result,
     checkpoint: Checkpoint | None,

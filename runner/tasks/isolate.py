@@ -90,7 +90,7 @@ def _cases(job: Job, checkpoint: Checkpoint | None) -> Iterator[Case]:
 
 
 def _publish(cases: list[Case], reports: list[Report], tracker: Tracker, result: Result) -> None:
-    print_table(COLUMNS, table_rows(reports))
+    print_table(COLUMNS, _table_rows(reports))
     say("Each figure is the worst error, as a share of the largest value. A dash: not checked.")
     result.metrics["isolate/nodes"] = len(reports)
     result.metrics["isolate/failed"] = sum(bool(report.failures) for report in reports)
@@ -100,7 +100,7 @@ def _publish(cases: list[Case], reports: list[Report], tracker: Tracker, result:
                 result.metrics[f"isolate/{name}"] = max(finding.error, result.metrics.get(f"isolate/{name}", 0))
     rows = [
         [path, op, "FAIL" if report.failures else "pass", case.tolerance.value, case.tolerance.gradient, *errors]
-        for case, report, (path, op, *errors) in zip(cases, reports, table_rows(reports), strict=True)
+        for case, report, (path, op, *errors) in zip(cases, reports, _table_rows(reports), strict=True)
     ]
     tracker.table("isolation", [*COLUMNS[:2], "verdict", "tolerance", "gradient tolerance", *COLUMNS[2:]], rows)
     tracker.metrics(result.metrics, 0)
@@ -122,7 +122,7 @@ def _save_configs(job: Job, cases: list[Case], reports: list[Report], tracker: T
 TASK = Task(run, reads=("model", "data", "batching", "checkpoint", "node"), options=Options)
 
 
-def table_rows(reports: Sequence[Report]) -> list[list[str]]:
+def _table_rows(reports: Sequence[Report]) -> list[list[str]]:
     return [[report.path, report.op, *(_cell(report.findings.get(name)) for name in CHECKS)] for report in reports]
 
 

@@ -18,7 +18,7 @@ from runner.base.paths import shown
 from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.jobs.models import required_model
-from runner.picture.trace import draw_trace, liveliest
+from runner.picture.trace import draw_trace, most_variable_units
 from runner.store.results import Result
 from runner.tracking.figures import figure_png, figure_svg
 
@@ -67,7 +67,7 @@ def run(job: Job, result: Result) -> None:
     if not 0 < len(tokens := vocabulary.decode(text.examples.values[name])) <= MOST_TOKENS:
         raise InputError(f"a trace needs a text of 1 to {MOST_TOKENS:,} tokens.", "prompt")
     values = predictor.run(text.examples)[config.node].values
-    chosen = units if isinstance(units, list) else liveliest(values, units)
+    chosen = units if isinstance(units, list) else most_variable_units(values, units)
     draw = partial(draw_trace, path=config.node, tokens=tokens, values=values, units=chosen)
     with replacing(output) as picture:
         picture.write_bytes(FORMATS[output.suffix.lower()](draw))

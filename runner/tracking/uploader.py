@@ -22,7 +22,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from runner.base.process.imports import lasting_imports
+from runner.base.process.imports import paused_gc
 from runner.tracking import journal, store
 from runner.tracking.database import is_database, sqlite_file
 from runner.tracking.delivery import Delivery
@@ -148,7 +148,7 @@ def main() -> None:
 
 def _load(address: str) -> None:
     """Import MLflow while the run reads its data. The store isn't touched, since the run may yet be refused."""
-    with lasting_imports(), contextlib.suppress(Exception):  # the first delivery will report it
+    with paused_gc(), contextlib.suppress(Exception):  # the first delivery will report it
         store.import_mlflow()
         if is_database(address):
             importlib.import_module("mlflow.store.tracking.sqlalchemy_store")

@@ -23,7 +23,7 @@ from runner.training.members import Stage
 from runner.training.saving import Saver, Snapshot, prefixed, under
 from runner.training.schedule import Course
 
-SELECTION_SHARE = 0.5  # of trainer.max_seconds, where a refit is to follow
+SELECTION_FRACTION = 0.5  # of trainer.max_seconds, where a refit is to follow
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def with_folds(dataset: Dataset, model: Model, members: int) -> tuple[Dataset, A
     if folds.max() + 1 < members:
         return None
     splits = dataset.splits | {"train": pool, "valid": pool}
-    spellings = {split: spelt for split, spelt in dataset.spellings.items() if split == "test"}
+    spellings = {split: raw_tokens for split, raw_tokens in dataset.spellings.items() if split == "test"}
     return replace(dataset, splits=splits, spellings=spellings, unpooled=dataset), folds
 
 

@@ -169,7 +169,7 @@ class Trainer:
         self._closing_was_best = state.closing_best
 
     def prepare(self) -> None:
-        self.workers.map(lambda index: self.members[index].prepare(self.progress.epoch), in_turn=True)
+        self.workers.map(lambda index: self.members[index].prepare(self.progress.epoch), sequentially=True)
         return_freed_memory()
 
     def train(self, stop: StopRequest) -> None:

@@ -169,8 +169,8 @@ class Member:
         # To find the source of a NaN, the step must be run again from the state that it started with.
         carried = self.network.state() if self._full_window else None
         # A mean over the few items of a short window would give each of them many times the usual gradient.
-        share = items / (self._full_window * len(batches)) if self._full_window else 1.0
-        losses, norm = self.optimizer.train(self.network, batches, step, rate, share, inspect)
+        scale = items / (self._full_window * len(batches)) if self._full_window else 1.0
+        losses, norm = self.optimizer.train(self.network, batches, step, rate, scale, inspect)
         if carried is not None and not math.isfinite(norm):
             self.network.set_state(carried)
         return StepResult(losses, norm, items, padding)
@@ -197,22 +197,22 @@ class Workers:
         self._turn = threading.Lock()
         self._executor = ThreadPoolExecutor(self.count - 1) if self.count > 1 else None
 
-    def map(self, work: Callable[[int], T], in_turn: bool = False) -> list[T]:
+    def map(self, work: Callable[[int], T], sequentially: bool = False) -> list[T]:
         """Return `work(member)` for each member. The first member's is done on the calling thread."""
         if self._executor is None:
             return [work(member) for member in range(self._members)]
 
-        def share(worker: int) -> list[T]:
+        def run_worker(worker: int) -> list[T]:
             with side_by_side(worker, self._turn):
                 return [work(member) for member in range(worker, self._members, self.count)]
 
-        if in_turn:
-            shares = [share(worker) for worker in range(self.count)]
+        if sequentially:
+            results = [run_worker(worker) for worker in range(self.count)]
         else:
-            others = [self._executor.submit(share, worker) for worker in range(1, self.count)]
+            others = [self._executor.submit(run_worker, worker) for worker in range(1, self.count)]
             try:
-                first = share(0)
+                first = run_worker(0)
             finally:
                 wait(others)
-            shares = [first, *(other.result() for other in others)]
-        return [shares[member % self.count][member // self.count] for member in range(self._members)]
+            results = [first, *(other.result() for other in others)]
+        return [results[member % self.count][member // self.count] for member in range(self._members)]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lasting_imports() -> Iterator[None]:
+def paused_gc() -> Iterator[None]:
     """Pause garbage collection during imports, where it costs up to a fifth of the time and frees nothing."""
     gc.disable()
     try:

@@ -21,7 +21,7 @@ SECONDS_TO_END = 20
 GRACE_SECONDS = 1  # a notice can overtake its sender's part of a sum, which then still ends
 
 
-class Dismissed(BaseException):
+class EndedByRankZero(BaseException):
     """Rank 0 has ended the run, and has told the user why."""
 
 
@@ -123,7 +123,7 @@ class MpiRanks(Ranks):
 
     def _give_up(self) -> NoReturn:
         if not self.leads:
-            raise Dismissed
+            raise EndedByRankZero
         message, bad_input = self._receive()
         raise InputError(message) if bad_input else RunError(message)
 

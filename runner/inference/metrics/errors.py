@@ -42,7 +42,7 @@ class Pearson(Moments, name="pearson"):
 
 
 class R2(Moments, name="r2"):
-    """The share of the variance that is explained, averaged over the columns that vary."""
+    """The fraction of the variance that is explained, averaged over the columns that vary."""
 
     def score(self, *totals: Any) -> float | None:
         count, _, y, _, yy, _, errors = totals
@@ -81,7 +81,7 @@ class RootMeanSquaredError(Metric, name="rmse"):
         return math.sqrt(squares / count) if count else None
 
 
-class OfForecasts(Metric):
+class ForecastMetric(Metric):
     higher_is_better = False
     kinds = ("numbers",)
 
@@ -89,7 +89,7 @@ class OfForecasts(Metric):
         return isinstance(self.target.examples, SeriesWindows)
 
 
-class SymmetricError(OfForecasts, name="smape"):
+class SymmetricError(ForecastMetric, name="smape"):
     """sMAPE is each error over the mean size of the forecast and the truth. It is 0 where both are 0, and at most 2."""
 
     def measure(self, batch: Scored) -> Sequence[Any]:
@@ -97,7 +97,7 @@ class SymmetricError(OfForecasts, name="smape"):
         return 2 * (np.abs(batch.predicted - batch.target) / np.maximum(sizes, 1e-300)).sum(), sizes.size
 
 
-class ScaledError(OfForecasts, name="mase"):
+class ScaledError(ForecastMetric, name="mase"):
     """MASE is each error over its series' mean change in one season of training. A flat series is left out."""
 
     units = "ratio"
@@ -110,7 +110,7 @@ class ScaledError(OfForecasts, name="mase"):
 
 
 class Coverage(Metric, name="coverage"):
-    """Coverage is the share of targets from the lowest predicted quantile to the highest."""
+    """Coverage is the fraction of targets from the lowest predicted quantile to the highest."""
 
     kinds = ("numbers",)
 

@@ -75,7 +75,7 @@ class AveragePrecision(RankMetric, name="average_precision"):
 
 
 class Recall(Metric, name="recall"):
-    """The share of pairs whose partner is among the `top` nearest by cosine. It is for a contrastive loss."""
+    """The fraction of pairs whose partner is among the `top` nearest by cosine. It is for a contrastive loss."""
 
     top: ClassVar[int] = 1
 

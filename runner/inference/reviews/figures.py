@@ -73,23 +73,23 @@ def _thinned(count: int) -> Array:
 
 
 def draw_confusion(figure: Figure, labels: Sequence[str], matrix: Array) -> None:
-    """Draw `matrix[true, predicted]`. Shading is the share of the row, so that rare classes show too."""
+    """Draw `matrix[true, predicted]`. Shading is the fraction of the row, so that rare classes show too."""
     totals = matrix[: len(labels)].sum(1)
     shown = np.sort(np.argsort(-totals, kind="stable")[:MOST_CLASSES])
     counts = matrix[np.ix_(shown, shown)]
-    shares = counts / np.maximum(totals[shown, None], 1)
+    fractions = counts / np.maximum(totals[shown, None], 1)
     names = short_labels([labels[index] for index in shown])
     side = max(2.5, 0.42 * len(shown))
     figure.set_size_inches(side, side)
     axes = figure.add_axes((0, 0, 1, 1))
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     axes.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 3 else 0)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="predicted", ylabel="true")
     if len(shown) < len(labels):
         axes.set_title(f"The {len(shown)} most common of {len(labels)} classes")
     for row, column in np.argwhere(counts):
-        colour = "white" if shares[row, column] > 0.5 else "black"
+        colour = "white" if fractions[row, column] > 0.5 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8, in_layout=False)
 
 

@@ -102,6 +102,8 @@ class Review:
 
 
 class OutputReview(Review):
+    """Keeps the generated sequences that differ from their targets."""
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.level = EXAMPLE.name

@@ -7,7 +7,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.layers.base import log_softmax
 from runner.inference.search.config import SearchConfig
-from runner.inference.search.decoder import Decoder, Hypothesis, SpecialTokens, broken_scores, search
+from runner.inference.search.decoder import Decoder, Hypothesis, SpecialTokens, invalid_scores_error, search
 
 
 def best_outputs(
@@ -79,7 +79,7 @@ class Beam:
         """Return the log-probabilities of the next tokens. A hypothesis at its limit can only end."""
         log_probs = log_softmax(scores)
         if np.isnan(log_probs).any():
-            raise broken_scores()
+            raise invalid_scores_error()
         if self._unknown is not None:
             log_probs[:, self._unknown] = -np.inf
         if self._end is not None and (full := self._limits[self._examples] <= self._tokens.shape[1]).any():

@@ -190,18 +190,19 @@ class Hypothesis(NamedTuple):
     score: float
 
 
-class Chooser(Protocol):
+class TokenSelector(Protocol):
     width: int  # the most hypotheses for each example
 
     def choose(self, scores: Array) -> tuple[Array | None, Array]:
         """Return the arguments of `Decoder.advance`. With no tokens, the search is over."""
 
 
-def search(decoder: Decoder, examples: Array, prompts: Sequence[Sequence[int]], chooser: Chooser) -> None:
-    parents, tokens = chooser.choose(decoder.start(examples, prompts, chooser.width))
+def search(decoder: Decoder, examples: Array, prompts: Sequence[Sequence[int]], selector: TokenSelector) -> None:
+    """Decode until the selector gives no more tokens. Sampling and beam search both use this loop."""
+    parents, tokens = selector.choose(decoder.start(examples, prompts, selector.width))
     while len(tokens):
-        parents, tokens = chooser.choose(decoder.advance(parents, tokens))
+        parents, tokens = selector.choose(decoder.advance(parents, tokens))
 
 
-def broken_scores() -> RunError:
+def invalid_scores_error() -> RunError:
     return RunError("the model's scores are not numbers. Find the cause with task=isolate.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.layers.base import log_softmax
-from runner.inference.search.decoder import SpecialTokens, broken_scores
+from runner.inference.search.decoder import SpecialTokens, invalid_scores_error
 
 NOISE_BLOCK = 1 << 14  # random numbers drawn at once
 
@@ -57,7 +57,7 @@ class Draws:
         if self._drawn < self._soonest and self._ends.isdisjoint(drawn):
             return None, tokens
         if np.isnan(scores).any():
-            raise broken_scores()
+            raise invalid_scores_error()
         ended = np.isin(tokens, list(self._ends))
         for row in np.flatnonzero(ended).tolist():
             self._texts[row].pop()
@@ -79,12 +79,12 @@ class Draws:
         if self._sampling.top_p and self._sampling.temperature:
             self._keep_nucleus(scores, self._sampling.top_p)
 
-    def _keep_nucleus(self, scores: Array, share: float) -> None:
-        """Keep only the fewest of the likeliest tokens that have this share of the probability."""
+    def _keep_nucleus(self, scores: Array, top_p: float) -> None:
+        """Keep only the fewest of the likeliest tokens that hold the fraction `top_p` of the probability."""
         order = np.argsort(-scores, axis=1, kind="stable")
         ranked = scores[self._rows, order].astype(np.float64)
         probabilities = np.exp(log_softmax((ranked - ranked[:, :1]) / min(self._sampling.temperature, 1e30)))
-        scores[self._rows, order] = np.where(probabilities.cumsum(1) - probabilities < share, ranked, -np.inf)
+        scores[self._rows, order] = np.where(probabilities.cumsum(1) - probabilities < top_p, ranked, -np.inf)
 
 
 def _gumbel(

@@ -58,7 +58,7 @@ def log_isolation_configs(tracker: Tracker, model: Model, batch: Batch | None, f
         tracker.file(folder / "isolation", "isolation")
 
 
-def log_insides(tracker: Tracker, model: Model, batch: Batch) -> None:
+def log_attention_maps(tracker: Tracker, model: Model, batch: Batch) -> None:
     """Pictures of what the model does with the start of a batch."""
     with optional("the pictures of the model at work"):
         for name, draw in attention_figures(model, batch):

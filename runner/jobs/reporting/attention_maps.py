@@ -30,7 +30,7 @@ LONGEST_TOKEN = 14
 
 class Map(NamedTuple):
     path: str
-    shares: Array  # [heads, queries, keys]
+    probabilities: Array  # [heads, queries, keys]
     queries: Sequence[str]
     keys: Sequence[str]
 
@@ -56,9 +56,9 @@ def attention_figures(model: Model, batch: Batch) -> Iterator[tuple[str, Draw]]:
             assert isinstance(node.op, MapsAttention)
             inputs = list(map(network.value, node.inputs))
             context = Context(node.input_shapes, one.layouts)
-            for shares in node.op.attention_maps(inputs, weights_of(node, model.parameters), context)[:1]:
+            for probabilities in node.op.attention_maps(inputs, weights_of(node, model.parameters), context)[:1]:
                 tokens = (_tokens(model, one, node.input_shapes[end].level) for end in (0, -1))
-                maps += [Map(node.path, shares[:MOST_HEADS], *tokens)] if shares.size else []
+                maps += [Map(node.path, probabilities[:MOST_HEADS], *tokens)] if probabilities.size else []
         if maps:
             yield f"attention/example-{example + 1}", partial(_draw, maps=maps)
 
@@ -76,11 +76,11 @@ def _visible(token: str) -> str:
 
 
 def _draw(figure: Figure, maps: Sequence[Map]) -> None:
-    heads = max(len(each.shares) for each in maps)
+    heads = max(len(each.probabilities) for each in maps)
     figure.set_size_inches(2.8 * heads, 3.3 * len(maps))
     figure.subplots_adjust(wspace=0.06, hspace=0.35)
-    for row, (path, shares, queries, keys) in enumerate(maps):
-        for head, square in enumerate(shares):
+    for row, (path, probabilities, queries, keys) in enumerate(maps):
+        for head, square in enumerate(probabilities):
             axes = figure.add_subplot(len(maps), heads, row * heads + head + 1)
             axes.imshow(square, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
             axes.set_title(f"{path}, head {head + 1}", size=8)

@@ -269,5 +269,5 @@ def _chance_loss(head: Head, examples: Examples) -> float | None:
         return None
     known = targets >= 0
     counts = np.bincount(targets[known], None if weights is None else weights[rows][known])
-    shares = counts[counts > 0] / counts.sum()
-    return float(-shares @ np.log(shares))
+    frequencies = counts[counts > 0] / counts.sum()
+    return float(-frequencies @ np.log(frequencies))

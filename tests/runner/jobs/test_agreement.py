@@ -3,7 +3,7 @@ import pytest
 from ops.base.ranks import Ranks
 from runner.config.raw import RawConfig
 from runner.config.stored import STORED
-from runner.jobs.agreement import share_cores
+from runner.jobs.agreement import divide_cores
 
 
 class Twins(Ranks):
@@ -31,5 +31,5 @@ def test_ranks_divide_the_cores_unless_the_user_chose(monkeypatch, threads, orig
     if slurm:
         monkeypatch.setenv("SLURM_CPUS_PER_TASK", "6")
     raw = RawConfig({"threads": threads}, {"threads": origin}) if threads else RawConfig({})
-    share_cores(raw, Twins())
+    divide_cores(raw, Twins())
     assert raw.get("threads") == expected

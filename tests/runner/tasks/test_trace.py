@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from runner.picture.trace import draw_trace, liveliest
+from runner.picture.trace import draw_trace, most_variable_units
 from runner.tracking.figures import figure_svg
 
 TRAIN = ("+experiment=lstm_char", "model.nodes.rnn.size=7", "trainer.max_steps=1", "tracking.enabled=false")
@@ -21,6 +21,6 @@ def test_it_draws_an_equation_of_a_trained_model(run_cli, tmp_path):
 
 def test_tokens_stay_text_and_the_liveliest_units_are_shown():
     values = np.array([[1, 0, 5, np.nan], [1, 1, -5, 0.0]] * 20)
-    assert (units := liveliest(values, 2)) == [1, 2]
+    assert (units := most_variable_units(values, 2)) == [1, 2]
     picture = figure_svg(lambda figure: draw_trace(figure, "rnn.f", ["$<b>$", "a b\n"] * 20, values, units)).decode()
     assert picture.count("$&lt;b&gt;$") == picture.count("a·b¶") == 20
