@@ -1,4 +1,4 @@
-"""Which named axes each part of a cell has. Widths come later, with the node."""
+"""Axis inference: finds the named axes of each expression of a cell. `sizes` gives them their widths later."""
 
 import string
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -20,14 +20,15 @@ class AxisClash(InputError):
 
 
 def input_axis(name: str) -> str:
-    """Return the axis of an input that declares none. With the space, no cell can declare this name."""
+    """Return the axis of an input that declares none. The name has a space, so it can't clash with a declared one."""
     return f"width of {name}"
 
 
 class Axes:
-    """Vectors and masks with no declared axes take those of what they are combined with.
+    """Infers the axes of a cell's values. A vector or a mask that declares none takes those of the other operand.
 
-    An input's own axis becomes `size` where it meets a named axis, and is shared with the other inputs that it meets.
+    An input that declares no axes has one of its own. That axis becomes `size` if the input is combined with a value
+    that has a named axis, and inputs that are combined with each other have the same axis.
     """
 
     def __init__(

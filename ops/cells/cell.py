@@ -1,4 +1,4 @@
-"""A cell: state, parameters and equations, checked. The equations of an op are a cell with no state."""
+"""A validated cell: its states, parameters and equations. An op's equations are a cell with no state."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ class Cell:
         return given | {"equations": dict(self.equations)}
 
     def with_options(self, options: Mapping[str, float | str]) -> Cell:
-        """Return a copy with these options, in which an expression that never changes is its number."""
+        """Return a copy of the cell with these options. A constant expression is replaced by its value."""
         constant = {
             name: first_value(value, name)
             for name, value in options.items()
@@ -131,7 +131,7 @@ class Cell:
 
     @property
     def scheduled(self) -> dict[str, str]:
-        """The options that follow the clock. Each is stored with the weights, as a statistic."""
+        """The options whose values change with the training step. Each is stored with the weights, as a statistic."""
         return {name: value for name, value in self.options.items() if isinstance(value, str)}
 
     @functools.cache  # noqa: B019
@@ -202,7 +202,7 @@ class Cell:
 
     @cached_property
     def links(self) -> tuple[str, ...]:
-        """Whose state it reads: `prev`, `left` and `right`, or `child`."""
+        """The neighbours whose states the cell reads: `prev`, `left` and `right`, or `child`."""
         reads = {expression.op for expression in self.live}
         if reads & {"left", "right"}:
             reads |= {"left", "right"}
@@ -210,7 +210,7 @@ class Cell:
 
     @cached_property
     def carried(self) -> tuple[str, ...]:
-        """The states that are read through a link."""
+        """The states that another step reads, through one of `links`."""
         read = {expression.name for expression in self.live if expression.op in LINKS}
         return tuple(name for name in self.state if name in read)
 
@@ -249,7 +249,7 @@ class Cell:
 
     @functools.cache  # noqa: B019
     def inferred(self, outputs: tuple[str, ...] = ()) -> Axes:
-        """Return the axes of all that is live, and of these equations."""
+        """Return the inferred axes of every live expression, and of the given equations."""
         states = {name: self.expressions[name] for name in self.state}
         others = [self.expressions[name] for name in (*self.results, *outputs)]
         over = {name: weight.over for name, weight in self.weights.items() if weight.over is not None}

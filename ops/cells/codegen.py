@@ -1,4 +1,4 @@
-"""The source of a fused stage, as a kernel over rows."""
+"""Code generation: writes the source of a kernel that runs fused stages row by row."""
 
 from collections.abc import Sequence
 
@@ -18,9 +18,11 @@ BLOCK_FLOATS = 2048  # of one value, in the rows that go through several stages 
 
 
 def generate(name: str, stages: Sequence[Fused], routine: Routine) -> tuple[KernelSource, int, dict[str, int]]:
-    """Return one kernel for stages on the same rows, its floats of scratch for each thread, and its widths by name.
+    """Generate one kernel for consecutive stages that run on the same rows.
 
-    Several stages take a block of rows at a time: it stays in the cache, and one row's sums overlap with the next's.
+    Return the kernel's source, the floats of scratch memory that each thread needs, and its width arguments by name.
+    With several stages, a block of rows goes through all of them in turn. The block stays in the cache, and one row's
+    sums overlap with the next row's.
     """
     kernel = _RowKernel(routine)
     out = kernel.out

@@ -1,6 +1,7 @@
-"""From equations to routines that run step by step.
+"""Compiles a cell's equations into routines that run one step at a time.
 
-What depends only on the inputs is hoisted out of the loop, and each kind of node gets its own routine.
+Work that depends only on the inputs is hoisted out of the loop. Each kind of node, such as a tree's leaf or branch,
+gets a routine of its own.
 """
 
 import functools
@@ -69,7 +70,7 @@ class CellSpec(NamedTuple):
 
 @dataclass(frozen=True)
 class Hoisted:
-    """Work on the rows of the inputs that a step reads, or on those of one attended input."""
+    """Work that is moved out of the loop and done once on all rows: of the steps' inputs, or of one attended input."""
 
     routine: Routine
     inputs: tuple[int, ...]
@@ -98,6 +99,8 @@ class Hoisted:
 
 @dataclass(frozen=True)
 class Stepwise:
+    """A cell compiled to run step by step: its hoisted work, and one routine for each kind of node."""
+
     hoisted: Hoisted
     attended: dict[str, Hoisted]
     kinds: list[Routine]
@@ -112,7 +115,10 @@ class Stepwise:
 
 @functools.cache
 def parameter_names(cell: Cell, sizes: Sizes, kinds: tuple[Kind, ...]) -> tuple[str, ...]:
-    """Return the parameters that remain once absent inputs and children are dropped, whatever the outputs."""
+    """Return the parameters that the cell still needs once absent inputs and children are replaced by zeros.
+
+    The result doesn't depend on which outputs are requested.
+    """
     spec = CellSpec(cell, sizes, kinds, (cell.output,), (False,) * len(cell.inputs))
     terms = Terms()
     lowerings = [Lowering(terms, spec.axes, sizes, cell.inputs, kind, cell.masks, training=None) for kind in kinds]

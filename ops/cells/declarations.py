@@ -1,4 +1,4 @@
-"""The form of what a cell or an op declares beside its equations."""
+"""Validates what a cell or an op declares beside its equations: axes, inputs, states and weights."""
 
 import keyword
 from collections.abc import Mapping

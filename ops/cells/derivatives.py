@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation of terms. The rules of element-wise functions are in their table."""
+"""Reverse-mode differentiation of terms. The rules for element-wise functions are in `functions.FUNCTIONS`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ops.cells.terms import SHIFT, Term, Terms, ancestry
 
 @dataclass(frozen=True)
 class Symbol:
-    """A term with arithmetic, so that the rules read as mathematics."""
+    """Wraps a term with arithmetic operators, so that derivative rules read as mathematics."""
 
     terms: Terms
     term: Term
@@ -46,9 +46,10 @@ LINEAR = ("add", "subtract", "negate", "where")  # their derivatives can't turn 
 
 
 def differentiate(terms: Terms, seeds: Sequence[tuple[Term, Term]], real: Mapping[str, Term]) -> dict[Term, Term]:
-    """Return the gradient of each term that the seeded ones depend on, given pairs of a term and its gradient.
+    """Return the gradient of every term that the seeds depend on. Each seed is an output term and its gradient.
 
-    `real` has, by kind of row, a flag for the rows that count. The others pass on zero, whatever they hold.
+    `real` gives, for a kind of row, a term that flags the rows that count. Any other row passes back a gradient of
+    zero, whatever values it holds.
     """
     gradients: dict[Term, Term] = {}
     products: dict[Term, list[Term]] = {}

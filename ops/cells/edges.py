@@ -1,4 +1,4 @@
-"""The edges of a cell or an op that attends: one from each of its rows to each attended row."""
+"""Lists the edges for a cell or an op that attends. An edge pairs one of its own rows with one attended row."""
 
 from typing import NamedTuple
 

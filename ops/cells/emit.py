@@ -1,4 +1,4 @@
-"""A routine's stages as kernel calls on a plan's buffers."""
+"""Emission: turns the stages of a routine into kernel calls on a plan's buffers."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -89,7 +89,10 @@ EDGE_KERNELS: dict[str, Kernel] = {"sum": row_kernels.sum_runs, "largest": large
 
 
 class BoundRoutine:
-    """A routine on a plan's buffers. The caller adds shared ones to `buffers`, and what links need to `indexes`."""
+    """A routine whose buffers are allocated in a plan.
+
+    The caller adds the buffers that it shares with the routine to `buffers`, and the row indexes of links to `indexes`.
+    """
 
     def __init__(
         self,
@@ -142,7 +145,7 @@ class BoundRoutine:
         return self.buffers[place.buffer][:, first : first + _side_by_side(widths[place.part :][:parts])]
 
     def bind_inputs(self, inputs: Sequence[Value], which: Sequence[int] = ()) -> None:
-        """`which` are those that it reads, if not all."""
+        """Bind the routine's input buffers to these values. `which` lists the inputs that it reads, if not all."""
         self.buffers |= {Name("input", index): inputs[index].data for index in which or range(len(inputs))}
 
     def bind_input_gradients(self, inputs: Sequence[Value]) -> None:

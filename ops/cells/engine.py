@@ -1,4 +1,4 @@
-"""What the two back ends share: the work before the loop, the outputs, and where states start and end."""
+"""What the step and scan back ends have in common: hoisted work, outputs, and the buffers of the states."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from ops.runtime.program import span
 
 @dataclass(frozen=True)
 class LayerDirection:
-    """One layer and direction of a node."""
+    """Everything that is needed to build one layer of a recurrent node, in one direction."""
 
     plan: NodePlan
     spec: CellSpec
@@ -38,7 +38,7 @@ class LayerDirection:
         return replace(self, inputs=[_gathered(self.plan, x, origins) if n in hoisted.inputs else x for n, x in inputs])
 
     def unpadded(self, index: int) -> tuple[Value, Array] | None:
-        """An input's real rows alone, and the place of each row among them, if its batches are padded."""
+        """Return an input without its padding rows, and each real row's index there. Return None if it isn't padded."""
         plan = self.plan
         x = self.inputs[index]
         level = self.input_levels[index]
@@ -56,7 +56,11 @@ class LayerDirection:
 
 
 class CellRun:
-    """One run of a cell. `slots` holds each state where a step reads it, and from row `finals` on, the last ones."""
+    """The base class of the back ends, which add one pass of a cell over a batch to a plan.
+
+    `slots` has a matrix for each state. A step reads its previous state from a row of it, and the final states are in
+    the rows from `finals` on.
+    """
 
     def __init__(
         self, job: LayerDirection, hoisted: Sequence[Hoisted], mask_widths: Mapping[int, int], finals: int

@@ -1,4 +1,4 @@
-"""An equation as a tree. Text is parsed, and never evaluated."""
+"""The expression tree of an equation. An equation's text is parsed, and never evaluated as Python."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""A cell that finds all it reads in tables, by index, and hoists nothing.
+"""Runs a cell that gathers all its operands from tables by row index, with no work hoisted out of the loop.
 
-Its inputs can therefore come from earlier steps of the same loop, and a row need not know who will read it.
+The cell's inputs can therefore come from earlier steps of the same loop, and a step need not know which later step will
+read its result.
 """
 
 import functools

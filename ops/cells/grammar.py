@@ -1,4 +1,4 @@
-"""From Python's syntax tree to an expression, against a closed grammar."""
+"""Parsing: converts Python's syntax tree of an equation to an `Expression`, and refuses any other syntax."""
 
 import ast
 import functools
@@ -43,7 +43,7 @@ def names_in(tree: ast.expr, axes: Collection[str] = ()) -> set[str]:
 
 @dataclass
 class Grammar:
-    """What one equation may name."""
+    """Converts one equation's syntax tree, given the names that the equation may use."""
 
     values: Mapping[str, Expression]
     axes: Collection[str]

@@ -1,7 +1,7 @@
-"""Where the numbers of a value with axes lie, as generated code finds them.
+"""The memory layouts of values with several axes, and the index expressions by which generated code finds them.
 
-Users' matrices are flat, in the cell's order of axes. A kernel's own memory puts last the axis that fills the lanes,
-and rounds it up to whole vectors.
+The matrices that users see are flat, in the cell's order of axes. In a kernel's own memory, the axis that fills the
+SIMD lanes comes last, and is rounded up to whole vectors.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""From expressions to terms: axes get their widths, broadcasting is spelt out, and what is absent becomes zero."""
+"""Lowering: turns expressions into terms.
+
+Axes get their widths, broadcasts become explicit, and an absent input, child or parameter becomes zero.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from ops.kernels.rows import NORM_EPSILON
 
 
 class Kind(NamedTuple):
-    """What a kind of node has; the rest is zero, and drops out of its equations."""
+    """Whether a kind of node has an input and neighbours' states. What it lacks is zero, and is simplified away."""
 
     has_input: bool = True
     has_links: bool = True
@@ -20,6 +23,8 @@ class Kind(NamedTuple):
 
 @dataclass
 class Lowering:
+    """Lowers the expressions of one cell, for one kind of node."""
+
     terms: Terms
     axes: Axes
     sizes: Sizes
@@ -38,6 +43,7 @@ class Lowering:
         self.mask_widths: dict[int, int] = {}
 
     def lower(self, expression: Expression, rows: str, axes: Sequence[str]) -> Term:
+        """Return the term that computes an expression on this kind of row, broadcast to these axes."""
         return self._in(expression, Space(rows, self.sizes.pick(axes)))
 
     def _in(self, expression: Expression, space: Space) -> Term:

@@ -15,7 +15,7 @@ LEAST_UNIFORM = 2.0**-25  # in place of 0, so that its logarithm is finite
 
 
 def draw(plan: NodePlan, level: LevelBuffers, mask: Mask, width: int, layer: str, pixels: int = 1) -> Value:
-    """`layer` sets apart the uses of a cell within a node."""
+    """Add the call that draws a mask, and return its value. `layer` makes each layer of a node draw a different one."""
     rows = level.pixel_rows(pixels)
     out = Value(rows, width, False, plan.matrix(rows.capacity, width))
     key = zlib.crc32(f"{plan.path} {layer} {mask.place}".encode())

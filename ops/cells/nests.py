@@ -1,7 +1,7 @@
-"""The loops of a fused stage whose values have different axes. Widths are constants here, so that loops unroll.
+"""Writes the nested loops of a fused stage whose values have different axes. Widths are constants, so loops unroll.
 
-From the outside in: any further axes, blocks of vectors along the lane axis, then the longest other axis. What that
-innermost loop doesn't change, and what it adds up, stays in registers.
+The outermost loops go over any remaining axes, the next over blocks of vectors along the SIMD axis, and the innermost
+over the longest other axis. Values that the innermost loop doesn't change, and its accumulators, stay in registers.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Splits a cell for a scan: what comes before the loop over time, what is in it, and what can wait until after it."""
+"""Splits a cell's terms for a scan: into work before the loop over time, inside that loop, and after it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from ops.cells.terms import Name, Place, Space, Term, Terms, ancestry, singular
 
 @dataclass(frozen=True)
 class Parts:
+    """The routines that a scan consists of."""
+
     hoisted: Hoisted  # on all rows, before the loop
     fixed: Routine  # what depends on vectors alone: once for each slice of a sequence
     step: Routine
@@ -23,7 +25,7 @@ class Parts:
 
 
 class Partition:
-    """The parts of a scan, for one choice of the axis in the lanes and of the axis that is sliced, if any."""
+    """Assigns terms to the parts of a scan, for one choice of the SIMD axis and of the axis that is sliced, if any."""
 
     def __init__(
         self, terms: Terms, spec: CellSpec, results: Mapping[str, Term], lane: str, sliced: str | None
@@ -52,7 +54,7 @@ class Partition:
 
     @property
     def possible(self) -> bool:
-        """Whether no multiply lies between one step's state and the next, and slices don't read each other."""
+        """Whether a scan is valid: no multiply lies between consecutive states, and no slice reads another."""
         states = [self.results[name] for name in self.spec.cell.carried]
         return all(
             self._has(term, self.sliced) and (term in self._inside or term not in self._looped) for term in states

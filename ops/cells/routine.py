@@ -1,4 +1,7 @@
-"""What the compiler makes: routines of stages, each a multiply or another barrier, or one fused loop."""
+"""The compiler's output: routines, each a list of stages.
+
+A stage is either a fused element-wise loop, or a barrier, such as a matrix multiply, that needs its whole operand.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -25,7 +28,7 @@ class Fused:
 
     @property
     def flat(self) -> bool:
-        """Whether each of its values has all its axes or none, so that one loop over columns will do."""
+        """Whether every value has either all of the stage's axes or none, so that one loop over columns is enough."""
         return not any(place.narrow for place in [*self.reads, *(write.place for write in self.writes)])
 
 
@@ -50,7 +53,10 @@ class Buffer:
 
 @dataclass
 class Routine:
-    """A straight run of stages. It has its own `buffers`; its user supplies the others that it names."""
+    """The stages of a forward and a backward pass, with no control flow.
+
+    A routine owns the buffers in `buffers`. The caller supplies any other buffer that a stage names.
+    """
 
     forward: list[Stage] = field(default_factory=list)
     backward: list[Stage] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Decides whether a cell runs as a scan, and with which axes in the lanes and in slices."""
+"""Decides whether a cell runs as a scan, and chooses the axis for the SIMD lanes and the axis to slice."""
 
 import functools
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Scan:
 
     @property
     def chunk(self) -> int:
-        """The steps from one kept state to the next."""
+        """The number of steps between the states that the forward pass stores for the backward pass."""
         return min(max(HISTORY_FLOATS // self.backward.floats["history"], SHORTEST_CHUNK), LONGEST_CHUNK)
 
     @property

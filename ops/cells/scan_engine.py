@@ -1,4 +1,4 @@
-"""The second back end, for large states: one call takes each sequence through all its steps. See `scan_codegen`."""
+"""The scan back end, for large states: one call takes each sequence through all its steps. See `scan_codegen`."""
 
 from collections.abc import Mapping
 

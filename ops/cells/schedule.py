@@ -1,7 +1,8 @@
-"""Every batch lowers to a schedule: steps, each a range of positions, and for each position the slot that it feeds.
+"""Orders the rows of a batch into a schedule of steps, for a cell that runs step by step.
 
-Rows are sorted into positions by group, then by step. A group is the sequences or trees that one thread takes
-through all its steps, so that no step waits for another thread.
+Rows are sorted by group and then by step, and a row's index in that order is its position. A step is a range of
+positions, and each position has a slot to which it writes its state. A group is the sequences or trees that one thread
+takes through all their steps, so that no step waits for another thread.
 """
 
 from collections.abc import Mapping

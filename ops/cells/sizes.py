@@ -1,4 +1,4 @@
-"""The widths of a cell's axes, in one node."""
+"""Resolves the widths of a cell's axes for one node."""
 
 import ast
 import math

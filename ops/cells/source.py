@@ -1,4 +1,4 @@
-"""What all generated kernels share. Their text holds nothing of the user's: every name in it is made here."""
+"""Helpers for writing the source of generated kernels. Every name in that source is generated, never the user's."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

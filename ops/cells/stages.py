@@ -1,4 +1,4 @@
-"""From terms to stages: multiplies and other barriers, each followed by one fused loop for each space."""
+"""Staging: groups terms into barriers, such as matrix multiplies, each followed by one fused loop for each space."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from ops.cells.terms import SHIFT, Name, Place, Space, Term, Terms, ancestry
 
 
 class Stager:
-    """Builds one routine. Unless it `saves`, the backward pass computes again all that has no home anyway."""
+    """Builds one routine, forward and backward, from terms. A term's home is the place where it is stored, if any.
+
+    With `saves`, forward values that the backward pass needs may be stored for it. Otherwise the backward pass
+    recomputes every value that is not stored for another reason.
+    """
 
     def __init__(self, terms: Terms, saves: bool = True, real: Mapping[str, Term] | None = None) -> None:
         self._real = real or {}  # as `differentiate` takes it
@@ -30,9 +34,11 @@ class Stager:
     def build(
         self, outputs: Sequence[Write], gradient_writes: Sequence[Write], kept: Sequence[tuple[Term, Place]] = ()
     ) -> Routine:
-        """`gradient_writes` says where the gradient of each read goes. An output's own is in the gradient of its place.
+        """Return the routine that computes `outputs`, and whose backward pass makes the `gradient_writes`.
 
-        `kept` terms need a home but have no set place; each comes with the place of its gradient.
+        `gradient_writes` says where to write the gradient of each read. The incoming gradient of an output is read from
+        the gradient buffer of that output's place. `kept` lists further results, which are stored wherever suits the
+        routine, each with the place of its incoming gradient.
         """
         routine = self.routine
         terms = self.terms

@@ -136,7 +136,7 @@ def compile_op(op: OpSpec) -> Compiled:
 
 
 class OpRun:
-    """Adds an op's calls to a plan. Its user first gives it what the equations need beside inputs and weights."""
+    """Adds an op's calls to a plan. Before `add`, the caller supplies what is needed beside inputs and weights."""
 
     def __init__(self, plan: NodePlan, op: OpSpec, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> None:
         self.plan = plan

@@ -1,4 +1,4 @@
-"""The first back end: a cell runs over schedules, a step of all its sequences or trees at a time."""
+"""The step back end: a cell follows a schedule, and computes one step of all its sequences or trees at a time."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -9,6 +9,7 @@ from ops.runtime.buffers import padded
 
 
 def reuse_buffers(routine: Routine) -> Routine:
+    """Let the routine's buffers share memory where their lifetimes don't overlap, and return the routine."""
     _find_scratch(routine)
     _reuse_saved(routine)
     return routine
@@ -42,9 +43,9 @@ def _reuse_saved(routine: Routine) -> None:
 
 
 def choose_lanes(routine: Routine, sizes: Sizes) -> None:
-    """Fill the lanes with the axis that wastes the fewest, which for a value such as [size, 4] is not its last.
+    """Choose the axis that fills the SIMD lanes: the one that wastes the fewest. For [size, 4] it is not the last.
 
-    Weights and intermediate values that only nested loops touch are then stored with that axis last. Whatever the
+    Weights and intermediate values that only nested loops access are then stored with that axis last. A buffer that the
     user or a multiply sees keeps its order, and the loops transpose it.
     """
     by_use = sorted(sizes, key=lambda axis: axis.width / padded(axis.width))[::-1]

@@ -1,4 +1,4 @@
-"""The compiler's form of an expression: each distinct computation exists once, on one kind of row, with its axes."""
+"""Terms, the compiler's intermediate representation. Equal computations are one term, so each is done only once."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ MOST_MULTIPLIED = 2**24  # a whole exponent up to this becomes multiplies, which
 
 
 class Space(NamedTuple):
+    """The shape of a term: the kind of row that it is computed on, and its axes with their widths."""
+
     rows: str  # `input`, `node`, or what `edge_rows` gives
     axes: tuple[Axis, ...]
 
@@ -69,8 +71,10 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Beside the ops of expressions: `read`, `constant` (the same for all rows, with no gradient), `back_product`,
-    `layer_norm_backward`, `widen` (along more axes), and those that move between kinds of row:
+    """One operation on other terms.
+
+    `op` is an op of expressions, or `read`, `constant` (the same for all rows, with no gradient), `back_product`,
+    `layer_norm_backward`, `widen` (a broadcast along more axes), or one of those that move between kinds of row:
 
     - `spread` and `gather` give each edge the value of its own row, or of its attended row. `sum` and `scatter` add
       edges up by those rows, and `weighted_sum` and `weighted_scatter` do so without storing a vector for each edge.
@@ -90,12 +94,12 @@ class Term:
 
     @property
     def is_barrier(self) -> bool:
-        """Whether it reads more than its own row and column, so that its arguments must be complete first."""
+        """Whether the term reads more than its own row and column, so that its arguments must be complete first."""
         return bool(self.arguments) and self.op not in FUNCTIONS
 
 
 class Terms:
-    """Makes terms, and drops whatever zeros and ones make needless."""
+    """Creates terms. It reuses equal ones, folds constants, and simplifies operations with zero and one."""
 
     def __init__(self, factors: bool = False) -> None:
         self._factors = factors  # whether to move out of a loop what doesn't vary in it, which changes the rounding
@@ -178,7 +182,7 @@ class Terms:
 
 
 def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
-    """Return the roots and all that they need, in order, not looking behind terms that are `known`."""
+    """Return the roots and every term that they depend on, in topological order. The search stops at `known` terms."""
     seen = set()
     pending = list(roots)
     while pending:
@@ -189,5 +193,5 @@ def ancestry(roots: Iterable[Term], known: Any = ()) -> list[Term]:
 
 
 def singular(terms: Iterable[Term]) -> bool:
-    """Return whether they, or their derivatives, may not be finite on a row of zeros."""
+    """Return whether any of the terms, or their derivatives, may be infinite or NaN on a row of zeros."""
     return any(term.op in FUNCTIONS and FUNCTIONS[term.op].singular for term in ancestry(terms))

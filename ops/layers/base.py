@@ -37,26 +37,29 @@ def option(doc: str, headline: bool = False, **arguments: Any) -> Any:
 
 
 def option_by_class(doc: str) -> Any:
-    """Return an option that has a number for each class. YAML may give it as a mapping from labels."""
+    """Return a dataclass field for an option with one number per class. YAML may give it as a mapping from labels."""
     return field(metadata={"doc": doc, "by_class": True}, default=None)
 
 
 def option_with_nodes(doc: str, words: Sequence[str], default: Any) -> Any:
-    """Return an option whose text, or whose mapping's texts, name nodes unless they are `words`.
+    """Return a dataclass field for an option that names other nodes, as one string or as a mapping's values.
 
-    The graph adds those nodes to the inputs, in the order of their keys, and puts one of `FINAL_ROWS` in each's place.
+    A string that is in `words` is a keyword, and not a node. The graph appends the named nodes to the op's inputs, in
+    the order of their keys, and replaces each name with one of `FINAL_ROWS`.
     """
     return field(metadata={"doc": doc, "words": (*words, *FINAL_ROWS)}, default=default)
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """The declaration of one of an op's weights: its shape, its initialiser, and how training treats it."""
+
     shape: tuple[int, ...]  # as in PyTorch
     init: Initialiser
     # A table is read by row. A statistic is stored with the weights, but no optimiser changes it.
     kind: Literal["weight", "table", "statistic"] = "weight"
     frozen: bool = False
-    decays: bool = True  # whether weight decay applies to it
+    decays: bool = True  # whether weight decay applies
 
     @property
     def trainable(self) -> bool:
@@ -65,7 +68,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Context:
-    """What a NumPy implementation knows beside its arrays."""
+    """What an op's NumPy implementation is told beside its arrays: their shapes and layouts, and the mode."""
 
     shapes: Sequence[Shape]  # of the inputs
     layouts: Mapping[str, Layout]
@@ -75,21 +78,24 @@ class Context:
 
     @property
     def layout(self) -> Layout:
-        """The first input's rows."""
+        """The layout of the first input's rows."""
         return self.layouts[self.shapes[0].level.name]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Op:
-    """What every op has. Subclass with `name=` to register one. `abilities` lists what only some can do.
+    """The base class of every op. Subclass it with `name=` to register an op under that name.
 
-    Bad options and shapes raise `InputError`, keyed by the option.
+    An op holds only its options. `infer` and `parameters` give its shapes, `reference` defines its result, and `build`
+    adds its kernels to a plan. Optional behaviour is declared by the protocols in `ops.layers.abilities`.
+
+    For a bad option or input shape, raise `InputError` with the option's name as its key.
     """
 
     name: ClassVar[str]
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs, a loss's target included
-    mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or on chance
-    normalises_batch: ClassVar[bool] = False  # in training, it uses statistics of the rows of every rank's batch
+    mixes_examples: ClassVar[bool] = False  # in training, an example's result depends on the batch or is random
+    normalises_batch: ClassVar[bool] = False  # in training, the op uses statistics of the batches of all ranks
     attends_batch: ClassVar[bool] = False  # even in evaluation, an example's result depends on the rest of the batch
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -98,27 +104,36 @@ class Op:
             OPS.add(name, cls)
 
     def infer(self, inputs: Sequence[Shape]) -> Shape:
-        """Return the output's shape. By default it is that of the first input, which must hold numbers."""
+        """Return the output's shape. The default is the shape of the first input, which must hold numbers, not ids."""
         return numbers(inputs[0])
 
     def parameters(self, inputs: Sequence[Shape]) -> dict[str, Parameter]:
-        """Return its weights by name."""
+        """Return the declarations of the op's weights, by name, for inputs of these shapes."""
         return {}
 
     def looks_ahead(self) -> bool:
-        """Return whether a row's output depends on later rows, or on earlier ones that the op can't carry."""
+        """Return whether the op needs each sequence whole, so that it can't be given one window after another.
+
+        That is so if a row's output depends on later rows, or on earlier rows that the op can't carry as state.
+        """
         return False
 
     def carries(self) -> Literal["nothing", "fixed", "growing"]:
-        """Return whether it carries state from one piece of a sequence to the next, and whether that state grows."""
+        """Return what state the op carries from one window of a sequence to the next.
+
+        An RNN's state is `fixed` in size. The keys and values of attention with no window are `growing`.
+        """
         return "nothing"
 
     def reads_tree(self) -> bool:
-        """Return whether it needs the parents of its last input's rows."""
+        """Return whether the op needs tree structure: the parent of each row of its last input."""
         return False
 
     def reference(self, inputs: Sequence[Array], weights: Mapping[str, Array], context: Context) -> Array:
-        """Compute the output in plain float64 NumPy. Padding rows may hold anything."""
+        """Compute the output in plain float64 NumPy, as the definition that the kernels are tested against.
+
+        Padding rows may hold anything.
+        """
         raise NotImplementedError
 
     def build(self, plan: NodePlan, inputs: Sequence[Value], weights: Mapping[str, Weight]) -> Value:
@@ -126,19 +141,22 @@ class Op:
         raise NotImplementedError
 
     def onnx(self, node: OnnxNode, inputs: Sequence[Tensor], weights: Named) -> Tensor:
-        """Return the output in evaluation, as ONNX operators."""
+        """Add the ONNX operators that compute the op in evaluation mode, and return their output."""
         raise InputError("its op has no ONNX form.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Loss(Op):
-    """An op that gives one number for each row, whose mean training lowers. By default it reads scores and a target."""
+    """An op that gives one loss for each row. Training minimises the mean of those losses.
+
+    By default a loss has two inputs: the model's scores, and the target.
+    """
 
     arity = (2, 2)
-    plain_target: ClassVar[bool] = False  # its target must not be standardised
+    plain_target: ClassVar[bool] = False  # the target must reach the loss without being standardised
     independent_classes: ClassVar[bool] = False  # each row's class is a draw from the softmax of its scores alone
-    predicts_apart: ClassVar[bool] = False  # `predict` takes its named output PREDICTED, and not its first input
-    has_target: ClassVar[bool] = True  # it is then the last input
+    predicts_apart: ClassVar[bool] = False  # `predict` is given the output PREDICTED, in place of the first input
+    has_target: ClassVar[bool] = True  # if there is a target, it is the last input
     weight: float | str = option(
         "This loss's share of the training objective: a number, or an expression of `step`, `epoch` and `progress`.",
         default=1.0,
@@ -150,7 +168,7 @@ class Loss(Op):
             raise InputError("a loss's weight must be a finite number, 0 or more.", "weight")
 
     def weight_at(self, clock: Clock | None) -> float:
-        """Return this loss's share of the objective in one step. With no clock, it is the reported weight."""
+        """Return the weight of this loss in the objective at one step. With no clock, return `reported_weight`."""
         if clock is None:
             return self.reported_weight
         weight = value_at(self.weight, clock)
@@ -162,42 +180,47 @@ class Loss(Op):
 
     @cached_property
     def reported_weight(self) -> float:
-        """The share in reported losses. It is fixed, so that they compare: the value that `weight` settles at, or 1."""
+        """The weight of this loss in reported totals. It is constant, so that the totals of all steps compare.
+
+        It is the value that the option `weight` converges to, or 1 if that option doesn't converge.
+        """
         late, later = (value_at(self.weight, Clock(far, far, 1)) for far in (1_000_000_007, 3_141_592_653))
         return later if 0 <= later < 1e30 and math.isclose(late, later, rel_tol=1e-4, abs_tol=1e-4) else 1.0
 
     def row_counts(self, target: Array) -> Array:
-        """Return what each row of a target adds to the number that the summed loss is divided by."""
+        """Return how much each row of the target adds to the denominator of the mean loss. An unlabelled row adds 0."""
         return labelled(target).reshape(len(target), -1).sum(1) if target.ndim > 2 else labelled(target)
 
     def count(self, target: Array) -> float:
+        """Return the denominator of the mean loss for this target."""
         return float(self.row_counts(target).sum())
 
     def target_range(self) -> tuple[float, float]:
+        """Return the lowest and the highest value that a target may have."""
         return -math.inf, math.inf
 
     def quantile_levels(self) -> Sequence[float]:
-        """Return the quantiles that its scores estimate, if they do."""
+        """Return the quantiles that the scores estimate. Only a quantile loss has any."""
         return ()
 
     def is_likelihood(self) -> bool:
-        """Return whether it is the negative log-probability of the target, with nothing weighted or added."""
+        """Return whether the loss is exactly the target's negative log-likelihood, with nothing weighted or added."""
         return False
 
     def makes_predictions(self, inputs: Sequence[Shape]) -> bool:
-        """Return whether it predicts its target, and so has metrics beside the loss."""
+        """Return whether this loss defines a prediction of its target, and so has other metrics than the loss."""
         return True
 
     def predicts(self, inputs: Sequence[Shape]) -> PredictionKind:
-        """Return what a prediction is, which decides its metrics."""
+        """Return the kind of prediction that this loss makes, which decides the metrics that apply."""
         return "numbers" if inputs[-1].classes is None else "classes"
 
     def predict(self, scores: Array, weights: Mapping[str, Array], context: Context) -> tuple[Array, Array | None]:
-        """Return each row's predicted class or numbers, and the probability of each class or None."""
+        """Return each row's predicted class or numbers, and each class's probability, or None if there are none."""
         raise NotImplementedError
 
     def onnx_predict(self, node: OnnxNode, scores: Tensor, weights: Named) -> tuple[Tensor, Tensor | None]:
-        """Return what `predict` does, as ONNX operators."""
+        """Add the ONNX operators that compute the results of `predict`, and return their outputs."""
         raise InputError("its op has no ONNX form.")
 
 

@@ -29,7 +29,8 @@ from ops.runtime.cpu import LANES
 from ops.runtime.program import ONCE, AsyncUpdate, Call, Chain, Entry, Program, finish, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
-BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines
+BLOCK = 4096  # the floats that a thread takes at a time
+BLOCK_ROWS = 16  # a block has rows in multiples of this, so that they transpose to whole cache lines
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ Random = np.random.Generator | None  # None in evaluation, where nothing is shuf
 
 
 class Epoch(Protocol):
-    """What each batch of an epoch holds: the numbers of whole examples, or pieces of examples."""
+    """The content of each batch of an epoch: the indices of whole examples, or `Pieces` of examples."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int) -> Array | Pieces: ...
@@ -32,18 +32,18 @@ class Epoch(Protocol):
 
 @dataclass(frozen=True)
 class Strategy:
-    """Subclass with `name=` to add a strategy. It decides what goes into each batch, and `Batcher` makes the batches.
+    """A batching strategy decides which examples go into each batch. `Batcher` then builds the batches.
 
-    The defaults are those of shuffled batches of whole examples.
+    Subclass it with `name=` to register a strategy. The default methods give shuffled batches of whole examples.
     """
 
     name: ClassVar[str]
-    reads: ClassVar[tuple[str, ...]] = ()  # the options that it uses, beside `size`
+    reads: ClassVar[tuple[str, ...]] = ()  # the batching options that the strategy uses, beside `size`
     pads: ClassVar[bool] = False  # an example's sequences are padded to the longest of the batch
     cuts_sequences: ClassVar[bool] = False  # a batch holds windows of `steps` rows, and not whole examples
     carries_state: ClassVar[bool] = False  # each window starts from the state that the one before it left
     needs_trees: ClassVar[bool] = False
-    follows_transitions: ClassVar[bool] = False  # it computes a tree's nodes in the order of SHIFT and REDUCE
+    follows_transitions: ClassVar[bool] = False  # a tree's nodes are computed in shift-reduce order
 
     size: int
     steps: int
@@ -61,7 +61,10 @@ class Strategy:
         return self.steps if self.cuts_sequences and not self.carries_state else None
 
     def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
-        """Say why it doesn't suit a model, in words that follow its name. `tops` are the levels under the example."""
+        """Return why this strategy can't batch a model, or None if it can.
+
+        The text follows `batching=NAME` in an error. `tops` are the levels directly under the example, such as words.
+        """
         if self.needs_trees and not any(node.op.reads_tree() for node in nodes):
             return "is for trees, and no node reads one"
         return None
@@ -75,11 +78,11 @@ class Strategy:
         return None if self.cuts_sequences or self.tokens else -(-pool.count // self.size)
 
     def largest(self, pool: Pool, epoch: Epoch) -> Array | Pieces:
-        """Return the content of a batch that is about as large as any of an epoch that has some."""
+        """Return the content of a batch about as large as any in `epoch`, which must not be empty. It sizes buffers."""
         return groups.bucketed(pool, self.size, self.tokens)[0] if pool.tops else epoch[0]
 
     def stream_owners(self, epoch: Epoch, ranks: int) -> Array | None:
-        """Return the rank that carries each stream's state, if state is carried."""
+        """Return the rank that holds each stream's recurrent state, or None if the strategy carries no state."""
         return None
 
     def tree_steps(self, parents: Array) -> Array:

@@ -15,10 +15,13 @@ class NoOptions:
 
 @dataclass(frozen=True)
 class Task:
+    """What `task=NAME` does: the function to run, and the config keys that it accepts."""
+
     run: Callable[..., None]  # takes the `Job` and a `Result` to fill in, and raises `InputError` for bad input
-    # The keys of `Config` that it reads, whole sections or dotted, beside `schema.COMMON`. Typing another is refused.
+    # The sections or dotted keys of `Config` that the task reads, beside `schema.COMMON`.
+    # Any other key on the command line is an error.
     reads: tuple[str, ...] = ()
-    # A dataclass of its own top-level keys. Their values are in `job.config.options`.
+    # A dataclass that declares the task's own top-level keys. Their values are in `job.config.options`.
     options: type = NoOptions
 
     @property

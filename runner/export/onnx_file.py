@@ -10,7 +10,8 @@ from ops.base.errors import InputError
 from ops.network.onnx_graph import OnnxGraph, Port
 from ops.onnx.builder import Body, Operation
 
-OPSET, IR_VERSION = 21, 10  # ONNX Runtime refuses the newest that `onnx` would write
+OPSET = 21
+IR_VERSION = 10  # ONNX Runtime refuses the newest that `onnx` would write
 MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for all but the weights
 
 

@@ -18,11 +18,11 @@ CALLBACKS: Registry[Callback] = Registry()
 
 
 class TrainingRun(Protocol):
-    """What a callback can see of a run, and ask of it."""
+    """The view of a training run that a callback is given: what it can read, and what it can request."""
 
     @property
     def step(self) -> int:
-        """The optimiser steps that are done, in all stages."""
+        """The number of optimiser steps taken so far, over all stages."""
 
     @property
     def epoch(self) -> int:
@@ -34,7 +34,7 @@ class TrainingRun(Protocol):
 
     @property
     def share_done(self) -> float:
-        """The share of the current stage that is done, from 0 to 1."""
+        """The fraction of the current stage that is done, from 0 to 1."""
 
     @property
     def best_score(self) -> float | None:
@@ -42,7 +42,7 @@ class TrainingRun(Protocol):
 
     @property
     def patience_left(self) -> int | None:
-        """The validations that may yet be no better before `trainer.patience` ends the stage."""
+        """How many more validations without improvement will end the stage, or None without `trainer.patience`."""
 
     @property
     def model(self) -> Model:
@@ -54,26 +54,32 @@ class TrainingRun(Protocol):
 
     @property
     def gradients(self) -> Mapping[str, Array]:
-        """In `on_gradients`, the gradients of those weights, before clipping."""
+        """The gradients of the weights being trained, before clipping. Read them in `on_gradients`."""
 
     def evaluate(self) -> dict[str, float]:
-        """Return the validation scores now. They count towards neither the best weights nor the patience."""
+        """Validate now, and return the scores. They affect neither the choice of best weights nor early stopping."""
 
     def log(self, metrics: Mapping[str, float]) -> None:
         """Add points to the run's curves, at the current step."""
 
     def end_stage(self, reason: str) -> None:
-        """End this stage, as running out of patience does."""
+        """End the current stage, as early stopping does."""
 
     def stop(self, reason: str) -> None:
-        """End the run, with no further stage and no refit. It keeps and scores its best weights."""
+        """End the run, with no further stage and no refit. The best weights are still kept and scored."""
 
     def set_weights(self, arrays: Mapping[str, Array]) -> None:
-        """In `on_best`, change weights of the model that is kept. They outlast a refit, and a resume ignores them."""
+        """Replace weights of the final model. Call this in `on_best`.
+
+        The new values are applied again after a refit. A resumed run trains on from the unchanged weights.
+        """
 
 
 class Callback:
-    """Is told what happens in training. Subclass with `name=` to use it in `trainer.callbacks`."""
+    """The base class of callbacks, whose hooks the trainer calls. Override the hooks that you need.
+
+    Subclass it with `name=` to make the callback available to `trainer.callbacks`.
+    """
 
     name: ClassVar[str]
     # If false, `on_step` is called only at each `on_log` and about ten times a second, which costs nothing.
@@ -85,38 +91,38 @@ class Callback:
             CALLBACKS.add(name, cls)
 
     def on_start(self, run: TrainingRun) -> None:
-        """Training starts, or resumes."""
+        """Called when training starts or resumes."""
 
     def on_stage(self, run: TrainingRun) -> None:
-        """A stage starts, or resumes."""
+        """Called when a stage starts or resumes."""
 
     def on_gradients(self, run: TrainingRun) -> None:
-        """The gradients are known for a step that a validation will follow. The weights have not yet changed."""
+        """Called between the backward pass and the update, in each step that a validation follows."""
 
     def on_step(self, run: TrainingRun) -> None:
-        """A step is done."""
+        """Called after each optimiser step, or less often if `every_step` is false."""
 
     def on_log(self, run: TrainingRun, metrics: Mapping[str, float]) -> None:
-        """The curves get a point: from training, about a hundred times a stage, or from a callback's `run.log`."""
+        """Called with each new point of the curves: about a hundred times a stage, and at each `run.log`."""
 
     def on_validation(self, run: TrainingRun, metrics: Mapping[str, float]) -> None:
-        """A validation is done, or would be if there were a validation split. A save may follow."""
+        """Called after each validation, and at the same steps if there is no validation split. A save may follow."""
 
     def on_save(self, run: TrainingRun) -> None:
-        """A checkpoint was written."""
+        """Called after a checkpoint is written."""
 
     def on_best(self, run: TrainingRun) -> None:
-        """Training has ended, and the model has its best weights. Scoring and any refit come next."""
+        """Called after training, when the model has its best weights, and before scoring and any refit."""
 
     def on_end(self, run: TrainingRun) -> None:
-        """The model has the weights that are kept. This isn't called after an interruption or an error."""
+        """Called last, when the model has its final weights. It isn't called after an interruption or an error."""
 
     def state(self) -> Any:
-        """Return what a resumed run must know, as JSON can hold it."""
+        """Return the callback's state as a JSON-serialisable value, for checkpoints to store."""
         return None
 
     def set_state(self, state: Any) -> None:
-        """Take back what `state` returned."""
+        """Restore the value that `state` returned, when a run resumes."""
 
 
 class EarlyStopping(Callback):
@@ -145,7 +151,7 @@ def overrides(callback: Callback, hook: str) -> bool:
 
 
 def plain_metrics(metrics: Mapping[str, float]) -> dict[str, float]:
-    """Check what a callback logs."""
+    """Return the metrics that a callback logs as floats, or raise `InputError` if one isn't a named number."""
     for name, value in metrics.items():
         if not isinstance(name, str) or np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
             raise InputError(f"a callback logged {name!r}, which must be a name with one number.", "trainer.callbacks")

@@ -23,7 +23,7 @@ Kind = Literal["classes", "tokens", "flags", "numbers", "sequences", "trees"]
 
 @dataclass(frozen=True)
 class Target:
-    """What one loss predicts, on one split."""
+    """A description of what one loss predicts on one split, by which a metric decides whether it applies."""
 
     kind: Kind
     shape: Shape
@@ -58,19 +58,22 @@ class Scored:
 
 
 class Metric:
-    """Subclass with `name=` to register a metric. Every loss that it `fits` then reports it."""
+    """The base class of metrics. `measure` is called for each batch, and `score` once for the whole split.
+
+    Subclass it with `name=` to register a metric. It is then reported for every loss whose target it `fits`.
+    """
 
     name: ClassVar[str]
     higher_is_better: ClassVar[bool] = True
-    # Numbers reach a metric in the file's units, unless its own are the model's.
+    # The units of the score. With "model" the metric is given standardised numbers, and otherwise the data file's.
     units: ClassVar[Literal["fraction", "ratio", "nats", "file", "model"]] = "fraction"
-    # What `measure` gives for each batch is summed, or else joined row by row in the order of the split.
+    # How the batches' results of `measure` are combined: summed, or concatenated in the order of the split's rows.
     adds_up: ClassVar[Literal["sum", "join"]] = "sum"
-    kinds: ClassVar[tuple[Kind, ...]] = ()
-    reads_predictions: ClassVar[bool] = True  # and not only probabilities, so that a threshold can change it
-    at_roots: ClassVar[bool] = False  # of a tree it scores only the root, which any parse has
-    extra: ClassVar[str | None] = None  # of Treadle's optional dependencies, the one that it needs
-    # For `trainer.monitor`: the metric that takes its place where the data doesn't allow it, and why that happens.
+    kinds: ClassVar[tuple[Kind, ...]] = ()  # the kinds of target that the metric applies to
+    reads_predictions: ClassVar[bool] = True  # if false, no decision threshold can change the score
+    at_roots: ClassVar[bool] = False  # only a tree's root is scored, so the metric applies to any parse
+    extra: ClassVar[str | None] = None  # the extra of Treadle's package that the metric needs installed
+    # The metric that `trainer.monitor` falls back to if the data doesn't allow this one, and the reason to print.
     stand_in: ClassVar[tuple[str, str] | None] = None
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -90,13 +93,16 @@ class Metric:
         raise NotImplementedError
 
     def score(self, *totals: Any) -> float | None:
-        """Return the score from the whole split's measurements, or None to leave it out. The default is sum / count."""
+        """Return the score from the results of `measure`, combined over the split, or None to report no score.
+
+        By default there are two results, a sum and a count, and the score is their ratio.
+        """
         total, count = totals
         return total / count if count else None
 
 
 def metric_named(monitor: str) -> type[Metric]:
-    """Return the metric that `METRIC` or `NODE/METRIC` names."""
+    """Return the class of the metric that a monitor names, as `METRIC` or `NODE/METRIC`."""
     if (name := monitor.rsplit("/", 1)[-1]) not in METRICS:
         hint = suggest(name, METRICS)
         raise InputError(f"there is no metric {name!r}.{hint} A plug-in's needs plugins=[FILE].", "trainer.monitor")
