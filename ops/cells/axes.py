@@ -1,4 +1,4 @@
-"""Which named axes each part of a cell has. Widths come later, with the node."""
+"""Axis inference: finds the named axes of each expression of a cell. `sizes` gives them their widths later."""
 
 import string
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -20,14 +20,15 @@ class AxisClash(InputError):
 
 
 def input_axis(name: str) -> str:
-    """Return the axis of an input that declares none. With the space, no cell can declare this name."""
+    """Return the axis of an input that declares none. The name has a space, so it can't clash with a declared one."""
     return f"width of {name}"
 
 
 class Axes:
-    """Vectors and masks with no declared axes take those of what they are combined with.
+    """Infers the axes of a cell's values. A vector or a mask that declares none takes those of the other operand.
 
-    An input's own axis becomes `size` where it meets a named axis, and is shared with the other inputs that it meets.
+    An input that declares no axes has one of its own. That axis becomes `size` if the input is combined with a value
+    that has a named axis, and inputs that are combined with each other have the same axis.
     """
 
     def __init__(
@@ -79,7 +80,8 @@ class Axes:
     def contraction(self, product: Expression, sizes: Sizes) -> tuple[str, list[int]]:
         """Describe a product that keeps some axes: its subscripts for `einsum`, and the shape to give its matrix."""
         letters = dict(zip(self.order, string.ascii_lowercase, strict=False))
-        over, made = self.of_operand(product.name), self.of_name(product.name)
+        over = self.of_operand(product.name)
+        made = self.of_name(product.name)
         operand = "".join(
             letters[axis].upper() if axis in over else letters[axis] for axis in self.of_result(product.arguments[0])
         )
@@ -100,7 +102,8 @@ class Axes:
 
     def _infer(self) -> None:
         for expression in self._expressions:
-            op, name = expression.op, expression.name
+            op = expression.op
+            name = expression.name
             found = [axes for argument in expression.arguments if (axes := self._own[argument]) is not None]
             own = frozenset().union(*found) if found else None
             if op in ("input", "attended", "vector"):
@@ -142,7 +145,8 @@ class Axes:
         noisy = _made_from_noise(self._expressions)
         uses: dict[tuple[str, object], dict[Names, str]] = {}
         for expression in reversed(self._expressions):
-            op, own = expression.op, self._own[expression]
+            op = expression.op
+            own = self._own[expression]
             passed = meets[expression] if own is None else {own: expression.equation}
             if own == frozenset() and expression in noisy:  # in x + scale * normal(), each element gets a draw
                 passed = meets[expression]
@@ -178,7 +182,8 @@ class Axes:
             if expression.op == "product" and expression.name in self.over:
                 self._check_partial_product(expression)
         for name, state in states.items():
-            declared, own = self._declared.get(name, ONLY_SIZE), self._own[state] or frozenset()
+            declared = self._declared.get(name, ONLY_SIZE)
+            own = self._own[state] or frozenset()
             if extra := self._sorted(own - declared):
                 raise AxisClash(
                     f"it has the axes {self._shown(own)}, but the state {name!r} has {self._shown(declared)}. "

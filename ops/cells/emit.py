@@ -1,4 +1,4 @@
-"""A routine's stages as kernel calls on a plan's buffers."""
+"""Emission: turns the stages of a routine into kernel calls on a plan's buffers."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -89,7 +89,10 @@ EDGE_KERNELS: dict[str, Kernel] = {"sum": row_kernels.sum_runs, "largest": large
 
 
 class BoundRoutine:
-    """A routine on a plan's buffers. The caller adds shared ones to `buffers`, and what links need to `indexes`."""
+    """A routine whose buffers are allocated in a plan.
+
+    The caller adds the buffers that it shares with the routine to `buffers`, and the row indexes of links to `indexes`.
+    """
 
     def __init__(
         self,
@@ -101,7 +104,10 @@ class BoundRoutine:
         merges: bool = False,  # neighbouring loops on one kind of row become one kernel
     ) -> None:
         self._merges = merges
-        self.plan, self.routine, self.weights, self.rows = plan, routine, weights, rows
+        self.plan = plan
+        self.routine = routine
+        self.weights = weights
+        self.rows = rows
         self.spans = spans or {name: each.span for name, each in rows.items()}
         self.buffers = {Name("vector", name): weight.data for name, weight in weights.items()}
         self.indexes: dict[str, dict[str, Array]] = defaultdict(dict)  # as in `slots`, for the link `slot`
@@ -139,7 +145,7 @@ class BoundRoutine:
         return self.buffers[place.buffer][:, first : first + _side_by_side(widths[place.part :][:parts])]
 
     def bind_inputs(self, inputs: Sequence[Value], which: Sequence[int] = ()) -> None:
-        """`which` are those that it reads, if not all."""
+        """Bind the routine's input buffers to these values. `which` lists the inputs that it reads, if not all."""
         self.buffers |= {Name("input", index): inputs[index].data for index in which or range(len(inputs))}
 
     def bind_input_gradients(self, inputs: Sequence[Value]) -> None:
@@ -177,7 +183,8 @@ class BoundRoutine:
                 [(self.rows[rows], self.weights[name], self.view(x), self.view(d)) for name, rows, x, d in matrices],
             )
         for vector in self.routine.vectors:
-            name, weight = Name("sums", vector), self.weights[vector]
+            name = Name("sums", vector)
+            weight = self.weights[vector]
             if name not in self.routine.transposed:
                 self.plan.collect(weight, self.buffers[name])
             else:
@@ -210,7 +217,8 @@ class BoundRoutine:
         return self.call(source, self.spans[rows], source.cycles, **widths, **self.indexes[rows], **scratch)
 
     def _without_matrices(self, stage: Barrier) -> Call:
-        rows, edges = self.spans[stage.space.rows], self.indexes[stage.operand.rows]
+        rows = self.spans[stage.space.rows]
+        edges = self.indexes[stage.operand.rows]
         arrays = [self.view(place) for place in (stage.out, *stage.reads)]
         if stage.op in ROW_KERNELS:
             return make_call(ROW_KERNELS[stage.op], rows, *arrays)
@@ -234,7 +242,8 @@ class BoundRoutine:
         if not stage.matrices:
             return self._without_matrices(stage)
         rows = self.spans[stage.space.rows]
-        backward, count = stage.op == "back_product", len(stage.matrices)
+        backward = stage.op == "back_product"
+        count = len(stage.matrices)
         own = self.routine.buffers.get(stage.out.buffer)
         return products.product(
             self.plan,

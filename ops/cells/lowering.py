@@ -1,4 +1,7 @@
-"""From expressions to terms: axes get their widths, broadcasting is spelt out, and what is absent becomes zero."""
+"""Lowering: turns expressions into terms.
+
+Axes get their widths, broadcasts become explicit, and an absent input, child or parameter becomes zero.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from ops.kernels.rows import NORM_EPSILON
 
 
 class Kind(NamedTuple):
-    """What a kind of node has; the rest is zero, and drops out of its equations."""
+    """Whether a kind of node has an input and neighbours' states. What it lacks is zero, and is simplified away."""
 
     has_input: bool = True
     has_links: bool = True
@@ -20,6 +23,8 @@ class Kind(NamedTuple):
 
 @dataclass
 class Lowering:
+    """Lowers the expressions of one cell, for one kind of node."""
+
     terms: Terms
     axes: Axes
     sizes: Sizes
@@ -38,6 +43,7 @@ class Lowering:
         self.mask_widths: dict[int, int] = {}
 
     def lower(self, expression: Expression, rows: str, axes: Sequence[str]) -> Term:
+        """Return the term that computes an expression on this kind of row, broadcast to these axes."""
         return self._in(expression, Space(rows, self.sizes.pick(axes)))
 
     def _in(self, expression: Expression, space: Space) -> Term:
@@ -51,7 +57,9 @@ class Lowering:
         return self._done[expression, space]
 
     def _lower(self, expression: Expression, space: Space) -> Term:
-        terms, op, name = self.terms, expression.op, expression.name
+        terms = self.terms
+        op = expression.op
+        name = expression.name
         if (number := self._constant(expression)) is not None:
             return terms.number(number, space)
         if (moved := self._from_other_rows(expression, space)) is not None:
@@ -84,7 +92,8 @@ class Lowering:
 
     def _from_other_rows(self, expression: Expression, space: Space) -> Term | None:
         """Return the term for a value that is computed on another kind of row than it is needed on, or else None."""
-        terms, reads = self.terms, expression.reads
+        terms = self.terms
+        reads = expression.reads
         if space.rows not in ("input", "node") and not expression.per and reads:
             return terms.across("spread", self._in(expression, space._replace(rows="node")), space)
         on_input = reads == {"attended"} or (self.kind.has_input and "input" in reads and reads <= self.hoistable)
@@ -109,7 +118,8 @@ class Lowering:
         return self.sizes.width([expression.name]) if op == "width" else None
 
     def _normalised(self, value: Term) -> Term:
-        terms, space = self.terms, value.space
+        terms = self.terms
+        space = value.space
 
         def mean(term: Term) -> Term:
             return terms.apply("multiply", terms.across("reduce", term, space._replace(axes=())), 1 / space.width)

@@ -1,4 +1,4 @@
-"""Decides whether a cell runs as a scan, and with which axes in the lanes and in slices."""
+"""Decides whether a cell runs as a scan, and chooses the axis for the SIMD lanes and the axis to slice."""
 
 import functools
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Scan:
 
     @property
     def chunk(self) -> int:
-        """The steps from one kept state to the next."""
+        """The number of steps between the states that the forward pass stores for the backward pass."""
         return min(max(HISTORY_FLOATS // self.backward.floats["history"], SHORTEST_CHUNK), LONGEST_CHUNK)
 
     @property
@@ -68,7 +68,8 @@ def compile_scan(spec: CellSpec) -> Scan | None:
     terms = Terms()
     lowering = spec.lowering(terms, Kind())
     lowering.split_norms = True
-    results, axes = spec.lower(lowering, "input"), max(states.values(), key=lambda space: space.width).axes
+    results = spec.lower(lowering, "input")
+    axes = max(states.values(), key=lambda space: space.width).axes
     scans = []
     for sliced in (*axes, None):
         for lane in axes:
@@ -81,11 +82,14 @@ def compile_scan(spec: CellSpec) -> Scan | None:
 def _scan(
     spec: CellSpec, parts: Parts, states: dict[str, Space], lane: Axis, sliced: Axis | None, mask_widths: dict[int, int]
 ) -> Scan:
-    piece, extents, slices = None, dict(spec.sizes), 1
+    piece = None
+    extents = dict(spec.sizes)
+    slices = 1
     if sliced:
         floats = sum(space.width for space in states.values())
         piece = Axis(sliced.name, _slice_width(sliced.width, floats // sliced.width, LANES if sliced == lane else 1))
-        extents[piece.name], slices = piece.width, sliced.width // piece.width
+        extents[piece.name] = piece.width
+        slices = sliced.width // piece.width
     priority = sorted(extents, key=lambda name: (name == lane.name, extents[name]))[::-1]
     layouts = Layouts(priority, extents, piece.name if piece else None)
     forward, backward = (ScanWriter(parts, states, layouts, slices) for _ in range(2))

@@ -1,4 +1,4 @@
-"""What all generated kernels share. Their text holds nothing of the user's: every name in it is made here."""
+"""Helpers for writing the source of generated kernels. Every name in that source is generated, never the user's."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,7 +28,9 @@ class KernelWriter:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._arguments: dict[KernelArgument, str] = {}
-        self._depth, self._trips, self._made = 1, 1, 0
+        self._depth = 1
+        self._trips = 1
+        self._made = 0
         self.cycles = 0
 
     def line(self, text: str, cycles: int = 0) -> None:

@@ -9,6 +9,7 @@ from ops.runtime.buffers import padded
 
 
 def reuse_buffers(routine: Routine) -> Routine:
+    """Let the routine's buffers share memory where their lifetimes don't overlap, and return the routine."""
     _find_scratch(routine)
     _reuse_saved(routine)
     return routine
@@ -30,7 +31,8 @@ def _find_scratch(routine: Routine) -> None:
 def _reuse_saved(routine: Routine) -> None:
     """Keep a saved value where a gradient will be written after its last use."""
     last_read = {place.plain: index for index, stage in enumerate(routine.backward) for place in stage.reads}
-    waiting, homes = list(routine.saved), routine.homes
+    waiting = list(routine.saved)
+    homes = routine.homes
     for index, stage in enumerate(routine.backward):
         for write in stage.writes if isinstance(stage, Fused) else []:
             fits = [term for term in waiting if term.space == stage.space and last_read.get(homes[term], 0) <= index]
@@ -41,9 +43,9 @@ def _reuse_saved(routine: Routine) -> None:
 
 
 def choose_lanes(routine: Routine, sizes: Sizes) -> None:
-    """Fill the lanes with the axis that wastes the fewest, which for a value such as [size, 4] is not its last.
+    """Choose the axis that fills the SIMD lanes: the one that wastes the fewest. For [size, 4] it is not the last.
 
-    Weights and intermediate values that only nested loops touch are then stored with that axis last. Whatever the
+    Weights and intermediate values that only nested loops access are then stored with that axis last. A buffer that the
     user or a multiply sees keeps its order, and the loops transpose it.
     """
     by_use = sorted(sizes, key=lambda axis: axis.width / padded(axis.width))[::-1]

@@ -29,7 +29,8 @@ from ops.runtime.cpu import LANES
 from ops.runtime.program import ONCE, AsyncUpdate, Call, Chain, Entry, Program, finish, span
 
 UPDATE_CYCLES = 24  # for each vector of a weight
-BLOCK, BLOCK_ROWS = 4096, 16  # the floats that a thread takes at a time, in rows that transpose to whole cache lines
+BLOCK = 4096  # the floats that a thread takes at a time
+BLOCK_ROWS = 16  # a block has rows in multiples of this, so that they transpose to whole cache lines
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,14 @@ class Optimizer:
         touched = weight.touched_span
         listing = (weight.place, weight.touched, touched, self._factors)
         if variant.by_rows:
-            rows, gradient, entries = touched, weight.row_grads, weight.touched
+            rows = touched
+            gradient = weight.row_grads
+            entries = weight.touched
             self._forgetting.append(make_call(updates.forget_touched, touched, *listing, False, cost=0))
         else:
-            rows, gradient, entries = span(len(weight.data)), weight.grad, np.arange(len(weight.data))
+            rows = span(len(weight.data))
+            gradient = weight.grad
+            entries = np.arange(len(weight.data))
         if weight.table and not variant.by_rows:
             self._merging.append(make_call(add_to_rows, touched, weight.grad, weight.row_grads, weight.touched))
             self._merging.append(make_call(fill_zero, touched, weight.row_grads))

@@ -13,15 +13,16 @@ from ops.base.ranks import ALONE, Ranks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from ops.plan.structure import EXAMPLE, UNLABELLED, Batch, Layout, Level, Picked, ranges
-from runner.batching import fit, groups, shares
+from runner.batching import fit, groups, shards
 from runner.batching.config import BatchingConfig
 from runner.batching.strategies import Epoch
-from runner.batching.streams import Pieces
 from runner.batching.table import table
+from runner.batching.windows import Pieces
 from runner.fields.examples import Examples
 
 # A training step pushes this code out of the processor's caches, so batches are made several at a time.
-BURST_BATCHES, BURST_BYTES = 16, 150_000
+BURST_BATCHES = 16
+BURST_BYTES = 150_000
 LEAST_PICKED = 64  # numbers in a row
 LONGEST_EVALUATED = 64  # with no gradient to pass back, a longer stateful window gives the same scores for more memory
 
@@ -42,7 +43,10 @@ class Batcher:
         nodes = list(nodes)
         if training or subset is not None:  # a fold is scored after each epoch, so its batches keep up
             config = config.grown_for(examples.count)
-        self.config, self.examples, self.seed, self.training = config, examples, seed % 2**64, training
+        self.config = config
+        self.examples = examples
+        self.seed = seed % 2**64
+        self.training = training
         read = {name for node in nodes for name in node.inputs} - {node.path for node in nodes}
         self.fields = [name for name in examples.values if name in read]
         losses = [node for node in nodes if isinstance(node.op, Loss)]
@@ -83,27 +87,28 @@ class Batcher:
         return self.strategy.count(self._pool) or len(self._plan(epoch))
 
     def epoch(self, epoch: int, skip: int = 0, ranks: Ranks = ALONE, picking: bool = False) -> Iterator[Batch]:
-        """Yield this rank's share of each batch. With `picking`, wide fields are left for the network to copy."""
+        """Yield this rank's shard of each batch. With `picking`, wide fields are left for the network to copy."""
         plan = self._plan(epoch)
         ready: list[Batch] = []
         size = 0
         for index in range(skip, len(plan)):
             whole = self._outline(plan[index])
-            ready.append(batch := self._fill(self._share(whole, plan, index, ranks), picking))
+            ready.append(batch := self._fill(self._shard(whole, plan, index, ranks), picking))
             if self._dropped:
                 self._drop_words(batch, whole, np.random.default_rng([self.seed, epoch, index]))
             batch.counts = {node.path: node.count_targets(batch) for node in self._counted}
             size += sum(values.nbytes for values in (*batch.values.values(), *batch.origins.values()))
             if len(ready) == BURST_BATCHES or size > BURST_BYTES:
                 yield from ready
-                ready, size = [], 0
+                ready = []
+                size = 0
         yield from ready
 
     def largest(self, ranks: Ranks = ALONE) -> Batch:
         """Return a batch about as large as any, to size the buffers by."""
         plan = self._plan(0)
         whole = self._outline(self.strategy.largest(self._pool, plan) if len(plan) else np.arange(0))
-        return self._fill(self._share(whole, plan, 0, ranks))
+        return self._fill(self._shard(whole, plan, 0, ranks))
 
     def stream_owners(self, epoch: int, ranks: Ranks) -> Array:
         """Return the rank that carries each stream's state."""
@@ -132,7 +137,8 @@ class Batcher:
                 layout, origins = self._lay_out(
                     level, batch.layouts[level.parent.name], batch.origins[level.parent.name]
                 )
-            batch.layouts[level.name], batch.origins[level.name] = layout, origins
+            batch.layouts[level.name] = layout
+            batch.origins[level.name] = origins
         if self.levels:
             layouts = [batch.layouts[level.name] for level in self.levels]
             batch.padding = 1 - sum(each.count for each in layouts) / max(sum(each.rows for each in layouts), 1)
@@ -142,15 +148,15 @@ class Batcher:
             )
         return batch
 
-    def _share(self, whole: Batch, plan: Epoch, index: int, ranks: Ranks) -> Batch:
+    def _shard(self, whole: Batch, plan: Epoch, index: int, ranks: Ranks) -> Batch:
         if ranks.count == 1:
             return whole
         owners = self.strategy.stream_owners(plan, ranks.count) if len(plan) else None
         if owners is not None:
             pieces = plan[index]
             assert isinstance(pieces, Pieces)
-            return shares.cut(whole, self.levels, shares.of_owners(owners[pieces.streams], ranks))
-        return shares.cut(whole, self.levels, shares.balanced(whole, self._tops, ranks))
+            return shards.cut(whole, self.levels, shards.of_owners(owners[pieces.streams], ranks))
+        return shards.cut(whole, self.levels, shards.balanced(whole, self._tops, ranks))
 
     def _fill(self, batch: Batch, picking: bool = False) -> Batch:
         if "weight" in self.examples.keys:
@@ -187,7 +193,8 @@ class Batcher:
 
     def _drop_words(self, batch: Batch, whole: Batch, rng: np.random.Generator) -> None:
         for name in self._dropped:
-            (unknown, probabilities), ids = self.examples.word_dropout[name], batch.values[name]
+            unknown, probabilities = self.examples.word_dropout[name]
+            ids = batch.values[name]
             level = self.examples.field_levels[name]
             draws = rng.random(whole.layouts[level].rows)[batch.layouts[level].place]
             ids[(draws < probabilities[ids]) & (ids >= 0)] = unknown

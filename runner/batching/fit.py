@@ -36,12 +36,12 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
     if config.tokens is not None:  # no other strategy takes a budget
         return config.configure(Bucketed)
     candidates = map(config.configure, (Levels, ShiftReduce, Rows, Bucketed))  # the fastest first
-    best = next(each for each in candidates if not each.objection(nodes, tops))
+    best = next(each for each in candidates if not each.incompatibility(nodes, tops))
     growing = growing_node(nodes, tops)
     if config.strategy == AUTO:
         mean = examples.offsets[tops[0].name][-1] / max(examples.count, 1) if len(tops) == 1 else 0
         stateful = config.configure(Stateful)
-        if mean > LONG_SEQUENCE and not stateful.objection(nodes, tops):
+        if mean > LONG_SEQUENCE and not stateful.incompatibility(nodes, tops):
             return stateful
         if mean > ENDLESS_SEQUENCE and growing:
             raise InputError(
@@ -51,11 +51,11 @@ def choose(config: BatchingConfig, examples: Examples, nodes: Sequence[Node], to
             )
         return best
     strategy = config.chosen
-    if objection := strategy.objection(nodes, tops):
+    if incompatibility := strategy.incompatibility(nodes, tops):
         windows = config.configure(IndependentWindows)
-        if strategy.cuts_sequences and growing and not windows.objection(nodes, tops):
+        if strategy.cuts_sequences and growing and not windows.incompatibility(nodes, tops):
             best = windows
-        raise InputError(f"batching={strategy.name} {objection}. Use batching={best.name}.", KEY)
+        raise InputError(f"batching={strategy.name} {incompatibility}. Use batching={best.name}.", KEY)
     return strategy
 
 
@@ -66,7 +66,8 @@ def check_lengths(strategy: Strategy, examples: Examples, nodes: Sequence[Node])
         limit = node.op.longest() if isinstance(node.op, LimitsLength) else None
         if limit is None or level.name not in examples.offsets:
             continue
-        lengths, top = np.diff(examples.offsets[level.name]), level.parent == EXAMPLE
+        lengths = np.diff(examples.offsets[level.name])
+        top = level.parent == EXAMPLE
         most, option = limit
         longest = min(lengths.max(initial=0), strategy.context if strategy.context and top else np.inf)
         if longest > most:
@@ -82,7 +83,8 @@ def forest_of(examples: Examples, node: Node, level: Level) -> Array:
     """Return each tree node's parent among all the level's rows, or refuse trees that `node` can't read."""
     if level.name not in examples.parents:
         raise InputError(f"node {node.path!r} needs trees, and {examples.source or 'the input'} has none (no heads).")
-    offsets, local = examples.offsets[level.name], examples.parents[level.name]
+    offsets = examples.offsets[level.name]
+    local = examples.parents[level.name]
     parents = np.where(local >= 0, local + np.repeat(offsets[:-1], np.diff(offsets)), -1)
     if limits := child_limits(node.op):
         fewest, most = limits

@@ -17,15 +17,14 @@ from ops.plan import trees
 from ops.plan.structure import Level
 from runner.batching import groups
 from runner.batching.groups import Pool
-from runner.batching.streams import Pieces, Streams
-from runner.batching.windows import Windows
+from runner.batching.windows import Pieces, Streams, Windows
 
 STRATEGIES: Registry[Strategy] = Registry()
 Random = np.random.Generator | None  # None in evaluation, where nothing is shuffled
 
 
 class Epoch(Protocol):
-    """What each batch of an epoch holds: the numbers of whole examples, or pieces of examples."""
+    """The content of each batch of an epoch: the indices of whole examples, or `Pieces` of examples."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int) -> Array | Pieces: ...
@@ -33,18 +32,18 @@ class Epoch(Protocol):
 
 @dataclass(frozen=True)
 class Strategy:
-    """Subclass with `name=` to add a strategy. It decides what goes into each batch, and `Batcher` makes the batches.
+    """A batching strategy decides which examples go into each batch. `Batcher` then builds the batches.
 
-    The defaults are those of shuffled batches of whole examples.
+    Subclass it with `name=` to register a strategy. The default methods give shuffled batches of whole examples.
     """
 
     name: ClassVar[str]
-    reads: ClassVar[tuple[str, ...]] = ()  # the options that it uses, beside `size`
+    reads: ClassVar[tuple[str, ...]] = ()  # the batching options that the strategy uses, beside `size`
     pads: ClassVar[bool] = False  # an example's sequences are padded to the longest of the batch
     cuts_sequences: ClassVar[bool] = False  # a batch holds windows of `steps` rows, and not whole examples
     carries_state: ClassVar[bool] = False  # each window starts from the state that the one before it left
     needs_trees: ClassVar[bool] = False
-    follows_transitions: ClassVar[bool] = False  # it computes a tree's nodes in the order of SHIFT and REDUCE
+    follows_transitions: ClassVar[bool] = False  # a tree's nodes are computed in shift-reduce order
 
     size: int
     steps: int
@@ -61,8 +60,11 @@ class Strategy:
         """The most rows of a sequence that a model sees at once, if there is a limit."""
         return self.steps if self.cuts_sequences and not self.carries_state else None
 
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
-        """Say why it doesn't suit a model, in words that follow its name. `tops` are the levels under the example."""
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+        """Return why this strategy can't batch a model, or None if it can.
+
+        The text follows `batching=NAME` in an error. `tops` are the levels directly under the example, such as words.
+        """
         if self.needs_trees and not any(node.op.reads_tree() for node in nodes):
             return "is for trees, and no node reads one"
         return None
@@ -76,11 +78,11 @@ class Strategy:
         return None if self.cuts_sequences or self.tokens else -(-pool.count // self.size)
 
     def largest(self, pool: Pool, epoch: Epoch) -> Array | Pieces:
-        """Return the content of a batch that is about as large as any of an epoch that has some."""
+        """Return the content of a batch about as large as any in `epoch`, which must not be empty. It sizes buffers."""
         return groups.bucketed(pool, self.size, self.tokens)[0] if pool.tops else epoch[0]
 
     def stream_owners(self, epoch: Epoch, ranks: int) -> Array | None:
-        """Return the rank that carries each stream's state, if state is carried."""
+        """Return the rank that holds each stream's recurrent state, or None if the strategy carries no state."""
         return None
 
     def tree_steps(self, parents: Array) -> Array:
@@ -89,7 +91,7 @@ class Strategy:
 
 
 class Rows(Strategy, name="rows"):
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         return f"is for examples of fixed size, but {tops[0].name!r} varies" if tops else None
 
 
@@ -112,19 +114,19 @@ class ShiftReduce(Strategy, name="shift_reduce"):
 class Levels(Strategy, name="levels"):
     needs_trees = True
 
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         for node in nodes:
             if follows_transitions(node.op):
                 tracker = f"the tracker of node {node.path!r}"
                 return f"takes all nodes of one height at once, but {tracker} needs one transition at a time"
-        return super().objection(nodes, tops)
+        return super().incompatibility(nodes, tops)
 
 
 class _Cutting(Strategy):
     reads = ("steps",)
     cuts_sequences = True
 
-    def objection(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
+    def incompatibility(self, nodes: Sequence[Node], tops: Sequence[Level]) -> str | None:
         reason = self._against_cutting(nodes, tops)
         return reason and f"cuts sequences into windows, but {reason}"
 

@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from ops.layers import OPS
 from runner.base.options import parse
-from runner.graph.entry import Entry
 from runner.graph.graph import BlockUse
 from runner.graph.library import option_names
-from runner.graph.specs import DEPTH_KEYS, Written, given, is_count
+from runner.graph.specs import DEPTH_KEYS, Entry, Written, given, is_count
 
 Position = Callable[[str], list[int]]
 
@@ -52,7 +51,8 @@ def _depths(
     if len(stacks) != 1:
         key = by.key.rpartition(".")[2]
         raise by.error(f"{key}: {by.value} counts the layers of one `repeat`, and {path!r} has {len(stacks)} of those.")
-    stack, layers = stacks[0], blocks[stacks[0]].args["repeat"]
+    stack = stacks[0]
+    layers = blocks[stacks[0]].args["repeat"]
 
     def depth(name: str) -> int:
         if name.startswith(f"{stack}."):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,22 +23,61 @@ from runner.fields.schema import Schema
 from runner.graph.ensemble import member_graph, member_weights
 from runner.graph.graph import Graph
 from runner.inference.baselines import baseline_scores
-from runner.inference.findings import BatchOutcome, concatenated, joined
 from runner.inference.generation import SequenceGenerator, generating_heads
-from runner.inference.heads import Head, heads_of, mean_losses
-from runner.inference.labels import require_known_labels
+from runner.inference.heads import Answers, Head, heads_of, mean_losses
 from runner.inference.metrics import metric_named
 from runner.inference.metrics.loss import MeanLoss
-from runner.inference.metrics.recall import RECALLS
+from runner.inference.metrics.ranking import RECALLS
 from runner.inference.parsing import Parser, parsing_nodes, trees_read
 from runner.inference.retrieval import Retrieval, matching_loss
 from runner.inference.reviews.review import Review
-from runner.inference.scorecard import Scorecard
+from runner.inference.scorecard import Scorecard, require_known_labels
 from runner.inference.search.config import SearchConfig
 
 GOLD = "gold_parses/"  # starts the name of a score on gold trees, where the model could have used its own
 SMALL = 1 << 20  # numbers in a model's weights, and in a split, up to which plans and batches are kept for next time
 TALLIED_AT_ONCE = 1 << 15  # numbers
+
+
+class BatchOutcome(NamedTuple):
+    """A head's loss and predictions on one batch."""
+
+    loss: tuple[float, float]  # its sum, and what that is divided by
+    answers: Answers | None = None
+    target: Array | None = None  # a row for each answer
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+        if self.answers is None:
+            return 1
+        return int((self.answers.values if self.answers.probabilities is None else self.answers.probabilities).size)
+
+
+def concatenate_outcomes(outcomes: list[BatchOutcome]) -> BatchOutcome:
+    """Return the outcome that one batch holding them all would have."""
+    return outcomes[0] if len(outcomes) == 1 else _join([_arrays(each) for each in outcomes])
+
+
+def gather_outcomes(own: dict[str, BatchOutcome], ranks: Ranks) -> dict[str, BatchOutcome]:
+    """Gather every rank's outcomes into those of the whole batch, so that no metric needs to know about ranks."""
+    if ranks.count == 1:
+        return own
+    return {path: _join(ranks.gather_arrays(_arrays(outcome))) for path, outcome in own.items()}
+
+
+def _arrays(outcome: BatchOutcome) -> dict[str, Array]:
+    parts = {"loss": np.array([outcome.loss]), "target": outcome.target}
+    parts |= vars(outcome.answers) if outcome.answers else {}
+    return {name: values for name, values in parts.items() if values is not None}
+
+
+def _join(shards: list[dict[str, Array]]) -> BatchOutcome:
+    names = {name for shard in shards for name in shard}
+    whole = {name: np.concatenate([shard[name] for shard in shards if name in shard]) for name in names}
+    total, count = whole.pop("loss").sum(0).tolist()
+    target = whole.pop("target", None)
+    return BatchOutcome((total, count), Answers(**whole) if whole else None, target)
 
 
 @dataclass
@@ -66,7 +106,7 @@ class Scorer:
         self._ranks = ALONE
 
     def batches(self, ranks: Ranks = ALONE) -> Iterator[Batch]:
-        """Yield this rank's share of each batch, with the network ready for it."""
+        """Yield this rank's shard of each batch, with the network ready for it."""
         self.network.reset_state()
         if self._batches is not None and ranks is self._ranks:
             yield from self._batches
@@ -99,7 +139,9 @@ class Evaluator:
         compute: Compute,
         search: SearchConfig,
     ) -> None:
-        self.graph, self.schema, self.splits = graph, schema, splits
+        self.graph = graph
+        self.schema = schema
+        self.splits = splits
         self.batching = batching
         self.heads = heads_of(graph)
         nodes = self._nodes_of(graph)
@@ -201,7 +243,7 @@ class Evaluator:
         return monitor
 
     def evaluate(self, split: str, stop: StopRequest | None = None, ranks: Ranks = ALONE) -> Evaluation:
-        """Each rank runs its share of each batch, and all get the same scores."""
+        """Each rank runs its shard of each batch, and all get the same scores."""
         cards = own = self._scorecards(self.splits[split])
         sums = {loss.path: [0.0, 0.0] for loss in self.graph.losses if loss.path not in cards}
         retrieval = Retrieval(self.graph, self._matching, self.splits[split]) if self._matching else None
@@ -265,7 +307,7 @@ class Evaluator:
             for index, batch in enumerate(scorer.batches(ranks)):
                 if stop:
                     stop.check()
-                found = joined(self._findings(scorer.network, batch, index, cards), ranks)
+                found = gather_outcomes(self._findings(scorer.network, batch, index, cards), ranks)
                 if not all(math.isfinite(each.loss[0]) for each in found.values()):
                     return next(scorer.batcher.epoch(0, index))
                 for path, total in (sums or {}).items():
@@ -304,7 +346,8 @@ class Evaluator:
     def _reported(self, cards: dict[str, Scorecard]) -> Iterator[tuple[str, str, str, bool]]:
         """Each score's name, its loss node and metric, and whether it is on own parses. The first of a name counts."""
         for head in self.heads:
-            path, parsed = head.node.path, head.level in self._parser.levels
+            path = head.node.path
+            parsed = head.level in self._parser.levels
             alike = sum(other.predicts_trees == head.predicts_trees for other in self.heads)
             for metric in cards[path].names:
                 is_loss = metric_named(metric) is MeanLoss  # which is the objective, so it is on gold trees
@@ -324,7 +367,7 @@ class Evaluator:
 
 def _tally(batches: list[dict[str, BatchOutcome]], cards: dict[str, Scorecard]) -> None:
     for path, card in cards.items() if batches else ():
-        loss, answers, target = concatenated([found[path] for found in batches])
+        loss, answers, target = concatenate_outcomes([found[path] for found in batches])
         if answers is None or target is None:
             card.add_loss(loss)
         else:

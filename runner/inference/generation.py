@@ -27,9 +27,8 @@ from runner.graph.graph import Graph
 from runner.inference.heads import Head
 from runner.inference.search.beam import best_outputs
 from runner.inference.search.config import LONGEST, SearchConfig
-from runner.inference.search.decoder import Decoder
+from runner.inference.search.decoder import Decoder, Hypothesis, SpecialTokens, search
 from runner.inference.search.draws import Draws, SamplingConfig
-from runner.inference.search.loop import Hypothesis, SpecialTokens, search
 
 BATCHES_AT_ONCE = 4  # a step has one row for each example, and keeps nothing for a gradient
 CHATS_AT_ONCE = 16
@@ -101,8 +100,8 @@ class SequenceGenerator:
                     Output(self._text(ids), float(score), bool(len(ids) >= limit)) for ids, score in found
                 ]
         if ranks.count > 1:
-            shares = ranks.gather([list(map(astuple, own)) for own in outputs])
-            return [[Output(*each) for own in example for each in own] for example in zip(*shares, strict=True)]
+            shards = ranks.gather([list(map(astuple, own)) for own in outputs])
+            return [[Output(*each) for own in example for each in own] for example in zip(*shards, strict=True)]
         return outputs
 
     def columns(self, examples: Examples) -> dict[str, list[Any]]:

@@ -19,7 +19,7 @@ from runner.isolation import rows
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The largest errors that pass, as shares of the largest value."""
+    """The largest errors that pass, as fractions of the largest value."""
 
     value: float = 1e-4
     gradient: float = 1e-3
@@ -134,7 +134,8 @@ class Kernels:
     """A network of this one node."""
 
     def __init__(self, case: Case, threads: int = 1) -> None:
-        self.case, self.node = case, case.node
+        self.case = case
+        self.node = case.node
         self.weights = Weights.create([self.node], 0)
         self.network = Network([self.node], self.weights, threads, input_gradients=True)
 

@@ -24,7 +24,7 @@ from runner.config.interpolation import escaped
 from runner.config.loader import Loader, job_config
 from runner.config.raw import RawConfig, leaves
 from runner.config.task import Tasks
-from runner.jobs.agreement import require_same_program, share_cores
+from runner.jobs.agreement import divide_cores, require_same_program
 from runner.jobs.errors import describe
 from runner.jobs.job import Given, Job
 from runner.jobs.outputs import check_output
@@ -50,7 +50,7 @@ def launch(command: CommandLine, given: Given | None = None, ranks: Ranks = ALON
     """Run the one job that a command line describes. `given` has rows that take the place of data files."""
     composed = compose(command)
     if ranks.count > 1:
-        share_cores(composed.raw, ranks)
+        divide_cores(composed.raw, ranks)
     chosen = composed.hydra.folder("run.dir", composed.raw) or _resumed_folder(composed)
     config = composed.config(composed.resolved(chosen or Path(OUTPUTS)))  # bad config leaves no empty folder behind
     composed.refuse_unread(config)
@@ -94,7 +94,8 @@ def execute(job: Job, composed: ComposedConfig, raw: RawConfig, section: DictCon
     An error is recorded and raised. An interruption is only recorded.
     """
     subfolder = composed.hydra.output_subdir(composed.raw)
-    earlier, result = results.read_result(job.folder), Result()
+    earlier = results.read_result(job.folder)
+    result = Result()
     backup = Backup(results.record_paths(job.folder, subfolder)) if results.holds_work(job.folder) else None
     try:
         if earlier:  # were this run killed, the old file would claim that it finished
@@ -136,7 +137,8 @@ def _run(
 
 
 def _run_in_hydra(composed: ComposedConfig, folder: Path, parts: dict[str, Any]) -> tuple[Job, Result]:
-    command, ended = composed.hydra.command, []
+    command = composed.hydra.command
+    ended = []
 
     def task_function(_: DictConfig) -> float | None:
         ended.append(_run(composed, folder, HydraConfig.get(), parts))  # type: ignore[arg-type]
@@ -146,7 +148,8 @@ def _run_in_hydra(composed: ComposedConfig, folder: Path, parts: dict[str, Any])
 
     hydra_utils.setup_globals()
     whole = job_config(composed, folder)
-    whole.hydra.mode, whole.hydra.run.dir = RunMode.RUN, escaped(str(folder))
+    whole.hydra.mode = RunMode.RUN
+    whole.hydra.run.dir = escaped(str(folder))
     callbacks = composed.hydra.callbacks(composed.raw, whole.hydra)
     callbacks.on_run_start(config=whole, config_name=command.library.primary)
     with hydra_errors("hydra"):

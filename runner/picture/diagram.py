@@ -1,17 +1,20 @@
-"""What a picture shows: boxes, arrows and frames, in no particular format."""
+"""What a picture shows: its options, and its boxes, arrows and frames, in no particular format."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ops.base.errors import InputError
 from ops.layers.abilities import NamesInputs, RunsCell, Stacks
 from ops.layers.base import Loss
 from ops.network.node import Node
 from runner.graph.graph import Graph, definition_of
-from runner.picture.config import DrawConfig
 from runner.picture.health import NodeHealth
 from runner.picture.labels import one_line, op_text, parameter_count, shape_text, weights_text
 
+MAX_UNROLL = 8
 UNROLLED_LAYERS = 4
 Direction = Literal["forward", "backward", "both"]
 STATE_FROM = {"forward": "step before", "backward": "step after", "both": "step before or after"}
@@ -38,6 +41,25 @@ MEANINGS: dict[Kind, str] = {
     "strained": "worth a look",
     "stuck": "dead, or no gradient",
 }
+
+
+@dataclass(frozen=True)
+class DrawConfig:
+    """The options of `task=graph`."""
+
+    format: Literal["svg", "png", "dot", "mermaid"] | None = None  # by default from the suffix of `output`, else svg
+    depth: int | None = None  # how many levels of blocks to open; all by default
+    cells: bool = False  # show each cell's equations
+    unroll: int = 0  # draw up to 8 steps of each recurrence, for its first 4 layers
+    # `mark` draws a node that shares weights with a dashed edge, and `once` draws only their owner
+    shared: Literal["mark", "once"] = "mark"
+    tensors: bool = False  # a box for every value between nodes, not only for inputs and outputs
+
+    def __post_init__(self) -> None:
+        if self.depth is not None and self.depth < 0:
+            raise InputError(f"depth must be 0 or more, not {self.depth}.", "depth")
+        if not 0 <= self.unroll <= MAX_UNROLL:
+            raise InputError(f"unroll must be from 0 to {MAX_UNROLL} steps, not {self.unroll}.", "unroll")
 
 
 @dataclass
@@ -193,7 +215,8 @@ class _Drawing:
         lines = [f"block {block.name}, {len(nodes)} nodes", self._shapes(inputs, block.output)]
         lines += [weights_text(nodes, self.twins.get(path)), self._also(path)]
         box = self._box(self._coloured("block", nodes), path, lines, self._frame_around(path))
-        self.entries[path], self.exits[path] = [box.id], box.id
+        self.entries[path] = [box.id]
+        self.exits[path] = box.id
 
     def _draw_node(self, node: Node) -> None:
         kind: Kind = "shared" if node.share else "weights" if node.parameters else "op"
@@ -208,7 +231,8 @@ class _Drawing:
         if isinstance(node.op, Loss) and not self.health:  # its pink would pass for a stuck node's red
             kind = "loss"
         box = self._box(self._coloured(kind, [node]), node.path, lines, frame)
-        self.entries[node.path], self.exits[node.path] = [box.id], box.id
+        self.entries[node.path] = [box.id]
+        self.exits[node.path] = box.id
         if cell:
             if self.config.cells and cell.to_mapping() not in self.opened_cells:
                 self.opened_cells.append(cell.to_mapping())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runner.jobs.reporting.curves import Points, read_curves
+from runner.store.results import Points, read_curves
 from runner.sweeps.ranking import Outcome, Ranking, mean_and_deviation
 from runner.tracking.description import short_key
 from runner.tracking.figures import figure_svg
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_COLOURED, MOST_CURVES, MOST_PLOTTED = 10, 100, 30
+MOST_COLOURED = 10
+MOST_CURVES = 100
+MOST_PLOTTED = 30
 MOST_TICKS = 8  # a key with more values, all numbers, gets a scale
 LONGEST_LABEL = 70
 HELD_OUT = ("valid", "test")

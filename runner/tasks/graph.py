@@ -17,8 +17,7 @@ from runner.config.task import Task
 from runner.graph.build import build_graph
 from runner.jobs.job import Job
 from runner.jobs.models import load_data
-from runner.picture.config import DrawConfig
-from runner.picture.diagram import make_diagram
+from runner.picture.diagram import DrawConfig, make_diagram
 from runner.picture.health import read_health
 from runner.picture.render import render
 from runner.picture.summary import summary_table, totals
@@ -35,7 +34,8 @@ class Options:
 
 
 def run(job: Job, result: Result) -> None:
-    config, drawing = job.config, job.config.options.graph
+    config = job.config
+    drawing = job.config.options.graph
     path, format = _destination(config.output, drawing.format, job.folder)
     # No weights are made, so a model too large for this machine can still be drawn.
     source = load_checkpoint(job.checkpoint_folder) if job.checkpoint_folder else load_data(config)

@@ -18,12 +18,13 @@ from runner.base.paths import shown
 from runner.config.task import Task
 from runner.jobs.job import Job
 from runner.jobs.models import required_model
-from runner.picture.trace import draw_trace, liveliest
+from runner.picture.trace import draw_trace, most_variable_units
 from runner.store.results import Result
 from runner.tracking.figures import figure_png, figure_svg
 
 FORMATS = {".svg": figure_svg, ".png": figure_png}
-MOST_TOKENS, MOST_UNITS = 1000, 64
+MOST_TOKENS = 1000
+MOST_UNITS = 64
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,19 @@ class Options:
 
 
 def run(job: Job, result: Result) -> None:
-    config, model, units = job.config, required_model(job), job.config.options.trace.units
+    config = job.config
+    model = required_model(job)
+    units = job.config.options.trace.units
     if not config.node or not config.prompt:
         raise InputError("task=trace needs node=PATH, such as node=rnn.f, and prompt=TEXT.")
     output = Path(config.output).expanduser().absolute() if config.output else job.folder / "trace.svg"
     if output.suffix.lower() not in FORMATS:
         raise InputError(f"end {config.output} with {' or '.join(FORMATS)}.", "output")
     show_compiling()
-    predictor, fields = model.predictor(config.node), model.schema.fields
-    shape, text = model.graph.shape(predictor.shown[config.node]), predictor.read([config.prompt])
+    predictor = model.predictor(config.node)
+    fields = model.schema.fields
+    shape = model.graph.shape(predictor.shown[config.node])
+    text = predictor.read([config.prompt])
     read = [name for node in predictor.nodes for name in node.inputs if name in fields]
     words = [
         (name, each) for name in read if (each := fields[name].vocabulary) and fields[name].shape.level == shape.level
@@ -62,7 +67,7 @@ def run(job: Job, result: Result) -> None:
     if not 0 < len(tokens := vocabulary.decode(text.examples.values[name])) <= MOST_TOKENS:
         raise InputError(f"a trace needs a text of 1 to {MOST_TOKENS:,} tokens.", "prompt")
     values = predictor.run(text.examples)[config.node].values
-    chosen = units if isinstance(units, list) else liveliest(values, units)
+    chosen = units if isinstance(units, list) else most_variable_units(values, units)
     draw = partial(draw_trace, path=config.node, tokens=tokens, values=values, units=chosen)
     with replacing(output) as picture:
         picture.write_bytes(FORMATS[output.suffix.lower()](draw))

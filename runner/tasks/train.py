@@ -14,7 +14,7 @@ from typing import Any
 
 from ops.base.errors import InputError
 from runner.base.console import say, show_compiling
-from runner.config.definitions import WRITTEN_MODEL, write_model
+from runner.config.stored import WRITTEN_MODEL, write_model
 from runner.config.task import Task
 from runner.inference.metrics import metric_named
 from runner.inference.search.config import SEARCH_KEYS
@@ -28,7 +28,8 @@ from runner.tracking.tracker import Tracker
 
 
 def run(job: Job, result: Result) -> None:
-    config, source = job.config, job.checkpoint_folder
+    config = job.config
+    source = job.checkpoint_folder
     resumed = source if config.resume else None
     if not job.ranks.leads:
         return _follow(job)

@@ -21,7 +21,7 @@ SECONDS_TO_END = 20
 GRACE_SECONDS = 1  # a notice can overtake its sender's part of a sum, which then still ends
 
 
-class Dismissed(BaseException):
+class EndedByRankZero(BaseException):
     """Rank 0 has ended the run, and has told the user why."""
 
 
@@ -41,7 +41,8 @@ class MpiRanks(Ranks):
         try:
             import mpi4py
 
-            mpi4py.rc.finalize, mpi4py.rc.thread_level = False, "funneled"
+            mpi4py.rc.finalize = False
+            mpi4py.rc.thread_level = "funneled"
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise InputError(
@@ -103,7 +104,8 @@ class MpiRanks(Ranks):
         return request
 
     def _wait(self, requests: list[Any]) -> None:
-        began, heard = time.perf_counter(), math.inf
+        began = time.perf_counter()
+        heard = math.inf
         try:
             while not self._mpi.Request.Testall(requests):
                 now = time.perf_counter()
@@ -121,7 +123,7 @@ class MpiRanks(Ranks):
 
     def _give_up(self) -> NoReturn:
         if not self.leads:
-            raise Dismissed
+            raise EndedByRankZero
         message, bad_input = self._receive()
         raise InputError(message) if bad_input else RunError(message)
 

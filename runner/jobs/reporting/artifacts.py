@@ -33,8 +33,7 @@ def optional(what: str) -> Iterator[None]:
 
 def graph_picture(model: Model, health: Mapping[str, NodeHealth] | None = None) -> bytes | None:
     with optional("the graph's picture"):
-        from runner.picture.config import DrawConfig
-        from runner.picture.diagram import make_diagram
+        from runner.picture.diagram import DrawConfig, make_diagram
         from runner.picture.render import render
 
         return render(make_diagram(model.graph, DrawConfig(cells=True), health), "svg")
@@ -59,7 +58,7 @@ def log_isolation_configs(tracker: Tracker, model: Model, batch: Batch | None, f
         tracker.file(folder / "isolation", "isolation")
 
 
-def log_insides(tracker: Tracker, model: Model, batch: Batch) -> None:
+def log_attention_maps(tracker: Tracker, model: Model, batch: Batch) -> None:
     """Pictures of what the model does with the start of a batch."""
     with optional("the pictures of the model at work"):
         for name, draw in attention_figures(model, batch):
@@ -88,7 +87,8 @@ def _log_worst(tracker: Tracker, name: str, review: Review, dataset: Dataset, sp
     if (worst := review.worst(WORST)) is None:
         return
     columns = ["input", "target", "predicted", review.measure, "from"]
-    table, shown = [], []
+    table = []
+    shown = []
     for row, *outcome in worst:
         text, place = scrub([dataset.describe(split, level, row), dataset.place(split, level, row)])
         image = dataset.image(split, level, row)

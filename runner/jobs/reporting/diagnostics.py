@@ -17,7 +17,7 @@ from ops.plan.weights import Weight
 from runner.base.console import warn
 from runner.fields.examples import Examples
 from runner.graph.graph import Graph
-from runner.inference.constant import is_no_better
+from runner.inference.baselines import is_no_better
 from runner.inference.heads import Head
 from runner.jobs.reporting import artifacts
 from runner.jobs.reporting.callbacks import trainer_of
@@ -269,5 +269,5 @@ def _chance_loss(head: Head, examples: Examples) -> float | None:
         return None
     known = targets >= 0
     counts = np.bincount(targets[known], None if weights is None else weights[rows][known])
-    shares = counts[counts > 0] / counts.sum()
-    return float(-shares @ np.log(shares))
+    frequencies = counts[counts > 0] / counts.sum()
+    return float(-frequencies @ np.log(frequencies))
