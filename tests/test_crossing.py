@@ -126,8 +126,10 @@ def check_predictions(sample, run, run_cli):
     session = open_session(Path("model.onnx").read_bytes())
     for head in model.usual_predictor.heads:
         if (expected := answers[0].get(f"{head.target}_probability")) is not None:
-            [found] = session.run([f"{head.node.path}.probabilities"], model.onnx_inputs(data))
-            np.testing.assert_allclose(found[0].max(-1), expected, atol=1e-4)
+            outputs = [f"{head.node.path}.{name}" for name in ("probabilities", "prediction")]
+            probabilities, classes = session.run(outputs, model.onnx_inputs(data))
+            found = np.take_along_axis(probabilities, classes[..., None], -1)  # a threshold may choose the less likely
+            np.testing.assert_allclose(found[0, ..., 0], expected, atol=1e-4)
 
 
 def check_hints(sample, trained, run):

@@ -31,9 +31,14 @@ PREDICTED = "predicted"  # the named output of a loss that computes its predicti
 FINAL_ROWS: dict[str, FinalRow] = {f"<{row}>": row for row in get_args(FinalRow)}
 
 
-def option(doc: str, headline: bool = False, **arguments: Any) -> Any:
-    """Return a dataclass field with its sentence for the manual. A picture shows a `headline` by its value alone."""
-    return field(metadata={"doc": doc, "headline": headline}, **arguments)
+def option(doc: str, **arguments: Any) -> Any:
+    """Return a dataclass field with its sentence for the manual."""
+    return field(metadata={"doc": doc}, **arguments)
+
+
+def headline_option(doc: str, **arguments: Any) -> Any:
+    """Return an `option` that a picture of the graph shows by its value alone."""
+    return field(metadata={"doc": doc, "headline": True}, **arguments)
 
 
 def option_by_class(doc: str) -> Any:
@@ -155,7 +160,7 @@ class Loss(Op):
     arity = (2, 2)
     plain_target: ClassVar[bool] = False  # the target must reach the loss without being standardised
     independent_classes: ClassVar[bool] = False  # each row's class is a draw from the softmax of its scores alone
-    predicts_apart: ClassVar[bool] = False  # `predict` is given the output PREDICTED, in place of the first input
+    has_own_prediction: ClassVar[bool] = False  # `predict` is given the output PREDICTED, in place of the first input
     has_target: ClassVar[bool] = True  # if there is a target, it is the last input
     weight: float | str = option(
         "This loss's share of the training objective: a number, or an expression of `step`, `epoch` and `progress`.",

@@ -11,7 +11,7 @@ from ops.cells.initial_values import InitialExpression
 from ops.cells.interpreter import Interpreter
 from ops.cells.lowering import Kind
 from ops.cells.sizes import Axis, Sizes, axis_widths
-from ops.layers.base import Named, Op, Parameter, at_least, option
+from ops.layers.base import Named, Op, Parameter, at_least, headline_option, option
 from ops.plan.initialisers import Init, Initialiser, by_fan_in
 from ops.plan.node_plan import NodePlan
 from ops.plan.structure import Level, Shape
@@ -37,7 +37,7 @@ def declared_parameter(spec: CellSpec, name: str, fan_in: int | None = None) -> 
 @dataclass(frozen=True, kw_only=True)
 class CellOp(Op):
     arity = (1, None)
-    cell: Cell = option("A file in `conf/cell/`, or an entry of the model's `cells:`.", headline=True)
+    cell: Cell = headline_option("A file in `conf/cell/`, or an entry of the model's `cells:`.")
     size: int = option("The width of the axis `size`.")
     axes: dict[str, int | str] | None = option("Widths in place of the cell's own, as in `{n: 32}`.", default=None)
     output: str | None = option("The equation to give, in place of the cell's own output.", default=None)

@@ -153,7 +153,7 @@ class EquationLoss(Equations, Loss):
         return {PREDICTED: self._predictor} if self._predictor else {}
 
     @property
-    def predicts_apart(self) -> bool:  # type: ignore[override]
+    def has_own_prediction(self) -> bool:  # type: ignore[override]
         cell = self._predictor.definition().cell if self._predictor else None
         return cell is not None and len(cell.inputs) > 1
 
@@ -179,7 +179,7 @@ class EquationLoss(Equations, Loss):
         values = scores
         if kind == "classes" and self.independent_classes:
             values = np.exp(log_softmax(scores))
-        elif self._predictor and not self.predicts_apart:
+        elif self._predictor and not self.has_own_prediction:
             rows = Context([Shape(EXAMPLE, scores.shape[1:])], {EXAMPLE.name: Layout.flat(len(scores))})
             values = self._predictor.reference([scores], weights, rows).astype(np.float32)
         if kind == "numbers":
@@ -194,7 +194,7 @@ class EquationLoss(Equations, Loss):
         values = scores
         if kind == "classes" and self.independent_classes:
             values = scores("Softmax")
-        elif self._predictor and not self.predicts_apart:
+        elif self._predictor and not self.has_own_prediction:
             values = self._predictor.onnx(replace(node, shapes=node.shapes[:1]), [scores], weights)
         if kind == "numbers":
             return values, None

@@ -13,7 +13,7 @@ from ops.cells.definition import LOSS, OUTPUT, PREDICTION, TARGET, OpDefinition
 from ops.cells.expression import parse_syntax
 from ops.cells.grammar import names_in
 from ops.cells.stateless import OpRun, OpSpec
-from ops.layers.base import Context, option
+from ops.layers.base import Context, headline_option, option
 from ops.layers.defined import EquationLayer, EquationLoss, op_class
 from ops.layers.equations import Equations
 from ops.onnx.builder import Tensor
@@ -44,7 +44,7 @@ class OneLine(Equations):
     """The base of the ops whose equations are one of their options."""
 
     arity = (1, MAX_INPUTS)
-    formula: str = option("An expression, such as `x * sigmoid(1.702 * x)` or `sum(abs(x - y), size)`.", headline=True)
+    formula: str = headline_option("An expression, such as `x * sigmoid(1.702 * x)` or `sum(abs(x - y), size)`.")
     names: list[str] | None = option("The inputs' names, in order. A mapping as `input` sets them.", default=None)
     attends: dict[str, str] | list[str] | None = option(
         "The inputs that it attends to, as in an op's file.", default=None

@@ -10,7 +10,7 @@ import numpy as np
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from ops.kernels.maths import INFINITY, maximum
-from ops.layers.base import Arrays, Context, Named, Op, Parameter, log_softmax, option, sequences
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, headline_option, log_softmax, sequences
 from ops.onnx.builder import FLOAT, Tensor
 from ops.onnx.node import LOWEST, OnnxNode
 from ops.plan.initialisers import ZERO
@@ -48,8 +48,8 @@ class Pool(Op, name="pool"):
     from the first. `attention` weighs the rows by the softmax of their product with a learned `query`.
     """
 
-    mode: Literal["last", "first", "ends", "mean", "max", "sum", "attention", "root"] = option(
-        "How.", headline=True, default="mean"
+    mode: Literal["last", "first", "ends", "mean", "max", "sum", "attention", "root"] = headline_option(
+        "How.", default="mean"
     )
 
     def looks_ahead(self) -> bool:

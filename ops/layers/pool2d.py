@@ -8,7 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.kernels.maths import maximum
-from ops.layers.base import Arrays, Context, Named, Op, at_least, option
+from ops.layers.base import Arrays, Context, Named, Op, at_least, headline_option, option
 from ops.layers.patches import window_origins, windowed
 from ops.onnx.builder import Tensor
 from ops.onnx.node import OnnxNode
@@ -23,7 +23,7 @@ from ops.runtime.lanes import Work, add_to, columns, if_less, load, share, splat
 class Pool2d(Op, name="pool2d"):
     """The greatest or the mean value in each square window, channel by channel."""
 
-    mode: Literal["max", "mean"] = option("How.", headline=True, default="max")
+    mode: Literal["max", "mean"] = headline_option("How.", default="max")
     kernel: int = option("The side of the window.", default=2)
     stride: int | None = option("How far the window moves; by default, its side.", default=None)
 

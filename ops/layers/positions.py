@@ -8,7 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.base.errors import InputError
-from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, option, sequences
+from ops.layers.base import Arrays, Context, Named, Op, Parameter, at_least, headline_option, option, sequences
 from ops.layers.embedding import build_lookup
 from ops.layers.formula import build_formula
 from ops.onnx.builder import Tensor
@@ -31,8 +31,8 @@ class Positions(Op, name="positions"):
     Sinusoidal features 2i and 2i + 1 are the sine and cosine of `place / 10000 ** (2i / width)`.
     """
 
-    kind: Literal["learned", "sinusoidal"] = option(
-        "Learned vectors are the rows of `weight`.", headline=True, default="learned"
+    kind: Literal["learned", "sinusoidal"] = headline_option(
+        "Learned vectors are the rows of `weight`.", default="learned"
     )
     length: int | None = option("For `learned`: the most rows that a sequence may have.", default=None)
     bias: bool = option("Also add a learned `bias`, the same at every place.", default=False)

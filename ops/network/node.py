@@ -66,7 +66,7 @@ class Node:
     def scores(self) -> str:
         """The path of the value that a loss's predictions are made from."""
         assert isinstance(self.op, Loss)
-        return f"{self.path}.{PREDICTED}" if self.op.predicts_apart else self.inputs[0]
+        return f"{self.path}.{PREDICTED}" if self.op.has_own_prediction else self.inputs[0]
 
     @property
     def built_with(self) -> str | None:

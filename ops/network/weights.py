@@ -76,7 +76,7 @@ class Weights(dict[str, Weight]):
     def clone(self) -> Weights:
         return Weights({name: weight.clone() for name, weight in self.items()})
 
-    def count_changes_apart(self) -> None:
+    def use_own_change_count(self) -> None:
         """Keep writes to these weights and to all others from making each other's networks pack again."""
         changes = ChangeCount()
         for weight in self.values():

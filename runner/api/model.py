@@ -23,7 +23,7 @@ from runner.formats.columns import fold
 from runner.formats.layout import Record, flatten, to_records
 from runner.inference import model
 from runner.inference.arrays import padded_inputs
-from runner.inference.locking import in_turn
+from runner.inference.locking import with_model_lock
 from runner.inference.predicting import Predictor
 from runner.inference.search.config import SearchConfig
 
@@ -54,7 +54,7 @@ class Model(model.Model):
         results = self._results(data, node)
         return [] if results is None else to_records(*results)
 
-    @in_turn
+    @with_model_lock
     def evaluate(self, data: Data) -> dict[str, float]:
         """The scores on labelled data, named `test/METRIC` as by `task=evaluate input=FILE`."""
         config, source = self.usual_predictor.data, table_of(data)
@@ -67,7 +67,7 @@ class Model(model.Model):
             raise InputError("no row has a label to score against. To label the rows, use predict.")
         return scores
 
-    @in_turn
+    @with_model_lock
     def sample(
         self,
         prompt: str = "",

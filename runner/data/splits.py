@@ -251,8 +251,8 @@ def _stretches(parsed: Parsed, config: DataConfig, fractions: dict[str, float]) 
     if config.folds is not None:
         start, stop = end * config.fold / config.folds, end * (config.fold + 1) / config.folds
     bounds = np.array([0, start, stop, end, 1])
-    requested = np.diff(bounds) > 1e-12
-    bounds = np.append(bounds[:-1][requested], 1)
+    is_filled = np.diff(bounds) > 1e-12
+    bounds = np.append(bounds[:-1][is_filled], 1)
 
     def stretched(offsets: tuple[Array, ...]) -> tuple[Array, ...]:
         starts = (bounds * offsets[0][-1] + 1e-6).astype(np.int64)
@@ -264,7 +264,7 @@ def _stretches(parsed: Parsed, config: DataConfig, fractions: dict[str, float]) 
 
     if not all(column.offsets for column in parsed.columns.values()):
         raise InputError(f"{parsed.source} is one example, which can't be split. Set data.unit=line.", "data.unit")
-    names = np.array([TRAIN, VALID, TRAIN, TEST])[requested]
+    names = np.array([TRAIN, VALID, TRAIN, TEST])[is_filled]
     columns = {name: column.regrouped(stretched) for name, column in parsed.columns.items()}
     for column in columns.values():  # where each stretch starts, if a field has kept the line ends
         if column.entries and "\n" in column.entries:

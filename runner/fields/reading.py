@@ -213,12 +213,12 @@ def _no_column(column: str, reader: Field, table: Table) -> InputError:
 
 
 def _check_lengths(follower: Field, parsed: Mapping[str, Values], table: Table, skipped: Array | None) -> None:
-    own, requested = (np.diff(parsed[str(name)].offsets[0]) for name in (follower.name, follower.of))
-    wrong = np.flatnonzero((own != requested) & (True if skipped is None else ~skipped))
+    own, expected = (np.diff(parsed[str(name)].offsets[0]) for name in (follower.name, follower.of))
+    wrong = np.flatnonzero((own != expected) & (True if skipped is None else ~skipped))
     if len(wrong):
         row = wrong[0]
         raise table.error(
-            row, f"it has {own[row]} {follower.name} for {requested[row]} {follower.of}. Give one for each."
+            row, f"it has {own[row]} {follower.name} for {expected[row]} {follower.of}. Give one for each."
         )
 
 

@@ -134,17 +134,17 @@ class Source:
 
     def _check_alike(self, path: Path, batch: Batch, model: Path, model_batch: Batch) -> None:
         """A column that one file lacks would otherwise pass for gaps."""
-        own, requested = self._readers[path].dialect, self._readers[model].dialect
+        own, expected = self._readers[path].dialect, self._readers[model].dialect
         if _is_arrays(batch):
-            own, requested = Dialect(columns=list(batch.columns)), Dialect(columns=list(model_batch.columns))
-        for one, names, other, others in ((model, requested, path, own), (path, own, model, requested)):
+            own, expected = Dialect(columns=list(batch.columns)), Dialect(columns=list(model_batch.columns))
+        for one, names, other, others in ((model, expected, path, own), (path, own, model, expected)):
             known = set(map(fold, others.columns or ()))
             if lacking := [name for name in names.columns or () if fold(name) not in known]:
                 raise InputError(
                     f"{other} lacks the column(s) {listing(lacking)}, which {one} has. "
                     f"The files of {self.report.source} need the same columns."
                 )
-        if (own.delimiter == ";") != (requested.delimiter == ";") and not self._readers[path].config.decimal:
+        if (own.delimiter == ";") != (expected.delimiter == ";") and not self._readers[path].config.decimal:
             raise InputError(
                 f"{path} and {model} have different delimiters, so their numbers may have different decimal marks. "
                 "Save them alike, or set data.decimal if the marks are the same."

@@ -97,7 +97,7 @@ class _Builder:
                 self.nodes[path] = with_weights(self.nodes[path], entry, self.nodes, self.expansion)
 
         for node in list(self.nodes.values()):
-            if isinstance(node.op, Loss) and node.op.predicts_apart:
+            if isinstance(node.op, Loss) and node.op.has_own_prediction:
                 self.nodes[node.scores] = node.part(PREDICTED)
         chosen = self._outputs(outputs)
         self.nodes |= {

@@ -143,8 +143,8 @@ class Expansion:
                 )
             inputs = [by_name[name] for name in definition.inputs]
         if len(inputs) != len(definition.inputs):
-            requested = f"{len(definition.inputs)} input(s) ({', '.join(definition.inputs) or 'none is declared'})"
-            raise InputError(f"{subject} takes {requested}, but is given {len(inputs)}.", use.key_of("input"))
+            expected = f"{len(definition.inputs)} input(s) ({', '.join(definition.inputs) or 'none is declared'})"
+            raise InputError(f"{subject} takes {expected}, but is given {len(inputs)}.", use.key_of("input"))
         if repeat:
             self._open_repeat(use, definition, inputs, copies)
         else:

@@ -191,10 +191,10 @@ class OpMaker:
         name, _, attribute = setting.value.rpartition(".")
         name = dataclasses.replace(setting, value=name).outermost().value
         with_ids = {f"{field}.classes": shape.classes for field, shape in self._fields.items() if shape.classes}
-        requested = f"{name}.{attribute}"
-        if requested not in with_ids:
-            raise setting.error(f"{requested!r} is not the size of a field's vocabulary.{suggest(requested, with_ids)}")
-        return with_ids[requested]
+        key = f"{name}.{attribute}"
+        if key not in with_ids:
+            raise setting.error(f"{key!r} is not the size of a field's vocabulary.{suggest(key, with_ids)}")
+        return with_ids[key]
 
     def _cell(self, setting: Written) -> Cell:
         name = setting.name("cell")

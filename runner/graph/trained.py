@@ -39,13 +39,13 @@ def stored_graph(checkpoint: Checkpoint) -> Graph:
 
 
 def check_weights(graph: Graph, arrays: Mapping[str, Array], advice: str) -> None:
-    requested = {
+    expected = {
         node.weight_name(name): each.shape for node in graph.nodes.values() for name, each in node.parameters.items()
     }
     stored = {name: array.shape for name, array in arrays.items()}
-    for name in requested | stored:
-        if requested.get(name) != stored.get(name):
-            here, there = (list(shapes[name]) if name in shapes else "absent" for shapes in (requested, stored))
+    for name in expected | stored:
+        if expected.get(name) != stored.get(name):
+            here, there = (list(shapes[name]) if name in shapes else "absent" for shapes in (expected, stored))
             raise InputError(
                 f"the weight {name} is {there} in the checkpoint, but would be {here} in this model. {advice}",
                 f"model.nodes.{name.rpartition('.')[0]}",

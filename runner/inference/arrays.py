@@ -195,8 +195,8 @@ def bind_inputs(
         if name not in shapes:
             raise InputError(f"there is no input {name!r}.{suggest(name, shapes)}")
     if len(values) + len(named) != len(shapes) or given.keys() & named.keys():
-        requested = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
-        raise InputError(f"give each input once: {requested}.")
+        expected = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise InputError(f"give each input once: {expected}.")
     given.update(named)
     if batch := _ready_batch(given, shapes):
         return batch

@@ -10,15 +10,15 @@ Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
 
 # One for all models, which costs little: their kernels take turns on one pool of threads anyway.
-_TURN = threading.RLock()
+_LOCK = threading.RLock()
 # A fork waits for the call in progress, so that the child gets no half-written buffer and no lock that is held.
-os.register_at_fork(before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release)
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
-def in_turn(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
+def with_model_lock(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
     @functools.wraps(function)
-    def taking_turns(*arguments: Arguments.args, **named: Arguments.kwargs) -> T:
-        with _TURN:
+    def locked(*arguments: Arguments.args, **named: Arguments.kwargs) -> T:
+        with _LOCK:
             return function(*arguments, **named)
 
-    return taking_turns
+    return locked

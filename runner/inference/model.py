@@ -31,7 +31,7 @@ from runner.inference.arrays import bind_inputs, by_example
 from runner.inference.evaluation import Evaluator
 from runner.inference.generation import generating_heads
 from runner.inference.heads import Head, heads_of
-from runner.inference.locking import in_turn
+from runner.inference.locking import with_model_lock
 from runner.inference.predicting import Predictor
 from runner.inference.sampling import Sampler, language_head
 from runner.inference.search.config import SEARCH_KEYS, SearchConfig
@@ -50,13 +50,13 @@ class WeightArrays(Mapping[str, Array]):
     def __init__(self, weights: Mapping[str, Weight]) -> None:
         self._weights = weights
 
-    @in_turn
+    @with_model_lock
     def __getitem__(self, name: str) -> Array:
         array = self._find(name).get()
         array.flags.writeable = False
         return array
 
-    @in_turn
+    @with_model_lock
     def __setitem__(self, name: str, array: Any) -> None:
         Weights({name: self._find(name)}).assign({name: np.asarray(array, np.float32)})
 
@@ -155,7 +155,7 @@ class Model:
         part.compute = self.compute
         return part
 
-    @in_turn
+    @with_model_lock
     def cut(self, start: str | Sequence[str] = (), end: str | Sequence[str] = (), weights: str = "clone") -> Self:
         """What comes after `start`, up to `end`. Each of `start` becomes an input."""
         mode = parse(WeightsMode, weights, "weights")
@@ -169,7 +169,7 @@ class Model:
         part.compute = self.compute
         return part
 
-    @in_turn
+    @with_model_lock
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         """The output in evaluation mode, or a dict of them by path where there are several."""
         batch = bind_inputs(values, named, self._inputs, self._needed)
@@ -179,7 +179,7 @@ class Model:
             results[path] = by_example(self._network.value(path), shape.level, batch.layouts)
         return results if len(results) > 1 else results[path]
 
-    @in_turn
+    @with_model_lock
     def train(
         self,
         inputs: Any,
@@ -202,7 +202,7 @@ class Model:
         named = inputs if isinstance(inputs, Mapping) else dict(zip(self.inputs, [inputs]))
         return self._tuning.run(named, target, config.lr, steps)
 
-    @in_turn
+    @with_model_lock
     def save(self, folder: str | Path) -> None:
         """Write a loaded model, with its weights as they are now, where `checkpoint=` and `load` can open it."""
         if self.config is None:

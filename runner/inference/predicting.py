@@ -40,7 +40,7 @@ from runner.inference.generation import (
     has_own_length,
 )
 from runner.inference.heads import Answers, Head, sequence_log_probabilities
-from runner.inference.locking import in_turn
+from runner.inference.locking import with_model_lock
 from runner.inference.parsing import Parser
 from runner.inference.search.config import SearchConfig
 
@@ -129,7 +129,7 @@ class Predictor:
             else:
                 yield from (replace(table, batch=table.batch.slice(at, at + step)) for at in range(0, len(table), step))
 
-    @in_turn
+    @with_model_lock
     def predict(self, table: Table, as_arrays: bool = False) -> Results:
         """Return the predictions for a table. Every way of predicting comes through here."""
         if self.whole_table:
@@ -185,14 +185,14 @@ class Predictor:
             tell(line)
         return encoded
 
-    @in_turn
+    @with_model_lock
     def encode(self, table: Table) -> Encoded:
         encoded = self.input.encode(table)
         if self.parser.levels:
             encoded.examples = self.parser.parse(encoded.examples)
         return encoded
 
-    @in_turn
+    @with_model_lock
     def run(self, examples: Examples) -> dict[str, Prediction]:
         """Return each output, by its node."""
         found: dict[str, list[Answers]] = {head.node.path: [] for head in self._direct}
@@ -248,10 +248,10 @@ class Predictor:
     def _answers(self, head: Head, batch: Batch) -> Answers:
         if not has_own_length(head, self.schema):
             return _brief(head, head.answer(self.network, batch))
-        chances = sequence_log_probabilities(
+        log_probabilities = sequence_log_probabilities(
             self.network.value(head.scores), batch, previous_of(head.target), head.level
         )
-        return Answers(batch.origins[EXAMPLE.name], chances)
+        return Answers(batch.origins[EXAMPLE.name], log_probabilities)
 
     def _whole(self, head: Head, examples: Examples, found: dict[str, list[Answers]]) -> Prediction:
         if generator := self.generators.get(head.node.path):
@@ -261,8 +261,8 @@ class Predictor:
         parts = found.pop(head.node.path)
         if not has_own_length(head, self.schema):
             return _prediction(head, parts)
-        chances = rounded(_in_order(parts).values).tolist() if parts else []
-        columns = {"_log_probability": chances, "_tokens": np.diff(examples.offsets[head.level]).tolist()}
+        log_probabilities = rounded(_in_order(parts).values).tolist() if parts else []
+        columns = {"_log_probability": log_probabilities, "_tokens": np.diff(examples.offsets[head.level]).tolist()}
         return Prediction(head.target, np.zeros(0), columns=columns)
 
     def _values(self, path: str, batch: Batch) -> Answers:

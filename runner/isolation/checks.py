@@ -78,12 +78,12 @@ class _Checker:
         for training in self._modes():
             outputs = self.outputs[training] = self.kernels.run(case.batch, self.output_gradient, training)
             self.ran.update(name for names in self.kernels.network.kernels().values() for name in names)
-            requested = {"the output": case.output_size} | {
+            expected = {"the output": case.output_size} | {
                 name: array.shape for name, array in label_gradients(case.batch.values, case.weights).items()
             }
             for name, array in outputs.named().items():
-                reason = f"{name} has the shape {list(array.shape)}, not {list(requested[name])}."
-                yield Finding(array.shape == requested[name], None, reason)
+                reason = f"{name} has the shape {list(array.shape)}, not {list(expected[name])}."
+                yield Finding(array.shape == expected[name], None, reason)
 
     def _modes(self) -> list[bool]:
         """Training mode too, unless it draws random numbers, which no reference or other batch could match."""
@@ -104,11 +104,11 @@ class _Checker:
     def reference(self) -> Iterator[Finding]:
         for training, outputs in self.outputs.items():
             try:
-                requested = self.case.reference(*self.case.float64(), training)
+                expected = self.case.reference(*self.case.float64(), training)
             except NotImplementedError:
                 yield Finding(False, None, "its op has no `reference` to compare with.")
                 return
-            yield self._same_value(outputs.value, requested, "its float64 reference")
+            yield self._same_value(outputs.value, expected, "its float64 reference")
 
     def gradient(self) -> Iterator[Finding]:
         case = self.case
@@ -169,34 +169,34 @@ class _Checker:
         after = self.kernels.run(batch, self.output_gradient[kept], training)
         yield self._unchanged(after.value, before.value[kept], how)
         whole = len(examples) == case.batch.layouts[EXAMPLE.name].rows
-        requested = label_gradients(
+        expected = label_gradients(
             {name: array[origins[case.shapes[name].level.name]] for name, array in before.input_gradients.items()},
             before.weight_gradients if whole else {},
         )
         floor = gradient_floor(label_gradients(before.input_gradients, before.weight_gradients))
         found = after.named()
-        for name, array in requested.items():
+        for name, array in expected.items():
             yield _compare(found[name], array, floor, case.tolerance.gradient, f"{how}, {name}", "the original")
 
     def _unchanged(self, found: Array, before: Array, how: str) -> Finding:
         return _compare(found, before, VALUE_FLOOR, self.case.tolerance.value, f"{how}, the output", "the original")
 
-    def _same_value(self, found: Array, requested: Array, other: str) -> Finding:
-        return _compare(found, requested, VALUE_FLOOR, self.case.tolerance.value, "the output", other)
+    def _same_value(self, found: Array, expected: Array, other: str) -> Finding:
+        return _compare(found, expected, VALUE_FLOOR, self.case.tolerance.value, "the output", other)
 
 
-def _compare(found: Array, requested: Array, floor: float, tolerance: float, name: str, other: str) -> Finding:
-    if found.shape != requested.shape:
-        return Finding(False, None, f"{name} has the shape {list(found.shape)}, and {other} {list(requested.shape)}.")
+def _compare(found: Array, expected: Array, floor: float, tolerance: float, name: str, other: str) -> Finding:
+    if found.shape != expected.shape:
+        return Finding(False, None, f"{name} has the shape {list(found.shape)}, and {other} {list(expected.shape)}.")
     if found.size == 0:
         return Finding(True, 0.0)
     with np.errstate(invalid="ignore"):
-        gaps = np.abs(found.astype(np.float64) - requested)
+        gaps = np.abs(found.astype(np.float64) - expected)
     gaps[np.isnan(gaps)] = np.inf
     place = np.unravel_index(gaps.argmax(), gaps.shape)
-    error = float(gaps[place]) / float(np.abs(requested[np.isfinite(requested)]).max(initial=floor))
+    error = float(gaps[place]) / float(np.abs(expected[np.isfinite(expected)]).max(initial=floor))
     reason = (
         f"{name} differs from {other} by {error:.1e} (allowed: {tolerance:g}). "
-        f"At {[int(index) for index in place]}: {found[place]:.6g} against {requested[place]:.6g}."
+        f"At {[int(index) for index in place]}: {found[place]:.6g} against {expected[place]:.6g}."
     )
     return Finding(error <= tolerance, error, reason)

@@ -114,19 +114,19 @@ def _with_folds(
 ) -> tuple[Dataset, Array | None]:
     """Decide whether each member validates on its own fold, so that none is scored on rows that it has trained on."""
     # An ensemble's outputs can be searched only as a whole, and the user's own folds are held out from all members.
-    requested = config.trainer.members > 1 and not (config.data.folds or config.trainer.overfit or model.generates)
+    uses_folds = config.trainer.members > 1 and not (config.data.folds or config.trainer.overfit or model.generates)
     if checkpoint and checkpoint.training:
-        requested = checkpoint.training.progress.get("folds", False)
+        uses_folds = checkpoint.training.progress.get("folds", False)
     elif checkpoint:
         same = {split for split, mark in dataset.fingerprints.items() if checkpoint.fingerprints.get(split) == mark}
         if same & {"train", "valid"}:  # only its own folds are rows that a member hasn't seen
             had_folds = bool(checkpoint.scores) and not checkpoint.config["trainer"]["refit"]
-            requested = requested and had_folds and same >= {"train", "valid"} and "valid" in dataset.drawn
-        if checkpoint.scores and "valid" in same and not requested and not config.trainer.overfit:
+            uses_folds = uses_folds and had_folds and same >= {"train", "valid"} and "valid" in dataset.drawn
+        if checkpoint.scores and "valid" in same and not uses_folds and not config.trainer.overfit:
             or_resume = ", or continue its run with resume=" if "train" in same else ""
             raise InputError(
                 "the checkpoint has trained on its validation rows, so they can't validate a run that starts from it. "
                 f"Give other rows as data.valid=FILE, or set data.valid_fraction=0{or_resume}.",
                 "checkpoint",
             )
-    return (requested and with_folds(dataset, model, config.trainer.members)) or (dataset, None)
+    return (uses_folds and with_folds(dataset, model, config.trainer.members)) or (dataset, None)

@@ -72,7 +72,7 @@ class Trainer:
         self._prefixes = prefixes(model.graph)
         self._kept = member_weights(model.graph, model.parameters)
         for weights in self._kept if len(self._kept) > 1 else ():
-            weights.count_changes_apart()
+            weights.use_own_change_count()
         self.workers = Workers(len(self._kept), model.compute.threads, ranks)
         changing = set().union(*(stage.changing_weights() for stage in stages))
         self.changing = [prefix + name for prefix in self._prefixes for name in sorted(changing)]

@@ -116,7 +116,7 @@ class Member:
             decay = options.decay_for(self.batcher.count(0), stage.examples.count)
             average = MovingAverage({name: kept[name] for name in sorted(stage.changing_weights())}, decay)
             copies = Weights(average.weights).clone()
-            copies.count_changes_apart()
+            copies.use_own_change_count()
             self.weights = Weights(kept | copies)
         self.network = Network(nodes, self.weights, compute, seed, ranks=ranks, padded=strategy.pads)
         self.optimizer = Optimizer(

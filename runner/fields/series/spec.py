@@ -55,8 +55,8 @@ class WindowSpec:
         trained = [panel.values[panel.column[at], panel.first[at] : ends[at]] for at in channels]
         season = options.season or panel.calendar.season or _find_season(sorted(trained, key=len)[::-1][:50])
         length = int(np.quantile(panel.end - panel.first, 0.9))
-        requested = min(max(4 * horizon, 8 * season, 32), max(512, 2 * season))
-        context = options.context or max(2, min(requested, -(-length // season) * season))
+        ideal = min(max(4 * horizon, 8 * season, 32), max(512, 2 * season))
+        context = options.context or max(2, min(ideal, -(-length // season) * season))
         training = panel.rows < train_ends[readings.series]
         covariates: dict[str, Any] = {
             role: [Covariate.fit(name, readings.inputs[name][training], role) for name in getattr(options, role)]

@@ -79,8 +79,8 @@ class Numeric(Field):
         array = column.array
         if array.shape[1:] != self.shape.dims:
             if len(array) and not (array.dtype.kind == "f" and np.isnan(array).all()):
-                found, requested = (" x ".join(map(str, dims)) for dims in (array.shape[1:], self.shape.dims))
-                raise InputError(f"each {self.name!r} has {found} numbers, but in training it had {requested}.")
+                found, expected = (" x ".join(map(str, dims)) for dims in (array.shape[1:], self.shape.dims))
+                raise InputError(f"each {self.name!r} has {found} numbers, but in training it had {expected}.")
             array = np.full((len(array), *self.shape.dims), np.nan, np.float32)
         encoded = column.with_array(array)
         encoded.extras = {}

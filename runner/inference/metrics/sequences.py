@@ -65,9 +65,9 @@ def edit_distance(target: Sequence[str], output: Sequence[str]) -> int:
     if target == output:
         return 0
     above = list(range(len(output) + 1))
-    for place, requested in enumerate(target, 1):
+    for place, gold in enumerate(target, 1):
         row = [place]
         for diagonal, up, token in zip(above, above[1:], output, strict=False):
-            row.append(min(diagonal + (token != requested), up + 1, row[-1] + 1))
+            row.append(min(diagonal + (token != gold), up + 1, row[-1] + 1))
         above = row
     return above[-1]

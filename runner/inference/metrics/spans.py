@@ -38,10 +38,10 @@ def marks_spans(labels: Sequence[str]) -> bool:
 
 def span_f1(predicted: Array, target: Array, starts: Array, labels: Sequence[str]) -> float:
     """`starts` is True on each sentence's first word."""
-    found, requested = _spans(predicted, starts, labels), _spans(target, starts, labels)
-    _, mine, theirs = np.intersect1d(found[:, 0], requested[:, 0], assume_unique=True, return_indices=True)
-    right = int((found[mine] == requested[theirs]).all(axis=1).sum())
-    return 2 * right / max(1, len(found) + len(requested))
+    found, gold = _spans(predicted, starts, labels), _spans(target, starts, labels)
+    _, mine, theirs = np.intersect1d(found[:, 0], gold[:, 0], assume_unique=True, return_indices=True)
+    right = int((found[mine] == gold[theirs]).all(axis=1).sum())
+    return 2 * right / max(1, len(found) + len(gold))
 
 
 def _role(label: str) -> str | None:
