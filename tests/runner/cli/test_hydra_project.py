@@ -189,7 +189,7 @@ def test_the_flags_that_show_a_config(run, shown, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "line, expected", [("run +experiment=ti", "+experiment=tiny"), ("run trainer.max_", "trainer.max_steps=")]
+    "line, expected", [("run +experiment=ti", "+experiment=tiny"), ("run trainer.max_st", "trainer.max_steps=")]
 )
 def test_completion(run, run_cli, monkeypatch, line, expected):
     monkeypatch.setenv("COMP_LINE", line)
