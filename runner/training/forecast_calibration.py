@@ -11,8 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ops.base.arrays import Array
+from ops.layers.base import Context
 from ops.network.network import Network
 from ops.network.node import Node
+from ops.plan.structure import Layout
 from runner.base.console import say
 from runner.batching import Batcher
 from runner.fields.series.windows import SeriesWindows
@@ -109,6 +111,14 @@ class _Forecasts:
         errors = np.abs(self.windows.bounded(self.places, forecasts[:, None])[:, 0] - self.targets)
         return np.where(self.is_intermittent, errors**2, errors)
 
+    def losses(self, forecasts: Array, head: Head) -> Array:
+        """Return each row's loss, if the model's loss is one of point forecasts alone, and else its error."""
+        if len(head.node.inputs) > 2 or head.node.parameters or head.op.quantile_levels():
+            return self.errors(forecasts)
+        inputs = [self.windows.bounded(self.places, forecasts[:, None]), self.targets[:, None]]
+        context = Context(head.node.input_shapes, {head.level: Layout.packed(np.array([len(forecasts)]))})
+        return head.op.reference(inputs, {}, context)
+
     def by_channel(self, forecasts: Array) -> Array:
         """Return each series' total error, in the file's units."""
         scales = self.windows.history.scale
@@ -124,7 +134,7 @@ def _calibrated(trainer: Trainer, head: Head, node: Node) -> dict[str, Array | f
     trust = train.count / (train.count + WINDOWS_FOR_HALF)  # in what the net does on its own training windows
     share, fallback = trust, NO_FALLBACK
     if held_out:
-        share = _likely_share(held_out)
+        share = _likely_share(held_out, head)
         fallback = _least_fallback(held_out, held_out.points(share))
         say(f"Calibrated on validation: keeping {share:.0%} of the net's correction.")
     if fallback.any():
@@ -152,7 +162,7 @@ def _evidence(found: _Forecasts) -> int:
     return len(np.unique(windows.channels_at(found.places) * (rows.max() + 1) + rows))
 
 
-def _likely_share(found: _Forecasts) -> float:
+def _likely_share(found: _Forecasts, head: Head) -> float:
     """Average the shares by how well each does. A small gain leaves it near the middle, and a large one near the best.
 
     A history of few horizons holds few booms and slumps, however many series share them, so it limits the share.
@@ -160,7 +170,7 @@ def _likely_share(found: _Forecasts) -> float:
     windows = found.windows
     length = np.median(windows.origins - windows.panel.first[windows.channels])
     shares = SHARES * length / (length + 2 * windows.spec.horizon)
-    errors = np.array([found.errors(found.points(share)).mean() for share in shares]) + 1e-9
+    errors = np.array([found.losses(found.points(share), head).mean() for share in shares]) + 1e-9
     weights = (errors.min() / errors) ** min(_evidence(found), MOST_EVIDENCE)
     return float(shares @ weights / weights.sum())
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -173,3 +175,9 @@ def loaded_windows(tmp_path):
     pd.DataFrame({"y": np.arange(5200) % 5}).to_csv(tmp_path / "y.csv", index=False)
     config = DataConfig(train=str(tmp_path / "y.csv"), target="y", horizon=7, valid_fraction=0, test_fraction=0)
     return load(config).splits["train"]
+
+
+def test_calibration_judges_the_correction_by_the_models_own_loss(run, shop):
+    """Deals in three days of ten leave the mean no better than the last season by MAE, and far better by MSE."""
+    outcome = run("+experiment=forecast", "model=forecast_linear", *SHOP, *SHORT)
+    assert int(re.search(r"keeping (\d+)%", outcome.output)[1]) > 40

@@ -140,7 +140,11 @@ def test_own_parses_are_drawn_beside_the_gold_trees(trained):
         ("(1 (1 a) (0 b) (0 c))", [], "own.trees:1: a node has 3 children.*data.binarize=true"),
         ("(1 (1 (0 a)) (0 b))", [], "own.trees:1: a node has one child.*data.collapse=true"),
         ("(1 (1 a) (0 b))", ["model.nodes.parse=null", "parses=own"], "needs a model that learns to parse"),
-        ("(1 (1 a) (0 b))", ["model.nodes.rnn.input=[drop_in,labels]"], "reads 'labels'.*parses=gold"),
+        (
+            "(1 (1 a) (0 b))",
+            ["model.nodes.rnn.input=[drop_in,labels]", "model.nodes.loss.reconstructs=true"],
+            "reads 'labels'.*parses=gold",
+        ),
     ],
 )
 def test_what_a_parser_cannot_do_is_refused(tree, more, words, run_cli):

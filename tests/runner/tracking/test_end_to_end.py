@@ -124,6 +124,7 @@ def test_a_served_model_answers_as_predict_does(tmp_path, run_cli):
         request = urllib.request.Request(f"{url}/invocations", body, {"Content-Type": "application/json"})
         with urllib.request.urlopen(request, timeout=DEADLINE) as answer:
             served = json.load(answer)["predictions"]
+    assert served[2].pop("warnings") == ["no value for 'text'"]  # the task prints this
     assert served == [json.loads(line) for line in (tmp_path / "labels.jsonl").read_text().splitlines()]
     assert served[0]["label"] in ("yes", "no")
 
