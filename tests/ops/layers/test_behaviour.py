@@ -46,7 +46,7 @@ def test_dropout_is_unbiased_repeatable_and_the_same_backward():
 
     first = mask()
     assert first.mean() == pytest.approx(1, abs=0.01) and (first == 0).mean() == pytest.approx(0.3, abs=0.01)
-    np.testing.assert_array_equal(first, mask(threads=2))
+    np.testing.assert_array_equal(first, mask(compute=2))
     for other in (mask("b"), mask(step=1), mask(seed=1), np.roll(first, 1, 0), np.roll(first, 1, 1)):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.02
 
