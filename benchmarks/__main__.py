@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument(
         "--baseline", type=Path, help="another checkout, which is compared in versus, results and startup"
     )
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     # Before NumPy loads, so that BLAS and every child process get the same cores.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     from benchmarks.measure import Bench

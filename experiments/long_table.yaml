@@ -24,4 +24,4 @@ data: long_table
 batching: {strategy: padded, size: 32}
 optimizer: {name: adamw, lr: 6e-3, weight_decay: 0.05}
 schedule: cosine
-trainer: {members: 5, epochs: "min(80, 600 / sqrt(examples))", validation_gap: 25, patience: 8, clip_norm: 5}
+trainer: {members: 5, epochs: "min(80, 600 / sqrt(examples))", validation_gap: 25, patience: 8, clip_norm: 5, refit: true}
