@@ -23,7 +23,7 @@ from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
 from ops.plan.weights import Weight
 from ops.runtime.buffers import padded
-from ops.runtime.cache import Kernel, generated_kernel
+from ops.runtime.cache import Kernel
 from ops.runtime.cpu import LANES
 from ops.runtime.lanes import Work, columns, load, share, splat, store
 from ops.runtime.program import Call, span
@@ -198,7 +198,7 @@ class BoundRoutine:
             self.view(key) if isinstance(key, Place) else self.adds[key] if isinstance(key, Name) else named[key]
             for key in source.arguments
         ]
-        return Call(generated_kernel(source.name, source.text), span, arguments, cost)
+        return Call(source.kernel(self.plan.whole.compute.precision), span, arguments, cost)
 
     def _calls(self, stages: Sequence[Stage], name: str) -> list[Call]:
         def kernel_of(stage: Stage) -> object:

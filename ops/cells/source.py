@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from ops.cells.functions import FUNCTIONS
 from ops.cells.terms import Name, Place, Term
+from ops.plan.compute import Precision
+from ops.runtime.cache import Kernel, generated_kernel
 
 HEADER = "".join(f"from ops.{module} import *\n" for module in ("kernels.maths", "kernels.scalars", "runtime.lanes"))
+ROUGH_HEADER = f"{HEADER}from ops.kernels.rough import *\n"
 # The row of each buffer that has none for each row of a value.
 FIXED_ROWS = {"vector": "0", "index": "0", "option": "0", "sums": "work.slot"}
 # A place stands for its matrix, a buffer's name for the flag of a `put` to it, and text for anything else by its name.
@@ -20,6 +23,10 @@ class KernelSource:
     text: str
     arguments: list[KernelArgument]  # what to pass after `work`
     cycles: int  # roughly, for each row
+
+    def kernel(self, precision: Precision) -> Kernel:
+        text = self.text.replace(HEADER, ROUGH_HEADER) if precision == "bfloat16" else self.text
+        return generated_kernel(self.name, text)
 
 
 class KernelWriter:

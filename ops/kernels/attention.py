@@ -4,7 +4,7 @@ Scores are held transposed, a key to a row and a query to a lane. The softmax th
 and values are read where they lie. Dimensions: Q queries and K keys of a tile, D a head's width.
 `q`, `k`, `v`, `out` and their gradients are [rows, heads * STRIDE], and the rings are those of `ops.plan.history`.
 `tiles` and `rows` are scratch: for each thread, `tile_rows` rows of Q, and 2 Q rows of STRIDE.
-`words` is scratch for the products' operands in bfloat16: two squares for each thread. In float32 it has one column.
+`words` is scratch for the products' operands in bfloat16: `SQUARES` for each thread. In float32 it has one column.
 """
 
 from typing import NamedTuple
@@ -22,10 +22,13 @@ from ops.runtime.lanes import (
     inline,
     keep,
     load,
+    narrow,
     outline,
     pair,
+    prefetch,
     splat,
     store,
+    total,
     transpose,
     uniform,
 )
@@ -34,6 +37,7 @@ QUERIES = max(32, TILE_VECTORS * LANES)
 KEYS = 16 * TILE_ROWS * 32 // QUERIES  # so that a tile of scores takes 12 KB
 FLOOR = -1e30  # the peak before any key is seen: finite, so that a masked score less it is no NaN
 NO_LIMIT = 1 << 40
+CACHE_LINE = 16  # floats
 
 # The rows of `sizes`, which holds what is the same for every batch. HEAD is D, and STRIDE is D in whole vectors.
 HEADS, KEY_HEADS, HEAD, STRIDE, BEHIND, AHEAD, RING_DEPTH, NODE = range(8)
@@ -44,6 +48,8 @@ FIRST, COUNT, SOURCE_FIRST, SOURCE_COUNT, STREAM, SEEN, NUMBER = range(7)
 PEAK, SUM, MEAN, RAMP, SCORES = range(5)
 D_SCORES = SCORES + KEYS
 COLUMNS = D_SCORES + KEYS  # three [D, Q] blocks follow
+# Each thread's squares of `words`. The last four are rounded once for a tile, and serve all of its keys.
+LEFT, WEIGHTS, Q_COLUMNS, D_OUT_COLUMNS, Q_ROWS, D_OUT_ROWS, SQUARES = range(7)
 
 
 class Tile(NamedTuple):
@@ -53,6 +59,24 @@ class Tile(NamedTuple):
     queries: int
     top: int  # the thread's first row of `tiles`
     slot: int
+
+
+class Keys(NamedTuple):
+    place: int  # of the first, counted from the first key that the sequence ever had
+    size: int
+    row: int
+    in_ring: bool
+    lead: int  # how far the first key is after the tile's first query
+    unseen: int  # this many of the tile's first queries, in whole vectors, see none of these keys
+
+
+class Right(NamedTuple):
+    """The right operand of a product: a block of a thread's own matrix, from `row` and `column` on."""
+
+    top: int
+    square: int  # of `words`, where `round_right` has put the block
+    row: int
+    column: int
 
 
 def tile_rows(stride: int) -> int:
@@ -92,59 +116,98 @@ def my_tasks(work: Work, runs: Array, count: int, sizes: Array, each: int) -> ra
 @outline
 def multiply_block(
     c: Array, row: int, column: int, rows: int, width: int,
-    a: Array, a_row: int, a_column: int, b: Array, b_row: int, depth: int, mode: int,
+    a: Array, a_row: int, a_column: int, b: Array, b_row: int, b_column: int, depth: int, mode: int,
 ) -> None:  # fmt: skip
-    """Set the block of `c` at (row, column) to `a @ b`, or add that. `b` is a thread's own, and starts at column 0."""
+    """Set the block of `c` at (row, column) to `a @ b`, or add that."""
     for done in range(0, width, TILE_VECTORS * LANES):
         vectors, near = min(TILE_VECTORS, (width - done + LANES - 1) // LANES), address(b, b_row, done)
-        sweep(c, row, column + done, rows, vectors, a, a_row, a_column, b, b_row, done, depth, c, mode, near)
+        sweep(c, row, column + done, rows, vectors, a, a_row, a_column, b, b_row, b_column + done, depth, c, mode, near)
 
 
 @outline
-def pair_down(words: Array, top: int, x: Array, row: int, column: int, depth: int, width: int) -> None:
-    """Pair each of `depth` rows of `x` with the row `LANES` below it."""
-    for word in range(pairs_in(depth)):
-        term = word // LANES * LANES + word
-        for left in range(0, width, LANES):
-            high = load(x, row + term + LANES, column + left) if term + LANES < depth else splat(0.0)
-            store(words, top + word, left, pair(load(x, row + term, column + left), high))
+def pair_down(words: Array, top: int, x: Array, row: int, depth: int, first: int, stop: int, shift: int) -> None:
+    """Pair the neighbours among `depth` rows of `x`. Its columns `first:stop` go `shift` places to the left."""
+    for column in range(first, stop, LANES):
+        for word in range(depth // 2):
+            low, high = load(x, row + 2 * word, column), load(x, row + 2 * word + 1, column)
+            store(words, top + word, column - shift, pair(low, high))
+        if depth % 2:
+            store(words, top + depth // 2, column - shift, pair(load(x, row + depth - 1, column), splat(0.0)))
 
 
 @outline
 def pair_across(words: Array, top: int, x: Array, row: int, column: int, rows: int, depth: int) -> None:
-    """Pair each of `depth` columns of `x` with the column `LANES` to its right."""
+    """Pair the neighbours among `depth` columns of `x`."""
     for term in range(0, depth, 2 * LANES):
-        rest = depth - term - LANES
+        rest = depth - term
+        second = column + term + (LANES if rest > LANES else 0)
         for index in range(rows):
-            high = keep(load(x, row + index, column + term + LANES), rest, 0.0) if rest > 0 else splat(0.0)
-            store(words, top + index, term // 2, pair(load(x, row + index, column + term), high))
+            low = keep(load(x, row + index, column + term), rest, 0.0)
+            store(words, top + index, term // 2, narrow(low, keep(load(x, row + index, second), rest - LANES, 0.0)))
 
 
 @inline
-def pairs_in(depth: int) -> int:
-    return depth // (2 * LANES) * LANES + min(depth % (2 * LANES), LANES)
+def in_bfloat16(tile: Tile, words: Array) -> bool:
+    return words.shape[1] > 1 and tile.queries > LANES  # with few queries, rounding costs more than it saves
+
+
+@inline
+def square_top(tile: Tile, words: Array, square: int) -> int:
+    return (tile.slot * SQUARES + square) * words.shape[1]
+
+
+@inline
+def round_right(tile: Tile, words: Array, b: Array, right: Right, depth: int, stop: int) -> None:
+    """Make `depth` rows of a block ready for `multiply`, up to the column `stop`."""
+    if in_bfloat16(tile, words):
+        pair_down(words, square_top(tile, words, right.square), b, right.top, depth, right.column, stop, 0)
 
 
 @outline
 def multiply(
     tile: Tile, words: Array, c: Array, row: int, column: int, rows: int, width: int,
-    a: Array, a_row: int, a_column: int, transposed: bool, b: Array, b_row: int, depth: int, mode: int,
+    a: Array, a_row: int, a_column: int, transposed: bool, b: Array, right: Right, depth: int, mode: int,
 ) -> None:  # fmt: skip
     """As `multiply_block`, in bfloat16 if there are `words`. If `transposed`, the block of `a` is [depth, rows]."""
-    top, left = (a_column, a_row) if transposed else (a_row, a_column)
-    if words.shape[1] == 1 or tile.queries <= LANES:  # with few queries, rounding costs more than it saves
-        multiply_block(c, row, column, rows, width, a.T if transposed else a, top, left, b, b_row, depth, mode)
+    if not in_bfloat16(tile, words):
+        top, left = (a_column, a_row) if transposed else (a_row, a_column)
+        b_row = right.top + right.row
+        multiply_block(
+            c, row, column, rows, width, a.T if transposed else a, top, left, b, b_row, right.column, depth, mode
+        )
         return
-    own = 2 * tile.slot * words.shape[1]
-    right = own + words.shape[1]
-    pair_down(words, right, b, b_row, 0, depth, width)
+    own = square_top(tile, words, LEFT)
     if transposed:
-        pair_down(words, own, a, a_row, a_column, depth, rows)
+        pair_down(words, own, a, a_row, depth, a_column, a_column + rows, a_column)
     else:
         pair_across(words, own, a, a_row, a_column, rows, depth)
     top, left = (0, own) if transposed else (own, 0)
-    paired = words.T if transposed else words
-    multiply_block(c, row, column, rows, width, paired, top, left, words, right, pairs_in(depth), mode)
+    multiply_block(
+        c, row, column, rows, width, words.T if transposed else words, top, left,
+        words, square_top(tile, words, right.square) + right.row // 2, right.column, (depth + 1) // 2, mode,
+    )  # fmt: skip
+
+
+@inline
+def next_tile(tile: Tile, runs: Array, sizes: Array) -> tuple[int, int]:
+    """Return the head that mostly comes next, and its first query, counted from the start of this tile's run."""
+    if tile.first + QUERIES < runs[COUNT, tile.run]:
+        return tile.head, tile.first + QUERIES
+    return (tile.head + 1, 0) if tile.head + 1 < sizes[HEADS] else (0, runs[COUNT, tile.run])
+
+
+@outline
+def fetch_next(tile: Tile, x: Array, origin: int, runs: Array, sizes: Array) -> None:
+    """Fetch the next tile's part of `x`, whose rows are too far apart for the processor to foresee.
+
+    `origin` is FIRST for a matrix with a row for each query, and SOURCE_FIRST for one of keys.
+    """
+    head, first = next_tile(tile, runs, sizes)
+    left = head * (sizes[HEADS] if origin == FIRST else sizes[KEY_HEADS]) // sizes[HEADS] * sizes[STRIDE]
+    top = runs[origin, tile.run] + first
+    for column in range(left, left + sizes[STRIDE], CACHE_LINE):
+        for row in range(top, top + tile.queries):
+            prefetch(x, row, column)
 
 
 @outline
@@ -193,27 +256,70 @@ def visible_keys(tile: Tile, runs: Array, sizes: Array) -> tuple[int, int]:
 
 
 @inline
-def find_keys(run: int, place: int, last: int, runs: Array, sizes: Array) -> tuple[int, int, bool]:
-    """Return the row of the key at `place`, how many keys to take from there, and whether they are in the ring."""
-    seen, depth = runs[SEEN, run], sizes[RING_DEPTH]
-    if place >= seen:
-        return runs[SOURCE_FIRST, run] + place - seen, min(KEYS, last - place), False
-    return runs[STREAM, run] * depth + place % depth, min(KEYS, seen - place, depth - place % depth), True
+def find_keys(tile: Tile, place: int, last: int, runs: Array, sizes: Array) -> Keys:
+    """Return the next block of keys, from `place` on."""
+    seen, depth = runs[SEEN, tile.run], sizes[RING_DEPTH]
+    lead = place - seen - tile.first
+    if place < seen:
+        size = min(KEYS, seen - place, depth - place % depth)
+        return Keys(place, size, runs[STREAM, tile.run] * depth + place % depth, True, lead, 0)
+    size, hidden = min(KEYS, last - place), lead - sizes[AHEAD]
+    if hidden < QUERIES // 2:  # a block starts in the middle of a causal tile, so that half of the queries can skip it
+        size = min(size, QUERIES // 2 - hidden)
+    return Keys(place, size, runs[SOURCE_FIRST, tile.run] + place - seen, False, lead, max(hidden, 0) // LANES * LANES)
+
+
+@inline
+def multiply_keys(
+    tile: Tile, keys: Keys, tiles: Array, words: Array, top: int, x: Array, column: int, right: Right, depth: int
+) -> None:
+    """Set [K, Q] at the thread's row `top` to the keys' rows of `x`, times a [D, Q] block."""
+    multiply(
+        tile, words, tiles, tile.top + top, keys.unseen, keys.size, tile.queries - keys.unseen,
+        x, keys.row, column, False, tiles, Right(right.top, right.square, 0, keys.unseen), depth, OVERWRITE,
+    )  # fmt: skip
+
+
+@inline
+def add_to_queries(
+    tile: Tile, keys: Keys, tiles: Array, words: Array, sums: int, x: Array, column: int, top: int, width: int
+) -> None:
+    """Add to [D, Q] at `sums` the transpose of the keys' rows of `x`, times [K, Q] at the thread's row `top`."""
+    weights = Right(tile.top + top, WEIGHTS, 0, keys.unseen)
+    round_right(tile, words, tiles, weights, keys.size, tile.queries)
+    multiply(
+        tile, words, tiles, sums, keys.unseen, width, tile.queries - keys.unseen,
+        x, keys.row, column, True, tiles, weights, keys.size, ADD,
+    )  # fmt: skip
+
+
+@inline
+def add_to_keys(
+    tile: Tile,
+    keys: Keys,
+    tiles: Array,
+    words: Array,
+    sums: Array,
+    column: int,
+    top: int,
+    rows: Array,
+    right: Right,
+    width: int,
+) -> None:
+    """Add to the keys' rows of `sums` [K, Q] at the thread's row `top`, times a [Q, D] block of `rows`."""
+    multiply(
+        tile, words, sums, keys.row, column, keys.size, width, tiles, tile.top + top, keys.unseen, False,
+        rows, Right(right.top, right.square, keys.unseen, 0), tile.queries - keys.unseen, ADD,
+    )  # fmt: skip
 
 
 @outline
-def score(
-    tile: Tile, tiles: Array, words: Array, k: Array, row: int, column: int, keys: int, lead: int, sizes: Array
-) -> None:
-    """Fill SCORES[K, Q], with minus infinity for masked keys. The first key is `lead` after the first query."""
+def mask(tile: Tile, keys: Keys, tiles: Array, sizes: Array) -> None:
+    """Set SCORES to minus infinity where a query can't see a key."""
     top = tile.top + SCORES
-    q_top = tile.top + COLUMNS
-    multiply(
-        tile, words, tiles, top, 0, keys, tile.queries, k, row, column, False, tiles, q_top, sizes[HEAD], OVERWRITE
-    )
-    for key in range(keys):
-        earliest, latest = lead + key - sizes[AHEAD], lead + key + sizes[BEHIND]
-        for left in range(0, tile.queries if earliest > 0 or latest < tile.queries - 1 else 0, LANES):
+    for key in range(keys.size):
+        earliest, latest = keys.lead + key - sizes[AHEAD], keys.lead + key + sizes[BEHIND]
+        for left in range(keys.unseen, tile.queries if latest < tile.queries - 1 else earliest, LANES):
             query, value = load(tiles, tile.top + RAMP, left), load(tiles, top + key, left)
             store(tiles, top + key, left, if_less(query, earliest, -INFINITY, if_less(latest, query, -INFINITY, value)))
 
@@ -229,30 +335,25 @@ def dropout_key_of(tile: Tile, runs: Array, sizes: Array, random: Array) -> int:
 
 
 @outline
-def weigh(tile: Tile, tiles: Array, keys: int, place: int, stride: int, dropout_key: int, rate: float) -> None:
+def weigh(tile: Tile, keys: Keys, tiles: Array, stride: int, dropout_key: int, rate: float) -> None:
     """Take one step of the running softmax: exponentiate the scores, and rescale the sums to the new maximum."""
-    top, sums = tile.top, tile.top + COLUMNS + stride
-    for left in range(0, tile.queries, LANES):
+    top, scores, sums = tile.top, tile.top + SCORES, tile.top + COLUMNS + stride
+    for left in range(keys.unseen, tile.queries, LANES):
         old = load(tiles, top + PEAK, left)
         peak = other = old
-        for key in range(0, keys, 2):
-            a, b = load(tiles, top + SCORES + key, left), load(tiles, top + SCORES + min(key + 1, keys - 1), left)
+        for key in range(0, keys.size, 2):
+            a, b = load(tiles, scores + key, left), load(tiles, scores + min(key + 1, keys.size - 1), left)
             peak, other = if_less(a, peak, peak, a), if_less(b, other, other, b)
         peak = if_less(peak, other, other, peak)
         fade = exp(old - peak)
         summed = load(tiles, top + SUM, left) * fade
-        for row in range(top + SCORES, top + SCORES + keys):
+        for row in range(scores, scores + keys.size):
             power = exp(load(tiles, row, left) - peak)
             store(tiles, row, left, power)
             summed += power
-        for key in range(keys if rate else 0):
-            row = top + SCORES + key
-            store(
-                tiles,
-                row,
-                left,
-                load(tiles, row, left) * dropout_mask(dropout_key, place + key, tile.first + left, rate),
-            )
+        for key in range(keys.size if rate else 0):
+            kept = dropout_mask(dropout_key, keys.place + key, tile.first + left, rate)
+            store(tiles, scores + key, left, load(tiles, scores + key, left) * kept)
         for row in range(sums, sums + stride):
             store(tiles, row, left, load(tiles, row, left) * fade)
         store(tiles, top + PEAK, left, peak)
@@ -264,9 +365,9 @@ def attend(
     runs: Array, count: Array, sizes: Array, random: Array, rate: float, tiles: Array, rows: Array, words: Array,
 ) -> None:  # fmt: skip
     """Fill out[R, heads * STRIDE], and log_sums[R, heads] of each softmax. A query with no key gives zeros."""
-    heads, stride = sizes[HEADS], sizes[STRIDE]
+    heads, stride, width = sizes[HEADS], sizes[STRIDE], sizes[HEAD]
     top = work.slot * (COLUMNS + 3 * stride)
-    sums = top + COLUMNS + stride
+    q_columns, sums = Right(top + COLUMNS, Q_COLUMNS, 0, 0), top + COLUMNS + stride
     for task in my_tasks(work, runs, count[1], sizes, heads):
         run, head = task // heads, task % heads
         column = head // (heads // sizes[KEY_HEADS]) * stride
@@ -277,21 +378,26 @@ def attend(
             take_block(
                 tiles, top + COLUMNS, rows, work.slot * 2 * QUERIES, q, row, head * stride, tile.queries, stride, scale
             )
+            round_right(tile, words, tiles, q_columns, width, tile.queries)
+            fetch_next(tile, q, FIRST, runs, sizes)
             clear(tiles, sums, stride, 0, tile.queries)
             for left in range(0, tile.queries, LANES):
                 store(tiles, top + PEAK, left, splat(FLOOR))
                 store(tiles, top + SUM, left, splat(0.0))
             place, last = visible_keys(tile, runs, sizes)
             while place < last:
-                at, keys, earlier = find_keys(run, place, last, runs, sizes)
-                k_rows, v_rows = (ring_k, ring_v) if earlier else (k, v)
-                score(tile, tiles, words, k_rows, at, column, keys, place - runs[SEEN, run] - first, sizes)
-                weigh(tile, tiles, keys, place, stride, dropout_key, rate)
-                multiply(
-                    tile, words, tiles, sums, 0, sizes[HEAD], tile.queries,
-                    v_rows, at, column, True, tiles, top + SCORES, keys, ADD,
-                )  # fmt: skip
-                place += keys
+                keys = find_keys(tile, place, last, runs, sizes)
+                place += keys.size
+                k_rows, v_rows = (ring_k, ring_v) if keys.in_ring else (k, v)
+                multiply_keys(tile, keys, tiles, words, SCORES, k_rows, column, q_columns, width)
+                if place == last:
+                    fetch_next(tile, k, SOURCE_FIRST, runs, sizes)
+                mask(tile, keys, tiles, sizes)
+                weigh(tile, keys, tiles, stride, dropout_key, rate)
+                if place == last:
+                    fetch_next(tile, v, SOURCE_FIRST, runs, sizes)
+                add_to_queries(tile, keys, tiles, words, sums, v_rows, column, SCORES, width)
+            fetch_next(tile, out, FIRST, runs, sizes)
             for left in range(0, tile.queries, LANES):
                 summed = load(tiles, top + SUM, left)
                 share = if_less(0.0, summed, 1.0 / summed, summed)
@@ -304,31 +410,27 @@ def attend(
 
 
 @outline
-def weigh_backward(tile: Tile, tiles: Array, keys: int, place: int, dropout_key: int, rate: float) -> None:
+def weigh_backward(tile: Tile, keys: Keys, tiles: Array, dropout_key: int, rate: float) -> None:
     """Turn SCORES into attention weights, and D_SCORES from the weights' gradients into those of the scores."""
     top = tile.top
-    for left in range(0, tile.queries, LANES):
+    for left in range(keys.unseen, tile.queries, LANES):
         log_sum, mean = load(tiles, top + PEAK, left), load(tiles, top + MEAN, left)
-        for key in range(keys):
-            share, change = (
-                exp(load(tiles, top + SCORES + key, left) - log_sum),
-                load(tiles, top + D_SCORES + key, left),
-            )
-            used = share * dropout_mask(dropout_key, place + key, tile.first + left, rate) if rate else share
+        for key in range(keys.size):
+            share = exp(load(tiles, top + SCORES + key, left) - log_sum)
+            used = share * dropout_mask(dropout_key, keys.place + key, tile.first + left, rate) if rate else share
             store(tiles, top + SCORES + key, left, used)
-            store(tiles, top + D_SCORES + key, left, used * change - share * mean)
+            store(tiles, top + D_SCORES + key, left, used * load(tiles, top + D_SCORES + key, left) - share * mean)
 
 
 @outline
-def find_means(tile: Tile, tiles: Array, stride: int) -> None:
-    """The mean gradient of a query's shares is its output times the output's gradient. The output is then cleared."""
-    d_out, out = tile.top + COLUMNS + stride, tile.top + COLUMNS + 2 * stride
-    for left in range(0, tile.queries, LANES):
-        mean = splat(0.0)
-        for feature in range(stride):
-            mean += load(tiles, d_out + feature, left) * load(tiles, out + feature, left)
-            store(tiles, out + feature, left, splat(0.0))
-        store(tiles, tile.top + MEAN, left, mean)
+def take_softmax(tile: Tile, tiles: Array, log_sums: Array, out: Array, d_out: Array, row: int, stride: int) -> None:
+    """Fill PEAK and MEAN. The mean gradient of a query's shares is its output times the output's gradient."""
+    peaks, means, logs = tiles[tile.top + PEAK], tiles[tile.top + MEAN], log_sums[row : row + tile.queries, tile.head]
+    for query in range(tile.queries):
+        products = splat(0.0)
+        for column in range(tile.head * stride, (tile.head + 1) * stride, LANES):
+            products += load(out, row + query, column) * load(d_out, row + query, column)
+        peaks[query], means[query] = logs[query], total(products)
 
 
 def attend_backward(
@@ -338,8 +440,11 @@ def attend_backward(
 ) -> None:  # fmt: skip
     """Sets the gradients of the real rows. A task is one key head of one run, so that no two add to the same rows."""
     key_heads, group, stride, width = sizes[KEY_HEADS], sizes[HEADS] // sizes[KEY_HEADS], sizes[STRIDE], sizes[HEAD]
-    top, q_rows, scale = work.slot * (COLUMNS + 3 * stride), work.slot * 2 * QUERIES, width**-0.5
-    d_out_rows, d_out_columns, d_q_columns = q_rows + QUERIES, top + COLUMNS + stride, top + COLUMNS + 2 * stride
+    top, scale = work.slot * (COLUMNS + 3 * stride), width**-0.5
+    q_columns, d_out_columns = Right(top + COLUMNS, Q_COLUMNS, 0, 0), Right(top + COLUMNS + stride, D_OUT_COLUMNS, 0, 0)
+    q_rows = Right(work.slot * 2 * QUERIES, Q_ROWS, 0, 0)
+    d_out_rows = Right(q_rows.top + QUERIES, D_OUT_ROWS, 0, 0)
+    d_q_columns = top + COLUMNS + 2 * stride
     for task in my_tasks(work, runs, count[1], sizes, key_heads):
         run, column = task // key_heads, task % key_heads * stride
         clear(d_k, runs[SOURCE_FIRST, run], runs[SOURCE_COUNT, run], column, stride)
@@ -348,36 +453,34 @@ def attend_backward(
             for first in range(0, runs[COUNT, run], QUERIES):
                 queries, row, own = min(QUERIES, runs[COUNT, run] - first), runs[FIRST, run] + first, head * stride
                 tile = Tile(run, head, first, queries, top, work.slot)
-                take_block(tiles, d_q_columns, rows, q_rows, out, row, own, queries, stride, 1.0)
-                take_block(tiles, d_out_columns, rows, d_out_rows, d_out, row, own, queries, stride, 1.0)
-                take_block(tiles, top + COLUMNS, rows, q_rows, q, row, own, queries, stride, scale)
-                find_means(tile, tiles, stride)
-                for query in range(queries):
-                    tiles[top + PEAK, query] = log_sums[row + query, head]
+                take_block(tiles, q_columns.top, rows, q_rows.top, q, row, own, queries, stride, scale)
+                round_right(tile, words, tiles, q_columns, width, queries)
+                round_right(tile, words, rows, q_rows, queries, width)
+                fetch_next(tile, q, FIRST, runs, sizes)
+                take_block(tiles, d_out_columns.top, rows, d_out_rows.top, d_out, row, own, queries, stride, 1.0)
+                round_right(tile, words, tiles, d_out_columns, width, queries)
+                round_right(tile, words, rows, d_out_rows, queries, width)
+                take_softmax(tile, tiles, log_sums, out, d_out, row, stride)
+                clear(tiles, d_q_columns, stride, 0, queries)
+                fetch_next(tile, out, FIRST, runs, sizes)
                 place, last = visible_keys(tile, runs, sizes)
                 while place < last:
-                    at, keys, earlier = find_keys(run, place, last, runs, sizes)
-                    k_rows, v_rows = (ring_k, ring_v) if earlier else (k, v)
-                    score(tile, tiles, words, k_rows, at, column, keys, place - runs[SEEN, run] - first, sizes)
-                    multiply(
-                        tile, words, tiles, top + D_SCORES, 0, keys, queries,
-                        v_rows, at, column, False, tiles, d_out_columns, width, OVERWRITE,
-                    )  # fmt: skip
-                    weigh_backward(tile, tiles, keys, place, dropout_key_of(tile, runs, sizes, random), rate)
-                    multiply(
-                        tile, words, tiles, d_q_columns, 0, width, queries,
-                        k_rows, at, column, True, tiles, top + D_SCORES, keys, ADD,
-                    )  # fmt: skip
-                    if not earlier:
-                        multiply(
-                            tile, words, d_v, at, column, keys, width,
-                            tiles, top + SCORES, 0, False, rows, d_out_rows, queries, ADD,
-                        )  # fmt: skip
-                        multiply(
-                            tile, words, d_k, at, column, keys, width,
-                            tiles, top + D_SCORES, 0, False, rows, q_rows, queries, ADD,
-                        )  # fmt: skip
-                    place += keys
+                    keys = find_keys(tile, place, last, runs, sizes)
+                    place += keys.size
+                    k_rows, v_rows = (ring_k, ring_v) if keys.in_ring else (k, v)
+                    multiply_keys(tile, keys, tiles, words, SCORES, k_rows, column, q_columns, width)
+                    multiply_keys(tile, keys, tiles, words, D_SCORES, v_rows, column, d_out_columns, width)
+                    if place == last:
+                        fetch_next(tile, k, SOURCE_FIRST, runs, sizes)
+                    mask(tile, keys, tiles, sizes)
+                    weigh_backward(tile, keys, tiles, dropout_key_of(tile, runs, sizes, random), rate)
+                    if place == last:
+                        fetch_next(tile, v, SOURCE_FIRST, runs, sizes)
+                    add_to_queries(tile, keys, tiles, words, d_q_columns, k_rows, column, D_SCORES, width)
+                    if not keys.in_ring:
+                        add_to_keys(tile, keys, tiles, words, d_v, column, SCORES, rows, d_out_rows, width)
+                        add_to_keys(tile, keys, tiles, words, d_k, column, D_SCORES, rows, q_rows, width)
+                fetch_next(tile, d_out, FIRST, runs, sizes)
                 for feature in range(d_q_columns, d_q_columns + width):
                     for left in range(0, queries, LANES):
                         store(tiles, feature, left, load(tiles, feature, left) * scale)

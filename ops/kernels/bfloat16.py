@@ -5,10 +5,10 @@ Dimensions are those of `matmul`. `words` and its like are uint32, with a block 
 """
 
 from ops.base.arrays import Array
-from ops.kernels.matmul import ADD, GRADIENT_BLOCK, OVERWRITE, ROW_BLOCK, multiply_slice, panel_vectors, sweep
+from ops.kernels.matmul import ADD, GRADIENT_BLOCK, OVERWRITE, ROW_BLOCK, multiply_slice, panel_vectors
 from ops.kernels.partials import split_sum
-from ops.runtime.cpu import LANES
-from ops.runtime.lanes import Work, address, columns, inline, load, narrow, pair, share, splat, store, transpose
+from ops.runtime.cpu import LANES, TILE_ROWS
+from ops.runtime.lanes import Work, address, columns, inline, load, narrow, pair, share, splat, store, tile, transpose
 
 
 def pack_paired(work: Work, panels: Array, words: int, weight: Array, first_column: int) -> None:
@@ -79,9 +79,21 @@ def weight_gradient_paired(
         bottom, mode = min(top + 2 * GRADIENT_BLOCK, mine.stop), OVERWRITE if fresh and top == mine.start else ADD
         pair_rows(x_words, own, x, top, bottom, low, high)
         pair_rows(d_words, own, d_out, top, bottom, 0, d_out.shape[1])
+        words, tiles = (bottom - top + 1) // 2, (high - low + TILE_ROWS - 1) // TILE_ROWS
+        following = min(2 * GRADIENT_BLOCK, mine.stop - bottom)
+        fetched, x_bytes, d_bytes = 0, following * x.strides[0], following * d_out.strides[0]
+        step = min(64, (x_bytes + d_bytes) // (words * tiles * ((vectors + span - 1) // span)) + 1)
         for first in range(0, vectors, span):
-            following = address(d_words, own, (first + span) * LANES)
-            sweep(
-                sums, sums_top, first * LANES, high - low, min(span, vectors - first), x_words_transposed, low, own,
-                d_words, own, first * LANES, (bottom - top + 1) // 2, sums, mode, following,
-            )  # fmt: skip
+            for index in range(tiles):
+                row, end = (high - low) * index // tiles, (high - low) * (index + 1) // tiles
+                ahead = (
+                    address(x, bottom, 0) + fetched
+                    if fetched < x_bytes
+                    else address(d_out, bottom, 0) + fetched - x_bytes
+                )
+                tile(
+                    sums, sums_top + row, first * LANES, end - row, min(span, vectors - first),
+                    x_words_transposed, low + row, own, d_words, own, first * LANES, words,
+                    sums, sums_top + row if mode == ADD else -1, 1, ahead, step,
+                )  # fmt: skip
+                fetched += words * step

@@ -29,7 +29,7 @@ ACTIVATIONS = {
     "tanh": "tanh(x)",
     "relu": "relu(x)",
     "softplus": "softplus(x)",
-    "gelu": "x * sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x))",
+    "gelu": "x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * x ** 2))",
     "gelu_exact": "gelu_exact(x)",
     "silu": "x * sigmoid(x)",
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from ops.base.arrays import Array
 from ops.kernels import amx, bfloat16, int8
+from ops.kernels.attention import SQUARES
 from ops.kernels.matmul import GRADIENT_BLOCK, ROW_BLOCK, panel_vectors
 from ops.plan.node_plan import NodePlan
 from ops.plan.weights import Weight
@@ -61,7 +62,7 @@ def bfloat16_weight_gradient(
 def attention_words(plan: NodePlan, side: int) -> Array:
     """Return attention's `words`. Its tiles are too small for a matrix unit, and Intel's vector units gain nothing."""
     if plan.whole.compute.precision == "bfloat16" and not cpu.has_matrix_unit():
-        return _words(plan, "attention", 2 * side, side)
+        return _words(plan, "attention", SQUARES * side, side)
     return plan.matrix(1, 1)  # of floats, so that no second tile is compiled
 
 
