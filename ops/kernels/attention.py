@@ -13,7 +13,7 @@ from ops.base.arrays import Array
 from ops.kernels.maths import INFINITY, exp, log
 from ops.kernels.matmul import ADD, OVERWRITE, sweep
 from ops.kernels.random import mix
-from ops.runtime.cpu import LANES, TILE_ROWS, TILE_VECTORS
+from ops.runtime.cpu import CACHE_LINE, LANES, TILE_ROWS, TILE_VECTORS
 from ops.runtime.lanes import (
     Vector,
     Work,
@@ -37,7 +37,6 @@ QUERIES = max(32, TILE_VECTORS * LANES)
 KEYS = 16 * TILE_ROWS * 32 // QUERIES  # so that a tile of scores takes 12 KB
 FLOOR = -1e30  # the peak before any key is seen: finite, so that a masked score less it is no NaN
 NO_LIMIT = 1 << 40
-CACHE_LINE = 16  # floats
 
 # The rows of `sizes`, which holds what is the same for every batch. HEAD is D, and STRIDE is D in whole vectors.
 HEADS, KEY_HEADS, HEAD, STRIDE, BEHIND, AHEAD, RING_DEPTH, NODE = range(8)
@@ -205,7 +204,7 @@ def fetch_next(tile: Tile, x: Array, origin: int, runs: Array, sizes: Array) -> 
     head, first = next_tile(tile, runs, sizes)
     left = head * (sizes[HEADS] if origin == FIRST else sizes[KEY_HEADS]) // sizes[HEADS] * sizes[STRIDE]
     top = runs[origin, tile.run] + first
-    for column in range(left, left + sizes[STRIDE], CACHE_LINE):
+    for column in range(left, left + sizes[STRIDE], CACHE_LINE // 4):
         for row in range(top, top + tile.queries):
             prefetch(x, row, column)
 

@@ -2,13 +2,29 @@
 
 A word holds two neighbouring terms of a sum. Weights are paired at each update, and activations as they are read.
 Dimensions are those of `matmul`. `words` and its like are uint32, with a block of rows for each thread.
+These multiplies take half the time, so waiting for memory counts for more, and they fetch what will be needed next:
+`upcoming` has a row for each of some matrices, with its address and the bytes from one of its rows to the next.
 """
 
 from ops.base.arrays import Array
-from ops.kernels.matmul import ADD, GRADIENT_BLOCK, OVERWRITE, ROW_BLOCK, multiply_slice, panel_vectors
+from ops.kernels.matmul import ADD, BIAS, DEPTH_BLOCK, GRADIENT_BLOCK, OVERWRITE, ROW_BLOCK, panel_share, panel_vectors
 from ops.kernels.partials import split_sum
-from ops.runtime.cpu import LANES, TILE_ROWS
-from ops.runtime.lanes import Work, address, columns, inline, load, narrow, pair, share, splat, store, tile, transpose
+from ops.runtime.cpu import CACHE_LINE, LANES, TILE_ROWS
+from ops.runtime.lanes import (
+    Work,
+    address,
+    columns,
+    inline,
+    load,
+    narrow,
+    outline,
+    pair,
+    share,
+    splat,
+    store,
+    tile,
+    transpose,
+)
 
 
 def pack_paired(work: Work, panels: Array, words: int, weight: Array, first_column: int) -> None:
@@ -42,18 +58,67 @@ def pair_features(words: Array, own: int, x: Array, top: int, rows: int) -> None
             store(words, own + row, word, narrow(load(x, top + row, 2 * word), high))
 
 
+@inline
+def upcoming_address(upcoming: Array, top: int, bottom: int, fetched: int) -> int:
+    """Return the address that is `fetched` bytes into these rows of the upcoming matrices, or 0 past their end."""
+    for index in range(len(upcoming)):
+        stride: int = upcoming[index, 1]
+        start: int = upcoming[index, 0] + top * stride
+        if fetched < (bottom - top) * stride:
+            return start + fetched
+        fetched -= (bottom - top) * stride
+    return 0
+
+
+@outline
+def sweep_fetching(
+    c: Array, row: int, column: int, rows: int, vectors: int,
+    a: Array, a_row: int, a_column: int, b: Array, b_row: int, b_column: int, depth: int,
+    addend: Array, mode: int, following: int, upcoming: Array, top: int, bottom: int, fetched: int,
+) -> int:  # fmt: skip
+    """As `matmul.sweep`, but its spare tiles fetch rows of `upcoming`. Return how many bytes of those are fetched."""
+    tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
+    least, taller = rows // tiles, rows % tiles
+    done = 0
+    for index in range(tiles):
+        height = least + (index < taller)
+        addend_row = row + done if mode == ADD else 0 if mode == BIAS else -1
+        ahead, ahead_step = address(b, b_row, b_column), 0
+        if following and index * CACHE_LINE < 4 * vectors * LANES:
+            ahead, ahead_step = following + CACHE_LINE * index, b.strides[0]
+        elif upcoming_address(upcoming, top, bottom, fetched):
+            ahead, ahead_step = upcoming_address(upcoming, top, bottom, fetched), CACHE_LINE
+            fetched += depth * CACHE_LINE
+        tile(
+            c, row + done, column, height, vectors, a, a_row + done, a_column, b, b_row, b_column, depth,
+            addend, addend_row, mode == ADD, ahead, ahead_step,
+        )  # fmt: skip
+        done += height
+    return fetched
+
+
 def multiply_paired(
-    work: Work, out: Array, x: Array, paired: Array, bias: Array, mode: int, scratch: int, words: Array
+    work: Work, out: Array, x: Array, paired: Array, bias: Array, mode: int, scratch: int, words: Array, upcoming: Array
 ) -> None:
-    """As `matmul.multiply`."""
+    """As `matmul.multiply`. Meanwhile it fetches the same rows of `upcoming`."""
     by_rows, own = work.stop - work.start >= out.shape[1], work.slot * ROW_BLOCK
     mine = share(work) if by_rows else range(work.start, work.stop)
-    part, parts = (0, 1) if by_rows else (work.part, work.parts)
+    depth, vectors = words.shape[1], (out.shape[1] + LANES - 1) // LANES
+    span, blocks = panel_vectors(vectors), (depth + DEPTH_BLOCK - 1) // DEPTH_BLOCK
     for top in range(mine.start, mine.stop, ROW_BLOCK):
-        rows = min(ROW_BLOCK, mine.stop - top)
+        rows, fetched = min(ROW_BLOCK, mine.stop - top), 0
         pair_features(words, own, x, top, rows)
-        block, shift = Work(own, own + rows, part, parts, work.slot, 0), top - own + work.shift * scratch
-        multiply_slice(block, out, shift, words, paired, 0, words.shape[1], bias, mode)
+        for panel in range((vectors + span - 1) // span):
+            first = panel * span
+            width = min(span, vectors - first)
+            low, high = (0, rows) if by_rows else panel_share(work, vectors, first, width, rows)
+            for index in range(blocks if high > low else 0):
+                k, k_end, how = depth * index // blocks, depth * (index + 1) // blocks, ADD if index else mode
+                fetched = sweep_fetching(
+                    out, top + low + work.shift * scratch, first * LANES, high - low, width, words, own + low, k,
+                    paired, panel * depth + k, 0, k_end - k, bias if how == BIAS else out, how,
+                    address(paired, panel * depth + k_end, 0), upcoming, top, top + rows, fetched,
+                )  # fmt: skip
 
 
 @inline
@@ -66,34 +131,24 @@ def pair_rows(words: Array, own: int, x: Array, top: int, bottom: int, first: in
 
 def weight_gradient_paired(
     work: Work, gradient: Array, x: Array, d_out: Array,
-    x_words: Array, x_words_transposed: Array, d_words: Array, partials: Array, pending: Array,
+    x_words: Array, x_words_transposed: Array, d_words: Array, upcoming: Array, partials: Array, pending: Array,
 ) -> None:  # fmt: skip
-    """As `matmul.weight_gradient`."""
-    depth, vectors, own = len(gradient), (gradient.shape[1] + LANES - 1) // LANES, work.slot * GRADIENT_BLOCK
+    """As `matmul.weight_gradient`. While it multiplies one block of rows, it fetches the next from `upcoming`."""
+    depth, vectors, own = len(gradient), (gradient.shape[1] + LANES - 1) // LANES, work.slot * GRADIENT_BLOCK // 2
     apart = split_sum(work, depth, work.stop - work.start, pending)
     mine = share(work) if apart else range(work.start, work.stop)
     low, high = (0, depth) if apart else (depth * work.part // work.parts, depth * (work.part + 1) // work.parts)
     fresh, span = apart and work.part > 0, panel_vectors(vectors)
     sums, sums_top = (partials, (work.part - 1) * depth) if fresh else (gradient, low)
-    for top in range(mine.start, mine.stop if high > low else 0, 2 * GRADIENT_BLOCK):
-        bottom, mode = min(top + 2 * GRADIENT_BLOCK, mine.stop), OVERWRITE if fresh and top == mine.start else ADD
+    blocks = (mine.stop - mine.start + GRADIENT_BLOCK - 1) // GRADIENT_BLOCK
+    for index in range(blocks if high > low else 0):
+        block = share(Work(mine.start, mine.stop, index, blocks, 0, 0))
+        top, bottom, fetched = block.start, block.stop, 0
         pair_rows(x_words, own, x, top, bottom, low, high)
         pair_rows(d_words, own, d_out, top, bottom, 0, d_out.shape[1])
-        words, tiles = (bottom - top + 1) // 2, (high - low + TILE_ROWS - 1) // TILE_ROWS
-        following = min(2 * GRADIENT_BLOCK, mine.stop - bottom)
-        fetched, x_bytes, d_bytes = 0, following * x.strides[0], following * d_out.strides[0]
-        step = min(64, (x_bytes + d_bytes) // (words * tiles * ((vectors + span - 1) // span)) + 1)
         for first in range(0, vectors, span):
-            for index in range(tiles):
-                row, end = (high - low) * index // tiles, (high - low) * (index + 1) // tiles
-                ahead = (
-                    address(x, bottom, 0) + fetched
-                    if fetched < x_bytes
-                    else address(d_out, bottom, 0) + fetched - x_bytes
-                )
-                tile(
-                    sums, sums_top + row, first * LANES, end - row, min(span, vectors - first),
-                    x_words_transposed, low + row, own, d_words, own, first * LANES, words,
-                    sums, sums_top + row if mode == ADD else -1, 1, ahead, step,
-                )  # fmt: skip
-                fetched += words * step
+            fetched = sweep_fetching(
+                sums, sums_top, first * LANES, high - low, min(span, vectors - first), x_words_transposed, low, own,
+                d_words, own, first * LANES, (bottom - top + 1) // 2, sums, OVERWRITE if fresh and index == 0 else ADD,
+                0, upcoming, bottom, min(bottom + GRADIENT_BLOCK, mine.stop), fetched,
+            )  # fmt: skip

@@ -16,7 +16,7 @@ from ops.layers.base import Arrays, Context, Named, Parameter, at_least, log_sof
 from ops.layers.formula import build_formula
 from ops.onnx.builder import Tensor
 from ops.onnx.node import LOWEST, OnnxNode
-from ops.plan.heads import build_head_norm, build_heads, build_waves, frequencies
+from ops.plan.heads import build_head_norm, build_heads, build_turns, frequencies
 from ops.plan.history import History
 from ops.plan.initialisers import ONE, ZERO, by_fan_in
 from ops.plan.low_precision import attention_words
@@ -144,7 +144,7 @@ class Attention(Adaptable, name="attention"):
         level = plan.level(plan.shapes[-1].level)
         # A window of 1 needs no earlier row, but a ring can't be empty.
         history = History(plan, level, self.window and max(self.window - 1, 1))
-        waves = build_waves(plan, level.rows, history.places(), width, self._rates(width)) if self.rotary else None
+        turns = build_turns(plan, level.rows, history.places(), self._rates(width)) if self.rotary else None
         sources = {"q": inputs[0], "k": inputs[-1], "v": inputs[-1]}
         q, k, v = (self.build_linear(plan, x, weights, f"W_{name}", f"b_{name}") for name, x in sources.items())
         if self.head_norm:
@@ -152,8 +152,8 @@ class Attention(Adaptable, name="attention"):
             k = build_head_norm(plan, k, weights["g_k"], self.head_norm, trains=not self.adapter)
         if self.scale is not None:  # the kernels apply the default
             q = build_formula(plan, f"x * {self.scale * width**0.5!r}", [q], {})
-        q = build_heads(plan, q, self.heads, padded(width), width, waves)
-        k = build_heads(plan, k, key_heads, padded(width), width, waves)
+        q = build_heads(plan, q, self.heads, padded(width), width, turns)
+        k = build_heads(plan, k, key_heads, padded(width), width, turns)
         v = build_heads(plan, v, key_heads, padded(width), width)
         mixed = build_heads(plan, self._build_tiles(plan, q, k, v, history), self.heads, width, width)
         return self.build_linear(plan, mixed, weights, "W_o", "b_o")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ops.base.arrays import Array
 from ops.kernels.matmul import ROW_BLOCK
 from ops.runtime.program import Call, Chain, Entry
 
@@ -39,9 +40,28 @@ def fuse(entries: Sequence[Entry]) -> list[Entry]:
 def _close(calls: Sequence[Call]) -> list[Entry]:
     if not _worth_fusing(calls):
         return list(calls)
-    arrays = [each for call in calls for each in call.arguments if isinstance(each, np.ndarray) and each.ndim == 2]
-    widest = max(array.shape[1] for array in arrays)
+    _list_upcoming(calls)
+    widest = max(matrix.shape[1] for call in calls for matrix in _matrices(call))
     return [Chain(calls, ROW_BLOCK, max(ROW_BLOCK, widest // ROWS_PER_WIDTH + 1), _between_large_weights(calls))]
+
+
+def _matrices(call: Call) -> list[Array]:
+    return [each for each in call.arguments if isinstance(each, np.ndarray) and each.ndim == 2]
+
+
+def _list_upcoming(calls: Sequence[Call]) -> None:
+    """Tell each multiply which values the chain first uses after it, up to the end of the next multiply."""
+    seen: set[int] = set()
+    free_rows: list[Array] = []
+    height = 0  # of a matrix that has a row for each of the chain's
+    for call in calls:
+        for matrix in _matrices(call):
+            if free_rows and matrix.ctypes.data not in seen and matrix.dtype == np.float32 and len(matrix) == height:
+                free_rows.pop(0)[:] = matrix.ctypes.data, matrix.strides[0]
+            seen.add(matrix.ctypes.data)
+        if call.upcoming is not None:
+            free_rows = list(call.upcoming)
+            height = len(call.arguments[0])
 
 
 def _between_large_weights(calls: Sequence[Call]) -> list[Call | Chain]:

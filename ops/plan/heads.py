@@ -9,7 +9,8 @@ from ops.plan.levels import Rows
 from ops.plan.node_plan import NodePlan
 from ops.plan.value import Value
 from ops.plan.weights import Weight
-from ops.runtime.lanes import Work, columns, share, splat, store
+from ops.runtime.cpu import LANES
+from ops.runtime.lanes import Work, add_to, columns, load, share, splat, store
 
 
 def frequencies(count: int, width: int, base: float) -> Array:
@@ -20,8 +21,15 @@ def frequencies(count: int, width: int, base: float) -> Array:
 def build_waves(plan: NodePlan, rows: Rows, places: Array, width: int, rates: Array) -> Array:
     """[R, width]: the sine and cosine of each of the `rates` in turn, times the row's place."""
     waves = plan.matrix(rows.capacity, width)
-    plan.call(fill_waves, rows, waves, places, rates, cost=20 * width)
+    plan.call(fill_waves, rows, waves[:, 0::2], waves[:, 1::2], places, rates, cost=20 * width)
     return waves
+
+
+def build_turns(plan: NodePlan, rows: Rows, places: Array, rates: Array) -> Array:
+    """[R, 2 * rates]: the same, with all the sines before the cosines."""
+    turns = plan.matrix(rows.capacity, 2 * len(rates))
+    plan.call(fill_waves, rows, *np.hsplit(turns, 2), places, rates, cost=40 * len(rates))
+    return turns
 
 
 def build_head_norm(plan: NodePlan, x: Value, gain: Weight, eps: float, trains: bool) -> Value:
@@ -40,46 +48,54 @@ def build_head_norm(plan: NodePlan, x: Value, gain: Weight, eps: float, trains: 
     return out
 
 
-def build_heads(plan: NodePlan, x: Value, heads: int, stride: int, width: int, waves: Array | None = None) -> Value:
-    """`x` with its heads of `width` features `stride` apart. With `waves`, a head's two halves turn as pairs."""
-    if x.width == heads * stride and waves is None:
+def build_heads(plan: NodePlan, x: Value, heads: int, stride: int, width: int, turns: Array | None = None) -> Value:
+    """`x` with its heads of `width` features `stride` apart. With `turns`, a head's two halves turn as pairs."""
+    if x.width == heads * stride and turns is None:
         return x
     out = plan.value(x.rows, heads * stride, x.requires_grad)
-    how = (heads, width, x.data if waves is None else waves)
-    plan.call_by_row(move_heads, x.rows, out.data, False, x.data, *how, int(waves is not None), cost=2 * x.width)
+    how = (heads, width, x.data if turns is None else turns)
+    plan.call_by_row(move_heads, x.rows, out.data, False, x.data, *how, int(turns is not None), cost=2 * x.width)
 
     def backward(d_out: Array) -> None:
-        turn = -int(waves is not None)
-        plan.call_by_row(move_heads, x.rows, *plan.gradient_to_put(x), d_out, *how, turn, cost=2 * x.width)
+        way = -int(turns is not None)
+        plan.call_by_row(move_heads, x.rows, *plan.gradient_to_put(x), d_out, *how, way, cost=2 * x.width)
 
     plan.on_backward(out, backward)
     return out
 
 
-# `waves` is [R, width], `places` [R] and `rates` [width / 2]. `x` and `out` are [R, heads * their own stride].
+# `turns` is [R, width], `places` [R] and `rates` [width / 2]. `x` and `out` are [R, heads * their own stride].
 
 
-def fill_waves(work: Work, waves: Array, places: Array, rates: Array) -> None:
+def fill_waves(work: Work, sines: Array, cosines: Array, places: Array, rates: Array) -> None:
     for row in share(work):
-        for pair in range(len(rates)):
-            waves[row, 2 * pair] = math.sin(places[row] * rates[pair])
-        for pair in range(waves.shape[1] // 2):
-            waves[row, 2 * pair + 1] = math.cos(places[row] * rates[pair])
+        for pair in range(sines.shape[1]):
+            sines[row, pair] = math.sin(places[row] * rates[pair])
+        for pair in range(cosines.shape[1]):
+            cosines[row, pair] = math.cos(places[row] * rates[pair])
 
 
-def move_heads(work: Work, out: Array, add: int, x: Array, heads: int, width: int, waves: Array, turn: int) -> None:
-    """`turn` is 1 to turn forwards, -1 to turn back, and 0 to copy."""
+def move_heads(work: Work, out: Array, add: int, x: Array, heads: int, width: int, turns: Array, way: int) -> None:
+    """`way` is 1 to turn forwards, -1 to turn back, and 0 to copy."""
     out_stride, stride, half = out.shape[1] // heads, x.shape[1] // heads, width // 2
+    in_vectors = half // LANES * LANES if way else 0
     for row in share(work):
         for column in columns(out):
             if not add:
                 store(out, row, column, splat(0.0))
-        for head in range(heads):
+        for pair in range(0, in_vectors, LANES):
+            sines, cosines = load(turns, row, pair) * way, load(turns, row, half + pair)
+            for head in range(heads):
+                to, source = head * out_stride + pair, head * stride + pair
+                firsts, seconds = load(x, row, source), load(x, row, source + half)
+                add_to(out, row, to, firsts * cosines - seconds * sines)
+                add_to(out, row, to + half, seconds * cosines + firsts * sines)
+        for head in range(heads if in_vectors < half or not way else 0):
             to, source = head * out_stride, head * stride
-            for feature in range(0 if turn else width):
+            for feature in range(0 if way else width):
                 out[row, to + feature] += x[row, source + feature]
-            for pair in range(half if turn else 0):
-                sine, cosine = waves[row, 2 * pair] * np.float32(turn), waves[row, 2 * pair + 1]
+            for pair in range(in_vectors, half if way else 0):
+                sine, cosine = turns[row, pair] * np.float32(way), turns[row, half + pair]
                 first, second = x[row, source + pair], x[row, source + half + pair]
                 out[row, to + pair] += first * cosine - second * sine
                 out[row, to + half + pair] += second * cosine + first * sine

@@ -18,6 +18,8 @@ from ops.runtime.cache import Kernel
 from ops.runtime.lanes import AMX_SIDE
 from ops.runtime.program import Call, span
 
+MOST_UPCOMING = 6  # matrices, which is more than a multiply has time to fetch
+
 
 def bfloat16_panels(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:
     """Return the weights' panels in pairs, and plan the calls that fill them."""
@@ -38,12 +40,16 @@ def bfloat16_panels(plan: NodePlan, weights: Sequence[Weight], depth: int, vecto
     return panels
 
 
-def bfloat16_multiply(plan: NodePlan, depth: int) -> tuple[Kernel, Sequence[Array]]:
-    """Return the kernel, and the scratch that it takes after the arguments of `matmul.multiply`."""
+def bfloat16_multiply(plan: NodePlan, call: Call, depth: int) -> Call:
+    """Return the call that stands in for one of `matmul.multiply`."""
+    call = replace(call, cost=call.cost // 2)
     words = _words(plan, "left", ROW_BLOCK, _paired_depth(depth))
     if cpu.has_matrix_unit():
-        return amx.multiply_amx, (words, _scratch(plan, "sums", AMX_SIDE, AMX_SIDE))
-    return bfloat16.multiply_paired, (words,)
+        sums = _scratch(plan, "sums", AMX_SIDE, AMX_SIDE)
+        return replace(call, kernel=amx.multiply_amx, arguments=(*call.arguments, words, sums))
+    upcoming = np.zeros((MOST_UPCOMING, 2), np.int64)
+    arguments = (*call.arguments, words, upcoming)
+    return replace(call, kernel=bfloat16.multiply_paired, arguments=arguments, upcoming=upcoming)
 
 
 def bfloat16_weight_gradient(
@@ -51,8 +57,9 @@ def bfloat16_weight_gradient(
 ) -> tuple[Kernel, Sequence[Any]]:
     widths = {"left": left.shape[1], "right": right.shape[1]}
     if not cpu.has_matrix_unit():
-        x_words, d_words = (_words(plan, side, GRADIENT_BLOCK, width) for side, width in widths.items())
-        return bfloat16.weight_gradient_paired, (gradient, left, right, x_words, x_words.T, d_words)
+        x_words, d_words = (_words(plan, side, GRADIENT_BLOCK // 2, width) for side, width in widths.items())
+        upcoming = np.array([(each.ctypes.data, each.strides[0]) for each in (left, right)], np.int64)
+        return bfloat16.weight_gradient_paired, (gradient, left, right, x_words, x_words.T, d_words, upcoming)
     panels = [_words(plan, side, amx.panels(width) * amx.PANEL_ROWS, AMX_SIDE) for side, width in widths.items()]
     transposed = _words(plan, "transposed", AMX_SIDE, GRADIENT_BLOCK)
     sums = _scratch(plan, "sums", AMX_SIDE, AMX_SIDE)

@@ -61,10 +61,8 @@ def product(
     if compact and compact.scales is not None:
         quantised = (*arguments, compact.scales, *low_precision.int8_scratch(plan, depth))
         return Call(int8.multiply_int8, rows, quantised, cost // 4, flops, "by_row")
-    if in_bfloat16:
-        kernel, buffers = low_precision.bfloat16_multiply(plan, depth)
-        return Call(kernel, rows, (*arguments, *buffers), cost // 2, flops, "by_row")
-    return Call(matmul.multiply, rows, arguments, cost, flops, "by_row")
+    call = Call(matmul.multiply, rows, arguments, cost, flops, "by_row")
+    return low_precision.bfloat16_multiply(plan, call, depth) if in_bfloat16 else call
 
 
 def _packed(plan: NodePlan, weights: Sequence[Weight], depth: int, vectors: int, backward: bool) -> Array:

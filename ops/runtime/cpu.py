@@ -39,6 +39,8 @@ BFLOAT16 = "+avx512bf16" in _features and LANES == 16
 WORD_VECTORS = "+avx512bw" in _features if LANES == 16 else X86  # 16-bit integer instructions, at the full width
 VNNI = "+avx512vnni" in _features if LANES == 16 else LANES == 8 and "+avxvnni" in _features
 
+CACHE_LINE = 64  # bytes
+
 # A tile's sums, one row of B and a broadcast fill the registers: 32 with AVX-512 or NEON, else 16.
 TILE_ROWS = 6
 TILE_VECTORS = 4 if LANES == 16 or ARM else 2

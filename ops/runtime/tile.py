@@ -7,11 +7,10 @@ from numba import types
 from numba.core import cgutils
 
 from ops.runtime import lanes
-from ops.runtime.cpu import BFLOAT16, LANES, TILE_ROWS, TILE_VECTORS, VNNI, WORD_VECTORS
+from ops.runtime.cpu import BFLOAT16, CACHE_LINE, LANES, TILE_ROWS, TILE_VECTORS, VNNI, WORD_VECTORS
 from ops.runtime.lowering import FLOAT, FLOATS, I64, INTEGERS, POINTER, Emitter, integers, primitive
 
 VECTOR_BYTES = I64(4 * LANES)
-CACHE_LINE = 64
 SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 MULTIPLY_SHORTS = "llvm.x86." + {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[LANES]
 UNROLL, MOST_UNROLLED_SUMS = 4, 12  # a larger tile gains nothing from it, and compiles more slowly

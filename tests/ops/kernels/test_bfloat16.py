@@ -101,7 +101,7 @@ def test_a_processor_with_the_instruction_gets_it():
     script = """
 from ops.kernels.bfloat16 import multiply_paired
 from ops.runtime import cache
-kinds = ("float32:2", "float32:2", "uint32:2", "float32:2", "int64", "int64", "uint32:2")
+kinds = ("float32:2", "float32:2", "uint32:2", "float32:2", "int64", "int64", "uint32:2", "int64:2")
 code = cache._compile(multiply_paired, kinds)
 # EVEX, the prefix F3, 512 bits, and the opcode of vdpbf16ps.
 fives = (code[at : at + 5] for at in range(len(code) - 4))

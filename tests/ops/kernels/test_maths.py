@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ops.network.network import Network
+from ops.plan.compute import Compute
 from ops.plan.structure import EXAMPLE, Batch, Layout
 from tests.ops.harness import graph, reference, vectors
 
@@ -37,6 +38,16 @@ def test_relative_error_infinities_and_nan(text):
     network = Network(nodes, {})
     network.forward(Batch({"x": x}, layouts))
     np.testing.assert_allclose(network.value("f"), reference(nodes, {"x": x.astype(float)}, layouts)["f"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("text", ["tanh(x)", "sigmoid(x)", "exp(x)", "softplus(x)"])
+def test_bfloat16_has_rougher_exponentials(text):
+    x = np.append(SPAN, [np.nan, np.inf, -np.inf, 0, 1e30, -1e30]).astype(np.float32)[None]
+    nodes = graph({"x": vectors(EXAMPLE, x.size)}, f=("formula", "x", {"formula": text}))
+    layouts = {"example": Layout.flat(1)}
+    network = Network(nodes, {}, Compute(1, "bfloat16"))
+    network.forward(Batch({"x": x}, layouts))
+    np.testing.assert_allclose(network.value("f"), reference(nodes, {"x": x.astype(float)}, layouts)["f"], rtol=1e-3)
 
 
 def test_the_exact_gelu_and_its_slope():
