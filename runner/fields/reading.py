@@ -98,7 +98,9 @@ class RowParser:
                 skipped = np.zeros(len(table), bool) if skipped is None else skipped
                 lines = table.lines[column.missing & ~skipped].tolist()
                 if lines:
-                    context.report.skipped.setdefault(f"no value for {name!r}", []).extend(lines)
+                    is_named = len(own.names) == 1 and not context.predicting  # a prediction's record has fields
+                    shown = own.names[0] if is_named else name
+                    context.report.skipped.setdefault(f"no value for {shown!r}", []).extend(lines)
                 skipped |= column.missing
         for name, column in parsed.items():
             column.missing = None

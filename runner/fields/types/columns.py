@@ -26,6 +26,7 @@ from runner.formats.table import kind_of
 
 COLUMN_TYPES: dict[str, type[ColumnType]] = {}
 FURTHEST = 8.0  # deviations from the mean that a model ever sees
+FAR = 3.0  # widths of training's span, by which a number must lie outside it to get a remark
 MOST_WORDS = 300  # of one cell
 MOST_FITTED = 250_000  # rows, from which quantiles and cycles are those of a sample
 MOST_RARE = 20_000  # classes
@@ -106,6 +107,7 @@ class NumberColumn(ColumnType, name="number"):
     spread: float | None = stored("spread")
     has_gaps: bool = stored("has_gaps")
     edges: list[float] = stored("edges")  # where the training labels change
+    span: list[float] | None = stored("span", None)  # the least and the greatest in training
 
     is_ordered = True
 
@@ -120,7 +122,8 @@ class NumberColumn(ColumnType, name="number"):
         evened = np.arcsinh((known - centre) / spread) if spread else known
         deviation = float(evened.std()) if np.ptp(evened) else 0.0
         edges = _telling_edges(known, ordered, outcomes[~gaps])
-        return cls(float(np.median(ordered)), float(evened.mean()), deviation, centre, spread, has_gaps, edges)
+        span = [float(extreme.reduce(column.array, initial=known[0])) for extreme in (np.fmin, np.fmax)]
+        return cls(float(np.median(ordered)), float(evened.mean()), deviation, centre, spread, has_gaps, edges, span)
 
     def code_names(self) -> list[str]:
         return [*(f"up to {edge!r}" for edge in self.edges), "highest", "<gap>"] if self.edges else []
@@ -142,6 +145,18 @@ class NumberColumns:
         self._constant = np.flatnonzero([not each.deviation for each in columns])
         self.flagged = np.flatnonzero([each.has_gaps for each in columns])
         self._edges = [(at, np.array(each.edges), each.has_gaps) for at, each in enumerate(columns) if each.edges]
+        self._spans = [each.span if each.span and each.deviation else [-np.inf, np.inf] for each in columns]
+        least, greatest = np.array(self._spans).reshape(-1, 2).T
+        self._lowest = least - FAR * (greatest - least)
+        self._highest = greatest + FAR * (greatest - least)
+
+    def report_far(self, table: Table, names: list[str], numbers: Array) -> None:
+        """Remark on the numbers far outside training's, which are often in another unit."""
+        is_far = (numbers < self._lowest) | (numbers > self._highest)
+        for at in np.flatnonzero(is_far.any(0)) if is_far.any() else ():
+            least, greatest = self._spans[at]
+            remark = f"{names[at]!r} holds a number far outside those of training, {least:g} to {greatest:g}."
+            table.remark(np.flatnonzero(is_far[:, at]), remark)
 
     def encode(self, numbers: Array) -> tuple[Array, Array, list[Array]]:
         """Return the scaled numbers, where the gaps are, and the code of each column that has ranges."""

@@ -105,7 +105,10 @@ class Features(Field, name="features"):
                 numbers.append(name)
             else:
                 others[str(at)] = kind.parse(table, name, fitted)
-        return Values(_matrix(table, numbers), parts=others)
+        matrix = _matrix(table, numbers)
+        if self.encoders and table.predicting:
+            self._layout.numbers.report_far(table, numbers, matrix)
+        return Values(matrix, parts=others)
 
     def fit(self, column: Values, train: TrainingSplit) -> None:
         names = self.columns or []
@@ -189,7 +192,7 @@ class _Layout:
 
     def __init__(self, parts: Sequence[ColumnType], one_hot: bool) -> None:
         self._one_hot = one_hot
-        self._numbers = NumberColumns([part for part in parts if isinstance(part, NumberColumn)])
+        self.numbers = NumberColumns([part for part in parts if isinstance(part, NumberColumn)])
         self._others: list[tuple[str, ColumnType, int]] = []  # with its place in the vector
         self._coded: list[tuple[str, ColumnType, int]] = []  # with its first code
         self.slots: list[tuple[range, range]] = []
@@ -210,16 +213,16 @@ class _Layout:
                 self.width += len(part.dense(np.zeros(0))) if part.is_ordered else count
             self.slots.append((range(start, self.width), range(first - count, first)))
         self._places = np.array(places, np.int64)
-        self._flags = self._places[self._numbers.flagged] + 1
+        self._flags = self._places[self.numbers.flagged] + 1
         self._id_type = id_type(first)
         self._firsts = np.array([0, *(first for _, _, first in self._coded)], self._id_type)
 
     def encode(self, column: Values, rows: slice, vectors: Array) -> tuple[Array, Array]:
         """Fill in the vectors of some rows. Return all their codes, and how many each row has."""
-        scaled, gaps, ranges = self._numbers.encode(column.array[rows])
+        scaled, gaps, ranges = self.numbers.encode(column.array[rows])
         vectors[:, self._places] = scaled
         if len(self._flags):
-            vectors[:, self._flags] = gaps[:, self._numbers.flagged]
+            vectors[:, self._flags] = gaps[:, self.numbers.flagged]
         for key, part, place in self._others:
             own = column.parts[key]
             for at, numbers in enumerate(part.dense(own.array[rows]), place):

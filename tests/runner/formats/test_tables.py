@@ -114,10 +114,16 @@ def test_every_skipped_row_is_counted(tmp_path):
     assert [note.split("a.csv: ")[1] for note in dataset.notes] == [
         "read as csv, 3 columns, comma-separated, cells may be quoted.",
         "skipped 1 row (line 1): above the header.",
-        "skipped 2 rows (lines 4, 7): no value for 'text'.",
+        "skipped 2 rows (lines 4, 7): no value for 'review_text'.",
         "skipped 1 row (line 5): no value for 'label'.",
         "skipped 1 row (line 6): no value for 'price'.",
     ]
+
+
+@pytest.mark.parametrize("data", ["table", "tabular"])
+def test_a_skipped_row_names_the_column_as_the_file_does(tmp_path, data):
+    dataset = load_file(tmp_path / "a.csv", "text,Verdict\na,b\nc,\nd,e\n", data, label="verdict")
+    assert any(note.endswith("no value for 'Verdict'.") for note in dataset.notes)
 
 
 def test_a_table_with_no_header_and_labels_that_a_spreadsheet_rewrote(tmp_path):

@@ -138,3 +138,16 @@ def test_the_length_the_batches_and_the_average_follow_the_size_of_the_data(run,
     assert scaled.result["steps"] == 20 and scaled.result["metrics"] == spelt_out.result["metrics"]
     assert run("+experiment=own", "trainer.validation_gap=30").output.count("valid/accuracy") == 2
     assert "an expression of examples" in run("+experiment=own", "trainer.epochs=rows", status=2).output
+
+
+@pytest.mark.parametrize("column", ["noise", "x", "flag"])
+def test_a_prediction_remarks_on_a_number_far_outside_training(run, project, frame, column):
+    frame = frame.assign(x=np.exp(3 * frame.x), flag=(np.arange(ROWS) % 200 == 0) / 2, constant=1.5)
+    frame.to_csv(project / "a.csv", index=False)
+    run("+experiment=own", "data.valid_fraction=0")
+    assert "far outside" not in run("task=predict", "checkpoint=last", "input=a.csv", "output=out.csv").output
+    frame = frame[:5].assign(constant=9)
+    frame.loc[1:3, column] = [1e6, np.nan, -1e6]
+    frame.to_csv(project / "new.csv", index=False)
+    output = run("task=predict", "checkpoint=last", "input=new.csv").output
+    assert f"(lines 3, 5), {column!r} holds a number far outside" in output and output.count("far outside") == 1
