@@ -47,7 +47,7 @@ def _codes_of(features: Field, schema: Schema) -> list[str]:
 
 
 def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]:
-    """Return each column's rise in the loss, as a fraction of the loss, with the largest first."""
+    """Return each column's rise in the mean loss, with the largest first."""
     field = shuffled_field(evaluator.graph, evaluator.schema)
     if field is None:
         return {}
@@ -61,7 +61,7 @@ def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]
     loss = heads_of(graph)[0].node.path
     nodes = graph.needed_for([loss])
     rng = np.random.default_rng(0)
-    totals = np.zeros(1 + len(slots))
+    totals = np.zeros((1 + len(slots), 2))  # the loss's sum and its divisor, first with no column shuffled
     for weights, numbers in evaluator.held_out(split, most):
         network = Network(nodes, weights, evaluator.network.compute._replace(threads=1))
         own = _taken(examples, numbers)
@@ -74,10 +74,11 @@ def permutation_importance(evaluator: Evaluator, split: str) -> dict[str, float]
             batcher.examples = mixed  # the same examples go together, and a new batcher costs more than a pass
             for batch in batcher.epoch(0):
                 network.forward(batch)
-                totals[index] += network.losses()[loss][0]
-    if not totals[0] > 0:
+                totals[index] += network.losses()[loss]
+    sums, counts = totals.T
+    if not counts[0] > 0 or not np.isfinite(sums).all():
         return {}
-    rises = dict(zip(slots, (totals[1:] / totals[0] - 1).tolist(), strict=True))
+    rises = dict(zip(slots, ((sums[1:] - sums[0]) / counts[0]).tolist(), strict=True))
     return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
 
@@ -85,10 +86,10 @@ def draw_importance(rises: Mapping[str, float], figure: Figure) -> None:
     names = list(rises)[:MOST_DRAWN][::-1]
     figure.set_size_inches(7, 1.5 + 0.25 * len(names))
     axes = figure.subplots()
-    axes.barh(range(len(names)), [100 * rises[name] for name in names])
+    axes.barh(range(len(names)), [rises[name] for name in names])
     axes.set_yticks(range(len(names)), [name[:40] for name in names], parse_math=False)  # names are the user's text
     axes.axvline(0, color="grey", linewidth=0.8)
-    axes.set(title="Permutation importance", xlabel="rise in the loss when the column is shuffled (%)")
+    axes.set(title="Permutation importance", xlabel="rise in the loss when the column is shuffled")
 
 
 def _taken(examples: Examples, numbers: Array) -> Examples:

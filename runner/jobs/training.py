@@ -214,13 +214,15 @@ def _introduce(job: Job, training: Training) -> None:
         say(f"Resuming after step {trainer.step}.")
 
 
-def _more_training(trainer: Trainer) -> str:
-    """Return the override that lets the run's last stage go on."""
+def _more_training(trainer: Trainer) -> str | None:
+    """Return the override that lets the run's last stage go on, or None if its second half brought no gain."""
     progress = trainer.progress
     stage = trainer.stage
     prefix = f"stages.{stage.name}.trainer" if stage.name else "trainer"
     if trainer.patience_left is not None and trainer.patience_left <= 0:
         return f"{prefix}.patience={2 * progress.stale}"
+    if trainer.best and 0 < (progress.best_step or 0) - progress.stage_step < (progress.step - progress.stage_step) / 2:
+        return None
     if trainer.pacing.is_out_of_time():
         spent = progress.elapsed - progress.stage_elapsed
         if stage.max_seconds and spent > 0.9 * stage.max_seconds:

@@ -57,7 +57,7 @@ def set_up(job: Job, folder: RunFolder | None, saved: Checkpoint | None, start: 
         with in_stage(stage.name):
             check_training(model.with_graph(stage.graph), replace(dataset, splits=splits), own, job.ranks.count)
 
-    _keep_splits_apart(config, model, dataset, stages, None if saved else checkpoint)
+    _keep_splits_apart(config, model, dataset, stages, None if saved else checkpoint, resumes=bool(saved))
     evaluator = model.evaluator({split: each for split, each in dataset.splits.items() if split != "train"})
     if folds is not None:
         evaluator.score_out_of_fold("valid", folds)
@@ -88,7 +88,7 @@ def follow(job: Job, saved: Checkpoint | None, start: str | None) -> None:
 
 
 def _keep_splits_apart(
-    config: Config, model: Model, dataset: Dataset, stages: Sequence[Stage], start: Checkpoint | None
+    config: Config, model: Model, dataset: Dataset, stages: Sequence[Stage], start: Checkpoint | None, resumes: bool
 ) -> None:
     """Record what the model is to train on, and check the held-out splits against that and its earlier training."""
     trained = [stage.examples for stage in stages]
@@ -103,10 +103,13 @@ def _keep_splits_apart(
         for split in sorted(held_out.keys() & set(dataset.drawn) - ({"valid"} if has_its_folds else set())):
             check_held_out(start.schema, split, held_out[split], advice)
     model.schema = with_trained_rows(model.schema, trained)
-    for split in sorted(held_out.keys() - set(dataset.drawn)):
-        check_held_out(model.schema, split, held_out[split])
+    given = held_out.keys() - set(dataset.drawn)
+    if "valid" in given and not resumes:  # a save lists the rows of its refit too, but goes on from before the refit
+        check_held_out(model.schema, "valid", held_out["valid"])
     if config.trainer.refit and "valid" in held_out:
         model.schema = with_trained_rows(model.schema, [held_out["valid"]])
+    for split in sorted(given - {"valid"}):
+        check_held_out(model.schema, split, held_out[split])
 
 
 def _with_folds(

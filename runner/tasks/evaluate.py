@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from ops.base.errors import InputError
-from runner.base.console import note, show_compiling
+from runner.base.console import note, show_compiling, warn
 from runner.base.options import parse
 from runner.base.paths import shown
 from runner.config.task import Task
@@ -66,6 +66,8 @@ def run(job: Job, result: Result) -> None:
         if config.data == stored:
             warn_of_changed_data(checkpoint, dataset.fingerprints)
         result.metrics |= _stored_scores(checkpoint, dataset, list(found), bool(config.input))
+        if result.metrics and config.precision not in ("float32", "auto"):
+            warn(f"stored scores don't show what precision={config.precision} changes. Give other rows as input=FILE.")
         result.steps = checkpoint.step
     unseen = {split: each for split, each in found.items() if f"{split}/loss" not in result.metrics}
     for split in sorted(unseen.keys() - {"train"}):

@@ -38,10 +38,10 @@ class Importance(Callback):
             return
         shown = list(self._rises.items())[:MOST_PRINTED]
         width = min(LONGEST_NAME, max(len(name) for name, _ in shown))
-        largest = max(shown[0][1], 0.05)  # so that noise draws no long bar
+        largest = max(shown[0][1], 0.02)  # so that noise draws no long bar
         say(f"\nImportance: the rise in the {self._split} loss when a column is shuffled.")
         for name, rise in shown:
-            say(f"  {name[:width]:<{width}}  {rise:+8.1%}  {'#' * round(BAR * rise / largest)}".rstrip())
+            say(f"  {name[:width]:<{width}}  {rise:+8.4f}  {'#' * round(BAR * rise / largest)}".rstrip())
         if len(self._rises) > len(shown):
             say(f"  and {len(self._rises) - len(shown):,} more columns, in {FILE}")
 

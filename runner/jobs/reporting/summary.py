@@ -19,6 +19,9 @@ def print_scores(metrics: Mapping[str, float], model: Model) -> None:
     """Print a table with a column for each split, and what is needed to read it."""
     splits = list(dict.fromkeys(key.split("/", 1)[0] for key in metrics))
     names = list(dict.fromkeys(key.split("/", 1)[1] for key in metrics))
+    parts = [f"{loss.path}/loss" for loss in model.graph.losses]
+    if splits and sum(bool(metrics.get(f"{splits[-1]}/{part}")) for part in parts) < 2:
+        names = [name for name in names if name not in parts]  # the others, such as a penalty, count only in training
     width = max(map(len, names), default=0)
     say(" " * width + "".join(f"{split:>11}" for split in splits))
     for name in names:
@@ -56,13 +59,14 @@ def resume_command(job: Job) -> str:
     return command_for(job, f"resume={shown(job.folder)}")
 
 
-def print_next_commands(job: Job, model: Model, link: str | None, more: str) -> None:
+def print_next_commands(job: Job, model: Model, link: str | None, more: str | None) -> None:
     folder = shown(job.folder)
     use = ("task=sample", "prompt=The ") if model.can_sample else ("task=predict", "input=FILE")
     say(f"\nThe model is in {folder}. Next:")
     say(f"  {command_for(job, use[0], f'checkpoint={folder}', use[1])}")
     say(f"  {command_for(job, 'task=evaluate', f'checkpoint={folder}')}")
-    say(f"  {command_for(job, f'resume={folder}', more)}")
+    if more:
+        say(f"  {command_for(job, f'resume={folder}', more)}")
     if link:
         say(f"  {link}")
 

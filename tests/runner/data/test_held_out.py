@@ -160,6 +160,30 @@ def test_a_test_file_of_training_rows_is_named_unless_rows_repeat_by_chance(run,
     assert "has trained on" not in run(*words).output
 
 
+def test_a_refit_on_a_validation_file_is_warned_of_only_where_it_leaks(run, table):
+    noise(40, seed=1).to_csv("valid.csv", index=False)
+    words = ["+experiment=noise", "data.valid=valid.csv", "data.test_fraction=null", "trainer.refit=true"]
+    first = run(*words)
+    resumed = run("resume=last")
+    assert held_out(resumed) == held_out(first)
+    for outcome in (first, resumed, run("resume=last", "trainer.epochs=4")):
+        assert "has trained on" not in outcome.output
+    assert "40 test examples" in run(*words, "data.test=valid.csv").output
+
+
+@pytest.mark.parametrize("setting", ["trainer.members=3", "trainer.refit=true"])
+def test_stored_scores_are_not_taken_for_those_of_another_precision(run, table, setting):
+    run("+experiment=noise", setting)
+    words = ["task=evaluate", "checkpoint=last"]
+    assert "stored scores don't show" in run(*words, "precision=int8").output
+    assert "stored scores" not in run(*words).output + run(*words, "precision=int8", "split=test").output
+
+
+def test_more_training_is_suggested_unless_the_model_has_long_been_overfitting(run, table):
+    assert "resume=" not in run("+experiment=noise", "trainer.epochs=30").output
+    assert "resume=" in run("+experiment=noise", "trainer.epochs=30", "data.valid_fraction=0").output
+
+
 def test_a_stray_label_joins_its_class_or_is_named(run, table):
     table.loc[:9, "label"] = ["no.", "no;", *table.label[2:10]]
     table.to_csv("noise.csv", index=False)

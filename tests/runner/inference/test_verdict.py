@@ -126,8 +126,24 @@ def test_importance_ranks_numbers_and_classes_in_training_and_on_a_sorted_file(r
     for folder, outcome in (("trained", trained), ("scored", scored)):
         rises = json.loads((project / folder / "importance.json").read_text())["columns"]
         assert list(rises) == ["x", "shop", "noise"]
-        assert rises["x"] > 0.4 and rises["shop"] > 0.05 and abs(rises["noise"]) < 0.03
-        assert f"{rises['x']:+.1%}  ####" in outcome.output
+        assert rises["x"] > 0.1 and rises["shop"] > 0.015 and abs(rises["noise"]) < 0.01
+        assert f"{rises['x']:+.4f}  ####" in outcome.output
+
+
+def test_importance_is_in_the_units_of_the_loss_however_small_that_is(run, project, frame):
+    """Swapping a standardised target among the rows gives a squared error of 2."""
+    frame.assign(label=frame.x).to_csv(project / "a.csv", index=False)
+    run("+experiment=own", "model.nodes.loss={op: auto}", "hydra.run.dir=trained")
+    rises = json.loads((project / "trained" / "importance.json").read_text())["columns"]
+    assert rises["x"] == pytest.approx(2, rel=0.2) and abs(rises["noise"]) < 0.01
+
+
+@pytest.mark.parametrize(("factor", "is_printed"), [("training", False), ("1", True)])
+def test_the_parts_of_a_loss_are_printed_if_several_count_on_held_out_rows(run, frame, factor, is_printed):
+    penalty = f"model.nodes.penalty={{op: loss, input: scores, formula: '{factor} * sum(x ** 2, size)', weight: 0.01}}"
+    for outcome in (run("+experiment=own", penalty), run("task=evaluate", "checkpoint=last")):
+        assert ("\npenalty/loss" in outcome.output) == ("\nloss/loss" in outcome.output) == is_printed
+        assert "valid/penalty/loss" in outcome.result["metrics"]
 
 
 def test_the_length_the_batches_and_the_average_follow_the_size_of_the_data(run, project, frame):
