@@ -7,3 +7,4 @@ inputs:
   units: {level: ahead, values: [[10, 2], [20, 1]]}
   naive_forecasts: {level: ahead, values: [[9, 8], [9, 7]]}
   steps_ahead: {level: ahead, values: [1, 2]}
+  is_intermittent: {level: ahead, values: [0, 1]}

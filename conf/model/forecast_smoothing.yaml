@@ -11,5 +11,5 @@ nodes:
   both:      {op: concat, input: [adjusted_ahead, mixed]}
   effect:    {op: dense, input: both, size: 1, init: {kind: constant}, lr_factor: 5, weight_decay: 0}
   steps:     {op: dense_steps, input: [second, effect], steps: "${data.horizon}", init: {kind: constant}}
-  forecast:  {op: calibrated_forecast, input: [steps, base, naive_forecasts, steps_ahead], frozen: true}
+  forecast:  {op: calibrated_forecast, input: [steps, base, naive_forecasts, steps_ahead, is_intermittent], frozen: true}
   loss:      {op: forecast_error, input: forecast, target: future}

@@ -23,11 +23,12 @@ from runner.inference.heads import Head, heads_of
 from runner.training.callback import Callback, TrainingRun
 from runner.training.loop import Trainer
 
-WEIGHTS = {"share", "fallback", "median", "stretch"}
+WEIGHTS = {"share", "withheld", "fallback", "median", "stretch"}
 SHARES = np.linspace(0, 1, 21)
 MOST_EVIDENCE = 100  # held-out values that count as independent, since all the series share one period
 WINDOWS_FOR_HALF = 2000  # training windows at which a fit to them is half trusted
 PRIOR_PERIODS = 3  # held-out horizons that the training windows count for, in the intervals' widths
+MOST_BIAS = 0.02  # of intermittent demand's total, that a correction towards the median may move
 NO_FALLBACK = np.zeros(2)
 SAMPLED_WINDOWS = 4000  # of training
 BASELINES = ("the last value", "the last season")
@@ -78,9 +79,9 @@ class _Forecasts:
             values = [np.stack([network.value(path)[real] for network in networks], 1) for path in node.inputs]
             parts.append((batch.origins[head.level], *values))
         places, *values = map(np.concatenate, zip(*parts, strict=True))
-        targets, is_intermittent = (windows.values[name].take(places)[:, 0] for name in ("future", "is_intermittent"))
+        targets = windows.values["future"].take(places)[:, 0]
         kept = ~np.isnan(targets)
-        corrections, units, naive, steps_ahead = (each[kept].astype(np.float64) for each in values)
+        corrections, units, naive, steps_ahead, is_intermittent = (each[kept].astype(np.float64) for each in values)
         levels = list(head.op.quantile_levels())
         return _Forecasts(
             windows,
@@ -92,12 +93,18 @@ class _Forecasts:
             naive=naive[:, 0],
             steps_ahead=steps_ahead[:, 0, 0],
             targets=targets[kept],
-            is_intermittent=is_intermittent[kept] > 0,
+            is_intermittent=is_intermittent[:, 0, 0] > 0,
         )
 
-    def points(self, share: float, fallback: Array = NO_FALLBACK) -> Array:
+    def points(self, share: float | Array, fallback: Array = NO_FALLBACK) -> Array:
         own = self.centres + share * self.spreads * self.corrections[..., self.middle].mean(0)
         return (1 - fallback.sum()) * own + self.naive @ fallback
+
+    def unbiased_share(self) -> float:
+        """Return the largest share of the correction that leaves the intermittent windows' total nearly as it is."""
+        plain, corrected = (self.points(share)[self.is_intermittent].sum() for share in (0, 1))
+        allowed = MOST_BIAS * abs(plain)
+        return 1.0 if abs(corrected - plain) <= allowed else float(allowed / abs(corrected - plain))
 
     def stretches(self, points: Array, levels: Sequence[float]) -> Array:
         """Return how many widths from the point forecast each quantile must lie, to cover its share of the targets."""
@@ -132,19 +139,22 @@ def _calibrated(trainer: Trainer, head: Head, node: Node) -> dict[str, Array | f
     levels = list(head.op.quantile_levels())
     held_out = _Forecasts.of(trainer, head, node, valid) if isinstance(valid, SeriesWindows) else None
     trust = train.count / (train.count + WINDOWS_FOR_HALF)  # in what the net does on its own training windows
-    share, fallback = trust, NO_FALLBACK
+    share = _likely_share(held_out, head) if held_out else trust
+    withheld = 0.0
+    if levels:
+        chosen = np.sort(np.random.default_rng(0).permutation(train.count)[:SAMPLED_WINDOWS])
+        sample = SeriesWindows(train.history, train.channels[chosen], train.origins[chosen], train.ends)
+        seen = _Forecasts.of(trainer, head, node, sample)
+        withheld = max(0.0, share - seen.unbiased_share())  # the net aims at the median, which may be 0
+    fallback = NO_FALLBACK
     if held_out:
-        share = _likely_share(held_out, head)
-        fallback = _least_fallback(held_out, held_out.points(share))
+        fallback = _least_fallback(held_out, held_out.points(share - withheld * held_out.is_intermittent))
         say(f"Calibrated on validation: keeping {share:.0%} of the net's correction.")
     if fallback.any():
         baseline = BASELINES[int(fallback.argmax())]
         say(f"On validation the model was worse than {baseline}, so that has {fallback.sum():.0%} of each forecast.")
     stretch = np.zeros(node.shape.width)
     if levels:
-        chosen = np.sort(np.random.default_rng(0).permutation(train.count)[:SAMPLED_WINDOWS])
-        sample = SeriesWindows(train.history, train.channels[chosen], train.origins[chosen], train.ends)
-        seen = _Forecasts.of(trainer, head, node, sample)
         stretch = seen.stretches(seen.points(share, fallback), levels)
     if levels and held_out:
         # A few horizons may all be calm or all stormy, so the many periods of training have a say too.
@@ -152,7 +162,7 @@ def _calibrated(trainer: Trainer, head: Head, node: Node) -> dict[str, Array | f
         weight = trust * PRIOR_PERIODS / (PRIOR_PERIODS + periods)
         stretch = weight * stretch + (1 - weight) * held_out.stretches(held_out.points(share, fallback), levels)
     median = np.arange(len(stretch)) == (levels.index(0.5) if levels else 0)
-    return {"share": share, "fallback": fallback, "median": median, "stretch": stretch}
+    return {"share": share, "withheld": withheld, "fallback": fallback, "median": median, "stretch": stretch}
 
 
 def _evidence(found: _Forecasts) -> int:

@@ -89,7 +89,7 @@ CASES = [
     ("dense_steps", "sentence y", {"steps": 7}),
     ("rescale", "x units", {}),
     ("extrapolate", "units units steps", {}),
-    ("calibrated_forecast", "x units units steps", {}),
+    ("calibrated_forecast", "x units units steps one", {}),
     ("forecast_error", "x one y", {}),
     ("binary_cross_entropy", "x y", {"positive_weight": 2.5}),
     ("binary_cross_entropy", "one flag", {}),

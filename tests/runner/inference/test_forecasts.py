@@ -121,11 +121,14 @@ def test_only_a_series_that_is_never_negative_has_a_floor(run, project):
     assert (pd.read_csv(project / "next.csv").stock < 0).all()
 
 
-def test_intermittent_forecasts_add_up_to_the_demand(run, project):
+@pytest.mark.parametrize("experiment", ["forecast", "forecast_intervals"])
+def test_intermittent_forecasts_add_up_to_the_demand(run, project, experiment):
     random = np.random.default_rng(0)
     demand = (random.random((200, 12)) < 0.15) * random.integers(1, 20, (200, 12))
-    _, found = forecast(run, project, {f"part{at}": each for at, each in enumerate(demand.T)}, "data.horizon=7")
-    assert found.to_numpy().min() >= 0 and found.to_numpy().mean() == pytest.approx(demand.mean(), rel=0.2)
+    parts = {f"part{at}": each for at, each in enumerate(demand.T)}
+    _, found = forecast(run, project, parts, "data.horizon=7", "trainer.max_steps=150", experiment=experiment)
+    assert found.to_numpy().min() >= 0
+    assert found[list(parts)].to_numpy().mean() == pytest.approx(demand.mean(), rel=0.15)
 
 
 def test_holidays_are_learnt_from_their_country(run, project):
