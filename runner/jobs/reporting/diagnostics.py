@@ -103,7 +103,7 @@ class Diagnostics(Callback):
     def on_end(self, run: TrainingRun) -> None:
         if not self._latest:
             return
-        if not trainer_of(run).divergence():
+        if self._step > 1 and not trainer_of(run).divergence():  # a layer may start at 0
             self._report(self._stuck_node()[1] or self._at_chance(run))
         write_health(self._folder, self._step, self._latest)
         if self._tracker.active and (picture := artifacts.graph_picture(run.model.first_member(), self._latest)):
@@ -118,7 +118,8 @@ class Diagnostics(Callback):
             touched = weight.touched[: weight.touched_span[1]]  # a table may change only in the rows that were read
             rows = touched[: MOST_VALUES // weight.data.shape[1] + 1].copy() if len(touched) else _spaced(weight.data)
             self._before[name] = (rows, weight.data[rows].copy())
-        return health
+        is_stuck = health.is_dead or health.gradient_norm == 0
+        return NodeHealth() if is_stuck and _reads_only_zeros(node, network) else health
 
     def _stuck_node(self) -> tuple[str | None, str | None]:
         """Find the first dead node, or else the last that gets no gradient. Return its path and what to say."""
@@ -191,6 +192,13 @@ class Diagnostics(Callback):
 def _trained_weights(node: Node, weights: Mapping[str, Weight]) -> dict[str, Weight]:
     names = [node.weight_name(name) for name, each in node.parameters.items() if each.trainable and not node.frozen]
     return {name: weights[name] for name in names}
+
+
+def _reads_only_zeros(node: Node, network: Network) -> bool:
+    """Whether the batch gives a node nothing to learn from, as one with no holiday does to a layer of holidays."""
+    if any(path in network.nodes for path in node.inputs):
+        return False
+    return all(values is not None and not values.any() for values in map(network.real_value, node.inputs))
 
 
 def _spaced(matrix: Array) -> slice:

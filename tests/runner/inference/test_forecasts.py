@@ -31,7 +31,7 @@ def test_each_model_beats_the_baselines(run, shop, model):
     outcome = run("+experiment=forecast", f"model=forecast_{model}", *SHOP, *SHORT)
     metrics = outcome.result["metrics"]
     assert metrics["test/mse"] < 0.9 * metrics["test/seasonal_naive/mse"] < metrics["test/naive/mse"]
-    assert "seasonal_naive/smape" in outcome.output
+    assert "seasonal_naive/smape" in outcome.output and "Warning" not in outcome.output
 
 
 def test_scores_are_in_the_files_units(run, shop):

@@ -39,6 +39,7 @@ def train(run_cli, tmp_path):
     "words, cause",
     [
         ([], None),
+        (["model.nodes.logits.init={kind:constant}", "trainer.max_steps=1"], None),
         ([DEAD], "node 'hidden' is dead"),
         (SOFTMAX, "node 'p' applies a softmax"),
         (["model.nodes.between={op:formula,input:hidden,formula:'stop_gradient(x)'}"], "'hidden' gets no gradient"),
