@@ -13,10 +13,11 @@ from runner.fields.series.calendar_fitting import fit_calendar
 from runner.fields.series.options import SeriesOptions
 from runner.fields.series.readings import Readings
 from runner.fields.series.stepping import goes_by_instants, on_steps, pair_at
-from runner.fields.series.time_columns import Times
+from runner.fields.series.time_columns import BY_ORDER, Times
 
 SPARSEST = 50  # steps for each reading, past which the times are taken to be wrong whatever the settings
 SPARSEST_SUMS = 2000
+LATEST = 5  # readings that show where in a step a series' times fall
 RECENT = 24  # readings that show which day of the month a series follows
 
 
@@ -43,7 +44,9 @@ class Panel:
         self.offsets = np.append(0, np.cumsum(lengths))
         self._check_size(own_steps, options, is_guessed=calendar is None and options.frequency is None)
         self.rows = self.offsets[readings.series] + own_steps  # of each reading
-        targets = self.spread(readings.targets, 0.0 if options.aggregate == "sum" else np.nan)
+        targets = self.spread(readings.targets, np.nan)
+        if options.aggregate == "sum":
+            targets[self._rows_without_orders()] = 0
         self.values = np.ascontiguousarray(targets.T)  # [columns, rows]
         self._find_channels()
         self._note_gaps(options, notes)
@@ -61,10 +64,10 @@ class Panel:
         moves = rows - self.rows[anchors]
         offsets = None if readings.offsets is None else readings.offsets[anchors]
         if offsets is not None and goes_by_instants(readings, calendar):
-            instants = calendar.after(readings.instants[anchors], moves)
+            instants = calendar.after(self._punctual(readings.instants, anchors, moves), moves)
             offsets = zones.offsets_at(instants, readings.zone) if readings.zone else offsets
             return Times(instants + offsets, offsets=offsets, zone=readings.zone)
-        times = calendar.after(readings.times[anchors], moves)
+        times = calendar.after(self._punctual(readings.times, anchors, moves), moves)
         if calendar.months:
             recent = self.bounds[readings.series + 1] - np.arange(len(self.rows)) <= RECENT
             times = dated_as_before(times, series, readings.times[recent], readings.series[recent])
@@ -72,6 +75,20 @@ class Panel:
         if offsets is not None and readings.zone:
             offsets = zones.offsets_of(times, readings.zone)
         return Times(times, readings.dated, offsets, readings.zone)
+
+    def _punctual(self, times: Array, anchors: Array, moves: Array) -> Array:
+        """Return the anchors' times. One that is moved on from is first put where its series' latest times fall.
+
+        So a last reading that came early or late, as on a holiday, doesn't shift every forecast's time.
+        """
+        calendar = self.calendar
+        if calendar.months or calendar.month_days:
+            return times[anchors]
+        distinct, ids = np.unique(anchors, return_inverse=True)
+        latest = np.maximum(distinct[:, None] - np.arange(LATEST), self.bounds[self.readings.series[distinct], None])
+        half = calendar.span // 2
+        shifts = (times[latest] - times[distinct, None] + half) % calendar.span - half
+        return times[anchors] + np.sort(shifts)[ids, LATEST // 2] * (moves != 0)
 
     def name_of(self, channel: int) -> str:
         series = self.readings.names[self.series[channel]]
@@ -88,6 +105,14 @@ class Panel:
             raise InputError(f"{problem} Set data.frequency, such as D or h.", "data.frequency")
         return aggregated(readings, options.aggregate or "sum")
 
+    def _rows_without_orders(self) -> Array:
+        """Mark the rows that no reading has, up to each series' last value. Later ones are yet to come."""
+        is_valued = ~np.isnan(self.readings.targets).all(1)
+        stops = self.offsets[:-1].copy()
+        np.maximum.at(stops, self.readings.series[is_valued], self.rows[is_valued])
+        is_past = np.arange(self.offsets[-1]) < stops.repeat(np.diff(self.offsets))
+        return is_past & self.spread(np.zeros(len(self.rows), bool), True)
+
     def _check_size(self, steps: Array, options: SeriesOptions, is_guessed: bool) -> None:
         most = (SPARSEST_SUMS if options.aggregate == "sum" else SPARSEST) * len(steps) + 1000
         if self.offsets[-1] > (2 * len(steps) if is_guessed and options.aggregate != "sum" else most):
@@ -95,7 +120,7 @@ class Panel:
             raise InputError(
                 f"in steps of {self.calendar}, most times are missing: {self.offsets[-1] - len(steps):,} of "
                 f"{self.offsets[-1]:,}. At the longest gap, {pair_at(self.readings, at)}. If these are right, set "
-                "data.frequency to the step, and data.aggregate=sum if a time with no row is a zero."
+                f"data.frequency to the step, and data.aggregate=sum if a time with no row is a zero. {BY_ORDER}"
             )
 
     def _find_channels(self) -> None:

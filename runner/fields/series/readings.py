@@ -184,7 +184,7 @@ def _choose_columns(table: Table, options: SeriesOptions, trained: Columns | Non
     if not options.targets:
         raise InputError(f"set data.target to the column to forecast. {table.source} has {listing(table.names)}.")
     taken = {*series, *inputs, *(find(name, table.names) for name in options.ignore)}
-    if not time and trained is None and options.layout == "time_per_row":
+    if options.time is None and trained is None and options.layout == "time_per_row":
         named = {find(name, table.names) for name in options.targets}
         time = find_time_columns(table, [name for name in table.names if name not in taken | named])
     taken.update(time)

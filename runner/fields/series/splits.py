@@ -46,6 +46,9 @@ def split_ends(panel: Panel, options: SeriesOptions, files: list[str], filed: Co
     train_stop = (
         stop - sum(lengths.values()) if options.split_steps.train is None else first + options.split_steps.train
     )
+    if stop - first == 1 and len(readings.columns.targets) > 1:
+        problem = f"{readings.source} has only one row for each series."
+        raise InputError(f"{problem} If the columns are its times, set data.layout=series_per_row.", "data.layout")
     if train_stop - first < 2 or train_stop + sum(lengths.values()) > stop:
         raise InputError(
             f"{readings.source} spans {stop - first:,} steps, too few for training and {sum(lengths.values()):,} "

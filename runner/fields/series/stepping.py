@@ -10,6 +10,7 @@ from runner.fields.series.aggregation import merged
 from runner.fields.series.calendar import DAY, HOUR, Calendar, nearest
 from runner.fields.series.options import SeriesOptions
 from runner.fields.series.readings import Readings
+from runner.fields.series.time_columns import BY_ORDER
 from runner.fields.series.zones import is_repeated_hour
 from runner.formats.cells import as_text
 from runner.formats.table import cells_of
@@ -50,9 +51,10 @@ def on_steps(
     astray = errors > TOLERANCE
     astray[1:] |= (np.diff(readings.series) == 0) & (np.diff(steps) == 0)
     if astray.any():
-        raise InputError(
-            f"{pair_at(readings, int(astray.argmax()) - 1)}, but the series go in steps of {calendar}. {_SETTINGS}."
-        )
+        problem = f"{pair_at(readings, int(astray.argmax()) - 1)}, but the series go in steps of {calendar}"
+        is_utc = readings.offsets is not None and not readings.offsets.any()
+        advice = "If they are local times written in UTC, set data.timezone." if is_utc else BY_ORDER
+        raise InputError(f"{problem}. {_SETTINGS}. {advice}")
     if moved := np.count_nonzero(errors):
         notes.append(f"{readings.source}: {moved:,} time(s) were moved to the nearest step of {calendar}.")
     return readings, steps
@@ -112,4 +114,4 @@ def _advice_for_repeat(readings: Readings, at: int, options: SeriesOptions) -> s
                 f"They differ in {name!r}. If it names a series, set 'data.series={series}'. "
                 f"If it is part of the time, set 'data.time={time}'. Or {adding}."
             )
-    return f"If the file has many series, name their columns in data.series. Or {adding}."
+    return f"If the file has many series, name their columns in data.series. Or {adding}. {BY_ORDER}"

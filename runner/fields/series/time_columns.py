@@ -15,7 +15,7 @@ import pyarrow as pa
 from ops.base.arrays import Array
 from ops.base.errors import InputError
 from runner.fields.series import zones
-from runner.fields.series.calendar import DAY, HOUR, MINUTE, SECOND, WEEK
+from runner.fields.series.calendar import DAY, HOUR, MINUTE, SECOND
 from runner.fields.series.options import SeriesOptions
 from runner.fields.series.spelling import iso_spelling, spelling_of
 from runner.fields.table import Table
@@ -26,6 +26,7 @@ from runner.formats.table import Column, as_arrow, cells_of, distinct, kind_of, 
 SAMPLES = 200  # cells that show a column's spelling
 _PARTS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _SPANS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+BY_ORDER = "If each row is a step of a calendar of your own, such as a fiscal one, set 'data.time=[]' and data.season."
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?( ?[ap]m)?", re.IGNORECASE)
 
 
@@ -51,14 +52,27 @@ Writer = Callable[[Times], dict[str, Column]]
 
 
 def find_time_columns(table: Table, names: list[str]) -> list[str]:
-    """Return the first of these columns that holds dates, with a column of clock times if the dates have none."""
+    """Return the first of these columns that holds dates, with a column of clock times if the dates have none.
+
+    With no dates, return the columns that are named for the parts of a time, if one is the year.
+    """
     first_cells = {name: as_text(cells_of(table.column(name)[:1])[0]) for name in names}
     dated = next((name for name in names if looks_dated(table.column(name)[:1])[0]), None)
     if dated is None:
-        return []
+        return _part_columns(table, names)
     clock = next((name for name in names if _CLOCK.fullmatch(first_cells[name].strip())), None)
     is_split = clock is not None and len(distinct(table.column(dated))[1]) < len(table.lines)
     return [dated, clock] if is_split and clock and not re.search("[1-9]:|:0?[1-9]", first_cells[dated]) else [dated]
+
+
+def _part_columns(table: Table, names: list[str]) -> list[str]:
+    by_part = {name.strip().lower(): name for name in names}
+    if "year" not in by_part or not re.fullmatch("[12][0-9]{3}", as_text(cells_of(table.column(by_part["year"]))[0])):
+        return []
+    # Without a day, the first of these that the file has is the finest. The others repeat what it says.
+    periods = ("month",) if "day" in by_part else ("week", "month", "quarter")
+    period = [part for part in periods if part in by_part][:1]
+    return [by_part[part] for part in ("year", *period, *_SPANS) if part in by_part]
 
 
 def read_times(table: Table, names: list[str], options: SeriesOptions, may_be_codes: bool) -> tuple[Times, Writer]:
@@ -129,6 +143,8 @@ def write_times(samples: dict[str, Column], sampled: Times, time_format: str | N
     keys = np.column_stack([times.values, times.values if times.offsets is None else times.offsets])
     _, firsts, ids = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     moments, known = times.take(firsts).as_datetimes(), sampled.as_datetimes()
+    parts = set(map(part_named, samples))
+    by_week = "week" in parts and "month" not in parts  # then the year is the ISO week's
     written: dict[str, Column] = {}
     for name, sample in samples.items():
         is_part = len(samples) > 1
@@ -140,7 +156,7 @@ def write_times(samples: dict[str, Column], sampled: Times, time_format: str | N
         # 24:00 belongs to the day before the time that it stands for.
         pairs = [pair for pair in zip(cells, known, strict=True) if not re.search("(?<![0-9:])24:00", pair[0])]
         first = [part for part in [part_named(name)] if part and is_part]
-        first += ["hour from 1"] * ("hour" in first)
+        first += ["hour from 1"] * ("hour" in first) + ["week"] * (by_week and "year" in first)
         spell = spelling_of([cell for cell, _ in pairs], [time for _, time in pairs], first)
         if spell is None and time_format and not is_part:
             spell = partial(_formatted, time_format)
@@ -177,7 +193,7 @@ def _from_dates(table: Table, name: str, column: Column, time_format: str | None
         row = int(read.unreadable[0])
         cell = cells_of(column[row : row + 1])[0]
         problem = f"{as_text(cell)!r} doesn't fit data.time_format={time_format}." if time_format else not_a_date(cell)
-        advice = "" if time_format else f" Or set data.time_format{advice}."
+        advice = "" if time_format else f" Or set data.time_format{advice}. {BY_ORDER}"
         raise table.error(row, f"in {name!r}, {problem}{advice}")
     if read.offsets is not None and np.isnan(read.offsets).any():
         row = int(np.isnan(read.offsets).argmax())
@@ -189,7 +205,8 @@ def _from_dates(table: Table, name: str, column: Column, time_format: str | None
 def _whole_numbers(table: Table, name: str) -> Array:
     numbers = table.numbers(name)
     if len(odd := np.flatnonzero((numbers != np.round(numbers)) | (np.abs(numbers) > 2**62))):
-        raise table.error(int(odd[0]), f"in {name!r}, a time is a date or a whole number, not {numbers[odd[0]]}.")
+        problem = f"in {name!r}, a time is a date or a whole number, not {numbers[odd[0]]}."
+        raise table.error(int(odd[0]), f"{problem} Set data.time_format if it is a date. {BY_ORDER}")
     return numbers.astype(np.int64)
 
 
@@ -202,7 +219,7 @@ def _from_numbers(table: Table, name: str, may_be_codes: bool) -> Times:
     are_weeks = 1900 <= years[0] < years[-1] <= 2100 and weeks.max() <= 53 and (np.diff(weeks) == 1).any()
     if may_be_codes and are_weeks:
         problem = f"{table.source}: {name!r} looks like years and weeks, but not all are ISO weeks."
-        raise InputError(f"{problem} Set data.time_format, such as '%Y%W' or '%Y%U'.", "data.time_format")
+        raise InputError(f"{problem} Set data.time_format, such as '%Y%W' or '%Y%U'. {BY_ORDER}", "data.time_format")
     return Times(numbers, dated=False)
 
 
@@ -262,11 +279,14 @@ def _start_of_period(table: Table, parts: dict[str | None, Array]) -> Array:
     for name, (least, most) in limits.items():
         if name in parts and len(odd := np.flatnonzero((parts[name] < least) | (parts[name] > most))):
             raise table.error(
-                int(odd[0]), f"{parts[name][odd[0]]} is not a {name}. Correct it, or set data.time_format."
+                int(odd[0]), f"{parts[name][odd[0]]} is not a {name}. Correct it, or set data.time_format. {BY_ORDER}"
             )
     months = 12 * (parts["year"] - 1970) + parts.get("month", 3 * parts.get("quarter", np.int64(1)) - 2) - 1
     starts = months.astype("datetime64[M]").astype("datetime64[D]")
     if "week" in parts and "month" not in parts:
         mondays = np.busday_offset(starts + 3, 0, "backward", "Mon")  # the first ISO week holds 4 January
-        return mondays.astype("datetime64[us]").astype(np.int64) + (parts["week"] - 1) * WEEK
+        mondays += 7 * (parts["week"] - 1)
+        if len(odd := np.flatnonzero((mondays + 3).astype("datetime64[Y]") > starts)):
+            raise table.error(int(odd[0]), f"{parts['year'][odd[0]]} has no ISO week 53. {BY_ORDER}")
+        starts = mondays
     return starts.astype("datetime64[us]").astype(np.int64)

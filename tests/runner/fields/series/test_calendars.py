@@ -98,6 +98,10 @@ def test_times_come_back_in_the_files_spelling(loaded, last_values, index, spell
         (times("2020-01-01", "MS"), {"Year": "%Y", "Month": "%b"}, {}),
         (times("2010-01-01", "QS"), {"Year": "%Y", "Quarter": lambda time: time.quarter}, {}),
         (times("2020-01-06", "W-MON"), {"Year": "%G", "Week": lambda time: time.week}, {}),
+        (times("2023-11-13", "W-MON"), {"Year": "%G", "Week": lambda time: time.week}, {}),
+        (times("2018-01-01", "W-MON", 160), {"year": "%G", "week": lambda time: time.week}, {"time": None}),
+        (times("2020-01-01", "MS"), {"Year": "%Y", "Month": "%B"}, {"time": None}),
+        (HOURS[:50], {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}, {"time": None}),
         (DAYS[:50], {"stamp": "%Y|%j"}, {"time_format": "%Y|%j"}),
     ],
 )
@@ -110,6 +114,38 @@ def test_a_time_may_be_in_several_columns(loaded, last_values, index, parts, opt
     assert found == {name: cells[-HORIZON:] for name, cells in spelt.items()} | {"y": [1] * HORIZON}
 
 
+def test_a_column_of_years_is_the_time_unless_told_otherwise(loaded, last_values):
+    frame = pd.DataFrame({"Year": range(2020, 1990, -1), "y": range(30)})
+    assert last_values(loaded(frame, time=None, horizon=1)) == {"Year": [2021], "y": [0]}
+    assert last_values(loaded(frame, time=[], horizon=1)) == {"time": [31], "y": [29]}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"t": pd.Timestamp("2019-02-02") + pd.to_timedelta(np.cumsum([28, 28, 35] * 16), "D")},
+        {"t": [f"{year}/{year % 100 + 1}" for year in range(2020, 2060)]},
+        {"t": [100 * year + period for year in range(2018, 2023) for period in range(1, 14)]},
+        {"t": 1949 + np.arange(60) / 12},
+        {"year": [2023] * 53, "week": range(1, 54)},
+        {"year": np.repeat([2022, 2023], 13), "period": [*range(1, 14)] * 2},
+    ],
+)
+def test_a_fiscal_calendar_is_refused_with_a_setting_that_works(loaded, columns):
+    frame = pd.DataFrame(columns).assign(y=1)
+    with pytest.raises(InputError, match=r"data.time=\[\]"):
+        loaded(frame, time=list(columns))
+    assert loaded(frame, time=[]).splits["train"].panel.values.size == len(frame)
+
+
+@pytest.mark.parametrize(("frequency", "shift"), [("W-FRI", "-1D"), ("h", "3min"), ("B", "2h")])
+def test_the_last_times_being_off_their_step_moves_no_forecast(loaded, last_values, frequency, shift):
+    index = times("2023-01-06", frequency)
+    seen = index[:-HORIZON]
+    dataset = loaded(series(seen[:-2].append(seen[-2:] + pd.Timedelta(shift))), typed=True, horizon=HORIZON)
+    assert last_values(dataset)["t"] == list(index[-HORIZON:])
+
+
 def test_whole_numbers_keep_their_step(loaded, last_values):
     assert last_values(loaded(series(range(-10, 230, 5)), horizon=2))["t"] == [230, 235]
 
@@ -118,6 +154,8 @@ def test_whole_numbers_keep_their_step(loaded, last_values):
 def test_years_may_name_the_columns(loaded, last_values, prefix):
     frame = pd.DataFrame({"s": ["a", "b"]} | {f"{prefix}{year}": [year, -year] for year in range(2020, 1999, -1)})
     found = last_values(loaded(frame, layout="series_per_row", time=None, target="*", horizon=2))
+    with pytest.raises(InputError, match="series_per_row"):
+        loaded(frame, time=None, target="*")
     assert found == {"s": list("aabb"), "time": [2021, 2022] * 2, "value": [2020, 2020, -2020, -2020]}
 
 
@@ -169,6 +207,13 @@ def test_sums_count_no_rows_as_zero_and_leave_out_an_unfinished_period(loaded, l
     assert last_values(dataset) == {"s": ["old", "new"], "t": ["2023-04-16"] * 2, "y": [0, 7]}
 
 
+def test_sums_make_no_zeros_among_the_rows_to_come(loaded, last_values):
+    frame = pd.DataFrame({"t": DAYS[:50].delete([9, 46, 47]), "y": [3] * 44 + [None] * 3})
+    dataset = loaded(frame, frequency="D", aggregate="sum", horizon=1)
+    assert dataset.splits["train"].panel.values[0, 9] == 0
+    assert last_values(dataset) == {"t": [f"{DAYS[45]:%F}"], "y": [3]}
+
+
 def test_several_columns_may_name_a_series(loaded, last_values):
     frame = pd.concat(series(DAYS[:20]).assign(store=store, item=item) for store in "ab" for item in "pq")
     with pytest.raises(InputError, match=r"data.series=\[store,item\]"):
@@ -189,6 +234,7 @@ def test_several_columns_may_name_a_series(loaded, last_values):
         ),
         (DAYS.repeat(2), {}, "data.aggregate"),
         (DAYS, {"frequency": "fortnightly"}, "not a pandas frequency"),
+        (times("2015-01-01", "MS", tz="Europe/London").tz_convert("UTC"), {}, "data.timezone"),
         (DAYS, {"frequency": "W"}, "data.aggregate"),
         (DAYS, {"timezone": "Mars/Olympus"}, "no time zone"),
         (DAYS, {"holidays": "Atlantis"}, "no holidays"),
