@@ -62,7 +62,9 @@ def arrange(
     group_of_run: Array, load: Array,
     row_at: Array, position: Array, steps: Array, bounds: Array, groups: Array, positions: Array,
 ) -> None:  # fmt: skip
-    """Add the call that fills it. Below `least_rows` a thread in a mean step, threads share each call instead.
+    """Fill the tables of a `Schedule`.
+
+    runs, groups, positions: spans; starts, lengths, group_of_run[runs]; load[threads];
     step_of_row, position[rows]; row_at[positions]; steps[steps, 2 or more]; bounds[threads + 1].
     """
     count, depth = 0, 0

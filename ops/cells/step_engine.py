@@ -14,6 +14,7 @@ from ops.cells.terms import Name, edge_rows
 from ops.kernels import rows as row_kernels
 from ops.kernels.partials import scatter_add_apart
 from ops.plan.calls import make_call
+from ops.plan.compute import Precision
 from ops.plan.weights import Weight
 from ops.runtime.program import Call
 
@@ -21,7 +22,7 @@ CACHED_WEIGHTS = 160_000  # floats that stay in one core's second-level cache be
 
 
 def least_rows(job: LayerDirection, compiled: Stepwise) -> int:
-    return rows_to_pay_for(multiplied(compiled.kinds[-1], job.weights))
+    return rows_to_pay_for(multiplied(compiled.kinds[-1], job.weights), job.plan.whole.compute.precision)
 
 
 def multiplied(routine: Routine, weights: Mapping[str, Weight]) -> int:
@@ -30,9 +31,11 @@ def multiplied(routine: Routine, weights: Mapping[str, Weight]) -> int:
     return sum(weights[name].data.size for name in names)
 
 
-def rows_to_pay_for(floats: int) -> int:
+def rows_to_pay_for(floats: int, precision: Precision) -> int:
     """Return how many rows a thread needs in each step to pay for reading all the weights by itself."""
-    return 1 if floats <= CACHED_WEIGHTS else 8 if floats <= 2 * CACHED_WEIGHTS else 32
+    if floats <= 2 * CACHED_WEIGHTS:
+        return 1 if floats <= CACHED_WEIGHTS else 8
+    return 10 if precision == "bfloat16" else 32
 
 
 class StepRun(CellRun):

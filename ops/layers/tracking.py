@@ -152,7 +152,7 @@ class Tracking:
         level.leaves = plan.level(common_level(plan.shapes[:count]))
         leaves, branches, tracker = self._parts(plan.shapes, outputs, plan.training, [x.requires_grad for x in xs])
         floats = sum(multiplied(part.compiled.routine, part.own(weights)) for part in (branches, tracker))
-        stacks = Stacks(plan, level, level.leaves, rows_to_pay_for(floats))
+        stacks = Stacks(plan, level, level.leaves, rows_to_pay_for(floats, plan.whole.compute.precision))
         nodes, tracks = new_tables(plan, level, leaves.spec), new_tables(plan, level, tracker.spec)
         seen = nodes[Name("slots", cell.output)]
         tracked = tracks[Name("slots", self.tracker.cell.output)]

@@ -40,8 +40,6 @@ class Call:
     order: Literal["strict", "by_row", "late", "joins"] = "strict"
     parallel_group: str = ""  # neighbours in one group are independent, so no thread waits between them
     upcoming: Array | None = None  # an argument, in which `fuse` lists matrices for the kernel to fetch meanwhile
-    # One of its arguments, which `fuse` fills with the address and row stride of matrices that the next calls need.
-    upcoming: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
