@@ -1,7 +1,7 @@
 """Loading and predicting on a large CSV file, against `pandas.read_csv`. Run: python -m benchmarks.table_speed
 
-The table has eight mixed columns. Each time is the best of a few, after a run for start-up. Treadle has one thread. pandas
-may use all the cores, unless the command is held to one, as with `taskset -c 0`.
+The table has eight mixed columns. Each time is the best of a few, after a run for start-up. Treadle has one thread.
+pandas may use all the cores, unless the command is held to one, as with `taskset -c 0`.
 """
 
 import argparse
