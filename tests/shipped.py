@@ -139,7 +139,8 @@ def digits(random):
 
 
 def expressions(random):
-    return Sample(["data.listops={train:80,valid:9,test:9}"], None)
+    Path("lists.trees").write_text("( ( ( [MAX 2 ) 9 ) ] )\n( ( ( ( [MIN 4 ) 7 ) 1 ) ] )\n")
+    return Sample(["data.listops={train:80,valid:9,test:9}"], "lists.trees")
 
 
 # By `data.name`. An experiment on any other data uses its named set, and so needs the folder of public data.
