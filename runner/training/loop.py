@@ -188,9 +188,9 @@ class Trainer:
                 self._next_stage()
                 self._train_stage(stop)
             if self._unsaved:
-                self.save()
+                self.save(closing=True)
         except Stopped:
-            self.save()
+            self.save(closing=True)
             raise
         finally:
             self._finish_updates()  # or, after an error, the threads would keep the model's memory
@@ -225,7 +225,8 @@ class Trainer:
             state.carried |= prefixed(prefix, member.carried(progress.epoch))
         return Snapshot(weights, state, self.scores)
 
-    def save(self) -> None:
+    def save(self, closing: bool = False) -> None:
+        """A `closing` save follows the last step, so it has no part in the speed of training."""
         self._count_time()
         if self.ranks.count > 1 and len(set(self.ranks.gather(self.model.parameters.checksum()))) > 1:
             raise RunError(
@@ -235,7 +236,7 @@ class Trainer:
         self.saver.run_id()  # waiting for MLflow is not training
         self._mark = _clock()
         self.saver.write(self.snapshot())
-        self._save_seconds = self._count_time()
+        self._save_seconds = self._count_time(training=not closing)
         self._unsaved = False
         self.emit("on_save")
         self._count_time(training=False)

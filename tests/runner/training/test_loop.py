@@ -100,6 +100,15 @@ def test_speed_counts_batching_and_steps_but_not_compiling_or_evaluation(run, mo
     monkeypatch.setattr(Batcher, "epoch", slow_batches)
     assert run("+experiment=table", "trainer.validate_every=7").result["items_per_s"] == 8 / 2
 
+    def slow_write(self, snapshot):
+        clock.now += 100
+        write(self, snapshot)
+
+    write = loop.Saver.write
+    monkeypatch.setattr(loop.Saver, "write", slow_write)
+    only_at_the_end = ["trainer.validate_every=1000000", "trainer.checkpoint_seconds=1000000"]
+    assert run("+experiment=table", *only_at_the_end).result["items_per_s"] == 8 / 2
+
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(run):
     good = weights(run("+experiment=table", "optimizer=sgd", "optimizer.lr=0.01", "trainer.epochs=1"))
