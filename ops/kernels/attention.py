@@ -452,6 +452,7 @@ def attend_backward(
             for first in range(0, runs[COUNT, run], QUERIES):
                 queries, row, own = min(QUERIES, runs[COUNT, run] - first), runs[FIRST, run] + first, head * stride
                 tile = Tile(run, head, first, queries, top, work.slot)
+                dropout_key = dropout_key_of(tile, runs, sizes, random)
                 take_block(tiles, q_columns.top, rows, q_rows.top, q, row, own, queries, stride, scale)
                 round_right(tile, words, tiles, q_columns, width, queries)
                 round_right(tile, words, rows, q_rows, queries, width)
@@ -472,7 +473,7 @@ def attend_backward(
                     if place == last:
                         fetch_next(tile, k, SOURCE_FIRST, runs, sizes)
                     mask(tile, keys, tiles, sizes)
-                    weigh_backward(tile, keys, tiles, dropout_key_of(tile, runs, sizes, random), rate)
+                    weigh_backward(tile, keys, tiles, dropout_key, rate)
                     if place == last:
                         fetch_next(tile, v, SOURCE_FIRST, runs, sizes)
                     add_to_queries(tile, keys, tiles, words, d_q_columns, k_rows, column, D_SCORES, width)

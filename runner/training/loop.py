@@ -226,7 +226,7 @@ class Trainer:
         return Snapshot(weights, state, self.scores)
 
     def save(self, closing: bool = False) -> None:
-        """A `closing` save follows the last step, so it has no part in the speed of training."""
+        """Write a checkpoint. A `closing` one follows the last step, so its time is not counted as training."""
         self._count_time()
         if self.ranks.count > 1 and len(set(self.ranks.gather(self.model.parameters.checksum()))) > 1:
             raise RunError(
